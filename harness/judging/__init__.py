@@ -1,0 +1,1 @@
+"""Intervals from observations, and the choice of what to observe next. No I/O."""

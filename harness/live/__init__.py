@@ -1,0 +1,1 @@
+"""Shadow, canary and rollback in production."""

@@ -1,0 +1,1 @@
+"""HTTP to model providers: requests, retries, and each wire format."""

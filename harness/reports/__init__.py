@@ -1,0 +1,1 @@
+"""One run's result as terminal output, JSON, HTML, Markdown and JUnit."""

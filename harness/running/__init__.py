@@ -1,0 +1,1 @@
+"""The runner, its spend cap, and the store that keeps each call."""

@@ -1,0 +1,1 @@
+"""Model ids in a code base, and their deadlines."""

@@ -1,0 +1,1 @@
+"""The migration YAML, and what is known about each model."""

@@ -1,0 +1,1 @@
+"""Upkeep of a corpus: disagreements, review, triage and retirement."""

@@ -1,0 +1,1 @@
+"""What a call is, for a BAML function and for a chat workflow."""

@@ -1,0 +1,1 @@
+"""Show that a new model is no worse than the one it replaces."""

@@ -1,0 +1,1 @@
+"""Errors and frozen records, shared by every layer. No I/O."""

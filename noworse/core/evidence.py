@@ -1,0 +1,103 @@
+"""What the gate is told: single observations, and the estimates made from them."""
+
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+INCUMBENT = 0
+"""The incumbent's side in a contest. Candidates are sides 1, 2 and so on."""
+
+Claim = Literal["corpus", "traffic"]
+
+
+class Sampling(Struct, frozen=True):
+    repeats: int = 3
+    max_repeats: int = 10
+    confidence: float = 0.95
+    claim: Claim = "corpus"
+    exhaustive: bool = False
+
+
+class Draw(NamedTuple):
+    """One call that a contest wants: a side, an index into its cases, and which repeat."""
+
+    side: int
+    case: int
+    repeat: int
+
+
+class Observation(Struct, frozen=True, kw_only=True, gc=False):
+    """One scored trial."""
+
+    passed: bool | None
+    """None for a gap, and for a well-formed answer to an unlabelled case."""
+    gap: bool = False
+    """The provider gave no answer. It counts neither for the model nor against it."""
+    cost: float | None = None
+    """USD; None when the provider reported no usage."""
+    ms: float | None = None
+    failed: tuple[str, ...] = ()
+    """The requirements missed, or the outcome's label when there was no answer to score."""
+    answer: str | None = None
+    """For an unlabelled case: a hash that is equal for answers that differ only in wording."""
+    unauthorized: int = 0
+    malformed: int = 0
+
+
+class Measure(Struct, frozen=True):
+    """A figure that a budget limits, with its bounds. None is unknown, or unbounded."""
+
+    name: str
+    """The budget key."""
+    value: float | None
+    low: float | None
+    high: float | None
+    tag: str | None = None
+    part: str | None = None
+    """`training`, on the cases that the optimizer saw."""
+
+
+class Figures(Struct, frozen=True, kw_only=True):
+    """One side's totals."""
+
+    calls: int = 0
+    errors: int = 0
+    accuracy: float | None = None
+    cost_per_call: float | None = None
+    cost_per_completed: float | None = None
+    p50_ms: float | None = None
+    p95_ms: float | None = None
+
+
+class Branch(Struct, frozen=True):
+    """Both sides on the cases of one tag."""
+
+    cases: int
+    incumbent: Figures
+    candidate: Figures
+
+
+class Estimate(Struct, frozen=True, kw_only=True):
+    """All that the gate needs to judge one candidate under any budget."""
+
+    incumbent: Figures
+    candidate: Figures
+    measures: tuple[Measure, ...]
+    claims: dict[Claim, Measure] = {}
+    """The accuracy drop under each claim. The one that decides is also in `measures`."""
+    cases: int
+    unrun: int = 0
+    """Cases that a side has not yet answered."""
+    critical_failed: tuple[str, ...] = ()
+    """Critical cases that the candidate failed and the incumbent did not."""
+    critical_shared: tuple[str, ...] = ()
+    """Critical cases that both failed."""
+    critical_open: tuple[str, ...] = ()
+    """Critical cases with repeats still to run."""
+    unlabelled: int = 0
+    disagreements: tuple[str, ...] = ()
+    """Unlabelled cases on which the sides differ."""
+    broke: tuple[str, ...] = ()
+    fixed: tuple[str, ...] = ()
+    flaky: tuple[str, ...] = ()
+    tags: dict[str, Branch] = {}

@@ -1,0 +1,146 @@
+"""The result of a run, from which every report is made. It is stored, so it is a format."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from noworse.core.bundles import Bundle
+from noworse.core.cases import Miss
+from noworse.core.evidence import Estimate, Figures, Sampling
+from noworse.core.models import ModelFacts
+from noworse.core.trials import Outcome, ToolCall
+from noworse.core.verdicts import Budget, Decision, Finding, Verdict
+
+
+class Timing(Struct, frozen=True):
+    """How one side's calls ran, on all cases or on those of one tag."""
+
+    quantiles_ms: tuple[float, ...]
+    """Total time at 0%, 5%, ... 100%."""
+    first_p50_ms: float | None = None
+    first_p95_ms: float | None = None
+    round_trips: float = 1.0
+    """The mean for a case."""
+    retries: int = 0
+
+
+class Side(Struct, frozen=True, kw_only=True):
+    """One model's part in a comparison."""
+
+    bundle: Bundle
+    facts: ModelFacts
+    figures: Figures = Figures()
+    spend: float = 0.0
+    """USD paid in this run; stored calls cost nothing."""
+    reused: int = 0
+    oldest_at: float | None = None
+    """When the oldest reused call was made, in seconds since the epoch."""
+    outcomes: dict[Outcome, int] = {}
+    requirements: dict[str, tuple[int, int]] = {}
+    """For each requirement: calls that met it, and calls that it applied to."""
+    timing: dict[str, Timing] = {}
+    """By tag, with all cases under the empty one."""
+
+
+class Answer(Struct, frozen=True, kw_only=True):
+    """One side's work on one case, shown by a failing repeat where there is one."""
+
+    passes: int
+    runs: int
+    outcome: Outcome
+    value: Any = None
+    text: str = ""
+    """The reply itself, where it gave no value."""
+    misses: tuple[Miss, ...] = ()
+    calls: tuple[ToolCall, ...] = ()
+
+
+class Change(Struct, frozen=True, kw_only=True):
+    """A case that the two sides do not answer alike."""
+
+    case: str
+    kind: Literal["broke", "fixed", "flaky", "differs", "critical"]
+    input: dict[str, Any]
+    tags: tuple[str, ...] = ()
+    critical: bool = False
+    incumbent: Answer
+    candidate: Answer
+
+
+class Step(Struct, frozen=True, kw_only=True):
+    """One prompt that the optimizer tried, with its score on training cases."""
+
+    id: int
+    parent: int | None
+    move: str
+    prompt: str
+    passed: int = 0
+    tried: int = 0
+    cost_per_call: float | None = None
+    p95_ms: float | None = None
+    rejected: str | None = None
+    """Why it was thrown out before any call."""
+    frontier: bool = False
+
+
+class Search(Struct, frozen=True, kw_only=True):
+    """What the optimizer did about one failed candidate."""
+
+    summary: str
+    """Why it ended, or why it did not start."""
+    steps: tuple[Step, ...] = ()
+    best: int | None = None
+    calls: int = 0
+    spend: float = 0.0
+    training: int = 0
+    held_out: int = 0
+    folder: str | None = None
+
+
+class CandidateResult(Struct, frozen=True, kw_only=True):
+    side: Side
+    decision: Decision
+    estimate: Estimate | None = None
+    """None when it was refused, and so never called."""
+    halted: str | None = None
+    """Why its calls stopped before the schedule did: an outage, or the spend cap."""
+    changes: tuple[Change, ...] = ()
+    repaired_from: str | None = None
+    search: Search | None = None
+    """On the candidate that failed, whether or not a repair came of it."""
+
+    @property
+    def name(self) -> str:
+        return self.side.bundle.name
+
+
+class MigrationResult(Struct, frozen=True, kw_only=True):
+    name: str
+    verdict: Verdict
+    recommended: str | None = None
+    budget: Budget
+    sampling: Sampling
+    cases: int
+    findings: tuple[Finding, ...] = ()
+    incumbent: Side
+    candidates: tuple[CandidateResult, ...] = ()
+    spend: float = 0.0
+    suite: str = ""
+    """The hash of the cases and their requirements."""
+    source: str = ""
+    """The hash of the BAML source or chat workflow that was judged."""
+    cost_down: bool = False
+    rejudged: bool = False
+    """Whether the budget was changed after the run. Such a PASS unlocks nothing."""
+
+
+class RunResult(Struct, frozen=True, kw_only=True):
+    run: str
+    started: float
+    seconds: float
+    version: str
+    migrations: tuple[MigrationResult, ...]
+
+    @property
+    def exit_code(self) -> int:
+        return max((migration.verdict.exit_code for migration in self.migrations), default=0)

@@ -1,0 +1,86 @@
+"""What one call of a bundle on a case produced. These records are stored, so they are a format."""
+
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+
+class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Tokens as the provider reported them, in buckets that do not overlap."""
+
+    input: int = 0
+    """Neither read from the provider's cache nor written to it."""
+    output: int = 0
+    """Reasoning included."""
+    cached: int = 0
+    cache_write: int = 0
+    cache_write_1h: int = 0
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cached + self.cache_write + self.cache_write_1h
+
+
+class Outcome(StrEnum):
+    ANSWERED = "answered"
+    # The model's own failures, whatever the result type would accept:
+    REFUSAL = "refusal"
+    TRUNCATED = "truncated"
+    EMPTY = "empty"
+    UNPARSEABLE = "unparseable"
+    LOOP = "loop"
+    # The provider's, which says nothing about the model:
+    GAP = "gap"
+
+
+class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One HTTP request."""
+
+    status: int
+    """0 when no reply came."""
+    ms: float
+    usage: Usage | None = None
+    """None on a successful attempt means that its cost is unknown."""
+    model: str | None = None
+    """`provider/model`, where a fallback or round-robin client sent it to another model."""
+    error: str | None = None
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300 and self.error is None
+
+
+class ToolCall(Struct, frozen=True, omit_defaults=True):
+    id: str
+    name: str
+    arguments: str
+    """The JSON text as the model wrote it, valid or not."""
+    result: Any = None
+    """What the recorder answered."""
+
+
+class Turn(Struct, frozen=True, omit_defaults=True):
+    """One round trip: its attempts in order, and the reply to the last."""
+
+    attempts: tuple[Attempt, ...]
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    outcome: Outcome = Outcome.ANSWERED
+    first_ms: float | None = None
+    """Time to the first usable output, where the reply was streamed."""
+
+
+class Trial(Struct, frozen=True, omit_defaults=True):
+    outcome: Outcome
+    turns: tuple[Turn, ...]
+    at: float
+    """When it ended, in seconds since the epoch."""
+    value: Any = None
+    """The parsed result, as plain data."""
+    error: str | None = None
+
+    @property
+    def ms(self) -> float:
+        """The model's own time: no failed attempts, waits or queueing."""
+        return sum(turn.attempts[-1].ms for turn in self.turns if turn.attempts)

@@ -1,0 +1,1 @@
+"""Cases and their requirements: read, scored, audited, and written as BAML tests."""

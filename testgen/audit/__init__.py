@@ -1,0 +1,1 @@
+"""What is wrong with a suite, found before any call."""

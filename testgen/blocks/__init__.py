@@ -1,0 +1,1 @@
+"""Cases as BAML test blocks."""

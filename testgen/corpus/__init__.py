@@ -1,0 +1,1 @@
+"""Corpus files in every format, read into cases and edited in place."""

@@ -1,0 +1,1 @@
+"""Text and YAML files, read without guessing and written without loss."""

@@ -1,0 +1,64 @@
+"""Whole text files, in and out."""
+
+import os
+import shutil
+from pathlib import Path
+
+import webencodings
+
+from noworse.core.errors import InputError, Where
+
+MAX_FILE_BYTES = 1 << 30
+
+
+def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    try:
+        if (size := path.stat().st_size) > limit:
+            raise InputError(
+                f"The file has {size >> 20} MB, and the limit is {limit >> 20} MB.",
+                "Split it into smaller files.",
+                Where(str(path)),
+            )
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(
+            f"The file cannot be read: {error.strerror}.", "Check its path.", Where(str(path))
+        ) from None
+
+
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    """The text of a UTF-8 file, or of one that a byte order mark declares. Line ends are kept."""
+    try:
+        return webencodings.decode(read_bytes(path, limit), "utf-8", errors="strict")[0]
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            "The file is not UTF-8 text.",
+            'Save it as UTF-8 (in Excel: "CSV UTF-8").',
+            Where(str(path), line),
+        ) from None
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Replace a file so that a crash leaves either the old content or the new."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        with draft.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def private_folder(path: Path) -> Path:
+    """A folder for files that hold case text. It ignores itself for git."""
+    path.mkdir(parents=True, exist_ok=True)
+    if not (ignore := path / ".gitignore").exists():
+        write_atomically(ignore, "*\n")
+    return path

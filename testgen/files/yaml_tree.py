@@ -1,0 +1,156 @@
+"""YAML as a tree of text that remembers its lines. The declared type converts each value later."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from noworse.core.errors import InputError, Where
+from noworse.testgen.files.text import MAX_FILE_BYTES, read_text
+
+MAX_DEPTH = 100
+MAX_ALIASED_VALUES = 10_000_000
+
+_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?", re.ASCII)
+_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+
+
+class Unquoted(str):
+    """A scalar written without quotes: `007`, `no` and `null` are all still text."""
+
+    __slots__ = ()
+
+
+class Mapping(dict[str, Any]):
+    line: int
+    lines: dict[str, int]
+
+
+class Sequence(list[Any]):
+    line: int
+    lines: list[int]
+
+
+def untyped(tree: Any) -> Any:
+    """Plain data for a part that no type describes, with scalars read by JSON's rules."""
+    if isinstance(tree, Unquoted):
+        if number := _NUMBER.fullmatch(tree):
+            return float(tree) if number[2] or number[3] else int(tree)
+        return _WORDS.get(tree.lower(), str(tree))
+    if isinstance(tree, dict):
+        return {key: untyped(value) for key, value in tree.items()}
+    if isinstance(tree, list):
+        return [untyped(item) for item in tree]
+    return tree
+
+
+def read_yaml(path: Path, limit: int = MAX_FILE_BYTES) -> Any:
+    """A `Mapping`, `Sequence`, `Unquoted` or `str`; None for an empty file."""
+    try:
+        return _Builder(str(path)).build(read_text(path, limit))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        raise InputError(
+            f"This is not valid YAML: {error.problem}.",
+            "Indent with spaces, and quote text that holds `: ` or starts with a symbol.",
+            Where(str(path), line),
+        ) from None
+    except yaml.YAMLError as error:
+        raise InputError(
+            f"This is not valid YAML: {error}.", "Remove that character.", Where(str(path))
+        ) from None
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+class _Builder:
+    """Builds from the parser's events, since its own composer bounds neither depth nor aliases."""
+
+    def __init__(self, file: str) -> None:
+        self.file = file
+        self.anchors: dict[str, tuple[Any, int]] = {}
+        self.values = 0
+        self.aliased = 0
+
+    def build(self, text: str) -> Any:
+        self.events: Iterator[Any] = yaml.parse(text, yaml.CSafeLoader)
+        tree = None
+        for event in self.events:
+            if isinstance(event, yaml.NodeEvent):
+                value = self.node(event, 0)
+                if tree and value:
+                    raise self.error("A second document starts here.", "Remove `---`.", event)
+                tree = value or tree
+        return tree
+
+    def error(self, problem: str, remedy: str, event: Any) -> InputError:
+        return InputError(problem, remedy, Where(self.file, _line(event)))
+
+    def node(self, event: Any, depth: int) -> Any:
+        if depth > MAX_DEPTH:
+            raise self.error(f"This is nested over {MAX_DEPTH} deep.", "Flatten it.", event)
+        if isinstance(event, yaml.AliasEvent):
+            return self.alias(event)
+        before = self.values
+        self.values += 1
+        value: Any
+        if isinstance(event, yaml.ScalarEvent):
+            value = event.value if event.style or event.tag else Unquoted(event.value)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = self.sequence(event, depth)
+        else:
+            value = self.mapping(event, depth)
+        if event.anchor:
+            self.anchors[event.anchor] = (value, self.values - before)
+        return value
+
+    def alias(self, event: Any) -> Any:
+        if event.anchor not in self.anchors:
+            raise self.error(
+                f"`*{event.anchor}` refers to nothing above it.", "If it is text, quote it.", event
+            )
+        value, size = self.anchors[event.anchor]
+        self.values += size
+        self.aliased += size
+        if self.aliased > MAX_ALIASED_VALUES:
+            raise self.error(
+                f"Aliases expand to over {MAX_ALIASED_VALUES:,} values.", "Nest fewer.", event
+            )
+        return value
+
+    def sequence(self, start: Any, depth: int) -> Sequence:
+        items = Sequence()
+        items.line, items.lines = _line(start), []
+        while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
+            items.lines.append(_line(event))
+            items.append(self.node(event, depth + 1))
+        return items
+
+    def mapping(self, start: Any, depth: int) -> Mapping:
+        entries = Mapping()
+        entries.line, entries.lines = _line(start), {}
+        bases: list[Any] = []
+        while not isinstance(event := next(self.events), yaml.MappingEndEvent):
+            key = self.node(event, depth + 1)
+            value = self.node(next(self.events), depth + 1)
+            if not isinstance(key, str):
+                raise self.error("A key must be text.", "Quote text that starts with `{`.", event)
+            if key in entries:
+                first = entries.lines[key]
+                raise self.error(f"`{key}` is also set on line {first}.", "Keep one.", event)
+            if key == "<<" and isinstance(key, Unquoted):
+                bases = value if isinstance(value, list) else [value]
+                if not all(isinstance(base, Mapping) for base in bases):
+                    raise self.error("`<<` merges mappings only.", "Alias a mapping.", event)
+            else:
+                entries[str(key)] = value
+                entries.lines[str(key)] = _line(event)
+        for base in bases:
+            for key in base:
+                entries.setdefault(key, base[key])
+                entries.lines.setdefault(key, base.lines[key])
+        return entries

@@ -1,0 +1,1 @@
+"""Production logs, read into redacted cases."""

@@ -1,0 +1,1 @@
+"""The assertion language, and the scoring of an answer against a case."""

@@ -1,0 +1,1 @@
+"""Scripted model servers and project builders that tests share."""
