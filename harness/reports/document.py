@@ -1,0 +1,89 @@
+"""A run as the JSON that scripts read. An unknown figure is null."""
+
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict
+
+from noworse.core.evidence import Estimate
+from noworse.core.results import CandidateResult, MigrationResult, RunResult, Search, Side
+from noworse.core.verdicts import Finding
+from noworse.harness.reports import wording
+
+Document = dict[str, Any]
+
+
+def run_document(run: RunResult) -> Document:
+    migrations = [_migration(migration, run.started) for migration in run.migrations]
+    return as_json({**asdict(run), "exit_code": run.exit_code, "migrations": migrations})
+
+
+def finding_document(finding: Finding) -> Document:
+    fields = asdict(finding)
+    where = fields.pop("where")
+    return {**fields, "file": where and where.file, "line": where and where.line}
+
+
+def as_json(document: Document) -> Document:
+    """Plain data. Through JSON, since that turns an infinite bound into null."""
+    return msgspec.json.decode(msgspec.json.encode(document), type=Document)
+
+
+def _migration(migration: MigrationResult, started: float) -> Document:
+    return {
+        **asdict(migration),
+        "findings": [finding_document(finding) for finding in migration.findings],
+        "incumbent": _side(migration.incumbent, started),
+        "candidates": [_candidate(each, migration, started) for each in migration.candidates],
+        "next_steps": wording.next_steps(migration),
+    }
+
+
+def _side(side: Side, started: float) -> Document:
+    price = side.facts.price
+    return {
+        "name": side.bundle.name,
+        "model": side.bundle.model,
+        "provider": side.bundle.provider,
+        "bundle": side.bundle.digest,
+        **asdict(side.figures),
+        "spend": side.spend,
+        "reused": side.reused,
+        "reused_age_s": wording.reused_age(side, started),
+        "price": price and {**asdict(price.rates), "source": price.source},
+        "shutdown": side.facts.shutdown,
+        "outcomes": side.outcomes,
+        "requirements": {
+            name: {"met": met, "applied": applied}
+            for name, (met, applied) in side.requirements.items()
+        },
+        "timing": side.timing.get(""),
+        "timing_by_tag": {tag: timing for tag, timing in side.timing.items() if tag},
+    }
+
+
+def _candidate(candidate: CandidateResult, migration: MigrationResult, started: float) -> Document:
+    return {
+        **_side(candidate.side, started),
+        **asdict(candidate.decision),
+        "repaired_from": candidate.repaired_from,
+        "halted": candidate.halted,
+        "differs_in": migration.incumbent.bundle.differences(candidate.side.bundle),
+        **_evidence(candidate.estimate),
+        "search": candidate.search and _search(candidate.search),
+    }
+
+
+def _evidence(estimate: Estimate | None) -> Document:
+    """Null throughout for a candidate that was never called: no broken case is not known."""
+    names = ("broke", "fixed", "flaky", "disagreements", "critical_failed", "critical_shared")
+    claims = estimate and {
+        claim: {"value": drop.value, "interval": (drop.low, drop.high)}
+        for claim, drop in estimate.claims.items()
+    }
+    listed = {name: estimate and getattr(estimate, name) for name in (*names, "unrun", "tags")}
+    return {"claims": claims, **listed}
+
+
+def _search(search: Search) -> Document:
+    return {**asdict(search), "steps": len(search.steps)}

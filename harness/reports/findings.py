@@ -1,0 +1,71 @@
+"""Findings, shown as a compiler shows them: the place, the expression, why, and the fix."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from noworse.core.errors import Where
+from noworse.core.verdicts import Finding
+from noworse.harness.reports.text import count, one_line, plain
+
+STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
+SHOWN_PER_CODE = 10
+
+
+def print_findings(findings: Iterable[Finding], console: Console) -> None:
+    """Errors come last, where the eye lands. Lines are not wrapped, so paths stay clickable."""
+    shown, left_out = sample(findings, SHOWN_PER_CODE)
+    for severity in reversed(STYLES):
+        for finding in (each for each in shown if each.severity == severity):
+            console.print(Text("\n").join(_lines(finding)), soft_wrap=True, end="\n\n")
+    for line in left_out:
+        console.print(Text(line, "dim"), soft_wrap=True, end="\n\n")
+
+
+def sample(findings: Iterable[Finding], per_code: int) -> tuple[list[Finding], list[str]]:
+    """The first few findings of each code, and a sentence for each code that has more."""
+    seen: Counter[str] = Counter()
+    shown = []
+    for finding in findings:
+        seen[finding.code] += 1
+        if seen[finding.code] <= per_code:
+            shown.append(finding)
+    return shown, [
+        f"{count(total - per_code, f'more {code} finding')} not shown; `--json` lists them all."
+        for code, total in seen.items()
+        if total > per_code
+    ]
+
+
+def place(finding: Finding) -> str:
+    parts = (
+        _nearby(finding.where) if finding.where else None,
+        finding.case and f"case {finding.case}",
+        finding.candidate and f"candidate {finding.candidate}",
+    )
+    return one_line(", ".join(filter(None, parts)))
+
+
+def _nearby(where: Where) -> str:
+    file = Path(where.file)
+    if file.is_relative_to(here := Path.cwd()):
+        file = file.relative_to(here)
+    return str(Where(str(file), where.line))
+
+
+def _lines(finding: Finding) -> Iterator[Text]:
+    heading = (f"{finding.severity}[{finding.code}]", STYLES[finding.severity])
+    yield Text.assemble(heading, ": ", _hanging(finding.message, 2))
+    if found_at := place(finding):
+        yield Text.assemble(("  --> ", "blue"), found_at)
+    for line in plain(finding.expression or "").splitlines():
+        yield Text.assemble(("   |  ", "blue"), (line, "bold"))
+    if finding.fix:
+        yield Text.assemble(("  fix: ", "green"), _hanging(finding.fix, 7))
+
+
+def _hanging(text: str, indent: int) -> str:
+    return plain(text).rstrip().replace("\n", "\n" + " " * indent)

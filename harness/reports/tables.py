@@ -1,0 +1,117 @@
+"""The tables that every format shares, as rows of finished text."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from noworse.core.evidence import Branch, Figures
+from noworse.core.results import CandidateResult, MigrationResult, Side
+from noworse.core.verdicts import Check
+from noworse.harness.reports import measures, wording
+from noworse.harness.reports.text import UNKNOWN, duration, one_line, percent, usd
+
+Row = tuple[str, ...]
+"""A cell may be a `Verdict`, which each format draws in its own way."""
+
+FIGURES = ("Accuracy", "Cost per completed", "p50", "p95", "Calls")
+
+
+class Table(NamedTuple):
+    header: Row
+    rows: Sequence[Row]
+    words: int = 1
+    """How many columns hold words. The rest hold figures, and align to the right."""
+    left_out: int = 0
+
+    def first(self, limit: int) -> "Table":
+        return self._replace(rows=self.rows[:limit], left_out=max(0, len(self.rows) - limit))
+
+
+def models(migration: MigrationResult) -> Table:
+    incumbent = migration.incumbent
+    rows = [(incumbent.bundle.name, "incumbent", *figures(incumbent.figures))]
+    rows += [
+        (each.name, each.decision.verdict, *figures(each.side.figures))
+        for each in migration.candidates
+    ]
+    return Table(("Model", "Verdict", *FIGURES), rows, words=2)
+
+
+def figures(totals: Figures) -> Row:
+    if not totals.calls:
+        return ("–", "–", "–", "–", "0")
+    return (
+        percent(totals.accuracy),
+        usd(totals.cost_per_completed),
+        duration(totals.p50_ms),
+        duration(totals.p95_ms),
+        f"{totals.calls:,}",
+    )
+
+
+def checks(candidate: CandidateResult) -> Table:
+    rows = [_check(check) for check in candidate.decision.checks]
+    return Table(("Check", "Verdict", "Measured", "Interval", "Limit"), rows, words=2)
+
+
+def _check(check: Check) -> Row:
+    return (
+        measures.label(check),
+        check.verdict,
+        measures.amount(check.name, check.value),
+        measures.interval(check.name, *check.interval),
+        measures.amount(check.name, check.limit),
+    )
+
+
+def tags(candidate: CandidateResult) -> Table:
+    """Incumbent → candidate on each branch, the largest loss of accuracy first."""
+    branches = candidate.estimate.tags if candidate.estimate else {}
+    ordered = sorted(branches.items(), key=lambda item: (-_loss(item[1]), item[0]))
+    rows = [_branch(tag, branch) for tag, branch in ordered]
+    return Table(("Tag", "Cases", "Accuracy", "p95"), rows)
+
+
+def _loss(branch: Branch) -> float:
+    before, after = branch.incumbent.accuracy, branch.candidate.accuracy
+    return 0.0 if before is None or after is None else before - after
+
+
+def _branch(tag: str, branch: Branch) -> Row:
+    old, new = branch.incumbent, branch.candidate
+    return (
+        tag,
+        f"{branch.cases:,}",
+        f"{percent(old.accuracy)} → {percent(new.accuracy)}",
+        f"{duration(old.p95_ms)} → {duration(new.p95_ms)}",
+    )
+
+
+def requirements(incumbent: Side, candidate: Side) -> Table:
+    """The share of calls that met each requirement, the largest loss first."""
+    old, new = (
+        {name: met / applied for name, (met, applied) in side.requirements.items() if applied}
+        for side in (incumbent, candidate)
+    )
+    ordered = sorted(new, key=lambda name: (new[name] - old.get(name, new[name]), name))
+    rows = [(name or "the result", percent(old.get(name)), percent(new[name])) for name in ordered]
+    return Table(("Requirement", "Incumbent", "Candidate"), rows)
+
+
+def broken(candidate: CandidateResult) -> Table:
+    """Why each broken case failed, critical ones first."""
+    changes = [each for each in candidate.changes if each.kind in ("critical", "broke")]
+    changes.sort(key=lambda change: not change.critical)
+    rows = [(each.case, one_line(wording.failure(each.candidate), 200)) for each in changes]
+    return Table(("Case", "What failed"), rows, words=2)
+
+
+def prices(migration: MigrationResult) -> Table:
+    """USD per million tokens."""
+    rows = [_price(side) for side in wording.sides(migration)]
+    return Table(("Model", "Price from", "$/M in", "$/M out"), list(dict.fromkeys(rows)), words=2)
+
+
+def _price(side: Side) -> Row:
+    if not (price := side.facts.price):
+        return (side.bundle.model, "nowhere", UNKNOWN, UNKNOWN)
+    return (side.bundle.model, price.source, f"{price.rates.input:g}", f"{price.rates.output:g}")

@@ -1,0 +1,123 @@
+"""A run in the terminal. It ends with the verdict, its reasons and the next step."""
+
+from collections.abc import Iterable, Iterator
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from noworse.core.results import CandidateResult, MigrationResult, RunResult
+from noworse.core.verdicts import Verdict
+from noworse.harness.reports import tables, wording
+from noworse.harness.reports.findings import print_findings
+from noworse.harness.reports.text import one_line, plain
+
+COLOURS = {
+    Verdict.PASS: "green",
+    Verdict.INCONCLUSIVE: "yellow",
+    Verdict.FAIL: "red",
+    Verdict.REFUSED: "magenta",
+}
+ROWS = 5
+"""The terminal gives the worst few of a long list. The page gives them all."""
+
+
+def print_run(run: RunResult, console: Console) -> None:
+    for migration in run.migrations:
+        title = Text.assemble((one_line(migration.name), "bold"), "  ", wording.scope(migration))
+        print_blocks([Text(), title], console)
+        print_findings(migration.findings, console)
+        print_blocks(_evidence(migration, run.started), console)
+        print_blocks(_conclusion(migration), console)
+
+
+def print_blocks(blocks: Iterable[RenderableType], console: Console) -> None:
+    """Print with a blank line after each block, and no padding at the ends of lines."""
+    for block in blocks:
+        for line in console.render_lines(block, pad=False):
+            text = Text.assemble(*((part.text, part.style or "") for part in line))
+            text.rstrip()
+            console.print(text, soft_wrap=True)
+        console.print()
+
+
+def draw(table: tables.Table) -> RichTable:
+    caption = Text(f"and {table.left_out:,} more") if table.left_out else None
+    drawn = RichTable(
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        padding=(0, 1, 0, 0),
+        pad_edge=False,
+        caption=caption,
+        caption_justify="left",
+    )
+    for index, title in enumerate(table.header):
+        heading = Text(one_line(title).replace(" per ", " per\n"))
+        drawn.add_column(
+            heading, justify="left" if index < table.words else "right", overflow="fold"
+        )
+    for row in table.rows:
+        drawn.add_row(*map(_cell, row))
+    return drawn
+
+
+def _cell(cell: str) -> Text:
+    if isinstance(cell, Verdict):
+        return Text(cell.upper(), f"bold {COLOURS[cell]}")
+    return Text(one_line(cell))
+
+
+def _labelled(entries: Iterable[tuple[str, str]]) -> RichTable:
+    grid = RichTable.grid(padding=(0, 2))
+    grid.add_column(style="dim", overflow="fold", max_width=24)
+    grid.add_column(overflow="fold")
+    for label, text in entries:
+        grid.add_row(Text(one_line(label)), Text(plain(text)))
+    return grid
+
+
+def _evidence(migration: MigrationResult, started: float) -> Iterator[RenderableType]:
+    for candidate in migration.candidates:
+        if candidate.estimate:
+            yield Text.assemble(
+                _cell(candidate.decision.verdict), " ", (one_line(candidate.name), "bold")
+            )
+            yield from (Padding.indent(block, 2) for block in _details(candidate, migration))
+    yield draw(tables.prices(migration))
+    notes = [
+        (side.bundle.name, text)
+        for side in wording.sides(migration)
+        if (text := "; ".join(wording.side_notes(side, started)))
+    ]
+    if notes:
+        yield _labelled(notes)
+    if any(side.figures.calls for side in wording.sides(migration)):
+        yield draw(tables.models(migration))
+
+
+def _details(candidate: CandidateResult, migration: MigrationResult) -> Iterator[RenderableType]:
+    yield _labelled(wording.facts(candidate, migration))
+    for table in (
+        tables.checks(candidate),
+        tables.tags(candidate).first(ROWS),
+        tables.broken(candidate).first(ROWS),
+    ):
+        if table.rows:
+            yield draw(table)
+
+
+def _conclusion(migration: MigrationResult) -> Iterator[RenderableType]:
+    badge = (f" {migration.verdict.upper()} ", f"bold reverse {COLOURS[migration.verdict]}")
+    yield Text.assemble(badge, " ", (wording.headline(migration), "bold"))
+    if migration.rejudged:
+        yield Text(wording.REJUDGED, "yellow")
+    if migration.candidates:
+        yield _labelled(
+            (each.name, "\n".join(wording.reasons(each))) for each in migration.candidates
+        )
+    for step in wording.next_steps(migration):
+        line = Text.assemble(("Next: ", "bold"), step)
+        line.highlight_regex("`[^`]+`", "cyan")
+        yield line

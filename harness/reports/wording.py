@@ -1,0 +1,179 @@
+"""The sentences that every format shares. Commands in them stand between backticks."""
+
+import shlex
+from collections.abc import Iterator
+
+from noworse.core.bundles import Bundle
+from noworse.core.cases import Miss
+from noworse.core.evidence import Claim, Estimate
+from noworse.core.results import Answer, CandidateResult, MigrationResult, Search, Side
+from noworse.core.trials import Outcome
+from noworse.core.verdicts import Verdict
+from noworse.harness.reports import measures
+from noworse.harness.reports.text import count, literal, one_line, some, span, usd
+
+REJUDGED = "Judged under a budget that was changed after the run. This verdict unlocks nothing."
+
+HEADLINES = {
+    Verdict.PASS: "{candidate} is no worse than {incumbent}, within every budget.",
+    Verdict.INCONCLUSIVE: "{candidate} is not yet shown to be no worse than {incumbent}.",
+    Verdict.FAIL: "{candidate} cannot replace {incumbent} within the budget.",
+    Verdict.REFUSED: "{candidate} cannot be judged against {incumbent}.",
+}
+
+
+def leader(migration: MigrationResult) -> CandidateResult | None:
+    """The candidate whose verdict the migration took."""
+    sharing = [each for each in migration.candidates if each.decision.verdict is migration.verdict]
+    recommended = (each for each in sharing if each.name == migration.recommended)
+    return next(recommended, sharing[0] if sharing else None)
+
+
+def headline(migration: MigrationResult) -> str:
+    candidate = leader(migration)
+    name = candidate.name if candidate else "This migration"
+    return sentence(migration.verdict, name, migration.incumbent.bundle.name)
+
+
+def sentence(verdict: Verdict, candidate: str, incumbent: str) -> str:
+    return HEADLINES[verdict].format(candidate=one_line(candidate), incumbent=one_line(incumbent))
+
+
+def reasons(candidate: CandidateResult) -> list[str]:
+    given = candidate.decision.reasons
+    halted = candidate.halted
+    if halted and not any(halted in reason for reason in given):
+        return [*given, halted]
+    return list(given)
+
+
+def next_steps(migration: MigrationResult) -> list[str]:
+    name = shlex.quote(one_line(migration.name))
+    if migration.rejudged:
+        return [f"To adopt this budget, write it into the spec and run `noworse migrate {name}`."]
+    return list(_steps(migration, name))
+
+
+def _steps(migration: MigrationResult, name: str) -> Iterator[str]:
+    match migration.verdict:
+        case Verdict.PASS:
+            yield f"Run `noworse apply {name}` to write the change into your source."
+        case Verdict.INCONCLUSIVE:
+            yield (
+                f"Supply what the reasons ask for, then run `noworse migrate {name}`. "
+                "Stored calls are reused."
+            )
+        case Verdict.FAIL:
+            yield (
+                "Read the failed checks and broken cases in the report, then change the prompt or "
+                f"try another model: `noworse migrate {name} --candidate PROVIDER/MODEL`."
+            )
+        case Verdict.REFUSED:
+            yield f"Fix the errors, then confirm with `noworse check {name}`, which calls no model."
+    if any(each.estimate and each.estimate.disagreements for each in migration.candidates):
+        yield "Settle the disagreements on unlabelled cases with `noworse review`."
+
+
+def scope(migration: MigrationResult) -> str:
+    calls = sum(side.figures.calls for side in sides(migration))
+    parts = [count(migration.cases, "case"), count(calls, "call"), f"{usd(migration.spend)} spent"]
+    return ", ".join([*parts, "cost-down budget"] if migration.cost_down else parts)
+
+
+def sides(migration: MigrationResult) -> list[Side]:
+    return [migration.incumbent, *(candidate.side for candidate in migration.candidates)]
+
+
+def reused_age(side: Side, started: float) -> float | None:
+    """Seconds from the oldest reused call to the start of the run."""
+    return None if side.oldest_at is None else max(0.0, started - side.oldest_at)
+
+
+def side_notes(side: Side, started: float) -> Iterator[str]:
+    """What a reader should know of how one side's figures came about."""
+    if side.reused and (age := reused_age(side, started)) is not None:
+        yield f"{count(side.reused, 'stored call')} reused, the oldest {span(age)} old"
+    for outcome, calls in side.outcomes.items():
+        if calls and outcome is not Outcome.ANSWERED:
+            yield f"{calls:,} {'unanswered by the provider' if outcome is Outcome.GAP else outcome}"
+    if side.facts.shutdown:
+        yield f"shuts down on {side.facts.shutdown}"
+
+
+def differences(old: Bundle, new: Bundle) -> list[str]:
+    """Exactly what the candidate's bundle changes."""
+    return [change for part in old.differences(new) for change in _changes(part, old, new)]
+
+
+def _changes(part: str, old: Bundle, new: Bundle) -> Iterator[str]:
+    before, after = getattr(old, part), getattr(new, part)
+    if part == "params":
+        for key in sorted(before.keys() | after.keys()):
+            was, now = (literal(each[key]) if key in each else "unset" for each in (before, after))
+            if before.get(key, ...) != after.get(key, ...):
+                yield f"{key} {was} → {now}"
+    elif part == "prompt":
+        yield f"prompt text ({len(before):,} → {len(after):,} characters)"
+    elif isinstance(before, tuple):
+        yield f"{part} ({len(before)} → {len(after)})"
+    else:
+        yield f"{part} {before or 'default'} → {after or 'default'}"
+
+
+def facts(candidate: CandidateResult, migration: MigrationResult) -> Iterator[tuple[str, str]]:
+    """Labelled lines on one candidate: what it changes, and what came of that."""
+    old, new = migration.incumbent.bundle, candidate.side.bundle
+    yield "Changes", one_line("; ".join(differences(old, new))) or "nothing"
+    yield "Bundle", f"{old.digest} → {new.digest}"
+    if candidate.repaired_from:
+        yield "Repaired", f"from {candidate.repaired_from}, and judged on held-out cases"
+    if candidate.search:
+        yield "Optimizer", search_summary(candidate.search)
+    if candidate.estimate:
+        yield from _claims(candidate.estimate, migration.sampling.claim)
+        yield from _case_lists(candidate.estimate)
+
+
+def _claims(estimate: Estimate, deciding: Claim) -> Iterator[tuple[str, str]]:
+    for claim, drop in estimate.claims.items():
+        bounds = measures.interval(drop.name, drop.low, drop.high)
+        role = "this claim decides" if claim == deciding else "for information"
+        yield claim.capitalize(), f"drop in accuracy, in points: {bounds} ({role})"
+
+
+def _case_lists(estimate: Estimate) -> Iterator[tuple[str, str]]:
+    lists = {
+        "Critical": (*estimate.critical_failed, *estimate.critical_shared),
+        "Broke": estimate.broke,
+        "Fixed": estimate.fixed,
+        "Flaky": estimate.flaky,
+        "Disagree": estimate.disagreements,
+    }
+    for kind, ids in lists.items():
+        if ids:
+            yield kind, f"{count(len(ids), 'case')}: {some(ids)}"
+
+
+def failure(answer: Answer) -> str:
+    if not answer.misses:
+        return str(answer.outcome)
+    more = len(answer.misses) - 1
+    return _miss(answer.misses[0]) + (f" (and {more} more)" if more else "")
+
+
+def _miss(miss: Miss) -> str:
+    if miss.error:
+        return f"{miss.requirement}: could not be evaluated: {miss.error}"
+    if miss.expected is None and miss.actual is None:
+        return miss.requirement
+    return f"{miss.requirement}: expected {literal(miss.expected)}, got {literal(miss.actual)}"
+
+
+def search_summary(search: Search) -> str:
+    if not search.steps:
+        return search.summary
+    return (
+        f"{search.summary} It tried {count(len(search.steps), 'prompt')} in "
+        f"{count(search.calls, 'call')} ({usd(search.spend)}) on "
+        f"{count(search.training, 'training case')}, with {search.held_out:,} held out."
+    )
