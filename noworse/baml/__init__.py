@@ -1,1 +1,1 @@
-"""All that knows BAML: its declarations, its runtime, its quoting, and edits to its source."""
+"""All that knows BAML: its declarations, its runtime, and how to write text into its source."""

@@ -1,0 +1,70 @@
+"""Which member of a declared type a list or an object belongs to."""
+
+from typing import Any
+
+from noworse.core.shapes import (
+    ClassDef,
+    Constant,
+    EnumDef,
+    ListOf,
+    MapOf,
+    Scalar,
+    Shape,
+    Signature,
+)
+
+MEDIA = ("image", "audio", "pdf", "video")
+
+Form = Scalar | Constant | ListOf | MapOf | ClassDef | EnumDef
+
+_PYTHON_TYPES: dict[str, tuple[type, ...]] = {
+    "string": (str,),
+    "int": (int,),
+    "float": (int, float),
+    "bool": (bool,),
+    "null": (type(None),),
+}
+
+
+def is_optional(signature: Signature, shape: Shape) -> bool:
+    return admits(signature, shape, "null")
+
+
+def admits(signature: Signature, shape: Shape, kind: str) -> bool:
+    return any(isinstance(form, Scalar) and form.kind == kind for form in signature.options(shape))
+
+
+def form_of(signature: Signature, shape: Shape, value: Any) -> Form | None:
+    """The first member that `value` fits."""
+    return next((form for form in signature.options(shape) if _fits(signature, form, value)), None)
+
+
+def _fits(signature: Signature, form: Form, value: Any) -> bool:
+    match form:
+        case Constant():
+            return type(value) is type(form.value) and value == form.value
+        case EnumDef():
+            return isinstance(value, str) and (
+                form.dynamic or value in (v.name for v in form.values)
+            )
+        case ListOf():
+            return isinstance(value, list) and all(form_of(signature, form.item, v) for v in value)
+        case MapOf():
+            return isinstance(value, dict) and all(
+                form_of(signature, form.value, each) for each in value.values()
+            )
+        case ClassDef():
+            return isinstance(value, dict) and _fits_class(signature, form, value)
+        case Scalar(kind=kind) if kind in MEDIA:
+            return isinstance(value, dict) and _fits_media(kind, value)
+    return form.kind == "any" or type(value) in _PYTHON_TYPES[form.kind]
+
+
+def _fits_class(signature: Signature, form: ClassDef, value: dict[str, Any]) -> bool:
+    known = form.dynamic or value.keys() <= {field.name for field in form.fields}
+    return known and all(form_of(signature, f.shape, value.get(f.name)) for f in form.fields)
+
+
+def _fits_media(kind: str, value: dict[str, Any]) -> bool:
+    has_content = any(key in value for key in ("url", "file", "base64"))
+    return has_content and kind in value.get("media_type", kind)

@@ -1,0 +1,195 @@
+"""One BAML function on one client, run in process with no generated code."""
+
+import re
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any
+
+from baml_py import AbortController, Collector
+from baml_py.baml_py import LLMCall, LLMStreamCall
+from msgspec import Struct
+
+from noworse.baml.arguments import arguments
+from noworse.baml.clients import DEFAULT_KEYS
+from noworse.baml.engine import explain
+from noworse.baml.project import Project
+from noworse.core.errors import InputError
+from noworse.core.shapes import Scalar
+
+MAX_REPLY_CHARS = 1_000_000
+MAX_REPLY_BRACKETS = 3_000
+"""BAML's parser takes quadratic time in the objects and lists of a reply, and holds the GIL."""
+
+# Read by the providers that find their own credentials.
+_AMBIENT = ("AWS_", "GOOGLE_", "GCLOUD_")
+
+
+class Unparseable(Exception):
+    """The reply is not a value of the function's result type."""
+
+
+class Request(Struct, frozen=True, gc=False):
+    url: str
+    headers: dict[str, str]
+    body: bytes
+
+    def __repr__(self) -> str:
+        # The headers, and for some providers the URL, hold the API key.
+        return f"Request({len(self.body)} bytes)"
+
+
+class Exchange(Struct, frozen=True, kw_only=True):
+    """One HTTP request that BAML made."""
+
+    client: str
+    provider: str
+    status: int
+    """0 when no reply came."""
+    ms: float
+    headers: dict[str, str] = {}
+    body: bytes = b""
+    text: str | None = None
+    """The model's reply, on the attempt whose answer BAML used."""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+    error: str | None = None
+
+
+class _PlainData:
+    """Stands for every generated class, so that a result arrives as dicts and lists."""
+
+    def __class_getitem__(cls, parameters: object) -> type:
+        return cls
+
+    @staticmethod
+    def model_validate(fields: Any) -> Any:
+        return fields
+
+
+class _Classes(ModuleType):
+    def __getattr__(self, name: str) -> type:
+        return _PlainData
+
+
+_CLASSES = _Classes("classes")
+# BAML gives the name of an enum's value as text when it finds no Python enum.
+_ENUMS = ModuleType("enums")
+
+
+class Runtime:
+    def __init__(self, project: Project, function: str, client: str, env: Mapping[str, str]):
+        project = project.with_function_client(function, client)
+        self._function = project.function(function)
+        self._client = project.client(client)
+        self._env = _needed(project, env)
+        self._baml = project.compiled
+        self._context = self._baml.create_context_manager()
+
+    def request(self, args: Mapping[str, Any], stream: bool = False) -> Request:
+        """What production sends for these arguments. For a fallback client, its first attempt."""
+        name, signature = self._function.name, self._function.signature
+        try:
+            built = self._baml.build_request_sync(
+                name, arguments(signature, args), self._context, None, None, self._env, stream
+            )
+        except BaseException as error:
+            raise self._cannot_call(error) from None
+        return Request(built.url, built.headers, built.body.text().encode())
+
+    def parse(self, text: str) -> Any:
+        """The result as plain data. A value with a `@check` is `{"value", "checks"}`."""
+        self._check_size(text)
+        try:
+            return self._baml.parse_llm_response(
+                self._function.name,
+                text,
+                _ENUMS,
+                _CLASSES,
+                _CLASSES,
+                False,
+                self._context,
+                None,
+                None,
+                self._env,
+            )
+        except BaseException as error:
+            raise Unparseable(explain(error)) from None
+
+    async def call(self, args: Mapping[str, Any], timeout: float) -> list[Exchange]:
+        """Let BAML make the call, with its retries and fallbacks. Never an empty list."""
+        collector = Collector()
+        failure = await self._call(args, collector, AbortController(round(timeout * 1000)))
+        log = collector.last
+        calls = sorted(log.calls if log else [], key=_order)
+        text = log.raw_llm_response if log else None
+        exchanges = [_exchange(call, text, failure) for call in calls]
+        name, provider = self._client.name, self._client.provider
+        return exchanges or [
+            Exchange(client=name, provider=provider, status=0, ms=0, error=failure)
+        ]
+
+    async def _call(
+        self, args: Mapping[str, Any], collector: Collector, abort: AbortController
+    ) -> str | None:
+        name, signature = self._function.name, self._function.signature
+        try:
+            given = arguments(signature, args)
+            context = self._baml.create_context_manager()
+            result = await self._baml.call_function(
+                name, given, context, None, None, [collector], self._env, {}, abort
+            )
+            result.cast_to(_ENUMS, _CLASSES, _CLASSES, False, self._baml)
+        except BaseException as error:
+            return explain(error)
+        return None
+
+    def _check_size(self, text: str) -> None:
+        if len(text) > MAX_REPLY_CHARS:
+            raise Unparseable(f"The reply is over the limit of {MAX_REPLY_CHARS:,} characters.")
+        if len(text) <= MAX_REPLY_BRACKETS or self._function.signature.result == Scalar("string"):
+            return
+        if text.count("{") + text.count("[") > MAX_REPLY_BRACKETS:
+            raise Unparseable(f"The reply is over the limit of {MAX_REPLY_BRACKETS:,} brackets.")
+
+    def _cannot_call(self, error: BaseException) -> InputError:
+        # A rendering error goes on to list every variable, with the case's text.
+        reason = explain(error).partition("\n---")[0]
+        return InputError(
+            f"BAML cannot build a request for `{self._function.name}`: {reason}.",
+            "Check the case's input against the function's parameters and prompt.",
+            self._function.where,
+        )
+
+
+def _needed(project: Project, env: Mapping[str, str]) -> dict[str, str]:
+    """BAML copies its environment on every call, and BOUNDARY_* would make it upload traces."""
+    named = {name for text in project.files.values() for name in re.findall(r"env\.([\w-]+)", text)}
+    named.update(DEFAULT_KEYS.values())
+    return {
+        name: value
+        for name, value in env.items()
+        if (name in named or name.startswith(_AMBIENT)) and not name.startswith("BOUNDARY_")
+    }
+
+
+def _order(call: LLMCall | LLMStreamCall) -> tuple[int, bool]:
+    return call.timing.start_time_utc_ms, call.selected
+
+
+def _exchange(call: LLMCall | LLMStreamCall, text: str | None, failure: str | None) -> Exchange:
+    response, usage = call.http_response, call.usage
+    answered = response is not None and 200 <= response.status < 300
+    return Exchange(
+        client=call.client_name,
+        provider=call.provider,
+        status=response.status if response else 0,
+        ms=call.timing.duration_ms or 0,
+        headers=response.headers if response else {},
+        body=response.body.text().encode() if response else b"",
+        text=text if answered and call.selected else None,
+        input_tokens=usage.input_tokens if usage else None,
+        output_tokens=usage.output_tokens if usage else None,
+        cached_tokens=usage.cached_input_tokens if usage else None,
+        error=None if answered else response.body.text() if response else failure or "no reply",
+    )
