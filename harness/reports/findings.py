@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from rich.console import Console
 from rich.text import Text
 
-from noworse.core.errors import Where
 from noworse.core.verdicts import Finding
-from noworse.harness.reports.text import count, one_line, plain
+from noworse.harness.reports.text import count, plain
+from noworse.harness.reports.wording import place
 
 STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 SHOWN_PER_CODE = 10
@@ -17,7 +16,7 @@ SHOWN_PER_CODE = 10
 
 def print_findings(findings: Iterable[Finding], console: Console) -> None:
     """Errors come last, where the eye lands. Lines are not wrapped, so paths stay clickable."""
-    shown, left_out = sample(findings, SHOWN_PER_CODE)
+    shown, left_out = _sample(findings, SHOWN_PER_CODE)
     for severity in reversed(STYLES):
         for finding in (each for each in shown if each.severity == severity):
             console.print(Text("\n").join(_lines(finding)), soft_wrap=True, end="\n\n")
@@ -25,7 +24,7 @@ def print_findings(findings: Iterable[Finding], console: Console) -> None:
         console.print(Text(line, "dim"), soft_wrap=True, end="\n\n")
 
 
-def sample(findings: Iterable[Finding], per_code: int) -> tuple[list[Finding], list[str]]:
+def _sample(findings: Iterable[Finding], per_code: int) -> tuple[list[Finding], list[str]]:
     """The first few findings of each code, and a sentence for each code that has more."""
     seen: Counter[str] = Counter()
     shown = []
@@ -38,22 +37,6 @@ def sample(findings: Iterable[Finding], per_code: int) -> tuple[list[Finding], l
         for code, total in seen.items()
         if total > per_code
     ]
-
-
-def place(finding: Finding) -> str:
-    parts = (
-        _nearby(finding.where) if finding.where else None,
-        finding.case and f"case {finding.case}",
-        finding.candidate and f"candidate {finding.candidate}",
-    )
-    return one_line(", ".join(filter(None, parts)))
-
-
-def _nearby(where: Where) -> str:
-    file = Path(where.file)
-    if file.is_relative_to(here := Path.cwd()):
-        file = file.relative_to(here)
-    return str(Where(str(file), where.line))
 
 
 def _lines(finding: Finding) -> Iterator[Text]:

@@ -115,3 +115,18 @@ def _price(side: Side) -> Row:
     if not (price := side.facts.price):
         return (side.bundle.model, "nowhere", UNKNOWN, UNKNOWN)
     return (side.bundle.model, price.source, f"{price.rates.input:g}", f"{price.rates.output:g}")
+
+
+def findings(migration: MigrationResult) -> Table:
+    """Errors first."""
+    ordered = sorted(migration.findings, key=lambda each: each.severity != "error")
+    rows = [
+        (
+            f"{each.severity}: {each.code}",
+            wording.place(each),
+            f"{each.message} `{each.expression}`" if each.expression else each.message,
+            each.fix or "",
+        )
+        for each in ordered
+    ]
+    return Table(("Finding", "Where", "Why", "Fix"), rows, words=4)

@@ -86,12 +86,7 @@ def _evidence(migration: MigrationResult, started: float) -> Iterator[Renderable
             )
             yield from (Padding.indent(block, 2) for block in _details(candidate, migration))
     yield draw(tables.prices(migration))
-    notes = [
-        (side.bundle.name, text)
-        for side in wording.sides(migration)
-        if (text := "; ".join(wording.side_notes(side, started)))
-    ]
-    if notes:
+    if notes := list(wording.notes(migration, started)):
         yield _labelled(notes)
     if any(side.figures.calls for side in wording.sides(migration)):
         yield draw(tables.models(migration))

@@ -2,13 +2,15 @@
 
 import shlex
 from collections.abc import Iterator
+from pathlib import Path
 
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Miss
+from noworse.core.errors import Where
 from noworse.core.evidence import Claim, Estimate
 from noworse.core.results import Answer, CandidateResult, MigrationResult, Search, Side
 from noworse.core.trials import Outcome
-from noworse.core.verdicts import Verdict
+from noworse.core.verdicts import Finding, Verdict
 from noworse.harness.reports import measures
 from noworse.harness.reports.text import count, literal, one_line, some, span, usd
 
@@ -89,8 +91,14 @@ def reused_age(side: Side, started: float) -> float | None:
     return None if side.oldest_at is None else max(0.0, started - side.oldest_at)
 
 
-def side_notes(side: Side, started: float) -> Iterator[str]:
-    """What a reader should know of how one side's figures came about."""
+def notes(migration: MigrationResult, started: float) -> Iterator[tuple[str, str]]:
+    """For each side, what a reader should know of how its figures came about."""
+    for side in sides(migration):
+        if text := "; ".join(_side_notes(side, started)):
+            yield side.bundle.name, text
+
+
+def _side_notes(side: Side, started: float) -> Iterator[str]:
     if side.reused and (age := reused_age(side, started)) is not None:
         yield f"{count(side.reused, 'stored call')} reused, the oldest {span(age)} old"
     for outcome, calls in side.outcomes.items():
@@ -177,3 +185,19 @@ def search_summary(search: Search) -> str:
         f"{count(search.calls, 'call')} ({usd(search.spend)}) on "
         f"{count(search.training, 'training case')}, with {search.held_out:,} held out."
     )
+
+
+def place(finding: Finding) -> str:
+    parts = (
+        _nearby(finding.where) if finding.where else None,
+        finding.case and f"case {finding.case}",
+        finding.candidate and f"candidate {finding.candidate}",
+    )
+    return one_line(", ".join(filter(None, parts)))
+
+
+def _nearby(where: Where) -> str:
+    file = Path(where.file)
+    if file.is_relative_to(here := Path.cwd()):
+        file = file.relative_to(here)
+    return str(Where(str(file), where.line))

@@ -1,0 +1,71 @@
+"""A run as JUnit XML: a suite for each migration, and a test for each candidate."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from noworse.core.results import CandidateResult, MigrationResult, RunResult
+from noworse.core.verdicts import Verdict
+from noworse.harness.reports import tables, wording
+from noworse.harness.reports.text import one_line, plain
+
+ROWS = 50
+TALLIES = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def render_junit(run: RunResult) -> str:
+    root = Element("testsuites", name="noworse", time=f"{run.seconds:.3f}")
+    root.extend([_suite(migration, run) for migration in run.migrations])
+    for parent in (root, *root):
+        for tally, tag in TALLIES.items():
+            parent.set(tally, str(len(parent.findall(f".//{tag}"))))
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _suite(migration: MigrationResult, run: RunResult) -> Element:
+    started = f"{datetime.fromtimestamp(run.started, UTC):%Y-%m-%dT%H:%M:%S}"
+    suite = Element("testsuite", name=one_line(migration.name), timestamp=started)
+    properties = SubElement(suite, "properties")
+    facts = {"run": run.run, "verdict": migration.verdict, "rejudged": migration.rejudged}
+    for name, value in facts.items():
+        SubElement(properties, "property", name=name, value=str(value).lower())
+    for candidate in migration.candidates:
+        lines = list(_evidence(candidate, migration))
+        suite.append(_test(migration, candidate.name, candidate.decision.verdict, lines))
+    if not wording.leader(migration):
+        lines = [wording.headline(migration), *_rows(tables.findings(migration))]
+        suite.append(_test(migration, migration.name, migration.verdict, lines))
+    return suite
+
+
+def _test(migration: MigrationResult, name: str, verdict: Verdict, lines: list[str]) -> Element:
+    test = Element("testcase", classname=one_line(migration.name), name=one_line(name))
+    message = one_line(f"{verdict.upper()}: {lines[0]}")
+    if verdict is Verdict.PASS:
+        outcome = SubElement(test, "system-out")
+    elif migration.verdict is Verdict.PASS:
+        # Another candidate passed, so the command exits with 0, and the file must not read red.
+        outcome = SubElement(test, "skipped", message=message)
+    else:
+        tag = "error" if verdict is Verdict.REFUSED else "failure"
+        outcome = SubElement(test, tag, message=message, type=verdict.value)
+    outcome.text = plain("\n".join([*lines, wording.REJUDGED] if migration.rejudged else lines))
+    return test
+
+
+def _evidence(candidate: CandidateResult, migration: MigrationResult) -> Iterator[str]:
+    yield from wording.reasons(candidate)
+    yield from (f"{label}: {text}" for label, text in wording.facts(candidate, migration))
+    yield from _rows(tables.checks(candidate))
+    yield from _rows(tables.broken(candidate))
+    if not candidate.estimate:
+        yield from _rows(tables.findings(migration))
+
+
+def _rows(table: tables.Table) -> Iterator[str]:
+    shown = table.first(ROWS)
+    if shown.rows:
+        yield from ("", *(" | ".join(row) for row in (shown.header, *shown.rows)))
+    if shown.left_out:
+        yield f"and {shown.left_out:,} more"
