@@ -24,7 +24,7 @@ from noworse.baml.engine import compile_files
 from noworse.baml.values import quote, raw_string
 from noworse.core.digest import digest
 from noworse.core.errors import InputError, Where, suggest
-from noworse.core.shapes import AliasDef, ClassDef, Definition, EnumDef
+from noworse.core.shapes import Definition
 
 GENERATED_TESTS = "generated_tests.baml"
 MAX_SOURCE_BYTES = 16 << 20
@@ -73,6 +73,10 @@ class Project:
     @cached_property
     def templates(self) -> dict[str, Template]:
         return {each.name: each for each in self._all(Template)}
+
+    @cached_property
+    def definitions(self) -> dict[str, Definition]:
+        return {d.name: d.content for d in self.declarations if isinstance(d.content, Definition)}
 
     @property
     def tests(self) -> tuple[TestBlock, ...]:
@@ -171,11 +175,7 @@ class Project:
 
     def _with_definitions(self, function: Function) -> Function:
         used = _reachable(function.header, {name: d.tokens for name, d in self._types.items()})
-        definitions = {
-            name: declaration.content
-            for name, declaration in self._types.items()
-            if name in used and isinstance(declaration.content, ClassDef | EnumDef | AliasDef)
-        }
+        definitions = {name: each for name, each in self.definitions.items() if name in used}
         signature = structs.replace(function.signature, definitions=definitions)
         return structs.replace(function, signature=signature)
 

@@ -13,12 +13,9 @@ from noworse.baml.arguments import arguments
 from noworse.baml.clients import DEFAULT_KEYS
 from noworse.baml.engine import explain
 from noworse.baml.project import Project
+from noworse.baml.replies import exceeded_limit
 from noworse.core.errors import InputError
 from noworse.core.shapes import Scalar
-
-MAX_REPLY_CHARS = 1_000_000
-MAX_REPLY_BRACKETS = 3_000
-"""BAML's parser takes quadratic time in the objects and lists of a reply, and holds the GIL."""
 
 # Read by the providers that find their own credentials.
 _AMBIENT = ("AWS_", "GOOGLE_", "GCLOUD_")
@@ -82,6 +79,7 @@ class Runtime:
         project = project.with_function_client(function, client)
         self._function = project.function(function)
         self._client = project.client(client)
+        self._structured = self._function.signature.result != Scalar("string")
         self._env = _needed(project, env)
         self._baml = project.compiled
         self._context = self._baml.create_context_manager()
@@ -99,7 +97,8 @@ class Runtime:
 
     def parse(self, text: str) -> Any:
         """The result as plain data. A value with a `@check` is `{"value", "checks"}`."""
-        self._check_size(text)
+        if limit := exceeded_limit(text, self._structured):
+            raise Unparseable(f"The reply is past the limit of {limit}.")
         try:
             return self._baml.parse_llm_response(
                 self._function.name,
@@ -143,14 +142,6 @@ class Runtime:
         except BaseException as error:
             return explain(error)
         return None
-
-    def _check_size(self, text: str) -> None:
-        if len(text) > MAX_REPLY_CHARS:
-            raise Unparseable(f"The reply is over the limit of {MAX_REPLY_CHARS:,} characters.")
-        if len(text) <= MAX_REPLY_BRACKETS or self._function.signature.result == Scalar("string"):
-            return
-        if text.count("{") + text.count("[") > MAX_REPLY_BRACKETS:
-            raise Unparseable(f"The reply is over the limit of {MAX_REPLY_BRACKETS:,} brackets.")
 
     def _cannot_call(self, error: BaseException) -> InputError:
         # A rendering error goes on to list every variable, with the case's text.
