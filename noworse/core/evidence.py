@@ -36,6 +36,7 @@ class Observation(Struct, frozen=True, kw_only=True, gc=False):
     cost: float | None = None
     """USD; None when the provider reported no usage."""
     ms: float | None = None
+    """On a gap, the time waited: a call that timed out belongs to the tail."""
     failed: tuple[str, ...] = ()
     """The requirements missed, or the outcome's label when there was no answer to score."""
     answer: str | None = None
@@ -62,6 +63,9 @@ class Figures(Struct, frozen=True, kw_only=True):
 
     calls: int = 0
     errors: int = 0
+    """Calls that ended in a gap."""
+    without_usage: int = 0
+    """Answers whose cost is unknown. One is enough to make both costs unknown."""
     accuracy: float | None = None
     cost_per_call: float | None = None
     cost_per_completed: float | None = None
@@ -85,7 +89,11 @@ class Estimate(Struct, frozen=True, kw_only=True):
     measures: tuple[Measure, ...]
     claims: dict[Claim, Measure] = {}
     """The accuracy drop under each claim. The one that decides is also in `measures`."""
+    claim: Claim = "corpus"
+    """The claim that decides."""
     cases: int
+    rounds: float = 1.0
+    """How often the two sides have answered a case, on average."""
     unrun: int = 0
     """Cases that a side has not yet answered."""
     critical_failed: tuple[str, ...] = ()
@@ -97,6 +105,8 @@ class Estimate(Struct, frozen=True, kw_only=True):
     unlabelled: int = 0
     disagreements: tuple[str, ...] = ()
     """Unlabelled cases on which the sides differ."""
+    agreement: Measure | None = None
+    """The share of the unlabelled cases on which the sides agree."""
     broke: tuple[str, ...] = ()
     fixed: tuple[str, ...] = ()
     flaky: tuple[str, ...] = ()

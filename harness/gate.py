@@ -1,0 +1,105 @@
+"""The gate: intervals and a budget in, a verdict out. tests/test_gate.py is its whole spec."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from math import inf
+
+from noworse.core.evidence import Estimate, Measure
+from noworse.core.results import CandidateResult
+from noworse.core.verdicts import Budget, Check, Decision, Verdict
+from noworse.harness.judging import reasons
+
+MIN_CASES = 10
+"""Repeats can pin down the score on a handful of cases, but that says nothing of a feature."""
+
+MAX_GAP_SHARE = 0.1
+"""Calls may go unanswered because they are hard, so a few are redrawn and many spoil the run."""
+
+
+def judge(estimate: Estimate, budget: Budget) -> Decision:
+    """FAIL if shown outside one limit, PASS if shown inside all, and otherwise INCONCLUSIVE."""
+    checks = tuple(_checks(estimate, budget))
+    failures = [reasons.outside(check) for check in checks if check.verdict is Verdict.FAIL]
+    if estimate.critical_failed:
+        failures.append(reasons.critical_failed(estimate))
+    if failures:
+        return Decision(Verdict.FAIL, tuple(failures), checks)
+    doubts = [*obstacles(estimate, budget), *_unfinished(estimate)]
+    doubts += [reasons.unsettled(c, estimate) for c in checks if c.verdict is not Verdict.PASS]
+    if doubts:
+        return Decision(Verdict.INCONCLUSIVE, tuple(doubts), checks)
+    return Decision(Verdict.PASS, tuple(map(reasons.inside, checks)), checks)
+
+
+def within(measure: Measure, limit: float) -> Verdict:
+    # The limit on malformed calls is what a pass must rule out, not an allowance.
+    tolerated = 0 if measure.name == "malformed_rise" else limit
+    if measure.low is not None and measure.low > tolerated:
+        return Verdict.FAIL
+    if measure.high is not None and measure.high <= limit:
+        return Verdict.PASS
+    return Verdict.INCONCLUSIVE
+
+
+def obstacles(estimate: Estimate, budget: Budget) -> Iterator[str]:
+    """What rules out a PASS, however well further repeats go."""
+    if not budget.limits:
+        yield reasons.NO_LIMITS
+    if estimate.cases - estimate.unlabelled < MIN_CASES:
+        yield reasons.too_few_cases(estimate, MIN_CASES)
+    if estimate.incumbent.accuracy == 0:
+        yield reasons.INCUMBENT_PASSES_NOTHING
+    if estimate.critical_shared:
+        yield reasons.critical_shared(estimate)
+    margin = budget.limits.get("accuracy_drop", inf)
+    if estimate.disagreements and len(estimate.disagreements) / estimate.cases > margin:
+        yield reasons.unreviewed(estimate, margin)
+    for side, figures in (("incumbent", estimate.incumbent), ("candidate", estimate.candidate)):
+        if figures.errors > MAX_GAP_SHARE * figures.calls:
+            yield reasons.too_many_gaps(side, figures)
+
+
+def _unfinished(estimate: Estimate) -> Iterator[str]:
+    if estimate.unrun:
+        yield reasons.unrun(estimate)
+    if estimate.critical_open:
+        yield reasons.critical_open(estimate)
+
+
+def _checks(estimate: Estimate, budget: Budget) -> Iterator[Check]:
+    for tag, limits in [(None, budget.limits), *budget.tags.items()]:
+        for name, limit in limits.items():
+            measures = [m for m in estimate.measures if (m.name, m.tag) == (name, tag)]
+            for m in measures or [Measure(name, None, None, None)]:
+                yield Check(name, within(m, limit), m.value, (m.low, m.high), limit, tag, m.part)
+
+
+def best(verdicts: Iterable[Verdict]) -> Verdict:
+    """A migration's verdict, from those of its candidates."""
+    return min(verdicts, key=list(Verdict).index, default=Verdict.REFUSED)
+
+
+def recommend(candidates: Sequence[CandidateResult]) -> str | None:
+    """The name of the cheapest that passes. A tie goes to the more accurate, then the faster."""
+    passing = [c for c in candidates if c.decision.verdict is Verdict.PASS]
+    return min(passing, key=_demerits).name if passing else None
+
+
+def frontier(candidates: Sequence[CandidateResult]) -> list[str]:
+    """The names of those that no other beats on cost, accuracy and p95 at once."""
+    points = {c.name: _demerits(c) for c in candidates if c.estimate is not None}
+    return [
+        name
+        for name, own in points.items()
+        if not any(_beats(other, own) for other in points.values())
+    ]
+
+
+def _beats(one: Sequence[float], other: Sequence[float]) -> bool:
+    return one != other and all(a <= b for a, b in zip(one, other, strict=True))
+
+
+def _demerits(candidate: CandidateResult) -> list[float]:
+    """Cost, error rate and p95. Lower is better, and an unknown figure is the worst."""
+    figures = candidate.side.figures
+    wrong = None if figures.accuracy is None else -figures.accuracy
+    return [inf if x is None else x for x in (figures.cost_per_completed, wrong, figures.p95_ms)]

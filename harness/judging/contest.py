@@ -1,0 +1,142 @@
+"""A comparison under way: it asks for calls, is told their results, and says when to stop."""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+
+import numpy as np
+
+from noworse.core.cases import Case
+from noworse.core.evidence import INCUMBENT, Draw, Estimate, Figures, Observation, Sampling
+from noworse.core.verdicts import Budget, Verdict
+from noworse.harness.gate import judge
+from noworse.harness.judging import schedule
+from noworse.harness.judging.bounds import Level
+from noworse.harness.judging.estimate import Comparison, Roster
+from noworse.harness.judging.ledger import Counts, Ledger
+from noworse.harness.judging.measures import Calls
+from noworse.harness.judging.schedule import Stage
+
+LARGEST_BATCH = 1 << 16
+
+
+class Contest:
+    """The same cases, seed and observations always lead to the same draws and verdicts."""
+
+    def __init__(
+        self,
+        cases: Sequence[Case],
+        labelled: Sequence[bool],
+        candidates: int,
+        sampling: Sampling,
+        budget: Budget,
+        seed: str,
+    ) -> None:
+        self._sampling, self._budget, self._candidates = sampling, budget, candidates
+        self._order = _shuffled(cases, seed)
+        self._places: list[int] = np.argsort(self._order).tolist()
+        flags = np.array(labelled, dtype=np.bool_)[self._order]
+        self._roster = Roster([cases[index] for index in self._order], flags)
+        self._ledger = Ledger(1 + candidates, len(cases))
+        self._stages = schedule.stages(len(cases), sampling)
+        self._stage: Stage | None = None
+        # For each side and case: the slots that the stages call for, and those plus probes.
+        self._planned: Counts = np.zeros((1 + candidates, len(cases)), np.intp)
+        self._asked: Counts = self._planned.copy()
+        self._running = set(range(1, 1 + candidates))
+
+    def next_draws(self) -> Sequence[Draw]:
+        """The next batch, or nothing when all is settled. Record all of it before asking again."""
+        while self._running:
+            if due := self._ledger.missing(self._wanted(), LARGEST_BATCH):
+                return [Draw(side, self._order[place], repeat) for side, place, repeat in due]
+            self._advance()
+        return []
+
+    def record(self, draw: Draw, observation: Observation) -> None:
+        self._ledger.record(draw.side, self._places[draw.case], draw.repeat, observation)
+
+    def withdraw(self, side: int) -> None:
+        """Draw nothing more for a candidate. What it has answered still counts."""
+        self._running.discard(side)
+
+    def estimate(self, side: int) -> Estimate:
+        comparison = self._comparison(side)
+        return comparison.detailed(self._summary(comparison, side))
+
+    def figures(self, side: int) -> Figures:
+        """A side's totals over all its calls, where an estimate has those of one pairing."""
+        cells = self._ledger.cells[side]
+        slots = np.arange(len(cells))[:, None]
+        planned = self._planned.max(0) if side == INCUMBENT else self._planned[side]
+        calls = Calls(cells, cells["answered"] & (slots < planned), self._roster.labelled)
+        return calls.figures(np.ones(cells.shape, np.bool_))
+
+    def _wanted(self) -> Counts:
+        wanted = np.zeros_like(self._asked)
+        for side in self._running:
+            wanted[side] = self._asked[side]
+        wanted[INCUMBENT] = wanted.max(0)
+        return wanted
+
+    def _advance(self) -> None:
+        """Look at each candidate, and plan the next stage for those that go on."""
+        stage = next(self._stages, None)
+        for side in sorted(self._running):
+            if stage is None or not self._extend(side, stage):
+                self._running.discard(side)
+        self._stage = stage
+
+    def _extend(self, side: int, stage: Stage) -> bool:
+        if self._stage is None:
+            self._plan(side, stage, everything=True)
+            return True
+        estimate = self._summary(self._comparison(side), side)
+        decision = judge(estimate, self._budget)
+        if not schedule.goes_on(decision, estimate, self._budget, self._left(), self._level(side)):
+            return False
+        # Repeats of a case without a label say nothing of accuracy.
+        others = [check for check in decision.checks if check.name != "accuracy_drop"]
+        undecided = any(check.verdict is not Verdict.PASS for check in others)
+        self._plan(side, stage, everything=undecided or not self._stage.rounds)
+        return True
+
+    def _plan(self, side: int, stage: Stage, *, everything: bool) -> None:
+        roster = self._roster
+        slots = stage.rounds + (np.arange(len(roster.ids)) < stage.cases)
+        slots[roster.critical & (slots > 0) & (slots < self._sampling.repeats)] = (
+            self._sampling.repeats
+        )
+        self._planned[side] = np.maximum(
+            self._planned[side], slots * (everything | roster.labelled)
+        )
+        self._asked[side] = np.maximum(self._asked[side], self._planned[side])
+        if stage.probe:
+            first = self._ledger.cells["sound"][:, 0]
+            differed = roster.labelled & (first[INCUMBENT] != first[side])
+            self._asked[side] = np.maximum(self._asked[side], 2 * differed)
+
+    def _left(self) -> float | None:
+        """The share of `max_repeats` still to run, or None during the first round."""
+        if self._stage is None or not self._stage.rounds:
+            return None
+        done = self._stage.rounds + self._stage.cases / max(len(self._order), 1)
+        return 1 - done / self._sampling.max_repeats
+
+    def _level(self, side: int) -> Level:
+        early = not self._planned[side].all()
+        return schedule.level(len(self._order), self._candidates, self._sampling, early=early)
+
+    def _comparison(self, side: int) -> Comparison:
+        cells = self._ledger.cells
+        return Comparison(
+            self._roster, cells[INCUMBENT], cells[side], self._planned[side], self._asked[side]
+        )
+
+    def _summary(self, comparison: Comparison, side: int) -> Estimate:
+        return comparison.summary(self._sampling, self._budget, self._level(side))
+
+
+def _shuffled(cases: Sequence[Case], seed: str) -> list[int]:
+    """A case's rank hangs on its own input, so an edit to the corpus keeps stored calls useful."""
+    ranks = [blake2b(f"{seed}:{case.digest}".encode(), digest_size=8).digest() for case in cases]
+    return sorted(range(len(cases)), key=ranks.__getitem__)

@@ -1,0 +1,134 @@
+"""All that the gate and the reports are told about one candidate."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import structs
+
+from noworse.core.cases import Case
+from noworse.core.evidence import Branch, Claim, Estimate, Measure, Sampling
+from noworse.core.verdicts import Budget
+from noworse.harness.judging import bounds
+from noworse.harness.judging.bounds import Level
+from noworse.harness.judging.ledger import Cells, Counts, Flags
+from noworse.harness.judging.measures import Pairs, measure
+
+CLAIMS: tuple[Claim, ...] = ("corpus", "traffic")
+
+
+class Roster:
+    """The cases in the order in which they run, as columns."""
+
+    def __init__(self, cases: Sequence[Case], labelled: Flags) -> None:
+        self.ids = np.array([case.id for case in cases], dtype=object)
+        self.labelled = labelled
+        self.critical: Flags = np.array([case.critical for case in cases], dtype=np.bool_)
+        tagged = defaultdict(list)
+        for place, case in enumerate(cases):
+            for tag in set(case.tags):
+                tagged[tag].append(place)
+        self.tags: dict[str, Counts] = {tag: np.array(tagged[tag]) for tag in sorted(tagged)}
+
+    def named(self, chosen: Flags) -> tuple[str, ...]:
+        return tuple(sorted(self.ids[chosen]))
+
+
+class Comparison:
+    """The slots that one candidate was asked for, beside the incumbent's same slots.
+
+    The incumbent may have run further for another candidate. Leaving those calls out keeps a
+    verdict as it was when its candidate stopped.
+    """
+
+    def __init__(self, roster: Roster, old: Cells, new: Cells, planned: Counts, asked: Counts):
+        slots = np.arange(len(old))[:, None]
+        self._roster, self._old, self._new = roster, old, new
+        self._planned: Flags = slots < planned
+        self._asked: Flags = slots < asked
+        self._paired: Flags = old["answered"] & new["answered"]
+        self._all = Pairs(old, new, self._planned, roster.labelled)
+
+    def summary(self, sampling: Sampling, budget: Budget, level: Level) -> Estimate:
+        """What a verdict rests on."""
+        roster, pairs = self._roster, self._all
+        old_failed, new_failed = (self._failed(cells) for cells in (self._old, self._new))
+        short = roster.critical & (self._paired.sum(0) < sampling.repeats)
+        differ = self._disagreements()
+        return Estimate(
+            incumbent=pairs.old.figures(self._asked),
+            candidate=pairs.new.figures(self._asked),
+            measures=(
+                *pairs.measures(sampling.claim, level),
+                *self._by_tag(sampling, budget, level),
+            ),
+            claims={claim: self._drop(claim, level) for claim in CLAIMS},
+            claim=sampling.claim,
+            cases=len(roster.ids),
+            rounds=float(pairs.old.runs.sum()) / max(len(roster.ids), 1),
+            unrun=int((~pairs.old.ran).sum()),
+            critical_failed=roster.named(
+                roster.critical & new_failed & ~old_failed & pairs.old.ran
+            ),
+            critical_shared=roster.named(roster.critical & new_failed & old_failed),
+            critical_open=roster.named(short),
+            unlabelled=int((~roster.labelled).sum()),
+            disagreements=roster.named(differ),
+            agreement=self._agreement(differ, level),
+        )
+
+    def detailed(self, summary: Estimate) -> Estimate:
+        """The summary, with the cases that changed and the figures for every tag."""
+        roster, runs = self._roster, self._paired.sum(0)
+        old, new = ((self._paired & cells["sound"]).sum(0) for cells in (self._old, self._new))
+        flaky = roster.labelled & (((old > 0) & (old < runs)) | ((new > 0) & (new < runs)))
+        steady = roster.labelled & ~flaky
+        return structs.replace(
+            summary,
+            broke=roster.named(steady & (new < old)),
+            fixed=roster.named(steady & (new > old)),
+            flaky=roster.named(flaky),
+            tags={tag: self._branch(places) for tag, places in roster.tags.items()},
+        )
+
+    def _failed(self, cells: Cells) -> Flags:
+        failed: Flags = np.logical_or.reduce(self._asked & cells["answered"] & ~cells["sound"])
+        return failed
+
+    def _disagreements(self) -> Flags:
+        """Unlabelled cases with a candidate's answer that differs from the incumbent's first."""
+        old, new = self._old, self._new
+        differ = (old["answer"] != new["answer"]) | (old["sound"] != new["sound"])
+        # Only the first pair counts, or every further repeat would add disagreements.
+        first = self._paired & (self._paired.cumsum(0) == 1)
+        found: Flags = ~self._roster.labelled & (first & differ).any(0)
+        return found
+
+    def _agreement(self, differ: Flags, level: Level) -> Measure | None:
+        compared = ~self._roster.labelled & self._all.old.ran
+        if not compared.any():
+            return None
+        share = bounds.sampled_share(differ[compared].astype(np.float64), level)
+        return Measure("agreement", 1 - share.value, 1 - share.high, min(1.0, 1 - share.low))
+
+    def _drop(self, claim: Claim, level: Level) -> Measure:
+        if not self._roster.labelled.any():
+            return Measure("accuracy_drop", None, None, None)
+        return measure("accuracy_drop", self._all.drop(claim, level))
+
+    def _by_tag(self, sampling: Sampling, budget: Budget, level: Level) -> list[Measure]:
+        shared = level._replace(ways_to_fail=1 + sum(map(len, budget.tags.values())))
+        return [
+            found
+            for tag in budget.tags
+            if tag in self._roster.tags
+            for found in self._pairs(self._roster.tags[tag]).measures(sampling.claim, shared, tag)
+        ]
+
+    def _branch(self, places: Counts) -> Branch:
+        pairs, asked = self._pairs(places), self._asked[:, places]
+        return Branch(len(places), pairs.old.figures(asked), pairs.new.figures(asked))
+
+    def _pairs(self, places: Counts) -> Pairs:
+        old, new, planned = (part[:, places] for part in (self._old, self._new, self._planned))
+        return Pairs(old, new, planned, self._roster.labelled[places])

@@ -1,0 +1,66 @@
+"""A contest's observations, packed into one array indexed by side, slot and case.
+
+A slot is one repeat of a case. It keeps its place when a gap has to be drawn again.
+"""
+
+from math import nan
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from noworse.core.evidence import Observation
+
+Cells = NDArray[np.void]
+Flags = NDArray[np.bool_]
+Counts = NDArray[np.intp]
+
+ATTEMPTS = 3
+"""How often a slot is drawn before it is left empty."""
+
+REDRAW = 1_000_000
+"""Added to the repeat index for each gap, so that a stored gap cannot answer its own redraw."""
+
+_CELL = np.dtype(
+    [
+        ("answered", np.bool_),
+        ("sound", np.bool_),  # passed, or well formed where the case has no label
+        ("malformed", np.bool_),
+        ("gaps", np.uint8),
+        ("unauthorized", np.uint32),
+        ("answer", np.uint32),
+        ("ms", np.float32),
+        ("cost", np.float64),
+    ]
+)
+
+
+class Ledger:
+    def __init__(self, sides: int, cases: int) -> None:
+        self.cells: Cells = np.zeros((sides, 1, cases), _CELL)
+        self._waited: dict[tuple[int, int, int], tuple[int, float]] = {}
+
+    def record(self, side: int, case: int, repeat: int, seen: Observation) -> None:
+        place = side, repeat % REDRAW, case
+        gaps, waited = self._waited.pop(place, (0, 0.0))
+        ms = nan if seen.ms is None else max(seen.ms, waited)
+        if seen.gap:
+            self._waited[place] = gaps + 1, max(seen.ms or 0.0, waited)
+            self.cells["gaps"][place] = gaps + 1
+            return
+        answer = crc32(seen.answer.encode()) if seen.answer else 0
+        cost = nan if seen.cost is None else seen.cost
+        sound = seen.passed is not False
+        self.cells[place] = True, sound, seen.malformed, gaps, seen.unauthorized, answer, ms, cost
+
+    def missing(self, wanted: Counts, most: int) -> list[tuple[int, int, int]]:
+        """Side, case and repeat for the empty ones of the first `wanted[side, case]` slots."""
+        if (short := int(wanted.max(initial=0)) - self.cells.shape[1]) > 0:
+            sides, _, cases = self.cells.shape
+            self.cells = np.concatenate([self.cells, np.zeros((sides, short, cases), _CELL)], 1)
+        gaps = self.cells["gaps"]
+        due = np.arange(self.cells.shape[1])[:, None] < wanted[:, None, :]
+        due &= ~self.cells["answered"] & (gaps < ATTEMPTS)
+        slot, case, side = (axis[:most] for axis in due.transpose(1, 2, 0).nonzero())
+        repeat = slot + REDRAW * gaps[side, slot, case].astype(np.intp)
+        return list(zip(side.tolist(), case.tolist(), repeat.tolist(), strict=True))

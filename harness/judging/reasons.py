@@ -1,0 +1,188 @@
+"""The gate's reasons, as sentences. Nothing here decides anything."""
+
+from collections.abc import Sequence
+from math import ceil
+
+from noworse.core.evidence import Estimate, Figures
+from noworse.core.verdicts import Check
+
+NO_LIMITS = "The budget sets no limit, so there is nothing to pass. Set `accuracy_drop`."
+INCUMBENT_PASSES_NOTHING = (
+    "The incumbent passed no case, so matching it shows nothing. "
+    "Check the labels and the assertions against its answers."
+)
+FAR = 100
+"""Past this many times the evidence in hand, a forecast would be a guess."""
+
+_SUBJECTS = {
+    "accuracy_drop": "Accuracy",
+    "cost_ratio": "Cost per completed case",
+    "p95_ratio": "p95 latency",
+    "p95_ms": "p95 latency",
+    "unauthorized": "The count of unauthorized tool calls",
+    "malformed_rise": "The rate of malformed tool calls",
+}
+_IN_POINTS = ("accuracy_drop", "malformed_rise")
+
+
+def inside(check: Check) -> str:
+    return f"{_finding(check)}, inside the limit of {_limit(check)}."
+
+
+def outside(check: Check) -> str:
+    if check.name == "malformed_rise":
+        return f"{_finding(check)}, and no rise is allowed."
+    return f"{_finding(check)}, over the limit of {_limit(check)}."
+
+
+def unsettled(check: Check, estimate: Estimate) -> str:
+    if check.value is None:
+        return f"{_subject(check)} is unknown: {_why_unknown(check, estimate)}."
+    return (
+        f"{_finding(check)}, so it may be on either side of the limit of {_limit(check)}. "
+        f"{_remedy(check, check.value, estimate)}"
+    )
+
+
+def critical_failed(estimate: Estimate) -> str:
+    return f"It failed {_named(estimate.critical_failed)}, which the incumbent passed."
+
+
+def critical_shared(estimate: Estimate) -> str:
+    return (
+        f"Both models failed {_named(estimate.critical_shared)}. "
+        "Correct the label or the prompt, or remove `critical`."
+    )
+
+
+def critical_open(estimate: Estimate) -> str:
+    return f"Repeats are missing for {_named(estimate.critical_open)}. Run again to finish them."
+
+
+def unrun(estimate: Estimate) -> str:
+    return (
+        f"{estimate.unrun:,} of {_count(estimate.cases, 'case')} lack an answer from one model "
+        f"or both, and a pass needs them all. Run again ({_bill(estimate.unrun, estimate)})."
+    )
+
+
+def too_few_cases(estimate: Estimate, needed: int) -> str:
+    labelled = estimate.cases - estimate.unlabelled
+    if not labelled and (share := estimate.agreement):
+        return (
+            "No case is labelled, so accuracy is unknown. The models agree on "
+            f"{share.value:.1%} of the cases (between {share.low:.1%} and {share.high:.1%}). "
+            f"Label at least {needed} with `noworse review`."
+        )
+    return (
+        f"A pass needs at least {needed} labelled cases, and the corpus has {labelled}. "
+        f"Add {needed - labelled} or more."
+    )
+
+
+def unreviewed(estimate: Estimate, margin: float) -> str:
+    differing = len(estimate.disagreements)
+    return (
+        f"The models disagree on {_count(differing, 'unlabelled case')} of {estimate.cases:,}, "
+        f"which alone could exceed the margin of {margin * 100:g} points. "
+        f"Label at least {differing - int(margin * estimate.cases):,} with `noworse review`."
+    )
+
+
+def too_many_gaps(side: str, figures: Figures) -> str:
+    return (
+        f"The {side} gave no answer to {figures.errors:,} of {_count(figures.calls, 'call')}, "
+        "too many to leave out. Run again when its provider is healthy, or raise `timeout`."
+    )
+
+
+def _subject(check: Check) -> str:
+    tag = f" on cases tagged `{check.tag}`" if check.tag is not None else ""
+    part = f" on the {check.part} cases" if check.part else ""
+    return f"{_SUBJECTS.get(check.name, check.name)}{tag}{part}"
+
+
+def _finding(check: Check) -> str:
+    low, high = check.interval
+    if check.value is None:
+        return f"{_subject(check)} has no finite ratio to the incumbent's"
+    if check.name in _IN_POINTS:
+        fell = (check.value > 0) == (check.name == "accuracy_drop")
+        change = f"{'fell' if fell else 'rose'} by {_amount(check, abs(check.value))}"
+        kind = "drop" if check.name == "accuracy_drop" else "rise"
+        span = f"a {kind} of {_span(check, low, high)}"
+        return f"{_subject(check)} {change if check.value else 'did not change'} ({span})"
+    whose = " the incumbent's" if check.name.endswith("_ratio") else ""
+    span = "" if low == high else f" ({_span(check, low, high)})"
+    return f"{_subject(check)} is {_amount(check, check.value)}{whose}{span}"
+
+
+def _span(check: Check, low: float | None, high: float | None) -> str:
+    if low is None:
+        return "any size" if high is None else f"at most {_amount(check, high)}"
+    if high is None:
+        return f"at least {_amount(check, low)}"
+    return f"{_amount(check, low).split()[0]} to {_amount(check, high)}"
+
+
+def _limit(check: Check) -> str:
+    return _amount(check, check.limit)
+
+
+def _amount(check: Check, number: float) -> str:
+    if check.name in _IN_POINTS:
+        return f"{number * 100:z.1f} points"
+    if check.name.endswith("_ratio"):
+        return f"{number:,.2f}x"
+    return f"{number:,.0f} ms" if check.name == "p95_ms" else f"{number:g}"
+
+
+def _why_unknown(check: Check, estimate: Estimate) -> str:
+    if check.name == "cost_ratio":
+        for side, figures in (("candidate", estimate.candidate), ("incumbent", estimate.incumbent)):
+            if figures.without_usage:
+                calls = _count(figures.without_usage, "call")
+                return f"{calls} to the {side} came back without token usage"
+        return "it needs cases that both models completed"
+    return "no case has measured it"
+
+
+def _remedy(check: Check, value: float, estimate: Estimate) -> str:
+    """What would settle it, were the figure to stay put while its interval narrows."""
+    low, high = check.interval
+    bound = high if value <= check.limit else low
+    if bound is None:
+        return "Too few calls were made to bound it. Add cases, or raise `max_repeats`."
+    distance = abs(check.limit - value)
+    if (bound - value) ** 2 >= FAR * distance**2:
+        return "It is too near the limit for more calls to settle it. Choose another limit."
+    growth = ((bound - value) / distance) ** 2 - 1
+    branch = None if check.tag is None else estimate.tags.get(check.tag)
+    if estimate.claim == "traffic":
+        cases = branch.cases if branch else estimate.cases - estimate.unlabelled
+        more = max(1, ceil(growth * cases))
+        return f"About {_count(more, 'more case')} would settle it ({_bill(more, estimate)})."
+    more = max(1, ceil(growth * estimate.rounds))
+    return (
+        f"About {_count(more, 'more repeat')} of each case would settle it "
+        f"({_bill(more * estimate.cases, estimate)}); see `max_repeats`."
+    )
+
+
+def _bill(pairs: int, estimate: Estimate) -> str:
+    calls = _count(2 * pairs, "call")
+    incumbent, candidate = estimate.incumbent.cost_per_call, estimate.candidate.cost_per_call
+    if incumbent is None or candidate is None:
+        return calls
+    usd = pairs * (incumbent + candidate)
+    return f"{calls}, under $0.01" if usd < 0.01 else f"{calls}, about ${usd:,.2f}"
+
+
+def _named(cases: Sequence[str]) -> str:
+    shown = ", ".join(f"`{case}`" for case in cases[:5])
+    rest = f" and {len(cases) - 5:,} more" if len(cases) > 5 else ""
+    return f"the critical case{'s' * (len(cases) > 1)} {shown}{rest}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -1,0 +1,112 @@
+"""When the gate looks at the evidence, and whether more of it is worth paying for."""
+
+from collections.abc import Iterator
+from math import ceil, log, prod, sqrt
+from statistics import NormalDist
+from typing import NamedTuple
+
+from noworse.core.evidence import Estimate, Sampling
+from noworse.core.verdicts import Budget, Check, Decision, Verdict
+from noworse.harness.gate import obstacles
+from noworse.harness.judging.bounds import Level
+
+SMALLEST_BATCH = 16
+EARLY_GROWTH = 1.5
+LATE_GROWTH = 1.25
+WORTHWHILE = 0.15
+"""Sampling goes on while the remaining repeats have this chance of reaching a verdict."""
+
+
+class Stage(NamedTuple):
+    """What has run by a look: so many whole rounds, and so many cases of the next."""
+
+    rounds: int
+    cases: int = 0
+    probe: bool = False
+    """Whether the cases on which the sides differed have run a second time."""
+
+
+def stages(cases: int, sampling: Sampling) -> Iterator[Stage]:
+    """Looks grow geometrically, so that all of them together cost a multiple of the last."""
+    if sampling.exhaustive:
+        yield Stage(sampling.repeats)
+        return
+    done = _first_batch(cases)
+    while done + SMALLEST_BATCH <= cases:
+        yield Stage(0, done)
+        done += max(SMALLEST_BATCH, int(done * (EARLY_GROWTH - 1)))
+    yield Stage(1)
+    if sampling.max_repeats > 1 and sampling.claim == "corpus":
+        yield Stage(1, probe=True)
+    parts = 2 if cases >= 2 * SMALLEST_BATCH else 1
+    done = parts
+    while done < parts * sampling.max_repeats:
+        done = min(ceil(done * LATE_GROWTH), parts * sampling.max_repeats)
+        if done > 3 * parts:
+            done += done % parts
+        yield Stage(done // parts, done % parts * cases // parts)
+
+
+def level(cases: int, candidates: int, sampling: Sampling, *, early: bool = False) -> Level:
+    """The candidates share the risk, so that trying more of them does not raise it."""
+    risk = (1 - sampling.confidence) / max(candidates, 1)
+    if sampling.exhaustive:
+        return Level(risk, rounds=1)
+    span = log(max(cases / _first_batch(cases), 2)) if early else 0.0
+    return Level(risk, sampling.max_repeats, span)
+
+
+def _first_batch(cases: int) -> int:
+    return min(max(SMALLEST_BATCH, cases // 16), 256)
+
+
+def goes_on(
+    decision: Decision, estimate: Estimate, budget: Budget, left: float | None, level: Level
+) -> bool:
+    """`left` is the share of `max_repeats` that is still to run, or None in the first round."""
+    if decision.verdict is not Verdict.INCONCLUSIVE:
+        return False
+    if left is None:
+        return all(2 * s.errors <= s.calls for s in (estimate.incumbent, estimate.candidate))
+    return _chance_to_settle(decision, estimate, budget, left, level.to_pass) >= WORTHWHILE
+
+
+def _chance_to_settle(
+    decision: Decision, estimate: Estimate, budget: Budget, left: float, z: float
+) -> float:
+    undecided = [check for check in decision.checks if check.verdict is not Verdict.PASS]
+    chances = [_chances(check, estimate, left, z) for check in undecided]
+    blocked = any(obstacles(estimate, budget))
+    passing = 0.0 if blocked else prod(inside for inside, _ in chances)
+    return passing + max((outside for _, outside in chances), default=0.0)
+
+
+def _chances(check: Check, estimate: Estimate, left: float, z: float) -> tuple[float, float]:
+    """The chances that a check ends inside its limit, and outside it."""
+    low, high = check.interval
+    if check.value is None:
+        return 0.0, 0.0
+    curable = _curable(check, estimate) * left
+    room = check.limit - check.value
+    above = None if high is None else high - check.value
+    below = None if low is None else check.value - low
+    return _chance(room, above, curable, z), _chance(-room, below, curable, z)
+
+
+def _curable(check: Check, estimate: Estimate) -> float:
+    """The share of a check's variance that repeats remove. The rest needs more cases."""
+    if estimate.claim == "corpus":
+        return 1.0
+    corpus, traffic = (
+        (measure.high or 0.0) - (measure.low or 0.0) for measure in estimate.claims.values()
+    )
+    return (corpus / traffic) ** 2 if traffic and not check.name.startswith("p95") else 0.0
+
+
+def _chance(room: float, reach: float | None, curable: float, z: float) -> float:
+    """That a bound now `reach` from its figure ends within `room` of where the figure is now."""
+    if not curable:
+        return 0.0
+    if not reach:
+        return float(room > 0)
+    return NormalDist(reach * sqrt(1 - curable), reach / z * sqrt(curable)).cdf(room)
