@@ -1,0 +1,64 @@
+"""What the reflection model is told."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from noworse.core.cases import Miss
+from noworse.optimizer.problem import Reading
+from noworse.optimizer.standing import Pair
+
+REPAIR = """The instruction below works on one language model and is being moved to another, \
+which gets the examples wrong. Find the general cause of each mistake, and change the instruction \
+as little as will prevent it. Keep every rule that it already states. State rules that hold for \
+unseen inputs: never copy an example's text or answer. Every added word is paid for on every call. \
+Give the whole new instruction, with no remark before or after it."""
+
+SHORTEN = """Rewrite the instruction below in at most {length} characters, because every word is \
+paid for on every call. Keep every rule that can change an answer; cut repetition, courtesy and \
+explanation. Give the whole new instruction, with no remark before or after it."""
+
+_MAX_CHARS = 2_000
+
+
+def varied(pairs: Sequence[Pair]) -> list[Pair]:
+    """The gravest first, and one of each kind of failure before a second of any."""
+    seen: Counter[object] = Counter()
+
+    def rank(pair: Pair) -> tuple[bool, int]:
+        kind = (pair.own.observation.failed, pair.case.tags)
+        seen[kind] += 1
+        return not pair.fatal, seen[kind]
+
+    return sorted(pairs, key=rank)
+
+
+def example(pair: Pair) -> dict[str, Any]:
+    told = [_explain(miss) for miss in pair.own.misses]
+    return {
+        "input": _clip(pair.case.input),
+        "answer": _answer(pair.own),
+        "failed_requirements": told or list(pair.own.observation.failed),
+        "previous_model_answer": _answer(pair.incumbent) if pair.incumbent else None,
+    }
+
+
+def _explain(miss: Miss) -> str:
+    found = f"could not be checked: {miss.error}" if miss.error else f"got {_clip(miss.actual)}"
+    return f"{miss.requirement or 'result'}: expected {_clip(miss.expected)}, {found}"
+
+
+def _answer(reading: Reading) -> str:
+    trial = reading.trial
+    if trial.value is not None:
+        return _clip(trial.value)
+    return f"({trial.outcome}) {_clip(trial.turns[-1].text if trial.turns else '')}"
+
+
+def _clip(value: object) -> str:
+    text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    if len(text) <= _MAX_CHARS:
+        return text
+    return f"{text[: _MAX_CHARS // 2]} [...] {text[-_MAX_CHARS // 2 :]}"

@@ -1,0 +1,83 @@
+"""The prompts that a search tried, and which of them no other beats on every axis."""
+
+from collections.abc import Callable, Sequence
+from math import inf
+
+import msgspec
+from msgspec import structs
+
+from noworse.core.bundles import Bundle
+from noworse.core.results import Step
+from noworse.optimizer.moves import Proposal
+from noworse.optimizer.problem import Message, Prompt
+from noworse.optimizer.scoreboard import Scoreboard
+
+
+class History:
+    def __init__(self, board: Scoreboard, on_step: Callable[[Step], None]) -> None:
+        self._board = board
+        self._on_step = on_step
+        self._entries: list[tuple[Proposal, int | None]] = []
+        self._entries.append((Proposal("original", board.original), None))
+        self.numbers = {board.original: 0}
+        """The step of each prompt that was not rejected."""
+
+    def add(self, proposal: Proposal, parent: Prompt) -> None:
+        if not proposal.rejected:
+            self.numbers[proposal.prompt] = len(self._entries)
+        self._entries.append((proposal, self.numbers[parent]))
+
+    def announce(self) -> None:
+        self._on_step(self._step(len(self._entries) - 1))
+
+    def steps(self) -> tuple[Step, ...]:
+        steps = [self._step(number) for number in range(len(self._entries))]
+        front = frontier(steps)
+        return tuple(structs.replace(step, frontier=step.id in front) for step in steps)
+
+    def _step(self, number: int) -> Step:
+        (move, prompt, rejected), parent = self._entries[number]
+        if rejected:
+            text = prompt.instructions
+            return Step(id=number, parent=parent, move=move, prompt=text, rejected=rejected)
+        standing = self._board.standing(prompt)
+        return Step(
+            id=number,
+            parent=parent,
+            move=move,
+            prompt=_as_text(self._board.bundle(prompt)),
+            passed=standing.passed,
+            tried=len(standing.pairs),
+            cost_per_call=standing.cost_per_call,
+            p95_ms=standing.p95_ms,
+        )
+
+
+def frontier(steps: Sequence[Step]) -> set[int]:
+    """A prompt that was dropped after a few cases has shown too little to stand on it."""
+    enough = max(step.tried for step in steps) / 3
+    points = {
+        step.id: (-step.passed / step.tried, step.cost_per_call or inf, step.p95_ms or inf)
+        for step in steps
+        if step.tried and step.tried >= enough
+    }
+    return {
+        number
+        for number, own in points.items()
+        if not any(_beats(other, own) for other in points.values())
+    }
+
+
+def _beats(one: tuple[float, ...], other: tuple[float, ...]) -> bool:
+    return one != other and all(a <= b for a, b in zip(one, other, strict=True))
+
+
+def _as_text(bundle: Bundle) -> str:
+    return "\n\n".join([bundle.prompt, *map(_turn, bundle.demonstrations)])
+
+
+def _turn(message: Message) -> str:
+    calls = [call["function"] for call in message.get("tool_calls", ())]
+    said = [message["content"]] if message.get("content") else []
+    parts = (p if isinstance(p, str) else msgspec.json.encode(p).decode() for p in said + calls)
+    return "\n".join([f"[{message['role']}]", *parts])

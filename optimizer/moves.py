@@ -1,0 +1,172 @@
+"""The changes that a search can make to a prompt, and which to try next."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from random import Random
+from typing import Any, NamedTuple
+
+from noworse.core.cases import Case
+from noworse.core.digest import digest
+from noworse.optimizer import feedback, shortening
+from noworse.optimizer.problem import Prompt
+from noworse.optimizer.scoreboard import Scoreboard
+from noworse.optimizer.standing import Standing
+from noworse.optimizer.vetting import Vetting
+
+FOR_ACCURACY = ("demonstrate", "rewrite", "swap")
+FOR_COST = ("fewer", "tidy", "shorten", "prune")
+"""Each in the order in which they are first tried."""
+
+_REFLECTED = ("rewrite", "shorten")
+_EXAMPLES = 8
+_MOST_DEMONSTRATIONS = 16
+
+
+class Proposal(NamedTuple):
+    move: str
+    prompt: Prompt
+    rejected: str | None = None
+
+
+class Moves:
+    def __init__(self, board: Scoreboard) -> None:
+        self._board = board
+        self._problem = board.problem
+        self._vetting = Vetting(board.original.instructions, board.problem.cases)
+        self._random = Random(0)
+        self._failures: Counter[str] = Counter()
+        self._proposed = {board.original}
+        self._too_dear = _MOST_DEMONSTRATIONS + 1
+        self._reflections = 0
+        self.held_back_by_cost = False
+        self._makers: dict[str, Callable[[Prompt, Standing], Prompt | str | None]] = {
+            "demonstrate": self._demonstrate,
+            "rewrite": self._rewrite,
+            "swap": self._swap,
+            "fewer": self._fewer,
+            "tidy": self._tidy,
+            "shorten": self._shorten,
+            "prune": self._prune,
+        }
+
+    def propose(self, parent: Prompt, moves: Sequence[str]) -> Proposal | None:
+        """By the move that has failed least; None when no move has anything new to offer."""
+        standing = self._board.standing(parent)
+        for move in sorted(moves, key=self._failures.__getitem__):
+            made = self._makers[move](parent, standing)
+            if isinstance(made, str):
+                return Proposal(move, parent, made)
+            if made is not None and (made not in self._proposed or move in _REFLECTED):
+                rejected = self._fault(made, parent, move)
+                self._proposed.add(made)
+                return Proposal(move, made, rejected)
+        return None
+
+    def failed(self, proposal: Proposal, too_dear: bool = False) -> None:
+        # Another rewrite is a new idea; more demonstrations are more of the same.
+        self._failures[proposal.move] += 1 if proposal.move in _REFLECTED else 2
+        if too_dear and proposal.move == "demonstrate":
+            self._too_dear = len(proposal.prompt.demonstrations)
+
+    def _fault(self, child: Prompt, parent: Prompt, move: str) -> str | None:
+        if child in self._proposed:
+            return "it was tried before"
+        if child.instructions == parent.instructions:
+            return None
+        if move in FOR_COST and len(child.instructions) >= len(parent.instructions):
+            return "it is no shorter"
+        text = child.instructions
+        return self._vetting.fault(text) or self._problem.form.fault(text)
+
+    def _demonstrate(self, parent: Prompt, standing: Standing) -> Prompt | None:
+        """Twice as many as before, so that few are paid for where few are enough."""
+        have = len(parent.demonstrations)
+        wanted = max(2, 2 * have) + self._failures["demonstrate"]
+        wanted = min(wanted, len(self._board.cases) // 3, _MOST_DEMONSTRATIONS)
+        room = min(self._too_dear - 1, self._affordable(parent))
+        self.held_back_by_cost = room < wanted
+        added = self._choose(parent, standing, min(wanted, room) - have)
+        return Prompt(parent.instructions, (*parent.demonstrations, *added)) if added else None
+
+    def _affordable(self, parent: Prompt) -> int:
+        """How many demonstrations the cost budget holds, judging by those already paid for."""
+        have, load = len(parent.demonstrations), self._board.standing(parent).cost_load
+        if load >= 1:
+            return have
+        bare = self._board.standing(self._board.original).cost_load
+        if not have or load <= bare:
+            return _MOST_DEMONSTRATIONS
+        return have + int((1 - load) / ((load - bare) / have))
+
+    def _swap(self, parent: Prompt, standing: Standing) -> Prompt | None:
+        have = parent.demonstrations
+        added = self._choose(parent, standing, (len(have) + 1) // 2)
+        kept = self._random.sample(have, len(have) - len(added))
+        return Prompt(parent.instructions, (*kept, *added)) if added else None
+
+    def _choose(self, parent: Prompt, standing: Standing, count: int) -> list[str]:
+        """Cases unlike those shown, failures first. Half of those stay to test the effect."""
+        lost = {pair.case.id for pair in standing.trouble}
+        spare, chosen = len(lost) // 2, list[str]()
+        shown = [case for case in self._board.cases if case.id in parent.demonstrations]
+        traits = Counter(trait for case in shown for trait in _traits(case))
+        pool = self._board.scorable(parent)
+        self._random.shuffle(pool)
+        while pool and len(chosen) < count:
+            case = min(pool, key=lambda c: (max(traits[t] for t in _traits(c)), c.id not in lost))
+            pool.remove(case)
+            if (spare or case.id not in lost) and self._board.turns(parent.instructions, case):
+                chosen.append(case.id)
+                traits.update(_traits(case))
+                spare -= case.id in lost
+        return chosen
+
+    def _rewrite(self, parent: Prompt, standing: Standing) -> Prompt | str | None:
+        visible = [pair for pair in standing.trouble if pair.case.id not in self._problem.private]
+        self._random.shuffle(visible)
+        examples = [feedback.example(pair) for pair in feedback.varied(visible)[:_EXAMPLES]]
+        return self._reflect(parent, feedback.REPAIR, examples) if examples else None
+
+    def _fewer(self, parent: Prompt, standing: Standing) -> Prompt | None:
+        have = parent.demonstrations
+        keep = min(len(have) - 1, int(len(have) / max(standing.load, 1.0)))
+        return Prompt(parent.instructions, tuple(self._random.sample(have, keep))) if have else None
+
+    def _tidy(self, parent: Prompt, standing: Standing) -> Prompt | None:
+        text = shortening.tidy(parent.instructions)
+        return self._revised(parent, text) if len(text) < 0.95 * len(parent.instructions) else None
+
+    def _shorten(self, parent: Prompt, standing: Standing) -> Prompt | str:
+        return self._reflect(parent, feedback.SHORTEN.format(length=_length(parent, standing)), [])
+
+    def _prune(self, parent: Prompt, standing: Standing) -> Prompt:
+        text = shortening.prune(parent.instructions, _length(parent, standing), self._random)
+        return self._revised(parent, text)
+
+    def _reflect(self, parent: Prompt, task: str, examples: list[dict[str, Any]]) -> Prompt | str:
+        # DSPy takes over a second to load, and demonstrations alone often suffice.
+        from noworse.optimizer.reflection import propose
+
+        self._board.charge(1)
+        self._reflections += 1
+        # Without the number, the store would answer a second request with the first reply.
+        rules = f"{self._problem.form.rules} This is attempt {self._reflections}."
+        text = propose(self._problem.reflect, task, rules, parent.instructions, examples)
+        return "the reply held no instruction" if text is None else self._revised(parent, text)
+
+    def _revised(self, parent: Prompt, instructions: str) -> Prompt:
+        """The demonstrations stay, unless the new instructions leave no place for them."""
+        shown = [case for case in self._board.cases if case.id in parent.demonstrations]
+        usable = not self._problem.form.fault(instructions) and all(
+            self._board.turns(instructions, case) for case in shown
+        )
+        return Prompt(instructions, parent.demonstrations if usable else ())
+
+
+def _traits(case: Case) -> list[object]:
+    return [case.tags, digest(case.expect, case.calls)]
+
+
+def _length(parent: Prompt, standing: Standing) -> int:
+    """Inputs and answers do not shrink, so the instructions must lose more than their share."""
+    return int(len(parent.instructions) * 0.7 / max(standing.load, 1.0))

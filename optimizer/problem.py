@@ -1,0 +1,73 @@
+"""What a search is given. It reaches the task and the models through these callables alone."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from noworse.core.bundles import Bundle
+from noworse.core.cases import Case, Miss
+from noworse.core.evidence import Observation
+from noworse.core.trials import Trial, Usage
+from noworse.core.verdicts import Budget
+
+Message = dict[str, Any]
+"""A chat message in OpenAI's form."""
+
+
+class Reading(Struct, frozen=True):
+    """One scored answer to one case."""
+
+    trial: Trial
+    observation: Observation
+    misses: tuple[Miss, ...] = ()
+
+    @property
+    def usages(self) -> list[Usage]:
+        return [each.usage for turn in self.trial.turns for each in turn.attempts if each.usage]
+
+
+class Prompt(Struct, frozen=True):
+    """A point in the search."""
+
+    instructions: str
+    demonstrations: tuple[str, ...] = ()
+    """The ids of the cases shown."""
+
+
+class Form(Protocol):
+    """How a kind of task writes its prompts."""
+
+    rules: str
+    """What the reflection model must know to write valid instructions."""
+
+    def fault(self, instructions: str) -> str | None:
+        """Why the task cannot use these instructions."""
+
+    def messages(self, instructions: str, case: Case, trial: Trial) -> tuple[Message, ...]:
+        """The turns that demonstrate a right answer; empty where none can."""
+
+    def bundle(self, instructions: str, messages: Sequence[Message]) -> Bundle:
+        """The candidate with these instructions, followed by these turns."""
+
+
+Evaluate = Callable[[Bundle, Sequence[Case]], Sequence[Reading]]
+Reflect = Callable[[Sequence[Message]], str]
+
+
+class Problem(Struct, frozen=True, kw_only=True):
+    incumbent: Bundle
+    candidate: Bundle
+    form: Form
+    evaluate: Evaluate
+    reflect: Reflect
+    cases: Sequence[Case]
+    """Labelled training cases. No other case may be given to a search."""
+    budget: Budget
+    max_calls: int
+    family: Mapping[str, str] = {}
+    """By case id, a key that near-duplicates share."""
+    private: frozenset[str] = frozenset()
+    """Ids of cases that are scored, but shown neither in a prompt nor to the reflection model."""
+    known: Mapping[tuple[str, str], Reading] = {}
+    """Readings that are already paid for, by bundle digest and case id."""

@@ -1,0 +1,101 @@
+"""Every answer that a search has seen, and the only place where it spends a call."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from noworse.core.bundles import Bundle
+from noworse.core.cases import Case
+from noworse.optimizer.problem import Message, Problem, Prompt, Reading
+from noworse.optimizer.standing import Pair, Standing
+
+_CASES_PER_CALL = 0.2
+"""With a fifth as many cases as calls, a search can afford to check several prompts in full."""
+
+
+class OutOfCalls(Exception):
+    """The next step would take the search past `max_calls`."""
+
+
+class Scoreboard:
+    """Stored calls count like new ones, so that a resumed search retraces its steps exactly."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.original = Prompt(problem.candidate.prompt)
+        self.calls = 0
+        self._readings: dict[str, dict[str, Reading]] = {}
+        for (bundle, case), reading in problem.known.items():
+            self._readings.setdefault(bundle, {})[case] = reading
+        self._incumbent = self._readings.setdefault(problem.incumbent.digest, {})
+        self.bundle = cache(self._bundle)
+        self.readings = cache(self._readings_of)
+        self.cases = self._working_set()
+        self._by_id = {case.id: case for case in self.cases}
+
+    def charge(self, calls: int) -> None:
+        if self.calls + calls > self.problem.max_calls:
+            raise OutOfCalls
+        self.calls += calls
+
+    def measure(self, prompt: Prompt, cases: Sequence[Case]) -> None:
+        """The incumbent is asked only where the prompt fails: nowhere else can it be ahead."""
+        own = self.readings(prompt)
+        self._fill(self.bundle(prompt), own, cases)
+        self.measure_incumbent([case for case in cases if own[case.id].observation.passed is False])
+
+    def measure_incumbent(self, cases: Sequence[Case]) -> None:
+        self._fill(self.problem.incumbent, self._incumbent, cases)
+
+    def scorable(self, prompt: Prompt) -> list[Case]:
+        """The cases that the prompt does not give away."""
+        family = self.problem.family
+        shown = {family.get(case, case) for case in prompt.demonstrations}
+        return [case for case in self.cases if family.get(case.id, case.id) not in shown]
+
+    def standing(self, prompt: Prompt) -> Standing:
+        own, cases = self.readings(prompt), self.scorable(prompt)
+        pairs = [
+            Pair(case, own[case.id], self._incumbent.get(case.id))
+            for case in cases
+            if case.id in own and not own[case.id].observation.gap
+        ]
+        unrun = [case for case in cases if case.id not in own]
+        return Standing(pairs, unrun, self.problem.budget)
+
+    def turns(self, instructions: str, case: Case) -> tuple[Message, ...]:
+        """The turns that demonstrate a case; none unless a model's answer met every requirement."""
+        if case.critical or case.id in self.problem.private:
+            return ()
+        for readings in (self._incumbent, self.readings(self.original)):
+            if (reading := readings.get(case.id)) and reading.observation.passed:
+                return self.problem.form.messages(instructions, case, reading.trial)
+        return ()
+
+    def _bundle(self, prompt: Prompt) -> Bundle:
+        if prompt == self.original:
+            return self.problem.candidate
+        shown = (self._by_id[case] for case in prompt.demonstrations)
+        turns = [turn for case in shown for turn in self.turns(prompt.instructions, case)]
+        return self.problem.form.bundle(prompt.instructions, turns)
+
+    def _readings_of(self, prompt: Prompt) -> dict[str, Reading]:
+        return self._readings.setdefault(self.bundle(prompt).digest, {})
+
+    def _fill(self, bundle: Bundle, readings: dict[str, Reading], cases: Sequence[Case]) -> None:
+        if missing := [case for case in cases if case.id not in readings]:
+            self.charge(len(missing))
+            answers = self.problem.evaluate(bundle, missing)
+            readings.update(zip((case.id for case in missing), answers, strict=True))
+
+    def _working_set(self) -> list[Case]:
+        """In a large corpus: the known failures, then the other cases that are paid for."""
+        own = self.readings(self.original)
+        size = max(8, int(self.problem.max_calls * _CASES_PER_CALL))
+        cases = sorted(self.problem.cases, key=lambda case: (not case.critical, case.id not in own))
+        lost = [
+            case
+            for case in cases
+            if case.id in own and Pair(case, own[case.id], self._incumbent.get(case.id)).lost
+        ][: size // 4]
+        taken = {case.id for case in lost}
+        return (lost + [case for case in cases if case.id not in taken])[:size]
