@@ -11,6 +11,7 @@ from noworse.baml.clients import Client, provider_name
 from noworse.baml.cursor import RAW_STRING, Cursor, Unreadable
 from noworse.baml.shapes import (
     Attribute,
+    constraints_in,
     read_attribute,
     read_class,
     read_enum,
@@ -20,7 +21,7 @@ from noworse.baml.shapes import (
 from noworse.baml.values import raw_text, read_key, read_value
 from noworse.core.cases import Expression
 from noworse.core.errors import Where
-from noworse.core.shapes import AliasDef, Definition, Shape, Signature
+from noworse.core.shapes import AliasDef, Constraint, Definition, Shape, Signature
 
 _LLM_BODY = re.compile(r"(?:client|prompt)[ \t:]+[\w\"#]")
 _PARAMETERS = re.compile(r"(?=\()")
@@ -65,6 +66,10 @@ class TestBlock(Struct, frozen=True):
     where: Where
     type_builder: bool = False
     """Whether it adds to dynamic types."""
+    checks: frozenset[str] = frozenset()
+    """The names of the assertions that are a `@@check`."""
+    misplaced: tuple[Expression, ...] = ()
+    """Those written with a single `@`, which BAML never runs."""
 
 
 class Generator(Struct, frozen=True):
@@ -92,6 +97,7 @@ class _Body(Struct):
     values: dict[str, Any] = {}
     spans: dict[str, Span] = {}
     attributes: list[Attribute] = []
+    misplaced: list[Attribute] = []
 
 
 # An optimizer edits one file many times; the others are read once.
@@ -120,6 +126,8 @@ def _body(cursor: Cursor) -> _Body:
     for _ in cursor.items("{", "}"):
         if cursor.take("@@"):
             body.attributes.append(read_attribute(cursor))
+        elif cursor.take("@"):
+            body.misplaced.append(read_attribute(cursor))
         elif (key := read_key(cursor)) == "type_builder":
             cursor.skip_until("}")
             body.values[key] = True
@@ -184,13 +192,24 @@ def _test(cursor: Cursor, name: str, where: Where) -> TestBlock | None:
     functions, args = body.values.get("functions"), body.values.get("args", {})
     if not isinstance(functions, list) or not isinstance(args, dict):
         return None
-    constraints = filter(None, (attribute.constraint for attribute in body.attributes))
-    assertions = tuple(
+    constraints = constraints_in(body.attributes)
+    return TestBlock(
+        name,
+        tuple(map(str, functions)),
+        args,
+        _expressions(constraints),
+        where,
+        type_builder="type_builder" in body.values,
+        checks=frozenset(each.name for each in constraints if each.kind == "check" and each.name),
+        misplaced=_expressions(constraints_in(body.misplaced)),
+    )
+
+
+def _expressions(constraints: tuple[Constraint, ...]) -> tuple[Expression, ...]:
+    return tuple(
         Expression(each.name or f"assert_{number}", each.expression, each.where)
         for number, each in enumerate(constraints, 1)
     )
-    builds = "type_builder" in body.values
-    return TestBlock(name, tuple(map(str, functions)), args, assertions, where, builds)
 
 
 def _alias(cursor: Cursor, name: str, where: Where) -> AliasDef:

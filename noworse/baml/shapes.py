@@ -83,7 +83,7 @@ def read_class(cursor: Cursor, name: str) -> ClassDef:
             cursor.take(":")
             shape, own = _attributed_shape(cursor)
             fields.append(Field(field, shape, _text(own, "alias"), _text(own, "description")))
-    return ClassDef(name, tuple(fields), _constraints(attributes), _is_dynamic(attributes))
+    return ClassDef(name, tuple(fields), constraints_in(attributes), _is_dynamic(attributes))
 
 
 def read_enum(cursor: Cursor, name: str) -> EnumDef:
@@ -94,7 +94,7 @@ def read_enum(cursor: Cursor, name: str) -> EnumDef:
         else:
             value, own = cursor.word(), _field_attributes(cursor)
             values.append(EnumValue(value, _text(own, "alias"), _text(own, "description")))
-    return EnumDef(name, tuple(values), _constraints(attributes), _is_dynamic(attributes))
+    return EnumDef(name, tuple(values), constraints_in(attributes), _is_dynamic(attributes))
 
 
 def _attributed_shape(cursor: Cursor) -> tuple[Shape, list[Attribute]]:
@@ -144,10 +144,10 @@ def _field_attributes(cursor: Cursor) -> list[Attribute]:
 
 
 def _constrained(shape: Shape, attributes: list[Attribute]) -> Shape:
-    return structs.replace(shape, constraints=shape.constraints + _constraints(attributes))
+    return structs.replace(shape, constraints=shape.constraints + constraints_in(attributes))
 
 
-def _constraints(attributes: list[Attribute]) -> tuple[Constraint, ...]:
+def constraints_in(attributes: list[Attribute]) -> tuple[Constraint, ...]:
     return tuple(filter(None, (attribute.constraint for attribute in attributes)))
 
 
