@@ -1,0 +1,93 @@
+"""The `noworse` command: it finds the subcommands, and turns every ending into an exit code."""
+
+import gc
+import os
+import sys
+import traceback
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import click
+
+_FOLDER = Path(__file__).parent / "commands"
+_CRASH = 5
+_INTERRUPTED = 130
+
+_EXAMPLES = """\b
+Examples:
+  noworse init --demo            a project that needs no API key
+  noworse check                  can this suite pass, and what will it cost?
+  noworse migrate                gate each candidate; repair its prompt if it fails
+  noworse migrate --candidate openai/gpt-5.1 --cost-down
+  noworse apply                  write the passing model into the source
+
+\b
+Exit codes: 0 pass, 1 fail, 2 bad input, 3 inconclusive, 4 refused, 5 internal error.
+"""
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_modules())
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if module := _modules().get(cmd_name):
+            command: click.Command = import_module(f"noworse.harness.commands.{module}").command
+            return command
+        return None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit, SystemExit):
+            raise
+        except (KeyboardInterrupt, click.Abort):
+            click.echo("Interrupted. Finished calls are kept for the next run.", err=True)
+            ctx.exit(_INTERRUPTED)
+        # A panic inside BAML is not an `Exception`, and click would give a broken pipe FAIL's code.
+        except BaseException as error:
+            ctx.exit(_explain(error))
+
+
+def _modules() -> dict[str, str]:
+    stems = (path.stem for path in _FOLDER.glob("*.py"))
+    return {stem.rstrip("_"): stem for stem in stems if stem not in ("__init__", "options")}
+
+
+def _explain(error: BaseException) -> int:
+    from noworse.core.errors import NoworseError
+    from noworse.harness.reports.text import plain
+
+    if isinstance(error, NoworseError):
+        click.echo(f"error: {plain(str(error))}", err=True)
+        return error.exit_code
+    if isinstance(error, OSError):
+        click.echo(f"error: {plain(str(error))}. No verdict was reached.", err=True)
+        return _CRASH
+    click.echo(plain("".join(traceback.format_exception(error))), err=True)
+    click.echo("This is a fault in noworse, and no verdict. Finished calls are kept.", err=True)
+    return _CRASH
+
+
+@click.group(
+    cls=_Commands, epilog=_EXAMPLES, context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(package_name="noworse")
+@click.option("--spec", type=click.Path(path_type=Path), hidden=True)
+@click.pass_context
+def cli(ctx: click.Context, spec: Path | None) -> None:
+    """Move an LLM feature to another model, and show that it is no worse."""
+    ctx.obj = spec
+
+
+def main(arguments: list[str] | None = None) -> None:
+    # No matrix here is large enough to repay a pool of threads that spin while they wait.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Cases and observations live to the end, so frequent collections only rescan them.
+    gc.set_threshold(50_000, 20, 100)
+    cli(arguments, prog_name="noworse")
+
+
+if __name__ == "__main__":
+    main(["migrate", *sys.argv[1:]])

@@ -1,0 +1,38 @@
+"""Options and output that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+spec = click.option(
+    "--spec",
+    type=click.Path(dir_okay=False, path_type=Path),
+    callback=lambda ctx, _, value: value or ctx.obj,
+    help="The spec. Default: migrations.yaml in this folder or above it.",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+names = click.argument("names", nargs=-1, metavar="[MIGRATION]...")
+candidates = click.option(
+    "--candidate",
+    "candidates",
+    multiple=True,
+    metavar="X",
+    help="Only this candidate: a listed one, a BAML client, a `models:` key or provider/model.",
+)
+cost_down = click.option("--cost-down", is_flag=True, help="Judge under the `cost_down` budgets.")
+
+
+def print_json(document: object) -> None:
+    import msgspec
+
+    click.echo(msgspec.json.format(msgspec.json.encode(document)))
+
+
+def console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    return Console(stderr=stderr, highlight=False, emoji=False)

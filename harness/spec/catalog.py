@@ -1,0 +1,158 @@
+"""Prices, context limits and end dates: litellm's table, under the spec's own `models:`."""
+
+import re
+from collections.abc import Mapping
+from datetime import date
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from noworse.core.models import ModelFacts, Price, Rates
+
+if TYPE_CHECKING:
+    from noworse.harness.spec.model import ModelSpec
+
+Row = dict[str, Any]
+
+TABLE_PROVIDERS = {
+    "openai-responses": "openai",
+    "google-ai": "gemini",
+    "vertex-ai": "vertex_ai",
+    "azure-openai": "azure",
+    "aws-bedrock": "bedrock",
+}
+"""The table's name for each BAML provider that it spells differently."""
+
+_HOSTS = {
+    "api.openai.com": "openai",
+    "api.anthropic.com": "anthropic",
+    "generativelanguage.googleapis.com": "gemini",
+    "openrouter.ai": "openrouter",
+    "api.groq.com": "groq",
+    "api.together.xyz": "together_ai",
+    "api.together.ai": "together_ai",
+    "api.fireworks.ai": "fireworks_ai",
+    "api.deepinfra.com": "deepinfra",
+    "api.deepseek.com": "deepseek",
+    "api.mistral.ai": "mistral",
+    "api.cerebras.ai": "cerebras",
+    "api.x.ai": "xai",
+}
+_COLUMNS = {
+    "input": "input_cost_per_token",
+    "output": "output_cost_per_token",
+    "cached_input": "cache_read_input_token_cost",
+    "cache_write": "cache_creation_input_token_cost",
+    "cache_write_1h": "cache_creation_input_token_cost_above_1hr",
+}
+_TIER = re.compile(r"input_cost_per_token(_above_(\d+)k_tokens)")
+
+
+@cache
+def _litellm() -> Path:
+    """Found without importing it, which takes seconds and reaches for the network."""
+    spec = find_spec("litellm")
+    assert spec and spec.origin
+    return Path(spec.origin).parent
+
+
+@cache
+def _raw_rows() -> dict[str, msgspec.Raw]:
+    data = (_litellm() / "model_prices_and_context_window_backup.json").read_bytes()
+    return msgspec.json.decode(data, type=dict[str, msgspec.Raw])
+
+
+@cache
+def table() -> dict[str, Row]:
+    """Every row, by the table's own key."""
+    return {key: msgspec.json.decode(row) for key, row in _raw_rows().items()}
+
+
+@cache
+def table_version() -> str:
+    installed = next(_litellm().parent.glob("litellm-*.dist-info"), None)
+    return installed.stem.replace("-", " ") if installed else "litellm"
+
+
+class Catalog:
+    def __init__(self, models: Mapping[str, "ModelSpec"] = {}, spec_name: str = "") -> None:
+        self.models = models
+        self.spec_name = spec_name
+
+    def entry(self, provider: str, model: str) -> "ModelSpec | None":
+        """What the spec says about a model, under its id or under `provider/id`."""
+        names = (f"{provider}/{model}", f"{TABLE_PROVIDERS.get(provider)}/{model}", model)
+        return next((self.models[name] for name in names if name in self.models), None)
+
+    def facts(
+        self, provider: str, model: str, endpoint: str = "", service_tier: object = None
+    ) -> ModelFacts:
+        own = self.entry(provider, model)
+        # The vendor's list price says nothing about weights that are served here.
+        found = None if own and own.local else _find(provider, model, endpoint)
+        listed = row_facts(*found, service_tier) if found else ModelFacts()
+        if own is None:
+            return listed
+        price = own.price and Price(Rates(**own.price.model_dump()), self.spec_name)
+        return ModelFacts(
+            price or listed.price,
+            own.context or listed.context,
+            own.shutdown or listed.shutdown,
+            own.successor or listed.successor,
+        )
+
+
+def _find(provider: str, model: str, endpoint: str) -> tuple[str, Row] | None:
+    """The row with exactly this id at the provider in use: others charge other prices for it."""
+    vendor = _HOSTS.get(urlsplit(endpoint).hostname or "", TABLE_PROVIDERS.get(provider, provider))
+    rows = _raw_rows()
+    if (key := f"{vendor}/{model}") in rows:
+        return key, msgspec.json.decode(rows[key])
+    if model in rows:
+        row = msgspec.json.decode(rows[model])
+        # A gateway that answers to one of the table's own keys passes the call on to that vendor.
+        if vendor == "openai-generic" or str(row.get("litellm_provider")).startswith(vendor):
+            return model, row
+    return None
+
+
+def row_facts(key: str, row: Row, service_tier: object = None) -> ModelFacts:
+    shutdown = row.get("deprecation_date")
+    context = row.get("max_input_tokens")
+    suffix = f"_{service_tier}" if service_tier in ("priority", "flex") else ""
+    return ModelFacts(
+        _price(row, f"{table_version()}: {key}", suffix),
+        int(context) if isinstance(context, int | float) else None,
+        date.fromisoformat(shutdown) if shutdown and shutdown[0].isdigit() else None,
+        row.get("successor_model"),
+    )
+
+
+def _price(row: Row, source: str, suffix: str) -> Price | None:
+    output = row.get("output_cost_per_token")
+    # `Usage` counts reasoning as output, so a rate of its own could not be applied.
+    if row.get("output_cost_per_reasoning_token", output) != output:
+        return None
+    if "tiered_pricing" in row:
+        bands = [band for band in row["tiered_pricing"] if "range" in band]
+        steps = [(int(band["range"][0]), _rates(band, suffix)) for band in bands]
+    else:
+        above = [tier for key in row if (tier := _TIER.fullmatch(key))]
+        steps = [(0, _rates(row, suffix))]
+        steps += [(int(tier[2]) * 1000, _rates(row, tier[1] + suffix)) for tier in above]
+    tiers = sorted((start, rates) for start, rates in steps if rates)
+    if not tiers or len(tiers) < len(steps):
+        return None
+    return Price(tiers[0][1], source, tuple(tiers[1:]))
+
+
+def _rates(row: Row, suffix: str) -> Rates | None:
+    """None where the table gives no rate, or a zero that nobody has verified."""
+    per_token = {name: row.get(column + suffix) for name, column in _COLUMNS.items()}
+    if not (per_token["input"] and per_token["output"]):
+        return None
+    return Rates(**{name: round(rate * 1e6, 9) for name, rate in per_token.items() if rate})

@@ -1,0 +1,7 @@
+"""The `rollout:` section."""
+
+from noworse.harness.spec.section import Section
+
+
+class RolloutSpec(Section):
+    pass
