@@ -11,9 +11,11 @@ from noworse.core.errors import InputError, Where
 from noworse.testgen.files.text import MAX_FILE_BYTES, read_text
 
 MAX_DEPTH = 100
-MAX_ALIASED_VALUES = 10_000_000
+MAX_ALIASED_VALUES = 2_000_000
+CHARACTERS_PER_VALUE = 500
+"""Long text counts as several values, since an alias multiplies it all the same."""
 
-_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?", re.ASCII)
+_NUMBER = re.compile(r"-?(0|[1-9]\d{0,99})(\.\d+)?([eE][-+]?\d{1,2})?", re.ASCII)
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 
 
@@ -48,8 +50,12 @@ def untyped(tree: Any) -> Any:
 
 def read_yaml(path: Path, limit: int = MAX_FILE_BYTES) -> Any:
     """A `Mapping`, `Sequence`, `Unquoted` or `str`; None for an empty file."""
+    return parse_yaml(read_text(path, limit), path)
+
+
+def parse_yaml(text: str, path: Path) -> Any:
     try:
-        return _Builder(str(path)).build(read_text(path, limit))
+        return _Builder(str(path)).build(text)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         raise InputError(
@@ -72,7 +78,8 @@ class _Builder:
 
     def __init__(self, file: str) -> None:
         self.file = file
-        self.anchors: dict[str, tuple[Any, int]] = {}
+        self.anchors: dict[str, tuple[Any, int, int]] = {}
+        self.deepest = 0
         self.values = 0
         self.aliased = 0
 
@@ -91,29 +98,36 @@ class _Builder:
         return InputError(problem, remedy, Where(self.file, _line(event)))
 
     def node(self, event: Any, depth: int) -> Any:
-        if depth > MAX_DEPTH:
-            raise self.error(f"This is nested over {MAX_DEPTH} deep.", "Flatten it.", event)
         if isinstance(event, yaml.AliasEvent):
-            return self.alias(event)
-        before = self.values
+            return self.alias(event, depth)
+        before, deepest_before = self.values, self.deepest
         self.values += 1
+        self.deepest = self.within_limit(depth, event)
         value: Any
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style or event.tag else Unquoted(event.value)
+            self.values += len(value) // CHARACTERS_PER_VALUE
         elif isinstance(event, yaml.SequenceStartEvent):
             value = self.sequence(event, depth)
         else:
             value = self.mapping(event, depth)
         if event.anchor:
-            self.anchors[event.anchor] = (value, self.values - before)
+            self.anchors[event.anchor] = (value, self.values - before, self.deepest - depth)
+        self.deepest = max(self.deepest, deepest_before)
         return value
 
-    def alias(self, event: Any) -> Any:
+    def within_limit(self, depth: int, event: Any) -> int:
+        if depth > MAX_DEPTH:
+            raise self.error(f"This is nested over {MAX_DEPTH} deep.", "Flatten it.", event)
+        return depth
+
+    def alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self.anchors:
             raise self.error(
                 f"`*{event.anchor}` refers to nothing above it.", "If it is text, quote it.", event
             )
-        value, size = self.anchors[event.anchor]
+        value, size, height = self.anchors[event.anchor]
+        self.deepest = max(self.deepest, self.within_limit(depth + height, event))
         self.values += size
         self.aliased += size
         if self.aliased > MAX_ALIASED_VALUES:

@@ -1,0 +1,151 @@
+"""The records in a file of cases, whatever its format."""
+
+import io
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from noworse.core.errors import InputError, Where, suggest
+from noworse.core.shapes import Signature
+from noworse.testgen.corpus.columns import Header, RowReader
+from noworse.testgen.corpus.records import is_note
+from noworse.testgen.corpus.references import MAX_CASE_BYTES
+from noworse.testgen.corpus.scalars import Marks, is_null
+from noworse.testgen.files import tables
+from noworse.testgen.files.json_text import parse_json
+from noworse.testgen.files.text import decode
+from noworse.testgen.files.yaml_tree import Sequence, parse_yaml
+
+JSON_LINES = (".jsonl", ".ndjson")
+JSON = (".json",)
+YAML = (".yaml", ".yml")
+SUFFIXES = (*JSON_LINES, *JSON, *YAML, *tables.DELIMITED, *tables.WORKBOOKS)
+LIST_KEY = "cases"
+
+
+class Records(NamedTuple):
+    entries: Iterable[tuple[Any, Where]]
+    marks: Marks = Marks()
+
+
+class NotCases(InputError):
+    """The file holds something else, such as an input or a schema."""
+
+
+def read_records(data: bytes, path: Path, signature: Signature) -> Records:
+    suffix = path.suffix.lower()
+    if suffix in JSON_LINES:
+        return Records(_json_lines(decode(data, path).encode(), str(path)))
+    if suffix in JSON:
+        return Records(_json(decode(data, path).encode(), str(path)))
+    if suffix in YAML:
+        return Records(_yaml(parse_yaml(decode(data, path), path), str(path)))
+    if suffix in SUFFIXES:
+        return _table(data, path, signature)
+    raise InputError(
+        f"`{suffix or path.name}` is no format for cases.",
+        suggest("", SUFFIXES),
+        Where(str(path)),
+    )
+
+
+def holds_record(line: bytes) -> bool:
+    """Whether a line of a JSON Lines file is neither blank nor a comment."""
+    return line[:1] == b"{" or not (line.isspace() or line.lstrip().startswith((b"#", b"//")))
+
+
+def json_spans(text: bytes) -> list[tuple[int, int]]:
+    """Where each case starts and ends in a valid JSON document."""
+    document = msgspec.json.decode(text, type=list[msgspec.Raw] | dict[str, msgspec.Raw])
+    end = 0
+    if isinstance(document, dict):
+        if LIST_KEY not in document:
+            return [(text.index(b"{"), text.rindex(b"}") + 1)]
+        end = text.index(bytes(document[LIST_KEY]))
+        document = msgspec.json.decode(document[LIST_KEY], type=list[msgspec.Raw])
+    spans = []
+    for item in document:
+        start = text.index(bytes(item), end)
+        spans.append((start, end := start + len(item)))
+    return spans
+
+
+def read_table(data: bytes, path: Path, header: Header) -> tables.Table:
+    if path.suffix.lower() in tables.WORKBOOKS:
+        return tables.read_workbook(data, path, header.recognise)
+    lines = io.StringIO(decode(data, path), newline="")
+    return tables.read_delimited(lines, path, header.recognise)
+
+
+def _json_lines(text: bytes, file: str) -> Iterator[tuple[Any, Where]]:
+    for number, line in enumerate(text.splitlines(keepends=True), 1):
+        if holds_record(line):
+            where = Where(file, number)
+            _check_size(len(line), where)
+            yield parse_json(line.rstrip(), where), where
+
+
+def _json(text: bytes, file: str) -> Iterator[tuple[Any, Where]]:
+    records = _listed(parse_json(text, Where(file)) if text.strip() else [], file)
+    line, counted = 1, 0
+    for record, (start, end) in zip(records, json_spans(text) if records else [], strict=True):
+        line += text.count(b"\n", counted, start)
+        counted = start
+        _check_size(end - start, Where(file, line))
+        yield record, Where(file, line)
+
+
+def _yaml(tree: Any, file: str) -> Iterator[tuple[Any, Where]]:
+    records = _listed(tree, file)
+    for index, record in enumerate(records):
+        line = records.lines[index] if isinstance(records, Sequence) else record.line
+        yield record, Where(file, line)
+
+
+def _listed(document: Any, file: str) -> list[Any]:
+    """A document is a list of cases, holds one under `cases`, or is a single case."""
+    if isinstance(document, dict) and LIST_KEY in document:
+        if others := [k for k in document if k != LIST_KEY and not is_note(k) and k != "$schema"]:
+            remedy = "Move it into the cases, or start its name with `_` to keep it as a note."
+            raise InputError(f"`{others[0]}` has no meaning beside `cases`.", remedy, Where(file))
+        document = document[LIST_KEY]
+    elif isinstance(document, dict) and document.keys() & {"input", "input_ref", "expect"}:
+        return [document]
+    if isinstance(document, list):
+        return document
+    if is_null(document):
+        return []
+    raise NotCases(
+        "The file holds neither a case nor a list of cases.",
+        'A case is {"input": ..., "expect": ...}. Keep other files out of the corpus.',
+        Where(file),
+    )
+
+
+def _table(data: bytes, path: Path, signature: Signature) -> Records:
+    if not data.strip():
+        return Records(())
+    header = Header(signature)
+    try:
+        table = read_table(data, path, header)
+    except tables.NoHeader as error:
+        names = ", ".join(f"`{name}`" for name in signature.parameters)
+        remedy = f"Name them after the parameters of `{signature.name}`: {names}."
+        raise InputError(error.problem, remedy, error.where) from None
+    reader = RowReader(header, header.columns(table.header, str(path)))
+    rows = list(table.rows)
+    # A workbook's numbers are numbers already, and are spelt out here with a point.
+    marks = Marks() if table.sheet else reader.marks(rows, table.separator)
+    file = str(path)
+    return Records(((reader.record(row.cells), Where(file, row.line)) for row in rows), marks)
+
+
+def _check_size(size: int, where: Where) -> None:
+    if size > MAX_CASE_BYTES:
+        raise InputError(
+            f"This case has {size >> 20} MB, and the limit is {MAX_CASE_BYTES >> 20} MB.",
+            "Give images and PDFs by path.",
+            where,
+        )

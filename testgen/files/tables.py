@@ -1,0 +1,163 @@
+"""CSV, TSV and Excel files as rows of text under a header."""
+
+import csv
+import io
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime, time
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+from zipfile import BadZipFile, ZipFile
+
+from noworse.core.errors import InputError, Where
+from noworse.testgen.files.text import MAX_FILE_BYTES
+
+DELIMITED = (".csv", ".tsv")
+WORKBOOKS = (".xlsx",)
+SEPARATORS = ",;\t|"
+HEADER_WITHIN = 30
+"""The rows in which the header is looked for, since titles and notes may stand above it."""
+
+Recognise = Callable[[list[str]], int]
+"""How much a row looks like the header: 0 if it cannot be."""
+
+csv.field_size_limit(MAX_FILE_BYTES)
+
+
+class Row(NamedTuple):
+    line: int
+    last_line: int
+    cells: list[str]
+
+
+class Table(NamedTuple):
+    header: Row
+    rows: Iterator[Row]
+    """Those below the header that hold data, each as wide as the header."""
+    separator: str = ""
+    sheet: str = ""
+
+
+class NoHeader(InputError):
+    """No row was recognised. The caller knows which names it was looking for."""
+
+
+def read_delimited(lines: Iterable[str], path: Path, recognise: Recognise) -> Table:
+    """`lines` keep their ends. They are consumed as the rows are."""
+    lines = iter(lines)
+    top = list(islice(lines, HEADER_WITHIN))
+    usual = "\t" if path.suffix.lower() == ".tsv" else ","
+    tried = {mark: _header(_loose_rows(top, mark), recognise) for mark in usual + SEPARATORS}
+    separator = max(tried, key=lambda mark: tried[mark][0])
+    score, header = tried[separator]
+    if not score:
+        raise _no_header(tried[usual][1], path)
+    # `a, b, c`: the header shows that the space belongs to the separator.
+    spaced = len(header.cells) > 1 and all(cell.startswith(" ") for cell in header.cells[1:])
+    body = (line for part in (top[header.last_line :], lines) for line in part)
+    rows = _strict_rows(body, separator, spaced, header.last_line, path)
+    return Table(header, _data_rows(rows, header, path), separator)
+
+
+def read_workbook(data: bytes, path: Path, recognise: Recognise) -> Table:
+    sheets = _sheets(data, path)
+    headers = {name: _header(rows[:HEADER_WITHIN], recognise) for name, rows in sheets.items()}
+    found = [name for name, (score, _) in headers.items() if score]
+    if not found:
+        raise _no_header(next((row for _, row in headers.values()), Row(1, 1, [])), path)
+    if len(found) > 1:
+        raise InputError(
+            f"The sheets `{found[0]}` and `{found[1]}` both hold cases.",
+            "Save each as a file of its own, or hide the one that is not meant.",
+            Where(str(path)),
+        )
+    header = headers[found[0]][1]
+    return Table(header, _data_rows(sheets[found[0]][header.line :], header, path), sheet=found[0])
+
+
+def _header(rows: Iterable[Row], recognise: Recognise) -> tuple[int, Row]:
+    scored = ((recognise(row.cells), row) for row in rows if any(row.cells))
+    return max(scored, key=lambda pair: pair[0], default=(0, Row(1, 1, [])))
+
+
+def _no_header(first: Row, path: Path) -> NoHeader:
+    shown = ", ".join(f"`{cell[:40]}`" for cell in first.cells[:12] if cell) or "nothing"
+    problem = f"No row names the input's columns. The first row holds {shown}."
+    return NoHeader(problem, where=Where(str(path), first.line))
+
+
+def _loose_rows(lines: list[str], separator: str) -> Iterator[Row]:
+    reader = csv.reader(lines, delimiter=separator)
+    done = 0
+    for cells in reader:
+        yield Row(done + 1, done := reader.line_num, cells)
+
+
+def _strict_rows(
+    lines: Iterable[str], separator: str, spaced: bool, above: int, path: Path
+) -> Iterator[Row]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=True)
+    done = above
+    try:
+        for cells in reader:
+            yield Row(done + 1, done := above + reader.line_num, cells)
+    except csv.Error as error:
+        raise InputError(
+            f"The quotes in this row do not pair up ({error}).",
+            'Put the whole cell in quotes, and double each quote inside it: "say ""hi""".',
+            Where(str(path), done + 1),
+        ) from None
+
+
+def _data_rows(rows: Iterable[Row], header: Row, path: Path) -> Iterator[Row]:
+    width = len(header.cells)
+    # A separator at the end of the header names no column.
+    named = max(index for index, name in enumerate(header.cells, 1) if name.strip())
+    for row in rows:
+        cells = row.cells
+        comment = len(cells) == 1 < named and cells[0].startswith("#")
+        if comment or cells == header.cells or not "".join(cells).strip():
+            continue
+        if len(cells) < named or "".join(cells[named:]).strip():
+            raise InputError(
+                f"This row has {len(cells)} cells, and the header names {named} columns.",
+                "Quote a cell that holds the separator or a line break, and give every row "
+                "a cell, even an empty one, for each column.",
+                Where(str(path), row.line),
+            )
+        yield row if len(cells) == width else row._replace(cells=(cells + [""] * width)[:width])
+
+
+def _sheets(data: bytes, path: Path) -> dict[str, list[Row]]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        if sum(part.file_size for part in ZipFile(io.BytesIO(data)).infolist()) > MAX_FILE_BYTES:
+            raise BadZipFile(f"it unpacks to over {MAX_FILE_BYTES >> 20} MB")
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        return {
+            sheet.name: _sheet_rows(book.get_sheet_by_name(sheet.name).to_python(False))
+            for sheet in book.sheets_metadata
+            if sheet.visible == SheetVisibleEnum.Visible
+        }
+    except (BadZipFile, CalamineError) as error:
+        raise InputError(
+            f"The workbook cannot be read: {error}.",
+            "Save it again as .xlsx without a password, or as CSV UTF-8.",
+            Where(str(path)),
+        ) from None
+
+
+def _sheet_rows(values: Iterable[Iterable[object]]) -> list[Row]:
+    return [Row(line, line, [_text(cell) for cell in row]) for line, row in enumerate(values, 1)]
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    if isinstance(cell, float):
+        # Excel shows 15 digits; the rest is the noise of binary fractions.
+        return str(int(cell)) if cell.is_integer() else f"{cell:.15g}"
+    if isinstance(cell, datetime) and cell.time() == time():
+        return str(cell.date())
+    return str(cell)
