@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 from noworse.core.evidence import Estimate
 from noworse.core.results import CandidateResult, MigrationResult, RunResult, Search, Side
 from noworse.core.verdicts import Finding
+from noworse.harness.gate import frontier
 from noworse.harness.reports import wording
 
 Document = dict[str, Any]
@@ -15,7 +16,7 @@ Document = dict[str, Any]
 
 def run_document(run: RunResult) -> Document:
     migrations = [_migration(migration, run.started) for migration in run.migrations]
-    return as_json({**asdict(run), "exit_code": run.exit_code, "migrations": migrations})
+    return _as_json({**asdict(run), "exit_code": run.exit_code, "migrations": migrations})
 
 
 def finding_document(finding: Finding) -> Document:
@@ -24,7 +25,7 @@ def finding_document(finding: Finding) -> Document:
     return {**fields, "file": where and where.file, "line": where and where.line}
 
 
-def as_json(document: Document) -> Document:
+def _as_json(document: Document) -> Document:
     """Plain data. Through JSON, since that turns an infinite bound into null."""
     return msgspec.json.decode(msgspec.json.encode(document), type=Document)
 
@@ -35,6 +36,7 @@ def _migration(migration: MigrationResult, started: float) -> Document:
         "findings": [finding_document(finding) for finding in migration.findings],
         "incumbent": _side(migration.incumbent, started),
         "candidates": [_candidate(each, migration, started) for each in migration.candidates],
+        "frontier": frontier(migration.candidates),
         "next_steps": wording.next_steps(migration),
     }
 

@@ -69,6 +69,7 @@ def _summary(migration: MigrationResult) -> Iterator[str]:
         (each.name, reason) for each in migration.candidates for reason in wording.reasons(each)
     )
     yield _table(tables.models(migration))
+    yield _bullets(wording.trade_off(migration))
     yield from (f"**Next:** {escape(step)}" for step in wording.next_steps(migration))
 
 

@@ -7,6 +7,9 @@ from noworse.core.evidence import Measure
 from noworse.core.verdicts import Check
 from noworse.harness.reports.text import UNKNOWN, one_line
 
+_BEYOND_ANY_RATIO = 1e9
+"""What an estimate holds in place of infinity, when the incumbent is free."""
+
 
 class Unit(NamedTuple):
     title: str
@@ -15,15 +18,18 @@ class Unit(NamedTuple):
     suffix: str
     step: float
     """One notch of a slider, as the spec writes the limit."""
+    most: float = math.inf
+    """Where a slider ends, so that one wild figure does not crowd out the rest."""
+    least: float = 0
 
 
 UNITS = {
-    "accuracy_drop": Unit("Accuracy drop", 100, 1, " pts", 0.001),
-    "cost_ratio": Unit("Cost ratio", 1, 2, "×", 0.01),
-    "p95_ratio": Unit("p95 ratio", 1, 2, "×", 0.01),
-    "p95_ms": Unit("p95 latency", 1, 0, " ms", 1),
+    "accuracy_drop": Unit("Accuracy drop", 100, 1, " pts", 0.001, most=0.995),
+    "cost_ratio": Unit("Cost ratio", 1, 2, "×", 0.01, most=10),
+    "p95_ratio": Unit("p95 ratio", 1, 2, "×", 0.01, most=10),
+    "p95_ms": Unit("p95 latency", 1, 0, " ms", 1, least=1),
     "unauthorized": Unit("Unauthorized calls", 1, 0, "", 1),
-    "malformed_rise": Unit("Rise in malformed calls", 100, 1, " pts", 0.001),
+    "malformed_rise": Unit("Rise in malformed calls", 100, 1, " pts", 0.001, most=0.995),
 }
 
 
@@ -34,10 +40,14 @@ def amount(key: str, value: float | None) -> str:
 
 
 def interval(key: str, low: float | None, high: float | None) -> str:
-    if low is None or not math.isfinite(low):
+    if key == "cost_ratio" and low is not None and low >= _BEYOND_ANY_RATIO:
+        return "no finite ratio"
+    if low is None:
         return UNKNOWN if high is None else f"at most {_number(key, high)}"
-    if high is None or not math.isfinite(high):
+    if high is None:
         return f"at least {_number(key, low)}"
+    if low == high:
+        return "exact"
     return f"{_number(key, low)} to {_number(key, high)}"
 
 

@@ -7,7 +7,7 @@ from noworse.core.evidence import Branch, Figures
 from noworse.core.results import CandidateResult, MigrationResult, Side
 from noworse.core.verdicts import Check
 from noworse.harness.reports import measures, wording
-from noworse.harness.reports.text import UNKNOWN, duration, one_line, percent, usd
+from noworse.harness.reports.text import UNKNOWN, duration, literal, one_line, percent, usd
 
 Row = tuple[str, ...]
 """A cell may be a `Verdict`, which each format draws in its own way."""
@@ -107,14 +107,52 @@ def broken(candidate: CandidateResult) -> Table:
 
 def prices(migration: MigrationResult) -> Table:
     """USD per million tokens."""
-    rows = [_price(side) for side in wording.sides(migration)]
-    return Table(("Model", "Price from", "$/M in", "$/M out"), list(dict.fromkeys(rows)), words=2)
+    rows = list(dict.fromkeys(map(_price, wording.sides(migration))))
+    return Table(("Model", "Price from", "$/M in", "cached", "out"), rows, words=2)
 
 
 def _price(side: Side) -> Row:
     if not (price := side.facts.price):
-        return (side.bundle.model, "nowhere", UNKNOWN, UNKNOWN)
-    return (side.bundle.model, price.source, f"{price.rates.input:g}", f"{price.rates.output:g}")
+        return (side.bundle.model, "–", UNKNOWN, "–", UNKNOWN)
+    rates = (price.rates.input, price.rates.cached_input, price.rates.output)
+    tiers = "".join(f"; other rates past {above:,} tokens" for above, _ in price.tiers)
+    shown = ("–" if rate is None else f"{rate:g}" for rate in rates)
+    return (side.bundle.model, price.source + tiers, *shown)
+
+
+def bundles(migration: MigrationResult) -> Table:
+    rows = [
+        (
+            bundle.name,
+            f"`{bundle.digest}`",
+            f"{bundle.provider}/{bundle.model}",
+            bundle.endpoint or "the vendor's",
+            literal(bundle.params, 500) if bundle.params else "none",
+        )
+        for bundle in (side.bundle for side in wording.sides(migration))
+    ]
+    return Table(("Bundle", "Hash", "Model", "Endpoint", "Parameters"), rows, words=5)
+
+
+def round_trips(migration: MigrationResult) -> Table:
+    rows = [
+        (
+            tag or "All cases",
+            side.bundle.name,
+            *(_first_output(ms) for ms in (timing.first_p50_ms, timing.first_p95_ms)),
+            f"{timing.round_trips:.1f}",
+            f"{timing.retries:,}",
+        )
+        for side in wording.sides(migration)
+        for tag, timing in side.timing.items()
+    ]
+    rows.sort(key=lambda row: (row[0] != "All cases", row[0]))
+    header = ("Branch", "Model", "First output p50", "First output p95", "Round trips", "Retries")
+    return Table(header, rows, words=2)
+
+
+def _first_output(ms: float | None) -> str:
+    return "not streamed" if ms is None else duration(ms)
 
 
 def findings(migration: MigrationResult) -> Table:

@@ -90,6 +90,8 @@ def _evidence(migration: MigrationResult, started: float) -> Iterator[Renderable
         yield _labelled(notes)
     if any(side.figures.calls for side in wording.sides(migration)):
         yield draw(tables.models(migration))
+    if trade_off := list(wording.trade_off(migration)):
+        yield _labelled(trade_off)
 
 
 def _details(candidate: CandidateResult, migration: MigrationResult) -> Iterator[RenderableType]:

@@ -11,6 +11,7 @@ from noworse.core.evidence import Claim, Estimate
 from noworse.core.results import Answer, CandidateResult, MigrationResult, Search, Side
 from noworse.core.trials import Outcome
 from noworse.core.verdicts import Finding, Verdict
+from noworse.harness.gate import frontier
 from noworse.harness.reports import measures
 from noworse.harness.reports.text import count, literal, one_line, some, span, usd
 
@@ -21,6 +22,11 @@ HEADLINES = {
     Verdict.INCONCLUSIVE: "{candidate} is not yet shown to be no worse than {incumbent}.",
     Verdict.FAIL: "{candidate} cannot replace {incumbent} within the budget.",
     Verdict.REFUSED: "{candidate} cannot be judged against {incumbent}.",
+}
+
+CLAIMS = {
+    "corpus": "About these very cases: only their run-to-run variation counts as noise.",
+    "traffic": "About the traffic of which these cases are a random sample.",
 }
 
 
@@ -50,10 +56,24 @@ def reasons(candidate: CandidateResult) -> list[str]:
 
 
 def next_steps(migration: MigrationResult) -> list[str]:
-    name = shlex.quote(one_line(migration.name))
     if migration.rejudged:
-        return [f"To adopt this budget, write it into the spec and run `noworse migrate {name}`."]
-    return list(_steps(migration, name))
+        return [adoption(migration)]
+    return list(_steps(migration, shlex.quote(migration.name)))
+
+
+def adoption(migration: MigrationResult) -> str:
+    command = f"noworse migrate {shlex.quote(migration.name)}{' --cost-down' * migration.cost_down}"
+    return f"To adopt this budget, write it into the spec and run `{command}`."
+
+
+def trade_off(migration: MigrationResult) -> Iterator[tuple[str, str]]:
+    """The frontier, when no candidate wins on every axis."""
+    if len(names := frontier(migration.candidates)) > 1:
+        choice = " Of those that pass, the cheapest is recommended." * bool(migration.recommended)
+        yield (
+            "Frontier",
+            f"{some(names, 10)}: none is best on accuracy, cost and p95 at once.{choice}",
+        )
 
 
 def _steps(migration: MigrationResult, name: str) -> Iterator[str]:
@@ -175,6 +195,26 @@ def _miss(miss: Miss) -> str:
     if miss.expected is None and miss.actual is None:
         return miss.requirement
     return f"{miss.requirement}: expected {literal(miss.expected)}, got {literal(miss.actual)}"
+
+
+def method(migration: MigrationResult) -> dict[str, str]:
+    sampling = migration.sampling
+    stopping = "No repeat was skipped" if sampling.exhaustive else "Calls stopped early if settled"
+    return {
+        "Verdict": (
+            "A pass needs every interval inside its limit, and a failure one wholly outside, at "
+            f"{sampling.confidence * 100:g}% confidence. A critical case that only the candidate "
+            "fails is a failure by itself."
+        ),
+        "Claim": CLAIMS[sampling.claim],
+        "Sampling": (
+            "Both models answered the same cases, interleaved, in a seeded random order. "
+            f"{stopping} (`repeats: {sampling.repeats}`, `max_repeats: {sampling.max_repeats}`)."
+        ),
+        "Cost": "The tokens that each reply reported, at the prices below, over the cases passed.",
+        "Latency": "The model's own time, without queueing, back-off or failed attempts.",
+        "Hashes": f"Cases and requirements `{migration.suite}`, source `{migration.source}`.",
+    }
 
 
 def search_summary(search: Search) -> str:

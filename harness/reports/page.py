@@ -1,0 +1,135 @@
+"""A run as one HTML file that needs nothing else."""
+
+import re
+import shlex
+from base64 import b64encode
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from minijinja import Environment
+
+from noworse.core.results import CandidateResult, MigrationResult, RunResult, Side
+from noworse.harness.gate import frontier
+from noworse.harness.reports import changes, charts, tables, wording
+from noworse.harness.reports.controls import Controls, View
+from noworse.harness.reports.text import moment, span, usd
+
+ASSETS = Path(__file__).parent / "assets"
+ROWS = 200
+HUES = 4
+
+
+def render_page(run: RunResult) -> str:
+    # MiniJinja, since Jinja2 takes longer to load and compile than the rest of a rerun.
+    templates = Environment(
+        loader=_asset,
+        filters={
+            "code_spans": re.compile("`([^`]+)`").split,
+            "json": lambda data: msgspec.json.encode(data).decode(),
+        },
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    script = _asset("budgets.js") + _asset("cases.js")
+    return templates.render_template(
+        "page.html",
+        run=run.run,
+        started=moment(run.started),
+        took=span(run.seconds),
+        rejudged=wording.REJUDGED,
+        migrations=[_migration(migration, run) for migration in run.migrations],
+        style=_asset("page.css"),
+        script=script,
+        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _asset(name: str) -> str:
+    return (ASSETS / name).read_text(encoding="utf-8")
+
+
+def _table(table: tables.Table) -> dict[str, Any]:
+    return table.first(ROWS)._asdict()
+
+
+def _migration(migration: MigrationResult, run: RunResult) -> View:
+    controls = Controls(migration)
+    sides = wording.sides(migration)
+    return {
+        **_verdict(migration),
+        "sides": _sides(migration),
+        "candidates": [
+            {**_candidate(each, migration), **controls.evidence(each)}
+            for each in migration.candidates
+        ],
+        "sliders": controls.sliders(),
+        "budgets": controls.lookup(),
+        "yaml": controls.yaml(),
+        "command": shlex.join(["noworse", "report", migration.name, "--run", run.run]),
+        "frontier": charts.frontier(sides),
+        "latency": charts.latency(sides),
+        "round_trips": _table(tables.round_trips(migration)),
+        "changes": changes.case_lines(migration),
+        "kinds": changes.kinds(migration),
+        "findings": _table(tables.findings(migration)),
+        "method": [
+            *wording.method(migration).items(),
+            *wording.notes(migration, run.started),
+            ("Made by", f"noworse {run.version}"),
+        ],
+        "bundles": _table(tables.bundles(migration)),
+        "prices": _table(tables.prices(migration)),
+    }
+
+
+def _verdict(migration: MigrationResult) -> View:
+    return {
+        "name": migration.name,
+        "verdict": migration.verdict,
+        "rejudged": migration.rejudged,
+        "headline": wording.headline(migration),
+        "next_steps": wording.next_steps(migration),
+        "adoption": wording.adoption(migration),
+        "scope": wording.scope(migration),
+        "models": tables.models(migration)._asdict(),
+    }
+
+
+def _sides(migration: MigrationResult) -> list[View]:
+    unbeaten = frontier(migration.candidates)
+    candidates = [
+        {
+            **_side(each.side),
+            "mark": index + 1,
+            "hue": index % HUES,
+            "beaten": each.name not in unbeaten,
+        }
+        for index, each in enumerate(migration.candidates)
+    ]
+    return [{**_side(migration.incumbent), "mark": 0, "hue": "incumbent"}, *candidates]
+
+
+def _side(side: Side) -> View:
+    return {
+        "name": side.bundle.name,
+        "called": bool(side.figures.calls),
+        "cost": side.figures.cost_per_call,
+        "cost_label": usd(side.figures.cost_per_call),
+    }
+
+
+def _candidate(candidate: CandidateResult, migration: MigrationResult) -> View:
+    return {
+        "name": candidate.name,
+        "verdict": candidate.decision.verdict,
+        "called": candidate.estimate is not None,
+        "leads": candidate is wording.leader(migration),
+        "reasons": wording.reasons(candidate),
+        "facts": list(wording.facts(candidate, migration)),
+        "tags": _table(tables.tags(candidate)),
+        "requirements": _table(tables.requirements(migration.incumbent, candidate.side)),
+        "diff": changes.prompt_diff(migration.incumbent.bundle, candidate.side.bundle),
+        "steps": changes.path(candidate.search) if candidate.search else [],
+    }
