@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
+from math import sqrt
 
 from noworse.core.cases import Case
 from noworse.core.results import Step
@@ -13,15 +14,12 @@ from noworse.optimizer.scoreboard import Scoreboard
 from noworse.optimizer.standing import Standing
 
 AIM = 0.25
-"""The share of the margin that a prompt may use on training cases, which flatter it."""
+"""The share of the margin that a prompt may use on all training cases, which flatter it."""
 
 PATIENCE = 6
 """Proposals in a row that gain nothing, after which the search is flat."""
 
-_SCREEN = 4
-_BATCH = 8
-_ENOUGH = 4
-"""A prompt that is so many cases short needs another move, and has shown what to mend."""
+_BATCH = 4
 
 
 class Ending(Enum):
@@ -39,7 +37,7 @@ class Climb:
         self.moves = Moves(self.board)
         self._proposal = Proposal("original", self.current)
         self._refused = {self.current}
-        self._aim = AIM
+        self._exacting = False
         self._flat = 0
         self._out_of_moves = False
 
@@ -53,22 +51,23 @@ class Climb:
 
     def ending(self) -> Ending | None:
         standing = self.standing
-        if standing.load <= 1 and not standing.unrun:
-            if standing.accurate(self._aim) and self.current not in self._refused:
-                return Ending.REACHED
-            self._out_of_moves |= not standing.trouble
-        if self._out_of_moves:
+        if standing.load <= 1 and self._on_aim(standing) and self.current not in self._refused:
+            return Ending.REACHED
+        if self._out_of_moves or (standing.load <= 1 and not standing.trouble):
             return Ending.OUT_OF_MOVES
         return Ending.FLAT if self._flat >= PATIENCE else None
 
     def minibatch(self) -> list[Case]:
-        """Where the current prompt is behind the incumbent, then where both have answered."""
+        """Where the current prompt is behind the incumbent; for a cut, where the two compare."""
         standing = self.standing
-        rest = [pair for pair in standing.pairs if pair.incumbent and not (pair.lost or pair.fatal)]
-        return [pair.case for pair in varied(standing.trouble) + rest][: 4 * _SCREEN]
+        paired = [pair for pair in standing.pairs if pair.incumbent]
+        pairs = paired if self._over_budget() else varied(standing.trouble)
+        return [pair.case for pair in pairs]
 
     def propose(self) -> Prompt | None:
-        proposal = self.moves.propose(self.current, self._wanted_moves())
+        proposal = self.moves.propose(
+            self.current, FOR_COST if self._over_budget() else FOR_ACCURACY
+        )
         if proposal is None:
             self._out_of_moves = True
             return None
@@ -80,8 +79,7 @@ class Climb:
         return None if proposal.rejected else proposal.prompt
 
     def screen(self, prompt: Prompt, cases: Sequence[Case]) -> None:
-        scorable = {case.id for case in self.board.scorable(prompt)}
-        self.board.measure(prompt, [case for case in cases if case.id in scorable][:_SCREEN])
+        self.board.measure(prompt, self.board.scorable(prompt, cases)[:_BATCH])
 
     def accept(self) -> bool:
         """Whether the screened proposal still leads once it has run the cases that it deserves."""
@@ -97,67 +95,68 @@ class Climb:
 
     def finish_if_close(self) -> None:
         """A search that ends short of its aim may still hold a prompt inside the whole margin."""
-        standing = self.standing
-        close = standing.deficit <= standing.allowance(1.0) + _ENOUGH and standing.cost_load <= 1
-        if close and self.current not in self._refused:
-            self.board.measure(self.current, standing.unrun)
-            self._count_wins(self.current)
+        if self.current in self._refused:
+            return
+        while (standing := self.standing).cost_load <= 1 and standing.accurate(slack=_BATCH):
+            if not standing.unrun or standing.convincing:
+                self.board.measure_incumbent([pair.case for pair in standing.pairs])
+                return
+            self.board.measure(self.current, standing.unrun[:_BATCH])
 
     def best(self) -> Prompt | None:
-        """The prompt that is worth a gate: run on every case, and inside the whole budget."""
+        """The prompt that is worth a gate: run on enough cases, and inside the whole budget."""
         fit = [
             (standing.deficit, standing.load, number, prompt)
             for prompt, number in self.history.numbers.items()
             if prompt not in self._refused
-            and not (standing := self.board.standing(prompt)).unrun
-            and standing.accurate(1.0)
-            and standing.load <= 1
+            and (standing := self.board.standing(prompt)).load <= 1
+            and (standing.convincing or (standing.accurate() and not standing.unrun))
         ]
         return min(fit)[-1] if fit else None
 
     def raise_aim(self) -> None:
         """The gate did not pass the best so far, so only a better prompt is worth another."""
         self._refused.update(self.history.numbers)
-        self._aim = 0.0
+        self._exacting = True
+
+    def _on_aim(self, standing: Standing) -> bool:
+        if standing.unrun:
+            return standing.convincing and not self._exacting
+        return standing.accurate(0.0 if self._exacting else AIM)
 
     def _race(self, prompt: Prompt) -> None:
-        """Run more cases only while the prompt may still be the last one."""
-        first = {pair.case.id for pair in self.standing.trouble}
-        seen = set(self.board.readings(self.current))
-        while (standing := self.board.standing(prompt)).unrun and not self._hopeless(standing):
-            queue = sorted(standing.unrun, key=lambda case: (case.id not in first, case.id in seen))
-            self.board.measure(prompt, queue[:_BATCH])
-            self._pair_enough(prompt)
-        if not standing.unrun and not standing.accurate(self._aim) and not self._short(standing):
-            self._count_wins(prompt)
+        """Run more cases only while the prompt may still be the last one, but is not shown to be.
 
-    def _short(self, standing: Standing) -> bool:
-        return standing.deficit >= standing.allowance(self._aim) + _ENOUGH
+        The likeliest failures go first: those of its parent, then cases that it has not met.
+        """
+        trouble = {pair.case.id for pair in self.standing.trouble}
+        met = set(self.board.readings(self.current))
+        while (standing := self.board.standing(prompt)).unrun:
+            if self._hopeless(standing) or self._on_aim(standing):
+                return
+            queue = sorted(
+                standing.unrun, key=lambda c: (not (c.critical or c.id in trouble), c.id in met)
+            )
+            self.board.measure(prompt, queue[: max(_BATCH, len(standing.pairs) // 6)])
 
     def _hopeless(self, standing: Standing) -> bool:
-        dear = standing.cost_load > 1 and len(standing.pairs) >= _BATCH
-        return dear or self._short(standing)
+        """An equal model, too, loses some cases by chance: the more, the more the incumbent does."""
+        cases = len(standing.pairs)
+        chance = sqrt(2 * self.board.incumbent_error * cases)
+        return (standing.cost_load > 1 and cases >= _BATCH) or not standing.accurate(slack=chance)
 
-    def _pair_enough(self, prompt: Prompt) -> None:
-        """Cost and latency are ratios, so some cases need the incumbent's answer in any event."""
-        pairs = self.board.standing(prompt).pairs
-        missing = _BATCH - sum(pair.incumbent is not None for pair in pairs)
-        unpaired = [pair.case for pair in pairs if pair.incumbent is None]
-        self.board.measure_incumbent(unpaired[: max(0, missing)])
-
-    def _count_wins(self, prompt: Prompt) -> None:
-        self.board.measure_incumbent([pair.case for pair in self.board.standing(prompt).pairs])
-
-    def _wanted_moves(self) -> Sequence[str]:
+    def _over_budget(self) -> bool:
         standing = self.standing
-        over = standing.cost_load > 1 or (standing.accurate(self._aim) and standing.load > 1)
-        return FOR_COST if over else FOR_ACCURACY
+        return standing.cost_load > 1 or (standing.accurate() and standing.load > 1)
 
     def _improves(self) -> bool:
-        child, parent = self.board.standing(self._proposal.prompt), self.standing
+        child = self.board.standing(self._proposal.prompt)
         if self._proposal.move in FOR_ACCURACY:
-            return child.lead_over(parent) > 0 and child.cost_load <= 1
-        holds = child.accurate(self._aim) or child.lead_over(parent) >= 0
+            return child.lead_over(self.standing) > 0 and child.cost_load <= 1
+        # A cut is to blame only for the cases that pass without it.
+        self.board.measure(self.current, [pair.case for pair in child.trouble])
+        parent = self.standing
+        holds = child.accurate(AIM) or child.lead_over(parent) >= 0
         return holds and (child.cost_load < parent.cost_load or child.load < parent.load)
 
     def _gains_nothing(self, too_dear: bool = False) -> None:

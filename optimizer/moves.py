@@ -110,7 +110,7 @@ class Moves:
         spare, chosen = len(lost) // 2, list[str]()
         shown = [case for case in self._board.cases if case.id in parent.demonstrations]
         traits = Counter(trait for case in shown for trait in _traits(case))
-        pool = self._board.scorable(parent)
+        pool = self._board.scorable(parent, self._board.cases)
         self._random.shuffle(pool)
         while pool and len(chosen) < count:
             case = min(pool, key=lambda c: (max(traits[t] for t in _traits(c)), c.id not in lost))

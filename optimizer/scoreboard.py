@@ -11,6 +11,9 @@ from noworse.optimizer.standing import Pair, Standing
 _CASES_PER_CALL = 0.2
 """With a fifth as many cases as calls, a search can afford to check several prompts in full."""
 
+_FEWEST_PAIRS = 4
+_SELDOM = 0.1
+
 
 class OutOfCalls(Exception):
     """The next step would take the search past `max_calls`."""
@@ -27,6 +30,9 @@ class Scoreboard:
         for (bundle, case), reading in problem.known.items():
             self._readings.setdefault(bundle, {})[case] = reading
         self._incumbent = self._readings.setdefault(problem.incumbent.digest, {})
+        paid = [reading.observation.passed for reading in self._incumbent.values()]
+        self.incumbent_error = paid.count(False) / (len(paid) + 4)
+        """The share of cases that it fails, by the first gate; shrunk, as those may be few."""
         self.bundle = cache(self._bundle)
         self.readings = cache(self._readings_of)
         self.cases = self._working_set()
@@ -38,22 +44,26 @@ class Scoreboard:
         self.calls += calls
 
     def measure(self, prompt: Prompt, cases: Sequence[Case]) -> None:
-        """The incumbent is asked only where the prompt fails: nowhere else can it be ahead."""
+        """An incumbent that seldom fails is asked only where it could be ahead of the prompt."""
         own = self.readings(prompt)
         self._fill(self.bundle(prompt), own, cases)
-        self.measure_incumbent([case for case in cases if own[case.id].observation.passed is False])
+        # Cost and latency are ratios, so some cases need both answers in any event.
+        paired = len(own.keys() & self._incumbent.keys()) >= _FEWEST_PAIRS
+        if paired and self.incumbent_error < _SELDOM:
+            cases = [case for case in cases if own[case.id].observation.passed is False]
+        self.measure_incumbent(cases)
 
     def measure_incumbent(self, cases: Sequence[Case]) -> None:
         self._fill(self.problem.incumbent, self._incumbent, cases)
 
-    def scorable(self, prompt: Prompt) -> list[Case]:
+    def scorable(self, prompt: Prompt, cases: Sequence[Case]) -> list[Case]:
         """The cases that the prompt does not give away."""
         family = self.problem.family
         shown = {family.get(case, case) for case in prompt.demonstrations}
-        return [case for case in self.cases if family.get(case.id, case.id) not in shown]
+        return [case for case in cases if family.get(case.id, case.id) not in shown]
 
     def standing(self, prompt: Prompt) -> Standing:
-        own, cases = self.readings(prompt), self.scorable(prompt)
+        own, cases = self.readings(prompt), self.scorable(prompt, self.cases)
         pairs = [
             Pair(case, own[case.id], self._incumbent.get(case.id))
             for case in cases

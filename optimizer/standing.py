@@ -4,7 +4,7 @@ These are point estimates that steer the search. Only the gate gives a verdict.
 """
 
 from collections.abc import Sequence
-from math import ceil
+from math import ceil, sqrt
 from statistics import fmean
 from typing import NamedTuple, TypeVar
 
@@ -14,6 +14,11 @@ from noworse.optimizer.problem import Reading
 
 _RESOLUTION_MS = 100.0
 """Below this, two sides measured at different moments differ by the machine, not by the prompt."""
+
+_PRIOR_FLIPS = 1.4
+"""Leaves room for doubt in a run without a flip: at a margin of 5 points, it takes 24 cases."""
+
+_FEWEST_CASES = 16
 
 _T = TypeVar("_T")
 
@@ -51,14 +56,18 @@ class Standing:
         self.deficit = _deficit(pairs)
         self._paired = [(pair.own, pair.incumbent) for pair in pairs if pair.incumbent]
 
-    def allowance(self, share: float) -> float:
-        """How many more cases may be lost than won, to stay within this share of the margin."""
-        return share * self._budget.limits["accuracy_drop"] * (len(self.pairs) + len(self.unrun))
-
-    def accurate(self, share: float) -> bool:
-        """Whether nothing seen so far takes the prompt past this share of the margin."""
+    def accurate(self, share: float = 1.0, slack: float = 0.0) -> bool:
+        """Whether the drop so far is within this share of the margin, plus `slack` cases."""
+        allowed = share * self._budget.limits["accuracy_drop"] * len(self.pairs) + slack
         fatal = any(pair.fatal for pair in self.pairs)
-        return not fatal and self.deficit <= self.allowance(share) and self._branches_hold()
+        return not fatal and self.deficit <= allowed and self._branches_hold()
+
+    @property
+    def convincing(self) -> bool:
+        """Whether the drop is a standard error inside the margin, with every vital case run."""
+        vital = (case.critical or self._budget.tags.keys() & case.tags for case in self.unrun)
+        error = sqrt(_PRIOR_FLIPS + sum(pair.lost or pair.won for pair in self.pairs))
+        return len(self.pairs) >= _FEWEST_CASES and self.accurate(slack=-error) and not any(vital)
 
     @property
     def cost_load(self) -> float:

@@ -1,0 +1,193 @@
+"""One failed candidate, repaired by our search and by stock GEPA, and judged by the same gate."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import gepa
+from gepa.core.adapter import EvaluationBatch
+from msgspec import structs
+
+from noworse.core.bundles import Bundle
+from noworse.core.cases import Case
+from noworse.core.evidence import INCUMBENT, Estimate, Sampling
+from noworse.core.verdicts import Budget, Verdict
+from noworse.harness.gate import judge
+from noworse.harness.judging.contest import Contest
+from noworse.harness.workflows import second_gate
+from noworse.harness.workflows.second_gate import Part
+from noworse.optimizer import feedback
+from noworse.optimizer.climb import AIM, Climb
+from noworse.optimizer.problem import Form, Message, Problem, Reading
+from noworse.optimizer.search import search
+from noworse.optimizer.split import split
+from noworse.optimizer.standing import Pair
+
+
+class World(Protocol):
+    """A task with its models."""
+
+    cases: Sequence[Case]
+    incumbent: Bundle
+    candidate: Bundle
+    form: Form
+    budget: Budget
+
+    def answer(self, bundle: Bundle, case: Case, repeat: int) -> Reading: ...
+
+    def reflect(self, messages: Sequence[Message]) -> str: ...
+
+
+class Repair(NamedTuple):
+    bundle: Bundle | None
+    calls: int
+    scorable: Sequence[Case]
+
+
+class Result(NamedTuple):
+    passed: bool
+    search_calls: int
+    gate_calls: int
+
+
+class Stock(NamedTuple):
+    """The settings of `gepa.optimize` that matter to its cost."""
+
+    minibatch: int
+    validation: int
+    selection: str
+
+
+Repairer = Callable[[Problem], Repair]
+_FRESH = 100
+
+
+class Race:
+    def __init__(self, world: World, max_calls: int) -> None:
+        self._world = world
+        self._parts = split(world.cases)
+        self._gate_calls = 0
+        self._known: dict[tuple[str, str], Reading] = {}
+        first = self._contest(world.candidate, Part(world.cases, Sampling(), world.budget), 0)
+        self.failed = judge(first, world.budget).verdict is Verdict.FAIL
+        self._problem = Problem(
+            incumbent=world.incumbent,
+            candidate=world.candidate,
+            form=world.form,
+            evaluate=lambda bundle, cases: [world.answer(bundle, case, 0) for case in cases],
+            reflect=world.reflect,
+            cases=self._parts.training,
+            budget=world.budget,
+            max_calls=max_calls,
+            family=self._parts.family,
+            known=self._known,
+        )
+
+    def run(self, repairer: Repairer) -> Result:
+        repair, self._gate_calls = repairer(self._problem), 0
+        passed = repair.bundle is not None and self._passes(repair.bundle, repair.scorable)
+        return Result(passed, repair.calls, self._gate_calls)
+
+    def _passes(self, bundle: Bundle, training: Sequence[Case]) -> bool:
+        budget = self._world.budget
+        held_out = Part(self._parts.held_out, second_gate.at_attempt(Sampling(), 1, 1), budget)
+        estimate = self._contest(bundle, held_out, _FRESH)
+        if judge(estimate, budget).verdict is not Verdict.PASS:
+            return False
+        seen = self._contest(bundle, second_gate.training_part(training, held_out), _FRESH)
+        return judge(second_gate.combine(estimate, seen), budget).verdict is Verdict.PASS
+
+    def _contest(self, bundle: Bundle, part: Part, offset: int) -> Estimate:
+        contest = Contest(part.cases, [True] * len(part.cases), 1, part.sampling, part.budget, "")
+        while draws := contest.next_draws():
+            self._gate_calls += len(draws)
+            for draw in draws:
+                side = self._world.incumbent if draw.side == INCUMBENT else bundle
+                case = part.cases[draw.case]
+                reading = self._world.answer(side, case, offset + draw.repeat)
+                contest.record(draw, reading.observation)
+                if offset + draw.repeat == 0 and case.id in self._parts.family:
+                    self._known[side.digest, case.id] = reading
+        return contest.estimate(1)
+
+
+def ours(problem: Problem) -> Repair:
+    search(climb := Climb(problem))
+    if (best := climb.best()) is None:
+        return Repair(None, climb.board.calls, ())
+    unseen = climb.board.scorable(best, problem.cases)
+    return Repair(climb.board.bundle(best), climb.board.calls, unseen)
+
+
+class StockGepa:
+    """GEPA's own sampler, validation, selection and reflection prompt, given every advantage.
+
+    It has our feedback, pays for no answer twice (the first gate's included), and stops at our aim.
+    """
+
+    propose_new_texts = None
+
+    def __init__(self, settings: Stock, problem: Problem) -> None:
+        self._settings, self._problem = settings, problem
+        self._paid = dict(problem.known)
+        self._calls = 0
+
+    def repair(self) -> Repair:
+        problem, settings = self._problem, self._settings
+        paid_first = sorted(problem.cases, key=lambda case: self._is_new(problem.candidate, case))
+        validation = paid_first[: settings.validation]
+        aim = (
+            self._mean(problem.incumbent, validation) - AIM * problem.budget.limits["accuracy_drop"]
+        )
+        result = gepa.optimize(
+            seed_candidate={"prompt": problem.candidate.prompt},
+            trainset=list(problem.cases),
+            valset=validation,
+            adapter=self,
+            reflection_lm=self._reflect,
+            reflection_minibatch_size=settings.minibatch,
+            candidate_selection_strategy=settings.selection,
+            stop_callbacks=lambda state: self._done(state, aim),
+            logger=self,
+        )
+        best = self._bundle(result.best_candidate)
+        return Repair(None if best == problem.candidate else best, self._calls, problem.cases)
+
+    def evaluate(self, batch: list[Case], candidate: dict[str, str], capture_traces: bool) -> Any:
+        readings = self._read(self._bundle(candidate), batch)
+        scores = [float(bool(reading.observation.passed)) for reading in readings]
+        pairs = [
+            Pair(case, reading, self._paid.get((self._problem.incumbent.digest, case.id)))
+            for case, reading in zip(batch, readings, strict=True)
+        ]
+        return EvaluationBatch(outputs=scores, scores=scores, trajectories=pairs)
+
+    def make_reflective_dataset(self, candidate: Any, batch: Any, parts: Any) -> Any:
+        return {"prompt": [feedback.example(pair) for pair in batch.trajectories]}
+
+    def log(self, message: str) -> None:
+        pass
+
+    def _done(self, state: Any, aim: float) -> bool:
+        # Iterations that skip a perfect, cached minibatch cost nothing, so they need a limit too.
+        spent = max(self._calls, state.i) >= self._problem.max_calls
+        return spent or max(state.program_full_scores_val_set[1:], default=-1) >= aim
+
+    def _reflect(self, prompt: str) -> str:
+        self._calls += 1
+        return self._problem.reflect([{"role": "user", "content": prompt}])
+
+    def _bundle(self, candidate: dict[str, str]) -> Bundle:
+        return structs.replace(self._problem.candidate, prompt=candidate["prompt"])
+
+    def _is_new(self, bundle: Bundle, case: Case) -> bool:
+        return (bundle.digest, case.id) not in self._paid
+
+    def _mean(self, bundle: Bundle, cases: Sequence[Case]) -> float:
+        return sum(bool(r.observation.passed) for r in self._read(bundle, cases)) / len(cases)
+
+    def _read(self, bundle: Bundle, cases: Sequence[Case]) -> list[Reading]:
+        for case in cases:
+            if self._is_new(bundle, case):
+                self._calls += 1
+                self._paid[bundle.digest, case.id] = self._problem.evaluate(bundle, [case])[0]
+        return [self._paid[bundle.digest, case.id] for case in cases]
