@@ -1,1 +1,1 @@
-"""Cases as BAML test blocks."""
+"""Cases as BAML test blocks, which `baml-cli test` and the playground run."""

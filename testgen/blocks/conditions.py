@@ -1,0 +1,136 @@
+"""An expected value as an expression that holds for exactly the answers that the gate accepts."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from typing import Any
+
+from noworse.baml.values import Inexpressible, write_number
+from noworse.core.shapes import ListOf, Scalar
+from noworse.testgen.blocks.parts import Part, text_literal
+from noworse.testgen.rules.forms import is_index
+from noworse.testgen.rules.matching import Place, loosened, trimmed
+
+MAX_UNORDERED = 30
+"""The expression for an unordered list grows with the square of its length,"""
+MAX_ALIKE = 5
+"""and exponentially in the expected items that one item of an answer could match."""
+
+
+def condition(part: Part, keys: Sequence[str], expected: Any) -> str:
+    """That the value under `keys` is as expected. No answer makes it an error."""
+    guards = []
+    for key in keys:
+        indexes = is_index(key) and any(isinstance(form, ListOf) for form in part.forms)
+        guards += part.guard("sequence" if indexes else "mapping")
+        part = part.child(int(key) if indexes else key)
+    return " and ".join(guards + _terms(part, expected)) or "true"
+
+
+def _terms(part: Part, expected: Any) -> list[str]:
+    if expected is None or isinstance(expected, bool):
+        return [f"{part.source} is {str(expected).lower()}"]
+    if isinstance(expected, str):
+        return [*part.guard("string"), _text(part, expected)]
+    if isinstance(expected, dict):
+        return [*part.guard("mapping"), *_object(part, expected)]
+    if isinstance(expected, list):
+        items = _unordered if part.place.style.unordered and len(expected) > 1 else _ordered
+        length = f"{part.source}|length == {len(expected)}"
+        return [*part.guard("sequence"), length, *items(part, expected)]
+    return [*part.guard("number"), _number(part, expected)]
+
+
+def _normal(place: Place) -> tuple[tuple[str, ...], Callable[[str], str]]:
+    """BAML's filters for text at this place, and the same in Python."""
+    return (("lower", "split", "join"), loosened) if place.style.loose else (("trim",), trimmed)
+
+
+def _text(part: Part, expected: str) -> str:
+    filters, normalise = _normal(part.place)
+    actual, text = "|".join((part.source, *filters)), normalise(expected)
+    if literal := text_literal(text):
+        return f"{actual} == {literal}"
+    pattern = "".join(c if c.isalnum() or c == " " else rf"\x{{{ord(c):x}}}" for c in text)
+    return rf'{actual}|regex_match("\A{pattern}\z")'
+
+
+def _number(part: Part, expected: float) -> str:
+    tolerance = part.place.style.tolerance
+    whole = all(isinstance(form, Scalar) and form.kind == "int" for form in part.forms)
+    if whole and isinstance(expected, int) and tolerance < 1:
+        return f"{part.source} == {write_number(expected)}"
+    return f"({part.source} - {write_number(expected)})|abs <= {tolerance!r}"
+
+
+def _object(part: Part, expected: dict[str, Any]) -> list[str]:
+    size = [f"{part.source}|length == {len(expected)}"] if part.place.is_map else []
+    return size + [
+        term for key, value in expected.items() for term in _terms(part.child(key), value)
+    ]
+
+
+def _ordered(part: Part, expected: list[Any]) -> list[str]:
+    return [condition(part.child(at, present=True), (), item) for at, item in enumerate(expected)]
+
+
+def _unordered(part: Part, expected: list[Any]) -> list[str]:
+    """Items pair off unless some set of expected ones has too few matches (Hall's theorem)."""
+    if sorted_texts := _sorted_texts(part, expected):
+        return [sorted_texts]
+    if len(expected) > MAX_UNORDERED:
+        raise Inexpressible(f"An unordered list of over {MAX_UNORDERED} items is too long.")
+    slots = [part.child(at, present=True) for at in range(len(expected))]
+    copies = Counter(json.dumps(item) for item in expected)
+    return [
+        _enough(slots, [json.loads(item) for item in subset], sum(map(copies.__getitem__, subset)))
+        for group in _alike(slots[0].place, list(copies))
+        for size in range(1, len(group) + 1)
+        for subset in combinations(group, size)
+    ]
+
+
+def _sorted_texts(part: Part, expected: list[Any]) -> str | None:
+    """The short form, for a list of plain text."""
+    item = part.child(0, present=True)
+    plain = item.source == f"{part.source}[0]" and not item.guard("string")
+    if not plain or not all(isinstance(text, str) for text in expected):
+        return None
+    filters, normalise = _normal(item.place)
+    literals = [text_literal(text) for text in sorted(map(normalise, expected))]
+    if not all(literals):
+        return None
+    mapped = "".join(f'|map("{name}")' for name in filters)
+    return f"{part.source}{mapped}|sort(case_sensitive=true) == [{', '.join(map(str, literals))}]"
+
+
+def _enough(slots: list[Part], items: list[Any], needed: int) -> str:
+    fits = (" or ".join(condition(slot, (), item) for item in items) for slot in slots)
+    return f"[{', '.join(fits)}]|select|list|length >= {needed}"
+
+
+def _alike(place: Place, items: list[str]) -> list[list[str]]:
+    """Groups such that no one value matches items of two of them."""
+    groups: list[list[str]] = []
+    for item in items:
+        value = json.loads(item)
+        near = [
+            g for g in groups if not all(_apart(place, value, json.loads(other)) for other in g)
+        ]
+        groups = [group for group in groups if group not in near]
+        groups.append([*(other for group in near for other in group), item])
+    if any(len(group) > MAX_ALIKE for group in groups):
+        raise Inexpressible(f"Over {MAX_ALIKE} items of an unordered list are nearly alike.")
+    return groups
+
+
+def _apart(place: Place, one: Any, other: Any) -> bool:
+    """True only if no value can match both."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return any(_apart(place.child(key), one[key], other[key]) for key in one if key in other)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) != len(other)
+    if {type(one), type(other)} <= {int, float}:
+        return bool(abs(one - other) > 3 * place.style.tolerance)
+    return not place.accepts(one, other)

@@ -1,0 +1,150 @@
+"""The gate and `baml-cli test` reach the same result for the same answer."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from noworse.baml.runtime import Runtime
+from noworse.core.cases import WHOLE, Expression, PythonRule, Rubric
+from noworse.testgen.rules.scoring import Scorer
+from tests.blocks.conftest import case
+from tests.blocks.test_inputs import batches, texts
+
+FUNCTION = 'function F(answer: string) -> %s {\n client Echo\n prompt #"{{ answer }}"#\n}\n'
+RECEIPT = """
+enum Kind {
+  Meal
+  Taxi
+}
+class Item {
+  name string
+  price float @check(positive, {{ this > 0 }})
+}
+class Shop {
+  name string
+  open bool?
+  @@check(named, {{ this.name != "" }})
+}
+class Receipt {
+  note string
+  kind Kind
+  count int
+  tax float?
+  tip (int @check(small, {{ this < 2 }}))?
+  either int | string[]
+  shop Shop?
+  tags string[]
+  items Item[]
+  rates map<string, float>
+}
+""" + (FUNCTION % "Receipt")
+
+words = st.sampled_from(["a", "A", " a", "a b", "ab", "É", "é", "'\"", "a\nb", "}}", "\\", ""])
+prices = st.sampled_from([-1.0, 1.0, 1.01, 1.02, 1.03, 1e-7])
+items = st.fixed_dictionaries({"name": st.sampled_from(["a", "A", "b"]), "price": prices})
+FIELDS = {
+    "note": words,
+    "kind": st.sampled_from(["Meal", "Taxi"]),
+    "count": st.integers(-1, 1),
+    "tax": st.none() | prices,
+    "tip": st.none() | st.integers(1, 2),
+    "either": st.integers(0, 1) | st.lists(words, min_size=2, max_size=2),
+    "shop": st.none() | st.fixed_dictionaries({"name": words, "open": st.none() | st.booleans()}),
+    "tags": st.lists(words, max_size=3),
+    "items": st.lists(items, max_size=3),
+    "rates": st.dictionaries(st.sampled_from(["a", "b c", "0"]), prices, max_size=2),
+}
+PATHS = FIELDS | {"shop.name": words, "items.1.price": prices, "rates.0": prices, "either.0": words}
+LOOSENED = {
+    **dict.fromkeys(("note", "shop", "items.name", "either"), "loose"),
+    **dict.fromkeys(("tax", "items.price", "rates"), 0.01),
+    **dict.fromkeys(("tags", "items"), "unordered"),
+}
+
+
+@st.composite
+def answers_with_outcomes(draw):
+    answer = draw(st.fixed_dictionaries(FIELDS))
+
+    def near(path):
+        actual = answer.get(path)
+        similar = st.permutations(actual) if isinstance(actual, list) else st.just(actual)
+        return draw(similar | PATHS[path])
+
+    def outcome():
+        return {
+            p: near(p) for p in draw(st.lists(st.sampled_from(list(PATHS)), min_size=1, max_size=2))
+        }
+
+    return answer, outcome(), tuple(outcome() for _ in range(draw(st.integers(0, 1))))
+
+
+def verdicts(lab, source, cases, rubric):
+    """Checks that both judges agree, and gives what they said."""
+    project = lab.project(source)
+    assert lab.write(project, cases, rubric).findings == ()
+    runtime, scorer = (
+        Runtime(project, "F", "Echo", {}),
+        Scorer(project.functions["F"].signature, rubric),
+    )
+    gate = {c.id: not scorer.score(c, runtime.parse(c.input["answer"]), ms=1) for c in cases}
+    blocks = lab.run()
+    assert [c for c in cases if blocks[c.id] != gate[c.id]] == []
+    return list(gate.values())
+
+
+def answered(number, answer, **fields):
+    return case(number, {"answer": json.dumps(answer)}, **fields)
+
+
+@pytest.mark.parametrize("match", [{}, LOOSENED, {"this": "loose", "tags": "unordered"}])
+@batches
+@given(st.lists(answers_with_outcomes(), min_size=50, max_size=50))
+def test_expect_match_and_also_accept_are_judged_alike(lab, match, samples):
+    cases = [
+        answered(number, answer, expect=expect, also_accept=others)
+        for number, (answer, expect, others) in enumerate(samples)
+    ]
+    answer = samples[0][0]
+    cases += [
+        answered("right", answer, expect=answer),
+        answered("wrong", answer, expect={"tip": 9}),
+    ]
+    assert verdicts(lab, RECEIPT, cases, Rubric(match))[-2:] == [True, False]
+
+
+@pytest.mark.parametrize("match", ["exact", "loose"])
+@batches
+@given(st.lists(texts, min_size=25, max_size=25))
+def test_any_expected_text_is_told_from_a_different_one(lab, match, samples):
+    pairs = [(f"<{text}{tail}>", f"<{text}>") for text in samples for tail in ("", "x")]
+    cases = [case(n, {"answer": a}, expect={WHOLE: e}) for n, (a, e) in enumerate(pairs)]
+    assert verdicts(lab, FUNCTION % "string", cases, Rubric({"this": match})) == [True, False] * 25
+
+
+def test_unordered_items_must_pair_off_one_to_one(lab):
+    rubric = Rubric({"this": "unordered", "*": 1.0})
+    pairs = [([1, 3], [2, 0]), ([1, 9], [0, 2]), ([5, 5, 9], [9, 5, 9]), ([9, 5, 5], [5, 9, 5])]
+    cases = [answered(n, a, expect={WHOLE: e}) for n, (a, e) in enumerate(pairs)]
+    assert verdicts(lab, FUNCTION % "float[]", cases, rubric) == [True, False, False, True]
+
+
+def test_assertions_of_the_case_and_of_the_migration_are_judged_alike(lab):
+    rubric = Rubric(assertions=(Expression("is positive", "this > 0"),))
+    own = (Expression("1st", 'answer|regex_match("^\\d$")\nand this != 3'),)
+    cases = [answered(n, value, assertions=own) for n, value in enumerate([1, -1, 3, 12])]
+    assert verdicts(lab, FUNCTION % "int", cases, rubric) == [True, False, False, False]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [PythonRule("odd", "app:f"), Expression("odd", '"}}" in this'), Expression("odd", "1 +")],
+)
+def test_a_requirement_that_baml_cannot_run_is_reported_and_the_rest_are_kept(lab, rule):
+    cases = [case(1, {"answer": "a"}, expect={WHOLE: "b"}, assertions=(rule,))]
+    blocks = lab.write(lab.project(FUNCTION % "string"), cases)
+    assert "`odd` is not tested" in blocks.findings[0].message
+    assert "// `odd` is not tested" in blocks.text
+    assert lab.run() == {"1": False}
