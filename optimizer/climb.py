@@ -132,18 +132,21 @@ class Climb:
         trouble = {pair.case.id for pair in self.standing.trouble}
         met = set(self.board.readings(self.current))
         while (standing := self.board.standing(prompt)).unrun:
-            if self._hopeless(standing) or self._on_aim(standing):
+            if self._hopeless(prompt, standing) or self._on_aim(standing):
                 return
             queue = sorted(
                 standing.unrun, key=lambda c: (not (c.critical or c.id in trouble), c.id in met)
             )
             self.board.measure(prompt, queue[: max(_BATCH, len(standing.pairs) // 6)])
 
-    def _hopeless(self, standing: Standing) -> bool:
-        """An equal model, too, loses some cases by chance: the more, the more the incumbent does."""
+    def _hopeless(self, prompt: Prompt, standing: Standing) -> bool:
+        """An equal model loses some cases by chance, in step with the incumbent's errors."""
         cases = len(standing.pairs)
-        chance = sqrt(2 * self.board.incumbent_error * cases)
-        return (standing.cost_load > 1 and cases >= _BATCH) or not standing.accurate(slack=chance)
+        slack = sqrt(2 * self.board.incumbent_error * cases)
+        if prompt == self.board.original:
+            # The first moves need a few failures to learn from, and others to be tested on.
+            slack = max(slack, 1.5)
+        return (standing.cost_load > 1 and cases >= _BATCH) or not standing.accurate(slack=slack)
 
     def _over_budget(self) -> bool:
         standing = self.standing

@@ -65,7 +65,7 @@ def _head(heads: list[int], index: int) -> int:
 
 def _leaves(value: object) -> Iterator[str]:
     if isinstance(value, dict):
-        value = list(value.values())
+        value = [item for key, item in value.items() if key != "role"]
     if isinstance(value, list | tuple):
         for item in value:
             yield from _leaves(item)

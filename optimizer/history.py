@@ -12,6 +12,8 @@ from noworse.optimizer.moves import Proposal
 from noworse.optimizer.problem import Message, Prompt
 from noworse.optimizer.scoreboard import Scoreboard
 
+_ENOUGH_CASES = 8
+
 
 class History:
     def __init__(self, board: Scoreboard, on_step: Callable[[Step], None]) -> None:
@@ -55,7 +57,7 @@ class History:
 
 def frontier(steps: Sequence[Step]) -> set[int]:
     """A prompt that was dropped after a few cases has shown too little to stand on it."""
-    enough = max(step.tried for step in steps) / 3
+    enough = min(_ENOUGH_CASES, steps[0].tried)
     points = {
         step.id: (-step.passed / step.tried, step.cost_per_call or inf, step.p95_ms or inf)
         for step in steps

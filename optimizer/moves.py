@@ -5,9 +5,8 @@ from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any, NamedTuple
 
-from noworse.core.cases import Case
-from noworse.core.digest import digest
 from noworse.optimizer import feedback, shortening
+from noworse.optimizer.demonstrations import choose
 from noworse.optimizer.problem import Prompt
 from noworse.optimizer.scoreboard import Scoreboard
 from noworse.optimizer.standing import Standing
@@ -85,7 +84,7 @@ class Moves:
         wanted = min(wanted, len(self._board.cases) // 3, _MOST_DEMONSTRATIONS)
         room = min(self._too_dear - 1, self._affordable(parent))
         self.held_back_by_cost = room < wanted
-        added = self._choose(parent, standing, min(wanted, room) - have)
+        added = choose(self._board, parent, min(wanted, room) - have, self._random)
         return Prompt(parent.instructions, (*parent.demonstrations, *added)) if added else None
 
     def _affordable(self, parent: Prompt) -> int:
@@ -100,26 +99,9 @@ class Moves:
 
     def _swap(self, parent: Prompt, standing: Standing) -> Prompt | None:
         have = parent.demonstrations
-        added = self._choose(parent, standing, (len(have) + 1) // 2)
+        added = choose(self._board, parent, (len(have) + 1) // 2, self._random)
         kept = self._random.sample(have, len(have) - len(added))
         return Prompt(parent.instructions, (*kept, *added)) if added else None
-
-    def _choose(self, parent: Prompt, standing: Standing, count: int) -> list[str]:
-        """Cases unlike those shown, failures first. Half of those stay to test the effect."""
-        lost = {pair.case.id for pair in standing.trouble}
-        spare, chosen = len(lost) // 2, list[str]()
-        shown = [case for case in self._board.cases if case.id in parent.demonstrations]
-        traits = Counter(trait for case in shown for trait in _traits(case))
-        pool = self._board.scorable(parent, self._board.cases)
-        self._random.shuffle(pool)
-        while pool and len(chosen) < count:
-            case = min(pool, key=lambda c: (max(traits[t] for t in _traits(c)), c.id not in lost))
-            pool.remove(case)
-            if (spare or case.id not in lost) and self._board.turns(parent.instructions, case):
-                chosen.append(case.id)
-                traits.update(_traits(case))
-                spare -= case.id in lost
-        return chosen
 
     def _rewrite(self, parent: Prompt, standing: Standing) -> Prompt | str | None:
         visible = [pair for pair in standing.trouble if pair.case.id not in self._problem.private]
@@ -161,10 +143,6 @@ class Moves:
             self._board.turns(instructions, case) for case in shown
         )
         return Prompt(instructions, parent.demonstrations if usable else ())
-
-
-def _traits(case: Case) -> list[object]:
-    return [case.tags, digest(case.expect, case.calls)]
 
 
 def _length(parent: Prompt, standing: Standing) -> int:

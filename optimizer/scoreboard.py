@@ -5,6 +5,7 @@ from functools import cache
 
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Case
+from noworse.core.trials import Trial
 from noworse.optimizer.problem import Message, Problem, Prompt, Reading
 from noworse.optimizer.standing import Pair, Standing
 
@@ -72,14 +73,20 @@ class Scoreboard:
         unrun = [case for case in cases if case.id not in own]
         return Standing(pairs, unrun, self.problem.budget)
 
-    def turns(self, instructions: str, case: Case) -> tuple[Message, ...]:
-        """The turns that demonstrate a case; none unless a model's answer met every requirement."""
-        if case.critical or case.id in self.problem.private:
-            return ()
+    def may_show(self, case: Case) -> bool:
+        # A critical case must be seen to pass, and a demonstration is not scored.
+        return not case.critical and case.id not in self.problem.private
+
+    def right_answer(self, case: Case) -> Trial | None:
+        """A model's answer that met every requirement. A label may list only some fields."""
         for readings in (self._incumbent, self.readings(self.original)):
             if (reading := readings.get(case.id)) and reading.observation.passed:
-                return self.problem.form.messages(instructions, case, reading.trial)
-        return ()
+                return reading.trial
+        return None
+
+    def turns(self, instructions: str, case: Case) -> tuple[Message, ...]:
+        answer = self.right_answer(case)
+        return self.problem.form.messages(instructions, case, answer) if answer else ()
 
     def _bundle(self, prompt: Prompt) -> Bundle:
         if prompt == self.original:
