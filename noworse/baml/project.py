@@ -47,7 +47,7 @@ class Project:
             # Where the source is invalid, the compiler's message is the better one.
             compile_files(folder, files)
             raise
-        self.compiled = compile_files(folder, self._without_tests())
+        self.compiled = compile_files(folder, self.essential_files())
 
     @classmethod
     def load(cls, folder: Path) -> "Project":
@@ -85,6 +85,15 @@ class Project:
     @property
     def generators(self) -> tuple[Generator, ...]:
         return tuple(self._all(Generator))
+
+    def essential_files(self) -> dict[str, str]:
+        """The source without tests, which compile in quadratic time, and generators."""
+        return {
+            name: _blank(
+                self.files[name], (d.span for d in ds if d.keyword in ("test", "generator"))
+            )
+            for name, ds in self._by_file.items()
+        }
 
     def function(self, name: str) -> Function:
         if name not in self.functions:
@@ -146,15 +155,6 @@ class Project:
         text = self.files[name]
         gap = "\n" if text.endswith("\n") else "\n\n"
         return self._spliced(name, Span(len(text), len(text)), f"{gap}{client.source()}\n")
-
-    def _without_tests(self) -> dict[str, str]:
-        """The source without tests, which compile in quadratic time, and generators."""
-        return {
-            name: _blank(
-                self.files[name], (d.span for d in ds if d.keyword in ("test", "generator"))
-            )
-            for name, ds in self._by_file.items()
-        }
 
     def _spliced(self, name: str, span: Span, source: str) -> "Project":
         text = self.files[name]

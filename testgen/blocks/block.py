@@ -57,6 +57,8 @@ class BlockWriter:
         inputs = Inputs(self._signature, case.input, folder)
         lines = [indented(f"functions [{self._signature.name}]\nargs {write_block(inputs.args)}")]
         gaps = [_omission(key) for key in dict.fromkeys(inputs.omitted)]
+        if case.calls is not None or case.forbid:
+            gaps.append("the expected and forbidden tool calls are not tested.")
         names = Names()
         for label, source in self._requirements(case):
             try:

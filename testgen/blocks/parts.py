@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from noworse.baml.values import Inexpressible
 from noworse.core.shapes import ClassDef, Constant, EnumDef, ListOf, Scalar, Shape, Signature
-from noworse.testgen.rules.forms import Form, checks, forms, member
+from noworse.testgen.rules.forms import Form, member, variants
 from noworse.testgen.rules.matching import Place
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -47,14 +47,14 @@ class Part(Struct, frozen=True):
     def _typed(
         cls, source: str, shapes: list[Shape], present: bool, place: Place, signature: Signature
     ) -> "Part":
-        found = [pair for shape in shapes for pair in forms(signature, shape)]
-        wrapped = {bool(checks(constraints)) for _, constraints in found}
-        if wrapped == {True} and present:
+        found = [variant for shape in shapes for variant in variants(signature, shape)]
+        wrapping = {variant.wrapping for variant in found}
+        if wrapping == {"always"} and present:
             source = f"{source}.value"
-        elif True in wrapped:
+        elif wrapping - {"never"}:
             has_checks = f"{source} is mapping and {source}.checks is mapping"
             source = f"({source}.value if {has_checks} else {source})"
-        return cls(source, [form for form, _ in found], present, place, signature)
+        return cls(source, [variant.form for variant in found], present, place, signature)
 
 
 def text_literal(text: str) -> str | None:
