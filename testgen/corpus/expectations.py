@@ -63,9 +63,9 @@ class Expectations:
             if target.holds_json and isinstance(value, Cell):
                 value = structured(value)
             if not (target.has_fields and isinstance(value, dict)):
-                if target.path in expected:
-                    raise Mismatch("is expected twice", "Keep one.")
-                expected[target.path] = target.convert(value)
+                value = target.convert(value)
+                if expected.setdefault(target.path, value) != value:
+                    raise Mismatch("is expected twice, with different values", "Keep one.")
                 return
         except Mismatch as mismatch:
             raise mismatch.under(path) from None

@@ -5,8 +5,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
-
 from noworse.core.errors import InputError, Where, suggest
 from noworse.core.shapes import Signature
 from noworse.testgen.corpus.columns import Header, RowReader
@@ -14,7 +12,7 @@ from noworse.testgen.corpus.records import is_note
 from noworse.testgen.corpus.references import MAX_CASE_BYTES
 from noworse.testgen.corpus.scalars import Marks, is_null
 from noworse.testgen.files import tables
-from noworse.testgen.files.json_text import parse_json
+from noworse.testgen.files.json_text import Member, members, parse_json
 from noworse.testgen.files.text import decode
 from noworse.testgen.files.yaml_tree import Sequence, parse_yaml
 
@@ -39,7 +37,7 @@ def read_records(data: bytes, path: Path, signature: Signature) -> Records:
     if suffix in JSON_LINES:
         return Records(_json_lines(decode(data, path).encode(), str(path)))
     if suffix in JSON:
-        return Records(_json(decode(data, path).encode(), str(path)))
+        return Records(_json(decode(data, path), str(path)))
     if suffix in YAML:
         return Records(_yaml(parse_yaml(decode(data, path), path), str(path)))
     if suffix in SUFFIXES:
@@ -56,20 +54,12 @@ def holds_record(line: bytes) -> bool:
     return line[:1] == b"{" or not (line.isspace() or line.lstrip().startswith((b"#", b"//")))
 
 
-def json_spans(text: bytes) -> list[tuple[int, int]]:
-    """Where each case starts and ends in a valid JSON document."""
-    document = msgspec.json.decode(text, type=list[msgspec.Raw] | dict[str, msgspec.Raw])
-    end = 0
-    if isinstance(document, dict):
-        if LIST_KEY not in document:
-            return [(text.index(b"{"), text.rindex(b"}") + 1)]
-        end = text.index(bytes(document[LIST_KEY]))
-        document = msgspec.json.decode(document[LIST_KEY], type=list[msgspec.Raw])
-    spans = []
-    for item in document:
-        start = text.index(bytes(item), end)
-        spans.append((start, end := start + len(item)))
-    return spans
+def json_list_opening(text: str) -> int | None:
+    """Where the list of cases opens in a valid JSON document. None if it is a single case."""
+    start = len(text) - len(text.lstrip())
+    if text[start] == "[":
+        return start
+    return next((m.value_start for m in members(text, start) if m.key == LIST_KEY), None)
 
 
 def read_table(data: bytes, path: Path, header: Header) -> tables.Table:
@@ -87,13 +77,15 @@ def _json_lines(text: bytes, file: str) -> Iterator[tuple[Any, Where]]:
             yield parse_json(line.rstrip(), where), where
 
 
-def _json(text: bytes, file: str) -> Iterator[tuple[Any, Where]]:
-    records = _listed(parse_json(text, Where(file)) if text.strip() else [], file)
+def _json(text: str, file: str) -> Iterator[tuple[Any, Where]]:
+    records = _listed(parse_json(text.encode(), Where(file)) if text.strip() else [], file)
+    opening = json_list_opening(text) if records else None
+    places = [Member(0, len(text), 0)] if opening is None else members(text, opening)
     line, counted = 1, 0
-    for record, (start, end) in zip(records, json_spans(text) if records else [], strict=True):
-        line += text.count(b"\n", counted, start)
-        counted = start
-        _check_size(end - start, Where(file, line))
+    for record, place in zip(records, places, strict=False):
+        line += text.count("\n", counted, place.start)
+        counted = place.start
+        _check_size(place.end - place.start, Where(file, line))
         yield record, Where(file, line)
 
 

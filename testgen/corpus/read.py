@@ -40,7 +40,7 @@ def read_corpus(
     if report and (unread := _unread(files.keys() - readable, reader.used())):
         report(unread)
     _check_trust(cases, trust)
-    return _with_unique_ids(cases)
+    return with_unique_ids(cases)
 
 
 def make_case(record: dict[str, Any], signature: Signature, where: Where) -> Case:
@@ -134,7 +134,7 @@ def _check_trust(cases: list[Case], trust: Collection[str]) -> None:
                 )
 
 
-def _with_unique_ids(cases: list[Case]) -> list[Case]:
+def with_unique_ids(cases: list[Case]) -> list[Case]:
     """An id that is written twice is an error. A derived one is numbered from its second use."""
     first: dict[str, Case] = {}
     repeats: Counter[str] = Counter()

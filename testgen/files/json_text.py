@@ -1,8 +1,9 @@
 """Strict JSON: a repeated key is an error, and every error has its line."""
 
+import json
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jiter import from_json
 
@@ -16,6 +17,34 @@ _REMEDIES = {
     "trailing characters": "A .json file holds one value, and a .jsonl file one on each line.",
     "EOF": "It is cut short. In a .jsonl file, each value must stay on one line.",
 }
+_GAP = re.compile(r"[\s,:]*")
+_scan = json.JSONDecoder().raw_decode
+
+
+class Member(NamedTuple):
+    """Where an item of an array, or a key and its value, stands in the text."""
+
+    start: int
+    end: int
+    value_start: int
+    key: str | None = None
+
+
+def members(text: str, opening: int) -> list[Member]:
+    """The members of the valid array or object whose bracket is at `opening`."""
+    found = []
+    end = opening + 1
+    while text[start := _skip_gap(text, end)] not in "]}":
+        key, after_key = _scan(text, start) if text[opening] == "{" else (None, start)
+        value_start = _skip_gap(text, after_key)
+        end = _scan(text, value_start)[1]
+        found.append(Member(start, end, value_start, key))
+    return found
+
+
+def _skip_gap(text: str, position: int) -> int:
+    gap = _GAP.match(text, position)
+    return gap.end() if gap else position
 
 
 def read_json(path: Path, limit: int = MAX_FILE_BYTES) -> Any:

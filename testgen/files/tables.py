@@ -134,7 +134,7 @@ def _sheets(data: bytes, path: Path) -> dict[str, list[Row]]:
     try:
         if sum(part.file_size for part in ZipFile(io.BytesIO(data)).infolist()) > MAX_FILE_BYTES:
             raise BadZipFile(f"it unpacks to over {MAX_FILE_BYTES >> 20} MB")
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=True)
         return {
             sheet.name: _sheet_rows(book.get_sheet_by_name(sheet.name).to_python(False))
             for sheet in book.sheets_metadata

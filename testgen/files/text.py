@@ -43,6 +43,14 @@ def decode(data: bytes, path: Path) -> str:
         ) from None
 
 
+def encode_like(text: str, original: bytes) -> bytes:
+    """`text` in the encoding of `original`, with its byte order mark."""
+    for encoding in ("utf-8", "utf-16-le", "utf-16-be"):
+        if original.startswith(mark := "\ufeff".encode(encoding)):
+            return mark + text.encode(encoding)
+    return text.encode()
+
+
 def write_atomically(path: Path, content: str | bytes) -> None:
     """Replace a file so that a crash leaves either the old content or the new."""
     path = path.resolve()

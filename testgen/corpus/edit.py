@@ -1,0 +1,263 @@
+"""Append, update and delete cases in the user's files.
+
+A file is replaced whole, and only if it then reads back as intended. Its format, order, comments,
+line ends and encoding stay. `root` is as in `read_corpus`.
+"""
+
+import os
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from msgspec import to_builtins
+from msgspec.structs import replace
+
+from noworse.core.cases import WHOLE, Assertion, Case, Expression, PythonRule
+from noworse.core.digest import digest
+from noworse.core.errors import InputError, Where
+from noworse.core.shapes import Signature
+from noworse.testgen.corpus import formats
+from noworse.testgen.corpus.changes import REMOVE, Changes, Record, regrouped
+from noworse.testgen.corpus.edit_json import edit_json, edit_json_lines
+from noworse.testgen.corpus.edit_table import edit_delimited, edit_workbook, empty_table
+from noworse.testgen.corpus.edit_yaml import edit_yaml
+from noworse.testgen.corpus.read import CorpusReader, with_unique_ids
+from noworse.testgen.corpus.records import DERIVED_ID
+from noworse.testgen.files import tables
+from noworse.testgen.files.text import decode, encode_like, read_bytes, write_atomically
+from noworse.testgen.files.yaml_tree import untyped
+
+__all__ = ["REMOVE", "append_cases", "delete_cases", "locked", "record_of", "update_cases"]
+
+
+def append_cases(
+    path: Path, records: Iterable[Mapping[str, Any]], signature: Signature, root: Path | None = None
+) -> None:
+    """Add cases, given in their JSON form, at the end of a file. It is created if need be."""
+    with locked(path):
+        file = _CaseFile(path, CorpusReader(signature, root))
+        file.changes.added.extend(_plain(record) for record in records)
+        _save({path: file.edited()})
+
+
+def update_cases(
+    updates: Iterable[tuple[Case, Mapping[str, Any]]],
+    signature: Signature,
+    root: Path | None = None,
+) -> None:
+    """Give keys of cases new values, in their JSON form or as `Case` holds them, or `REMOVE`."""
+    _change(updates, CorpusReader(signature, root))
+
+
+def delete_cases(cases: Iterable[Case], signature: Signature, root: Path | None = None) -> None:
+    _change(((case, None) for case in cases), CorpusReader(signature, root))
+
+
+def record_of(case: Case) -> Record:
+    """The JSON form of a case, complete in itself."""
+    expect = case.expect if case.calls is None else {**case.expect, "calls": case.calls}
+    optional = {
+        "expect": expect,
+        "also_accept": case.also_accept,
+        "assert": {rule.name: _assertion(rule) for rule in case.assertions},
+        "forbid": case.forbid,
+        "tool_results": case.tool_results,
+        "tags": case.tags,
+        "critical": case.critical,
+        "imported": case.imported,
+        "count": case.count if case.count > 1 else None,
+    }
+    present = {key: value for key, value in optional.items() if value}
+    return _plain(
+        {"id": case.id, "input": case.input, **present, **to_builtins(case.history or {})}
+    )
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keeps other noworse processes from editing the file, and leaves nothing beside it."""
+    name = f"noworse-{digest(os.fspath(Path.home()), os.fspath(path.resolve()))}.lock"
+    with FileLock(Path(tempfile.gettempdir(), name)):
+        yield
+
+
+def _change(changes: Iterable[tuple[Case, Mapping[str, Any] | None]], reader: CorpusReader) -> None:
+    by_file = defaultdict(list)
+    for case, values in changes:
+        by_file[Path(case.where.file)].append((case, values))
+    with ExitStack() as locks:
+        contents = {}
+        for path in sorted(by_file):
+            locks.enter_context(locked(path))
+            file = _CaseFile(path, reader)
+            for case, values in by_file[path]:
+                file.change(case, values)
+            contents[path] = file.edited()
+        _save(contents)
+
+
+def _save(contents: dict[Path, bytes]) -> None:
+    for path, content in contents.items():
+        try:
+            write_atomically(path, content)
+        except OSError as error:
+            problem = f"The file cannot be written: {error.strerror}."
+            raise InputError(problem, "It is as it was.", Where(str(path))) from None
+
+
+class _CaseFile:
+    def __init__(self, path: Path, reader: CorpusReader) -> None:
+        self.path, self.reader = path, reader
+        self.suffix = path.suffix.lower()
+        self.data = read_bytes(path) if path.exists() else b""
+        if not self.data.strip() and self.suffix in tables.DELIMITED + tables.WORKBOOKS:
+            self.data = empty_table(path, reader.signature)
+        entries, marks = formats.read_records(self.data, path, reader.signature)
+        self.make = reader.maker(path.parent, marks).make
+        self.records: list[Record] = []
+        self.cases: list[Case] = []
+        self.by_digest: dict[str, list[int]] = defaultdict(list)
+        for position, (record, where) in enumerate(entries):
+            self.records.append(record)
+            self.cases.append(case := self.make(record, where))
+            self.by_digest[case.digest].append(position)
+        self.changes = Changes({}, set(), [])
+
+    def change(self, case: Case, values: Mapping[str, Any] | None) -> None:
+        position = self._position(case)
+        if values is None:
+            self.changes.deleted.add(position)
+        else:
+            fitted = _fitted(_plain(values), self.records[position])
+            self.changes.updated.setdefault(position, {}).update(fitted)
+
+    def edited(self) -> bytes:
+        intended = [_placeless(case) for case in self._intended()]
+        content = self._content()
+        try:
+            cases = self.reader.cases(content, self.path)
+        except InputError as error:
+            raise self._refusal(error.problem) from None
+        if [_placeless(case) for case in cases] != intended:
+            raise self._refusal("It would read back differently.")
+        with_unique_ids(cases)
+        return content
+
+    def _position(self, case: Case) -> int:
+        """By id and input, since lines move. Among repeats with no id, the likest and nearest."""
+        derived = DERIVED_ID + case.digest[:12]
+        names = {case.id, derived} if case.id.startswith(derived) else {case.id}
+        found = [
+            position
+            for position in self.by_digest[case.digest]
+            if self.cases[position].id in names and position not in self.changes.deleted
+        ]
+        if not found:
+            problem = f"Case `{case.id}` has changed or gone since the file was read."
+            raise InputError(problem, "Run the command again.", case.where)
+
+        def likeness(position: int) -> tuple[bool, bool, bool]:
+            other = replace(self.cases[position], id=case.id)
+            untouched = position not in self.changes.updated
+            return _placeless(other) == _placeless(case), other.where == case.where, untouched
+
+        return max(found, key=likeness)
+
+    def _intended(self) -> Iterator[Case]:
+        for position, case in enumerate(self.cases):
+            if position in self.changes.updated:
+                record = self.records[position] | self.changes.updated[position]
+                yield self.make({k: v for k, v in record.items() if v is not REMOVE}, case.where)
+            elif position not in self.changes.deleted:
+                yield case
+        yield from (self.make(record, Where(str(self.path))) for record in self.changes.added)
+
+    def _content(self) -> bytes:
+        if self.suffix in tables.WORKBOOKS:
+            return edit_workbook(self.data, self.path, self.reader.signature, self.changes)
+        if self.suffix in tables.DELIMITED:
+            text = edit_delimited(self.data, self.path, self.reader.signature, self.changes)
+        elif self.suffix in formats.YAML:
+            text = edit_yaml(decode(self.data, self.path), self.changes, self.records)
+        elif self.suffix in formats.JSON:
+            text = edit_json(decode(self.data, self.path), self.changes)
+        else:
+            text = edit_json_lines(decode(self.data, self.path), self.changes)
+        return encode_like(text, self.data)
+
+    def _refusal(self, reason: str) -> InputError:
+        return InputError(
+            f"The file cannot hold this change, so it was left as it is. {reason}",
+            "Make the change by hand, or keep the case in a .jsonl file.",
+            Where(str(self.path)),
+        )
+
+
+def _placeless(case: Case) -> Case:
+    rules = tuple(replace(rule, where=None) for rule in case.assertions)
+    return replace(case, where=Where(""), assertions=rules)
+
+
+def _plain(values: Mapping[str, Any]) -> Record:
+    plain: Record = {
+        key: v if v is REMOVE else _listed(to_builtins(v)) for key, v in values.items()
+    }
+    if "expect" in plain:
+        plain["expect"] = _bare(plain["expect"])
+    if isinstance(plain.get("also_accept"), list):
+        plain["also_accept"] = [_bare(outcome) for outcome in plain["also_accept"]]
+    return plain
+
+
+def _listed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _listed(item) for key, item in value.items()}
+    return [_listed(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _bare(expect: Any) -> Any:
+    return expect[WHOLE] if isinstance(expect, dict) and WHOLE in expect else expect
+
+
+def _fitted(values: Record, old: Record) -> Record:
+    """New values take the place of the other ways in which the record gave the old ones."""
+    if "input" in values and "input_ref" in old:
+        values["input_ref"] = REMOVE
+    if "assert" in values and "assert_extra" in old:
+        values.setdefault("assert_extra", REMOVE)
+    if "expect" in values:
+        values["expect"] = _nested_like(values["expect"], old.get("expect"))
+        for key in ("assert", "assert_extra"):
+            if key not in values and (rest := _without_equalities(old.get(key))) != old.get(key):
+                values[key] = untyped(rest) or REMOVE
+    return values
+
+
+def _nested_like(new: Any, old: Any) -> Any:
+    if not (isinstance(new, dict) and isinstance(old, dict)):
+        return new
+    nested = regrouped(new, lambda key: isinstance(old.get(key), dict))
+    return {key: _nested_like(value, old.get(key)) for key, value in nested.items()}
+
+
+def _without_equalities(tree: Any) -> Any:
+    def is_equality(item: Any) -> bool:
+        return isinstance(item, dict) and item.get("type") == "field_equals"
+
+    if isinstance(tree, list):
+        return [item for item in tree if not is_equality(item)]
+    if isinstance(tree, dict):
+        return {} if is_equality(tree) else {k: v for k, v in tree.items() if not is_equality(v)}
+    return tree
+
+
+def _assertion(rule: Assertion) -> Any:
+    if isinstance(rule, Expression):
+        return rule.source
+    if isinstance(rule, PythonRule):
+        return {"type": "python", "ref": rule.ref}
+    return {"type": "schema", "schema": rule.schema}
