@@ -31,13 +31,16 @@ def judge(estimate: Estimate, budget: Budget) -> Decision:
 
 
 def within(measure: Measure, limit: float) -> Verdict:
-    # The limit on malformed calls is what a pass must rule out, not an allowance.
-    tolerated = 0 if measure.name == "malformed_rise" else limit
-    if measure.low is not None and measure.low > tolerated:
+    if measure.low is not None and measure.low > tolerated(measure.name, limit):
         return Verdict.FAIL
     if measure.high is not None and measure.high <= limit:
         return Verdict.PASS
     return Verdict.INCONCLUSIVE
+
+
+def tolerated(name: str, limit: float) -> float:
+    """The limit on malformed calls is what a pass must rule out, not an allowance."""
+    return 0 if name == "malformed_rise" else limit
 
 
 def obstacles(estimate: Estimate, budget: Budget) -> Iterator[str]:

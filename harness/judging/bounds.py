@@ -1,5 +1,6 @@
 """Confidence bounds that hold although the gate looks many times. docs/gate.md has the method."""
 
+from functools import lru_cache
 from math import acos, cos, exp, hypot, inf, log, sqrt
 from statistics import NormalDist
 from typing import NamedTuple
@@ -12,10 +13,14 @@ Floats = NDArray[np.float64]
 TAIL = 0.05
 """The share of calls that are slower than the p95."""
 
-# Set by simulation (benchmarks/gate.py), in standard errors.
-ROUNDS_PENALTY = 0.42
-EARLY_PENALTY = 0.45
-FAIL_PENALTY = 0.1
+# Standard errors that pay for looking often, set by simulation (benchmarks/gate.py).
+BASE_PENALTY = 0.05
+PENALTY_FOR_ROUNDS = 0.457
+EARLY_BASE_PENALTY = 0.75
+PENALTY_FOR_EARLY_SPAN = 0.11
+
+LATE_SHARE = 0.8
+"""The part of the risk of a wrong FAIL that the early looks leave for the later ones."""
 
 
 class Bounded(NamedTuple):
@@ -41,20 +46,48 @@ class Level(NamedTuple):
     @property
     def to_pass(self) -> float:
         """Standard errors from a figure up to its upper bound."""
-        return self._threshold(self.risk)
+        return _z(self.risk) + self._penalty
 
     @property
     def to_fail(self) -> float:
-        """The same for the lower bound, which has spent some of its risk on the early looks."""
-        return self._threshold(self.risk / self.ways_to_fail) + FAIL_PENALTY
+        """Standard errors from a figure down to its lower bound."""
+        risk = self.risk / self.ways_to_fail
+        if self.early:
+            return _z(risk) + EARLY_BASE_PENALTY + PENALTY_FOR_EARLY_SPAN * self.early
+        return _z(risk * LATE_SHARE) + self._penalty
 
-    def _threshold(self, risk: float) -> float:
-        penalty = ROUNDS_PENALTY * sqrt(log(self.rounds)) + EARLY_PENALTY * sqrt(self.early / 3)
-        return penalty - NormalDist().inv_cdf(risk)
+    @property
+    def _penalty(self) -> float:
+        return BASE_PENALTY + PENALTY_FOR_ROUNDS * sqrt(log(self.rounds))
 
 
-def score_reach(variance: float, skew: float, z: float) -> float:
-    """How far above a sum of rare +1s and -1s its mean may lie: Tango's score bound, for counts.
+@lru_cache(maxsize=64)
+def _z(risk: float) -> float:
+    return -NormalDist().inv_cdf(risk)
+
+
+def _lean(z: float) -> float:
+    """By how much a count of rare events has its quantiles above the normal's (Cornish-Fisher)."""
+    return (z * z - 1) / 6
+
+
+def reach_above(variance: float, skew: float, level: Level) -> float:
+    """How far above a sum of +1s (harm) and -1s its mean may lie."""
+    z = level.to_pass
+    return _score_reach(variance, skew, z) + _continuity(level) - _lean(z)
+
+
+def _reach_below(variance: float, skew: float, level: Level) -> float:
+    return _score_reach(variance, -skew, level.to_fail) + _continuity(level)
+
+
+def _continuity(level: Level) -> float:
+    """Counts come in whole steps. That matters to a single look, and many looks smooth it out."""
+    return 0.5 / level.rounds
+
+
+def _score_reach(variance: float, skew: float, z: float) -> float:
+    """Tango's score bound for paired proportions, in its form for counts.
 
     The variance is taken at the bound and not at the sum, so a run without one flip still leaves
     room for flips. `skew` is the third cumulant. The bound is the largest root of a cubic.
@@ -68,20 +101,30 @@ def sampled_share(means: Floats, level: Level) -> Bounded:
     """The mean of figures between -1 and 1, one a case, with the cases as a random sample."""
     squares = means * means
     variance, skew, cases = float(squares.sum()), float(squares @ means), len(means)
-    below = score_reach(variance, -skew, level.to_fail) / cases
-    return _share(float(means.mean()), below, score_reach(variance, skew, level.to_pass) / cases)
+    below, above = _reach_below(variance, skew, level), reach_above(variance, skew, level)
+    return _share(means, below / cases, above / cases)
 
 
-def repeated_share(means: Floats, noise: Floats, runs: Floats, level: Level) -> Bounded:
-    """The same mean on these very cases, where only each case's own `noise` is uncertain."""
-    calls = len(runs) ** 2 / float((1 / runs).sum())
-    variance = float((noise / runs).sum()) * (calls / len(runs)) ** 2
-    # Few repeats cannot tell which way the noise leans, so each bound assumes the worse way.
-    below, above = (score_reach(variance, variance, z) for z in (level.to_fail, level.to_pass))
-    return _share(float(means.mean()), below / calls, above / calls)
+def repeated_share(
+    means: Floats, noise: Floats, skews: Floats, runs: Floats, level: Level
+) -> Bounded:
+    """The same mean on these very cases, where only each case's own noise is uncertain."""
+    calls = effective_calls(runs)
+    scale = calls / len(runs)
+    variance = float((noise / runs).sum()) * scale**2
+    # Few repeats can mistake which way the noise leans, so each bound assumes the worse way.
+    skew = min(variance, abs(float((skews / runs**2).sum())) * scale**3)
+    below, above = _reach_below(variance, -skew, level), reach_above(variance, skew, level)
+    return _share(means, below / calls, above / calls)
 
 
-def _share(value: float, below: float, above: float) -> Bounded:
+def effective_calls(runs: Floats) -> float:
+    """How many evenly spread calls are worth as much as these runs of equally weighted cases."""
+    return len(runs) ** 2 / float((1 / runs).sum())
+
+
+def _share(means: Floats, below: float, above: float) -> Bounded:
+    value = float(means.sum()) / len(means)
     return Bounded(value, max(-1.0, value - below), min(1.0, value + above))
 
 
@@ -97,10 +140,10 @@ def around_ratio(value: float, error: float, freedom: int, level: Level) -> Boun
 def tail_shares(calls: float, level: Level) -> tuple[float, float | None]:
     """The shares of a sample that lie above the lower and the upper bound of its p95.
 
-    These are binomial quantiles (by Cornish and Fisher), so they hold for any distribution.
+    These are binomial quantiles, so they hold for any distribution.
     """
     z = level.to_fail
-    spread, lean = z * sqrt(calls * TAIL * (1 - TAIL)), (z * z - 1) * (1 - 2 * TAIL) / 6
+    spread, lean = z * sqrt(calls * TAIL * (1 - TAIL)), _lean(z) * (1 - 2 * TAIL)
     most = (calls * TAIL + lean + spread + 0.5) / calls
     if calls < calls_to_bound_p95(level):
         return most, None

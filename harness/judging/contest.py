@@ -35,7 +35,7 @@ class Contest:
         self._order = _shuffled(cases, seed)
         self._places: list[int] = np.argsort(self._order).tolist()
         flags = np.array(labelled, dtype=np.bool_)[self._order]
-        self._roster = Roster([cases[index] for index in self._order], flags)
+        self._roster = Roster([cases[index] for index in self._order], flags, sampling)
         self._ledger = Ledger(1 + candidates, len(cases))
         self._stages = schedule.stages(len(cases), sampling)
         self._stage: Stage | None = None
@@ -61,7 +61,7 @@ class Contest:
 
     def estimate(self, side: int) -> Estimate:
         comparison = self._comparison(side)
-        return comparison.detailed(self._summary(comparison, side))
+        return comparison.detailed(comparison.summary(self._budget))
 
     def figures(self, side: int) -> Figures:
         """A side's totals over all its calls, where an estimate has those of one pairing."""
@@ -90,7 +90,7 @@ class Contest:
         if self._stage is None:
             self._plan(side, stage, everything=True)
             return True
-        estimate = self._summary(self._comparison(side), side)
+        estimate = self._comparison(side).summary(self._budget)
         decision = judge(estimate, self._budget)
         if not schedule.goes_on(decision, estimate, self._budget, self._left(), self._level(side)):
             return False
@@ -127,13 +127,9 @@ class Contest:
         return schedule.level(len(self._order), self._candidates, self._sampling, early=early)
 
     def _comparison(self, side: int) -> Comparison:
-        cells = self._ledger.cells
-        return Comparison(
-            self._roster, cells[INCUMBENT], cells[side], self._planned[side], self._asked[side]
-        )
-
-    def _summary(self, comparison: Comparison, side: int) -> Estimate:
-        return comparison.summary(self._sampling, self._budget, self._level(side))
+        old, new = self._ledger.cells[INCUMBENT], self._ledger.cells[side]
+        planned, asked = self._planned[side], self._asked[side]
+        return Comparison(self._roster, old, new, planned, asked, self._level(side))
 
 
 def _shuffled(cases: Sequence[Case], seed: str) -> list[int]:

@@ -1,7 +1,7 @@
 """All that the gate and the reports are told about one candidate."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from msgspec import structs
@@ -18,9 +18,10 @@ CLAIMS: tuple[Claim, ...] = ("corpus", "traffic")
 
 
 class Roster:
-    """The cases in the order in which they run, as columns."""
+    """The cases in the order in which they run, as columns, and how they are sampled."""
 
-    def __init__(self, cases: Sequence[Case], labelled: Flags) -> None:
+    def __init__(self, cases: Sequence[Case], labelled: Flags, sampling: Sampling) -> None:
+        self.sampling = sampling
         self.ids = np.array([case.id for case in cases], dtype=object)
         self.labelled = labelled
         self.critical: Flags = np.array([case.critical for case in cases], dtype=np.bool_)
@@ -41,29 +42,28 @@ class Comparison:
     verdict as it was when its candidate stopped.
     """
 
-    def __init__(self, roster: Roster, old: Cells, new: Cells, planned: Counts, asked: Counts):
+    def __init__(
+        self, roster: Roster, old: Cells, new: Cells, planned: Counts, asked: Counts, level: Level
+    ) -> None:
         slots = np.arange(len(old))[:, None]
-        self._roster, self._old, self._new = roster, old, new
+        self._roster, self._old, self._new, self._level = roster, old, new, level
         self._planned: Flags = slots < planned
         self._asked: Flags = slots < asked
         self._paired: Flags = old["answered"] & new["answered"]
-        self._all = Pairs(old, new, self._planned, roster.labelled)
+        self._all = self._pairs(slice(None), level)
 
-    def summary(self, sampling: Sampling, budget: Budget, level: Level) -> Estimate:
+    def summary(self, budget: Budget) -> Estimate:
         """What a verdict rests on."""
         roster, pairs = self._roster, self._all
         old_failed, new_failed = (self._failed(cells) for cells in (self._old, self._new))
-        short = roster.critical & (self._paired.sum(0) < sampling.repeats)
+        short = roster.critical & (self._paired.sum(0) < roster.sampling.repeats)
         differ = self._disagreements()
         return Estimate(
             incumbent=pairs.old.figures(self._asked),
             candidate=pairs.new.figures(self._asked),
-            measures=(
-                *pairs.measures(sampling.claim, level),
-                *self._by_tag(sampling, budget, level),
-            ),
-            claims={claim: self._drop(claim, level) for claim in CLAIMS},
-            claim=sampling.claim,
+            measures=(*pairs.measures(), *self._by_tag(budget)),
+            claims={claim: measure("accuracy_drop", pairs.drop(claim)) for claim in CLAIMS},
+            claim=roster.sampling.claim,
             cases=len(roster.ids),
             rounds=float(pairs.old.runs.sum()) / max(len(roster.ids), 1),
             unrun=int((~pairs.old.ran).sum()),
@@ -74,7 +74,7 @@ class Comparison:
             critical_open=roster.named(short),
             unlabelled=int((~roster.labelled).sum()),
             disagreements=roster.named(differ),
-            agreement=self._agreement(differ, level),
+            agreement=self._agreement(differ),
         )
 
     def detailed(self, summary: Estimate) -> Estimate:
@@ -96,7 +96,7 @@ class Comparison:
         return failed
 
     def _disagreements(self) -> Flags:
-        """Unlabelled cases with a candidate's answer that differs from the incumbent's first."""
+        """Unlabelled cases on which the two sides' first answers differ."""
         old, new = self._old, self._new
         differ = (old["answer"] != new["answer"]) | (old["sound"] != new["sound"])
         # Only the first pair counts, or every further repeat would add disagreements.
@@ -104,31 +104,24 @@ class Comparison:
         found: Flags = ~self._roster.labelled & (first & differ).any(0)
         return found
 
-    def _agreement(self, differ: Flags, level: Level) -> Measure | None:
+    def _agreement(self, differ: Flags) -> Measure | None:
         compared = ~self._roster.labelled & self._all.old.ran
         if not compared.any():
             return None
-        share = bounds.sampled_share(differ[compared].astype(np.float64), level)
+        share = bounds.sampled_share(differ[compared].astype(np.float64), self._level)
         return Measure("agreement", 1 - share.value, 1 - share.high, min(1.0, 1 - share.low))
 
-    def _drop(self, claim: Claim, level: Level) -> Measure:
-        if not self._roster.labelled.any():
-            return Measure("accuracy_drop", None, None, None)
-        return measure("accuracy_drop", self._all.drop(claim, level))
-
-    def _by_tag(self, sampling: Sampling, budget: Budget, level: Level) -> list[Measure]:
-        shared = level._replace(ways_to_fail=1 + sum(map(len, budget.tags.values())))
-        return [
-            found
-            for tag in budget.tags
-            if tag in self._roster.tags
-            for found in self._pairs(self._roster.tags[tag]).measures(sampling.claim, shared, tag)
-        ]
+    def _by_tag(self, budget: Budget) -> Iterator[Measure]:
+        shared = self._level._replace(ways_to_fail=1 + sum(map(len, budget.tags.values())))
+        for tag, places in self._roster.tags.items():
+            if tag in budget.tags:
+                yield from self._pairs(places, shared).measures(tag)
 
     def _branch(self, places: Counts) -> Branch:
-        pairs, asked = self._pairs(places), self._asked[:, places]
+        pairs, asked = self._pairs(places, self._level), self._asked[:, places]
         return Branch(len(places), pairs.old.figures(asked), pairs.new.figures(asked))
 
-    def _pairs(self, places: Counts) -> Pairs:
-        old, new, planned = (part[:, places] for part in (self._old, self._new, self._planned))
-        return Pairs(old, new, planned, self._roster.labelled[places])
+    def _pairs(self, places: Counts | slice, level: Level) -> Pairs:
+        old, new, planned = self._old[:, places], self._new[:, places], self._planned[:, places]
+        roster = self._roster
+        return Pairs(old, new, planned, roster.labelled[places], roster.sampling.claim, level)

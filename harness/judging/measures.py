@@ -1,6 +1,5 @@
 """Each figure that a budget can limit, with its bounds, from the calls of two sides."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from math import inf, isfinite, nan, sqrt
 
@@ -60,7 +59,7 @@ class Calls:
         times, shares = self._times
         if not len(times):
             return nan
-        return float(times[min(shares.searchsorted(share + 1e-9), len(times) - 1)])
+        return float(times[min(int(shares.searchsorted(share + 1e-9)), len(times) - 1)])
 
     def figures(self, made: Flags) -> Figures:
         """`made` marks the slots whose calls are counted, paired or not."""
@@ -81,61 +80,63 @@ class Calls:
 class Pairs:
     """The slots that both sides answered, on all cases or on those of one tag."""
 
-    def __init__(self, old: Cells, new: Cells, planned: Flags, labelled: Flags) -> None:
+    def __init__(
+        self, old: Cells, new: Cells, planned: Flags, labelled: Flags, claim: Claim, level: Level
+    ) -> None:
         paired = old["answered"] & new["answered"]
         self.old = Calls(old, paired & planned, labelled)
         self.new = Calls(new, paired & planned, labelled)
         # A probe repeats a case because of its first result. It would bias a mean, but not noise.
         self._probes = paired & ~planned
+        self._claim, self._level = claim, level
+        # Until every case has run, those that have are a sample under either claim.
+        self._sampled = claim == "traffic" or not self.old.ran.all()
 
-    def measures(self, claim: Claim, level: Level, tag: str | None = None) -> Iterator[Measure]:
-        drop = self.drop(claim, level)
-        old_p95, new_p95 = (self._p95(side, claim, level) for side in (self.old, self.new))
+    def measures(self, tag: str | None = None) -> list[Measure]:
+        old_p95, new_p95 = self._p95(self.old), self._p95(self.new)
         unauthorized = float(self.new.cells["unauthorized"].sum())
-        # Equal models sit right on this check's margin, so it gets a small part of the risk.
-        wary = level._replace(ways_to_fail=5 * level.ways_to_fail)
-        malformed = self.new.cells["malformed"], self.old.cells["malformed"]
-        for name, figure in {
-            "accuracy_drop": drop if self.old.labelled.any() else UNKNOWN,
-            "cost_ratio": self._cost_ratio(drop, claim, level),
+        figures = {
+            "accuracy_drop": self.drop(self._claim),
+            "cost_ratio": self._cost_ratio(),
             "p95_ratio": bounds.quotient(_floored(new_p95), _floored(old_p95)),
             "p95_ms": new_p95,
             "unauthorized": Bounded(unauthorized, unauthorized, unauthorized),
-            "malformed_rise": self._excess(*malformed, self.old.runs > 0, claim, wary),
-        }.items():
-            yield measure(name, figure, tag)
+            "malformed_rise": self._malformed_rise(),
+        }
+        return [measure(name, figure, tag) for name, figure in figures.items()]
 
-    def drop(self, claim: Claim, level: Level) -> Bounded:
-        sound = self.old.cells["sound"], self.new.cells["sound"]
-        return self._excess(*sound, self.old.scored, claim, level)
+    def drop(self, claim: Claim) -> Bounded:
+        return self._fewer_completed[claim] if self.old.labelled.any() else UNKNOWN
 
-    def _is_sample(self, claim: Claim) -> bool:
-        """Whether differences between cases are noise: until all have run, they are."""
-        return claim == "traffic" or not self.old.ran.all()
+    @cached_property
+    def _fewer_completed(self) -> dict[Claim, Bounded]:
+        old, new = self.old, self.new
+        return self._excess(old.cells["sound"], new.cells["sound"], old.scored, self._level)
 
-    def _excess(self, one: Flags, other: Flags, on: Flags, claim: Claim, level: Level) -> Bounded:
-        """How much more often `one` holds than `other`."""
+    def _malformed_rise(self) -> Bounded:
+        # Equal models sit right on this check's margin, so it gets a small part of the risk.
+        wary = self._level._replace(ways_to_fail=5 * self._level.ways_to_fail)
+        old, new = self.old.cells["malformed"], self.new.cells["malformed"]
+        return self._excess(new, old, self.old.runs > 0, wary)[self._claim]
+
+    def _excess(self, one: Flags, other: Flags, on: Flags, level: Level) -> dict[Claim, Bounded]:
+        """How much more often `one` holds than `other` on these cases, under each claim."""
         if not on.any():
-            return UNKNOWN
+            return {"corpus": UNKNOWN, "traffic": UNKNOWN}
         differences = one.astype(np.float64) - other
         means = self.old.per_case(differences)
         sampled = bounds.sampled_share(means[on], level)
-        if self._is_sample(claim):
-            return sampled
-        probe = (differences * self._probes).sum(0)
-        noise = self._noise(differences, means) - means * probe
-        repeated = bounds.repeated_share(means[on], noise[on], self.old.runs[on], level)
-        return Bounded(
-            sampled.value, max(sampled.low, repeated.low), min(sampled.high, repeated.high)
-        )
+        if not self.old.ran.all():
+            return {"corpus": sampled, "traffic": sampled}
+        runs, squares = self.old.runs, self.old.per_case(differences**2)
+        # On average, two runs multiply to the square of a case's true mean. The rest is noise.
+        noise = _noise(means, squares, runs) - means * (differences * self._probes).sum(0)
+        skews = _skews(means, squares, noise, runs)
+        repeated = bounds.repeated_share(means[on], noise[on], skews[on], runs[on], level)
+        low, high = max(sampled.low, repeated.low), min(sampled.high, repeated.high)
+        return {"corpus": Bounded(sampled.value, low, high), "traffic": sampled}
 
-    def _noise(self, values: Floats, means: Floats) -> Floats:
-        """Each case's variance. With one run, the square stands in, which can only overstate it."""
-        runs, squares = self.old.runs, self.old.per_case(values * values)
-        spread = np.maximum(squares - means * means, 0) * runs / np.maximum(runs - 1, 1)
-        return np.where(runs > 1, spread, squares)
-
-    def _cost_ratio(self, drop: Bounded, claim: Claim, level: Level) -> Bounded:
+    def _cost_ratio(self) -> Bounded:
         """The ratio of costs per call, times the inverse ratio of the shares completed."""
         old, new = self.old, self.new
         if not (isfinite(old.cost + new.cost) and old.completed > 0):
@@ -144,31 +145,44 @@ class Pairs:
             return Bounded(0.0, 0.0, 0.0)
         if old.cost == 0:
             return Bounded(nan, NO_FINITE_RATIO, inf)
-        price = self._price_ratio(claim, level)
-        waste = _completion_ratio(old.completed, new.completed, drop)
+        waste = _completion_ratio(old.completed, new.completed, self._fewer_completed[self._claim])
         # Bound times bound holds even when the calls that fail are also the dear ones.
-        return Bounded(*(a * b for a, b in zip(price, waste, strict=True)))
+        return Bounded(*(a * b for a, b in zip(self._price_ratio(), waste, strict=True)))
 
-    def _price_ratio(self, claim: Claim, level: Level) -> Bounded:
+    def _price_ratio(self) -> Bounded:
         old, new = self.old, self.new
         residuals = new.cells["cost"] / new.cost - old.cells["cost"] / old.cost
         means = old.per_case(residuals)
-        if self._is_sample(claim):
+        if self._sampled:
             variance, freedom = float(means @ means), len(means) - 1
         else:
-            variance = float((self._noise(residuals, means) / old.runs).sum())
+            noise = _noise(means, old.per_case(residuals**2), old.runs)
+            variance = float((noise / old.runs).sum())
             freedom = int(np.maximum(old.runs - 1, 1).sum()) - 1
-        return bounds.around_ratio(new.cost / old.cost, sqrt(variance) / len(means), freedom, level)
+        error = sqrt(variance) / len(means)
+        return bounds.around_ratio(new.cost / old.cost, error, freedom, self._level)
 
-    def _p95(self, side: Calls, claim: Claim, level: Level) -> Bounded:
+    def _p95(self, side: Calls) -> Bounded:
         value = side.exceeded_by(bounds.TAIL)
         if not isfinite(value):
             return UNKNOWN
-        cases = len(side.runs)
-        calls = cases if self._is_sample(claim) else cases**2 / float((1 / side.runs).sum())
-        most, fewest = bounds.tail_shares(calls, level)
+        calls = len(side.runs) if self._sampled else bounds.effective_calls(side.runs)
+        most, fewest = bounds.tail_shares(calls, self._level)
         low = side.exceeded_by(most) if most < 1 else 0.0
         return Bounded(value, low, inf if fewest is None else side.exceeded_by(fewest))
+
+
+def _noise(means: Floats, squares: Floats, runs: Floats) -> Floats:
+    """Each case's variance. With one run its square stands in, which can only overstate it."""
+    spread = np.maximum(squares - means**2, 0) * runs / np.maximum(runs - 1, 1)
+    return np.where(runs > 1, spread, squares)
+
+
+def _skews(means: Floats, squares: Floats, noise: Floats, runs: Floats) -> Floats:
+    """Each case's third cumulant, for values of -1, 0 and 1. Under three runs, 0 counts as usual."""
+    moment = means * (1 - 3 * squares + 2 * means**2)
+    unbiased = moment * runs**2 / np.maximum((runs - 1) * (runs - 2), 1)
+    return np.where(runs > 2, unbiased, noise * np.sign(means))
 
 
 def _completion_ratio(old: float, new: float, drop: Bounded) -> Bounded:

@@ -82,7 +82,7 @@ def _calls_needed(name: str, limit: float, level: Level) -> float:
 
 
 def _unseen_flips(level: Level) -> float:
-    return bounds.score_reach(0, 0, level.to_pass)
+    return bounds.reach_above(0, 0, level)
 
 
 def _too_few(

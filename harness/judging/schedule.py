@@ -1,20 +1,22 @@
 """When the gate looks at the evidence, and whether more of it is worth paying for."""
 
 from collections.abc import Iterator
-from math import ceil, log, prod, sqrt
+from math import log, sqrt
 from statistics import NormalDist
 from typing import NamedTuple
 
 from noworse.core.evidence import Estimate, Sampling
 from noworse.core.verdicts import Budget, Check, Decision, Verdict
-from noworse.harness.gate import obstacles
+from noworse.harness.gate import obstacles, tolerated
 from noworse.harness.judging.bounds import Level
 
 SMALLEST_BATCH = 16
 EARLY_GROWTH = 1.5
-LATE_GROWTH = 1.25
-WORTHWHILE = 0.15
+WORTHWHILE = 0.22
 """Sampling goes on while the remaining repeats have this chance of reaching a verdict."""
+
+_LOOKS_INSIDE = {1: (0.25, 0.5), 2: (0.5,)}
+"""After so many rounds, the parts of the next one at which to look."""
 
 
 class Stage(NamedTuple):
@@ -38,13 +40,13 @@ def stages(cases: int, sampling: Sampling) -> Iterator[Stage]:
     yield Stage(1)
     if sampling.max_repeats > 1 and sampling.claim == "corpus":
         yield Stage(1, probe=True)
-    parts = 2 if cases >= 2 * SMALLEST_BATCH else 1
-    done = parts
-    while done < parts * sampling.max_repeats:
-        done = min(ceil(done * LATE_GROWTH), parts * sampling.max_repeats)
-        if done > 3 * parts:
-            done += done % parts
-        yield Stage(done // parts, done % parts * cases // parts)
+    rounds = 1
+    while rounds < sampling.max_repeats:
+        for part in _LOOKS_INSIDE.get(rounds, ()):
+            if part * cases >= SMALLEST_BATCH:
+                yield Stage(rounds, int(part * cases))
+        rounds = min(rounds + 1 + rounds // 10, sampling.max_repeats)
+        yield Stage(rounds)
 
 
 def level(cases: int, candidates: int, sampling: Sampling, *, early: bool = False) -> Level:
@@ -77,20 +79,23 @@ def _chance_to_settle(
     undecided = [check for check in decision.checks if check.verdict is not Verdict.PASS]
     chances = [_chances(check, estimate, left, z) for check in undecided]
     blocked = any(obstacles(estimate, budget))
-    passing = 0.0 if blocked else prod(inside for inside, _ in chances)
+    passing = 0.0 if blocked else min((inside for inside, _ in chances), default=1.0)
     return passing + max((outside for _, outside in chances), default=0.0)
 
 
 def _chances(check: Check, estimate: Estimate, left: float, z: float) -> tuple[float, float]:
     """The chances that a check ends inside its limit, and outside it."""
-    low, high = check.interval
     if check.value is None:
         return 0.0, 0.0
-    curable = _curable(check, estimate) * left
-    room = check.limit - check.value
+    low, high = check.interval
+    if check.name.startswith("p95"):
+        # A single slow call can set such a bound, so its width foretells nothing.
+        low = high = None
     above = None if high is None else high - check.value
     below = None if low is None else check.value - low
-    return _chance(room, above, curable, z), _chance(-room, below, curable, z)
+    curable = _curable(check, estimate) * left
+    inside = _chance(check.limit - check.value, above, curable, z)
+    return inside, _chance(check.value - tolerated(check.name, check.limit), below, curable, z)
 
 
 def _curable(check: Check, estimate: Estimate) -> float:
@@ -108,5 +113,5 @@ def _chance(room: float, reach: float | None, curable: float, z: float) -> float
     if not curable:
         return 0.0
     if not reach:
-        return float(room > 0)
+        return float(room >= 0)
     return NormalDist(reach * sqrt(1 - curable), reach / z * sqrt(curable)).cdf(room)
