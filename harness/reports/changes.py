@@ -97,4 +97,4 @@ def _result(step: Step) -> str:
     if step.rejected:
         return f"rejected before any call: {step.rejected}"
     score = f"passed {step.passed} of {step.tried}"
-    return f"{score} · {usd(step.cost_per_call)} a call · p95 {duration(step.p95_ms)}"
+    return f"{score} · cost of a call {usd(step.cost_per_call)} · p95 {duration(step.p95_ms)}"

@@ -66,7 +66,8 @@ def _summary(migration: MigrationResult) -> Iterator[str]:
     if migration.rejudged:
         yield f"> [!WARNING]\n> {wording.REJUDGED}"
     yield _bullets(
-        (each.name, reason) for each in migration.candidates for reason in wording.reasons(each)
+        (f"{each.name} ({each.decision.verdict})", " ".join(wording.reasons(each)))
+        for each in wording.ranked(migration)
     )
     yield _table(tables.models(migration))
     yield _bullets(wording.trade_off(migration))

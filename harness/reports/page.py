@@ -85,6 +85,7 @@ def _migration(migration: MigrationResult, run: RunResult) -> View:
 
 
 def _verdict(migration: MigrationResult) -> View:
+    names = [each.name for each in migration.candidates]
     return {
         "name": migration.name,
         "verdict": migration.verdict,
@@ -92,6 +93,7 @@ def _verdict(migration: MigrationResult) -> View:
         "headline": wording.headline(migration),
         "next_steps": wording.next_steps(migration),
         "adoption": wording.adoption(migration),
+        "ranked": [names.index(each.name) for each in wording.ranked(migration)],
         "scope": wording.scope(migration),
         "models": tables.models(migration)._asdict(),
     }

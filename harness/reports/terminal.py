@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from rich import box
-from rich.console import Console, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
@@ -12,6 +12,7 @@ from noworse.core.results import CandidateResult, MigrationResult, RunResult
 from noworse.core.verdicts import Verdict
 from noworse.harness.reports import tables, wording
 from noworse.harness.reports.findings import print_findings
+from noworse.harness.reports.history import MigrationChange, comparison_notes, comparison_table
 from noworse.harness.reports.text import one_line, plain
 
 COLOURS = {
@@ -31,6 +32,20 @@ def print_run(run: RunResult, console: Console) -> None:
         print_findings(migration.findings, console)
         print_blocks(_evidence(migration, run.started), console)
         print_blocks(_conclusion(migration), console)
+
+
+def print_comparison(
+    before: RunResult, after: RunResult, changes: Iterable[MigrationChange], console: Console
+) -> None:
+    print_blocks([_labelled([("then", before.run), ("now", after.run)])], console)
+    for change in changes:
+        name = (one_line(change.name), "bold")
+        title = Text.assemble(name, "  ", _cell(change.before), " → ", _cell(change.after))
+        print_blocks(
+            [title, draw(comparison_table(change)), _labelled(comparison_notes(change))], console
+        )
+    if any(migration.rejudged for migration in after.migrations):
+        print_blocks([Text(wording.REJUDGED, "yellow")], console)
 
 
 def print_blocks(blocks: Iterable[RenderableType], console: Console) -> None:
@@ -69,6 +84,11 @@ def _cell(cell: str) -> Text:
     return Text(one_line(cell))
 
 
+def _heading(candidate: CandidateResult) -> Text:
+    name = (one_line(candidate.name), "bold")
+    return Text.assemble(_cell(candidate.decision.verdict), " ", name)
+
+
 def _labelled(entries: Iterable[tuple[str, str]]) -> RichTable:
     grid = RichTable.grid(padding=(0, 2))
     grid.add_column(style="dim", overflow="fold", max_width=24)
@@ -81,9 +101,7 @@ def _labelled(entries: Iterable[tuple[str, str]]) -> RichTable:
 def _evidence(migration: MigrationResult, started: float) -> Iterator[RenderableType]:
     for candidate in migration.candidates:
         if candidate.estimate:
-            yield Text.assemble(
-                _cell(candidate.decision.verdict), " ", (one_line(candidate.name), "bold")
-            )
+            yield _heading(candidate)
             yield from (Padding.indent(block, 2) for block in _details(candidate, migration))
     yield draw(tables.prices(migration))
     if notes := list(wording.notes(migration, started)):
@@ -110,10 +128,9 @@ def _conclusion(migration: MigrationResult) -> Iterator[RenderableType]:
     yield Text.assemble(badge, " ", (wording.headline(migration), "bold"))
     if migration.rejudged:
         yield Text(wording.REJUDGED, "yellow")
-    if migration.candidates:
-        yield _labelled(
-            (each.name, "\n".join(wording.reasons(each))) for each in migration.candidates
-        )
+    for candidate in wording.ranked(migration):
+        reasons = _labelled(("-", reason) for reason in wording.reasons(candidate))
+        yield Group(_heading(candidate), reasons)
     for step in wording.next_steps(migration):
         line = Text.assemble(("Next: ", "bold"), step)
         line.highlight_regex("`[^`]+`", "cyan")

@@ -30,11 +30,19 @@ CLAIMS = {
 }
 
 
+def ranked(migration: MigrationResult) -> list[CandidateResult]:
+    """The recommended candidate, then the others from the best verdict to the worst."""
+    rank = list(Verdict).index
+    return sorted(
+        migration.candidates,
+        key=lambda each: (each.name != migration.recommended, rank(each.decision.verdict)),
+    )
+
+
 def leader(migration: MigrationResult) -> CandidateResult | None:
     """The candidate whose verdict the migration took."""
-    sharing = [each for each in migration.candidates if each.decision.verdict is migration.verdict]
-    recommended = (each for each in sharing if each.name == migration.recommended)
-    return next(recommended, sharing[0] if sharing else None)
+    sharing = (each for each in ranked(migration) if each.decision.verdict is migration.verdict)
+    return next(sharing, None)
 
 
 def headline(migration: MigrationResult) -> str:

@@ -1,13 +1,14 @@
 """Made-up results to report on. Their verdicts come from the real gate."""
 
+import random
 from datetime import date
 
 from msgspec.structs import replace
 
 from noworse.core.bundles import Bundle
-from noworse.core.cases import Miss
+from noworse.core.cases import Case, Miss
 from noworse.core.errors import Where
-from noworse.core.evidence import Branch, Estimate, Figures, Measure, Sampling
+from noworse.core.evidence import Branch, Estimate, Figures, Measure, Observation, Sampling
 from noworse.core.models import ModelFacts, Price, Rates
 from noworse.core.results import (
     Answer,
@@ -23,6 +24,7 @@ from noworse.core.results import (
 from noworse.core.trials import Outcome, ToolCall
 from noworse.core.verdicts import Budget, Decision, Finding, Verdict
 from noworse.harness.gate import best, judge, recommend
+from noworse.harness.judging.contest import Contest
 
 STARTED = 1_798_877_700.0
 BUDGET = Budget({"accuracy_drop": 0.05, "cost_ratio": 1.2, "p95_ratio": 1.5})
@@ -198,3 +200,53 @@ def full_story():
         unpriced(),
         findings=(BRITTLE,),
     )
+
+
+def worded(text):
+    """A run that has `text` wherever a user or a model can put some."""
+    wrong = Answer(
+        passes=0,
+        runs=1,
+        outcome=Outcome.UNPARSEABLE,
+        value={text: text},
+        text=text,
+        misses=(Miss(text, text, text),),
+        calls=(ToolCall("1", text, text, text),),
+    )
+    changed = change(text, text=text, tags=(text,), candidate=wrong)
+    search = Search(summary=text, steps=(Step(id=0, parent=None, move=text, prompt=text),))
+    tags = {text: Branch(1, figures(), figures())}
+    failed = candidate(
+        text,
+        0.2,
+        prompt=text,
+        changes=(changed,),
+        search=search,
+        halted=text,
+        evidence={"tags": tags},
+    )
+    found = Finding(
+        code="brittle", severity="warning", message=text, fix=text, case=text, expression=text
+    )
+    return alone(failed, findings=(found,))
+
+
+def contested(*failure_rates, cases=200):
+    """A real contest, early stopping and all, between simulated models."""
+    corpus = [Case(id=f"c{n}", input={}, digest=str(n), where=Where("c")) for n in range(cases)]
+    contest = Contest(corpus, [True] * cases, len(failure_rates), Sampling(), BUDGET, "seed")
+    chance = random.Random(1)
+    while draws := contest.next_draws():
+        for draw in draws:
+            passed = draw.case >= cases * (0, *failure_rates)[draw.side]
+            ms = chance.uniform(500, 900)
+            contest.record(draw, Observation(passed=passed, cost=0.002 / (1 + draw.side), ms=ms))
+    estimates = [contest.estimate(number + 1) for number in range(len(failure_rates))]
+    return [
+        CandidateResult(
+            side=side(f"model-{number}", estimate.candidate),
+            decision=judge(estimate, BUDGET),
+            estimate=estimate,
+        )
+        for number, estimate in enumerate(estimates)
+    ]

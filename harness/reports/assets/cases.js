@@ -1,7 +1,7 @@
 // The changed cases. They arrive as JSON Lines, and only those in view become elements.
 // Their text is only ever appended as text nodes.
 
-const PAGE = 25;
+const PAGE = 15;
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -56,10 +56,10 @@ function answer(name, { passes, runs, outcome, value, text, calls, misses }, lab
   const notes = [labelled && `passed ${passes} of ${runs}`, outcome !== "answered" && outcome];
   return titled(
     [name, ...notes.filter(Boolean)].join(" · "),
-    table(["Missed", "Expected", "Got"], missed),
     trace(calls),
     value !== null && block(readable(value)),
     text && block(text),
+    table(["Missed", "Expected", "Got"], missed),
   );
 }
 

@@ -1,0 +1,142 @@
+# Copy to .github/workflows/, and set NOWORSE_SOURCE and the keys that your models need.
+name: noworse
+
+on:
+  pull_request:
+    paths: [migrations.yaml, "baml_src/**", "corpus/**", "prompts/**"]
+  schedule:
+    - cron: "17 6 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+env:
+  # A repository variable: git+https://HOST/OWNER/noworse.git@COMMIT, or a path such as ./noworse
+  NOWORSE_SOURCE: ${{ vars.NOWORSE_SOURCE }}
+
+jobs:
+  gate:
+    # A fork's pull request gets no secrets, so it could call no model.
+    if: github.event.pull_request.head.repo.full_name == github.repository
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    permissions:
+      contents: read
+      pull-requests: write
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: pip install "${NOWORSE_SOURCE:?Set the NOWORSE_SOURCE variable of this repository.}"
+
+      - name: Judge the candidates
+        id: judge
+        env: &keys
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+          GOOGLE_API_KEY: ${{ secrets.GOOGLE_API_KEY }}
+        run: |
+          status=0
+          noworse migrate || status=$?
+          if [[ $status == [0134] ]]; then  # a verdict, and not bad input or a crash
+            noworse report --markdown reports/summary.md --junit reports/junit.xml \
+              --html reports/report.html --json > noworse.json || true
+            cat reports/summary.md >> "$GITHUB_STEP_SUMMARY"
+          fi
+          exit $status
+
+      - name: Comment on the pull request
+        if: ${{ !cancelled() && hashFiles('reports/summary.md') != '' }}
+        env:
+          GH_TOKEN: ${{ github.token }}
+          NUMBER: ${{ github.event.pull_request.number }}
+        run: gh pr comment "$NUMBER" --edit-last --create-if-none --body-file reports/summary.md
+
+      # The page holds case text, and whoever can read the repository can download it.
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: noworse
+          path: |
+            reports/
+            noworse.json
+
+  new-models:
+    if: github.event_name != 'pull_request'
+    runs-on: ubuntu-latest
+    timeout-minutes: 120
+    concurrency: noworse-new-models
+    permissions:
+      contents: read
+      issues: write
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      # A fresh install brings litellm's newest price table, and with it the newest models.
+      - run: pip install "${NOWORSE_SOURCE:?Set the NOWORSE_SOURCE variable of this repository.}"
+      - uses: actions/cache/restore@v4
+        with:
+          path: seen-models.txt
+          key: noworse-seen-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: noworse-seen-
+
+      - name: List the models with a price
+        id: list
+        env:
+          PROVIDERS: openai anthropic gemini  # only those for which you have a key
+          LITELLM_LOCAL_MODEL_COST_MAP: "True"
+        shell: python
+        run: |
+          import os
+          import litellm
+
+          with open("priced-models.txt", "w") as models:
+              for name, row in litellm.model_cost.items():
+                  provider = row.get("litellm_provider")
+                  wanted = provider in os.environ["PROVIDERS"].split() and row.get("mode") == "chat"
+                  if wanted and row.get("output_cost_per_token") and not name.startswith("ft:"):
+                      print(f"{provider}/{name.removeprefix(provider + '/')}", file=models)
+
+      - name: Try each new one
+        id: try
+        env: *keys
+        run: |
+          # The first run only notes what exists. Later ones try three models at most.
+          [[ -f seen-models.txt ]] || cp priced-models.txt seen-models.txt
+          mapfile -t models < <(sort -u priced-models.txt | grep -vxFf seen-models.txt | head -n 3)
+          for model in "${models[@]}"; do
+            status=0
+            noworse migrate --candidate "$model" || status=$?
+            [[ $status == [0134] ]] || exit $status
+            echo "$model" >> seen-models.txt
+            report="reports/${model//[^a-zA-Z0-9.-]/_}"
+            noworse report --markdown "$report.md" --html "$report.html" > /dev/null || true
+            cat "$report.md" >> "$GITHUB_STEP_SUMMARY"
+            if [[ $status == 0 ]]; then cat "$report.md" >> passed.md; fi
+          done
+
+      - name: Open an issue if one passed
+        if: ${{ !cancelled() && hashFiles('passed.md') != '' }}
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: gh issue create --title "A new model passes the gate" --body "$(head -c 60000 passed.md)"
+
+      - uses: actions/cache/save@v4
+        if: ${{ !cancelled() }}
+        with:
+          path: seen-models.txt
+          key: noworse-seen-${{ github.run_id }}-${{ github.run_attempt }}
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: noworse
+          path: reports/
+          if-no-files-found: ignore

@@ -1,0 +1,93 @@
+import io
+import unicodedata
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+from rich.console import Console
+
+from noworse.harness.reports.findings import print_findings
+from noworse.harness.reports.terminal import print_run
+from noworse.harness.reports.text import plain
+from tests.reports import runs
+
+
+def shown(printer, subject, **options):
+    console = Console(file=io.StringIO(), width=80, **options)
+    printer(subject, console)
+    return console.file.getvalue()
+
+
+def words(run):
+    return " ".join(shown(print_run, run).split())
+
+
+def test_it_ends_with_the_verdict_then_the_reasons_then_the_next_step():
+    ending = words(runs.full_story()).partition("PASS mini+repaired is no worse than gpt-4o")[2]
+    assert ending.index("inside the limit") < ending.index("over the limit")
+    assert ending.endswith(
+        "Next: Run `noworse apply expense` to write the change into your source."
+    )
+
+
+def test_piped_output_fits_80_columns_with_no_escapes_padding_or_cut_figures():
+    output = shown(print_run, runs.alone(runs.candidate("fireworks_ai/" + "long-name-" * 4)))
+    assert all(len(line) <= 80 and line == line.rstrip() for line in output.splitlines())
+    assert "\x1b" not in output
+    assert "94.0%   $0.00108  1,120 ms  2,240 ms" in output
+
+
+def test_it_says_what_differs_where_prices_came_from_and_how_old_reused_calls_are():
+    changed = runs.candidate()
+    bundle = replace(changed.side.bundle, params={"temperature": 0})
+    output = words(runs.alone(replace(changed, side=replace(changed.side, bundle=bundle))))
+    assert "model gpt-4o → mini; temperature unset → 0" in output
+    assert f"{runs.INCUMBENT.bundle.digest} → {bundle.digest}" in output
+    assert "gpt-4o migrations.yaml 2.5" in output
+    assert "112 stored calls reused, the oldest 3.0 h old" in output
+
+
+def test_the_worst_tag_comes_first_and_long_lists_are_cut_with_their_count():
+    output = words(runs.full_story())
+    assert "eu 50 95.0% → 69.0% 2,800 ms → 2,240 ms us 50" in output
+    assert "eu-5 total: expected 12.5, got 1250 and 8 more" in output
+
+
+def test_the_frontier_is_shown_only_when_no_candidate_wins_on_every_axis():
+    cheap = runs.candidate("cheap", drop=0.02, cost=0.2)
+    assert "Frontier cheap, exact:" in words(runs.alone(cheap, runs.candidate("exact", drop=0)))
+    assert "Frontier" not in words(runs.alone(cheap, runs.candidate("worse", drop=0.03)))
+
+
+def test_an_unknown_cost_reads_as_unknown():
+    assert "94.0% unknown" in words(runs.alone(runs.candidate(cost=None)))
+
+
+def test_case_text_is_neither_markup_nor_an_escape():
+    output = shown(print_run, runs.worded("[/x][red]\x1b[2J\x9b:smile:"), force_terminal=True)
+    assert "\x1b[2J" not in output
+    assert "\x9b" not in output
+    assert r"[/x][red]\x1b[2J\x9b:smile:" in output
+
+
+@given(st.text(st.characters()))
+@settings(derandomize=True, max_examples=200, deadline=None)
+def test_plain_text_holds_no_control_but_tab_and_newline(text):
+    assert {each for each in plain(text) if unicodedata.category(each) in ("Cc", "Cs")} <= {*"\t\n"}
+
+
+def test_a_finding_gives_its_file_line_expression_reason_and_fix():
+    assert shown(print_findings, [runs.BRITTLE]) == (
+        "warning[brittle]: This asks for the old model's exact wording.\n"
+        "  --> corpus/expense.jsonl:53, case us-3\n"
+        '   |  this.note == "Refund issued."\n'
+        '  fix: Ask for the fact: "refund" in this.note|lower\n\n'
+    )
+
+
+def test_a_flood_of_warnings_is_counted_and_does_not_bury_an_error():
+    error = replace(runs.BRITTLE, code="unsatisfiable", severity="error")
+    output = shown(print_findings, [error, *[runs.BRITTLE] * 5000])
+    assert output.count("warning[") == 10
+    assert output.rindex("warning[") < output.index("error[unsatisfiable]")
+    assert "4,990 more brittle findings" in output
