@@ -149,11 +149,13 @@ class _CaseFile:
 
     def _position(self, case: Case) -> int:
         """By id and input, since lines move. Among repeats with no id, the likest and nearest."""
-        derived = DERIVED_ID + case.digest[:12]
+        # A plan numbers the digests of repeated inputs.
+        hashed = case.digest.partition(":")[0]
+        derived = DERIVED_ID + hashed[:12]
         names = {case.id, derived} if case.id.startswith(derived) else {case.id}
         found = [
             position
-            for position in self.by_digest[case.digest]
+            for position in self.by_digest[hashed]
             if self.cases[position].id in names and position not in self.changes.deleted
         ]
         if not found:
@@ -161,7 +163,7 @@ class _CaseFile:
             raise InputError(problem, "Run the command again.", case.where)
 
         def likeness(position: int) -> tuple[bool, bool, bool]:
-            other = replace(self.cases[position], id=case.id)
+            other = replace(self.cases[position], id=case.id, digest=case.digest)
             untouched = position not in self.changes.updated
             return _placeless(other) == _placeless(case), other.where == case.where, untouched
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, time
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zipfile import BadZipFile, ZipFile
 
 from noworse.core.errors import InputError, Where
@@ -134,9 +134,9 @@ def _sheets(data: bytes, path: Path) -> dict[str, list[Row]]:
     try:
         if sum(part.file_size for part in ZipFile(io.BytesIO(data)).infolist()) > MAX_FILE_BYTES:
             raise BadZipFile(f"it unpacks to over {MAX_FILE_BYTES >> 20} MB")
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=True)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         return {
-            sheet.name: _sheet_rows(book.get_sheet_by_name(sheet.name).to_python(False))
+            sheet.name: _sheet_rows(book.get_sheet_by_name(sheet.name, load_merged_cells=True))
             for sheet in book.sheets_metadata
             if sheet.visible == SheetVisibleEnum.Visible
         }
@@ -148,8 +148,14 @@ def _sheets(data: bytes, path: Path) -> dict[str, list[Row]]:
         ) from None
 
 
-def _sheet_rows(values: Iterable[Iterable[object]]) -> list[Row]:
-    return [Row(line, line, [_text(cell) for cell in row]) for line, row in enumerate(values, 1)]
+def _sheet_rows(sheet: Any) -> list[Row]:
+    values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    rows = [Row(line, line, [_text(cell) for cell in row]) for line, row in enumerate(values, 1)]
+    # A cell that is merged downwards holds its value for each row that it spans.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+        for row in rows[top + 1 : bottom + 1]:
+            row.cells[left : left + 1] = rows[top].cells[left : left + 1]
+    return rows
 
 
 def _text(cell: object) -> str:
