@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import re2
 
-from noworse.harness.scan.listings import listings, providers, table_provider
+from noworse.harness.scan.listings import listings, maker, providers, table_provider
 
 # Retired models drop out of the table, so these must not depend on it.
 _FAMILIES = "|".join(
@@ -26,6 +26,7 @@ _FAMILIES = "|".join(
     )
 )
 _FAMILY = re.compile(_FAMILIES)
+_SHORT = re.compile(r"o[134]")
 _TAIL = r"[\w.:@-]*"
 _TOKEN = re.compile(r"[\w.:@/-]*", re.ASCII)
 _KEY = r"(?i:model(?:[_-]?(?:name|id))?|deployment[_-]?(?:name|id)|azure_deployment)"
@@ -51,6 +52,10 @@ class Found(NamedTuple):
     provider: str | None
     """Set where a prefix names it, as in `azure/gpt-4o`."""
 
+    @property
+    def end(self) -> int:
+        return self.offset + len(self.model)
+
 
 class Finder:
     def __init__(self, declared: Set[str]) -> None:
@@ -62,15 +67,12 @@ class Finder:
         self.distinct = {name for name in ends if _VERSIONED.match(name)}
         openings = "|".join(sorted({re.escape(name[:_OPENING]) for name in self.distinct}))
         self.words = re2.compile(
-            rf"""(?:^|[^\w.-]|:-)(?:(?:{_FAMILIES}|{openings}){_TAIL}|o[1-9]\\?["'])""", _options()
+            rf"""(?:^|[^\w.-]|:-)(?:(?:{_FAMILIES}|{openings}){_TAIL}|o\d\\?["'])""", _options()
         )
 
     def find(self, text: str, *, anywhere: bool) -> list[Found]:
         """Ids given as a model, and with `anywhere` also those that could be nothing else."""
-        found = {each.offset + len(each.model): each for each in self._positioned(text)}
-        if anywhere:
-            found |= {each.offset + len(each.model): each for each in self._named(text)}
-        return sorted(found.values())
+        return [*self._positioned(text), *(self._named(text) if anywhere else ())]
 
     def given(self, text: str, offset: int) -> Found | None:
         """The value at `offset`, where a model id is certain to stand."""
@@ -89,9 +91,12 @@ class Finder:
                 yield self._qualified(name, offset, before)
 
     def _is_id(self, name: str, before: str) -> bool:
-        if re.fullmatch(r"o\d", name):
+        if _SHORT.fullmatch(name):
             line = before.rpartition("\n")[2].lower()
             return line.endswith(('"', "'", "/")) and bool(re.search("model|llm|openai|gpt", line))
+        return self._is_distinct(name)
+
+    def _is_distinct(self, name: str) -> bool:
         return name in self.distinct or bool(_FAMILY.match(name) and not _FILE_NAME.search(name))
 
     def _qualified(self, name: str, offset: int, before: str) -> Found:
@@ -101,15 +106,19 @@ class Finder:
         provider, model = self._without_provider(path + name)
         if model not in self.known:
             owner = re.fullmatch(r"(?!models/)[\w-]+/", model.removesuffix(name))
-            model = model if owner and not _SECRET.search(model) else name
+            model = model if owner and not maker(name) and not _SECRET.search(model) else name
         return Found(offset + len(name) - len(model), model, provider)
 
     def _without_provider(self, value: str) -> tuple[str | None, str]:
         """`openai/gpt-4o`, or `openai:gpt-4o` as LangChain and Pydantic AI write it."""
         prefix = re.match(r"([\w-]+)[/:](?=[A-Za-z@])", value)
-        if prefix and (provider := table_provider(prefix[1])) in providers():
-            return provider, value[prefix.end() :]
-        return None, value.removeprefix("models/")
+        if not prefix or (provider := table_provider(prefix[1])) not in providers():
+            return None, value.removeprefix("models/")
+        model = value[prefix.end() :]
+        # In `openai/gpt-oss-20b` the prefix is the owner of weights that others serve.
+        if value in self.known and provider not in listings().get(model, ()) and not maker(model):
+            return None, value
+        return provider, model
 
     def _positioned(self, text: str) -> Iterator[Found]:
         about_llms = None
@@ -126,13 +135,10 @@ class Finder:
     def _fits(self, found: Found, quoted: bool, about_llms: bool) -> bool:
         """Cars, phones and database tables have models too."""
         model = found.model
-        if model in self.distinct or (_FAMILY.match(model) and not _FILE_NAME.search(model)):
+        if self._is_distinct(model) or _SHORT.fullmatch(model):
             return True
         if model in self.plausible:
-            return bool(found.provider or "-" in model or (quoted and about_llms)) or model in (
-                "o1",
-                "o3",
-            )
+            return bool(found.provider) or "-" in model or (quoted and about_llms)
         if _FILE_NAME.search(model) or "//" in model or not re.search(r"\d", model):
             return False
         if about_llms or found.provider:

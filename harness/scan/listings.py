@@ -53,11 +53,14 @@ def providers() -> frozenset[str]:
     return frozenset(provider for rows in listings().values() for provider in rows)
 
 
+def maker(model: str) -> str | None:
+    return next((name for name, ids in _MAKERS.items() if re.match(ids, model)), None)
+
+
 def usual_provider(model: str) -> str | None:
     """Who serves an id when nothing else says: its maker, or the only provider that lists it."""
-    for maker, ids in _MAKERS.items():
-        if re.match(ids, model):
-            return maker
+    if provider := maker(model):
+        return provider
     listed = list(listings().get(model, ()))
     if "bedrock" in listed:
         return "bedrock"

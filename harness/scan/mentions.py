@@ -12,10 +12,13 @@ from noworse.harness.scan.ids import Finder, Found
 from noworse.harness.scan.listings import table_provider
 from noworse.harness.scan.walk import Source
 
-IGNORE = "noworse: ignore"
+_IGNORE = "noworse: ignore"
 
 _PROSE = (".md", ".mdx", ".markdown", ".rst", ".txt", ".adoc")
-_COMMENT = re.compile(r"\s*(#(?!\s*define)|//|/\*(?!.*\*/)|\* |<!--)")
+# Before the id: whole strings and other code, then the start of a comment that stays open.
+_COMMENT = re.compile(
+    r"""\s*\* |(?:"[^"]*"|'[^']*'|[^"'`])*?(?:(?<!\S)(?:#+ |//)|/\* (?!.*\*/)|<!--(?!.*-->))"""
+)
 _SIGNS = {
     "azure": r"azure[-_ .]?(?:chat)?[-_]?open_?ai|openai\.azure|azure_(?:endpoint|deployment)"
     r"|(?:provider|api_type)\W{1,5}azure",
@@ -42,7 +45,9 @@ _BAML_BLOCK = re2.compile(
     r"(?m)^[ \t]*(?:client(?:<llm>)?|class|enum|test|generator|retry_policy)[ \t]+\w+\s*\{"
     r"|^[ \t]*(?:function|template_string)[ \t]+\w+"
 )
-_BAML_SETTING = re.compile(r"""//.*|\b(provider|model|model_id|deployment_id|base_url) +"?(?=\w)""")
+_BAML_SETTING = re.compile(
+    r"""(?<!:)//.*|\b(provider|model|model_id|deployment_id|base_url) +"?(?=\w)"""
+)
 _REACH = 300
 """How much of a line is read on either side of an id: a minified file is one line."""
 
@@ -110,17 +115,17 @@ class _File:
             counted = found.offset
             before = self.text[max(line_start, counted - _REACH) : counted]
             nearby = before + self.text[counted : counted + _REACH].partition("\n")[0]
-            if IGNORE not in nearby and not _COMMENT.match(self.text, line_start, line_start + 80):
+            commented = counted - line_start <= _REACH and _COMMENT.match(before)
+            if _IGNORE not in nearby and not commented:
                 yield self._mention(found, line, counted - line_start + 1, nearby)
 
     def _found(self) -> list[Found]:
-        found = {each.offset: each for each in self.finder.find(self.text, anywhere=not self.prose)}
-        for client in self.clients.values():
-            for offset in client.models:
-                each = self.finder.given(self.text, offset)
-                if each and not each.model.startswith("env."):
-                    found.setdefault(each.offset, each)
-        return sorted(found.values())
+        offsets = (offset for client in self.clients.values() for offset in client.models)
+        given = (self.finder.given(self.text, offset) for offset in offsets)
+        found = [each for each in given if each and not each.model.startswith("env.")]
+        found += self.finder.find(self.text, anywhere=not self.prose)
+        # Where an id was found in several ways, the last is the one that read its prefixes best.
+        return sorted({each.end: each for each in found}.values(), key=lambda each: each.offset)
 
     def _mention(self, found: Found, line: int, column: int, nearby: str) -> Mention:
         block = bisect_right(self.blocks, found.offset) - 1

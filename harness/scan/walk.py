@@ -1,14 +1,13 @@
 """The files of a code base, as git would see them, whether or not git is there."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import webencodings
-from pathspec import GitIgnoreSpec
-from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
+from noworse.harness.scan.ignoring import Rules, ignored
 
 MAX_FILE_BYTES = 10 << 20
 
@@ -30,11 +29,6 @@ class Source(NamedTuple):
     text: str
 
 
-class _Rules(NamedTuple):
-    folder: str
-    patterns: GitIgnoreSpec
-
-
 def repository(folder: Path) -> Path:
     """The root of the git repository around `folder`; without one, `folder` itself."""
     return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
@@ -43,7 +37,7 @@ def repository(folder: Path) -> Path:
 def sources(root: Path, exclude: Sequence[str] = ()) -> Iterator[Source | Skipped]:
     """The text files under `root`, named relative to it with forward slashes."""
     root = root.resolve()
-    excluded = [_rules(_slashed(root), exclude)] if exclude else []
+    excluded = [Rules(_slashed(root), exclude)] if exclude else []
     pending = [(_slashed(root), _outer_rules(root))]
     start = len(pending[0][0])
     while pending:
@@ -59,9 +53,9 @@ def sources(root: Path, exclude: Sequence[str] = ()) -> Iterator[Source | Skippe
             rules = rules + _read_rules(Path(folder), ".gitignore")
         for name, entry in entries.items():
             if entry.is_dir(follow_symlinks=False):
-                if name not in _NOT_SOURCE and not _ignored(f"{folder}{name}/", rules + excluded):
+                if name not in _NOT_SOURCE and not ignored(f"{folder}{name}/", rules + excluded):
                     pending.append((f"{folder}{name}/", rules))
-            elif _may_be_source(entry) and not _ignored(folder + name, rules + excluded):
+            elif _may_be_source(entry) and not ignored(folder + name, rules + excluded):
                 yield from _read(entry, _printable(folder[start:] + name))
 
 
@@ -97,34 +91,23 @@ def _slashed(folder: Path) -> str:
     return folder.as_posix().rstrip("/") + "/"
 
 
-def _outer_rules(root: Path) -> list[_Rules]:
+def _outer_rules(root: Path) -> list[Rules]:
     """The rules from above `root`. A folder that they ignore was asked for, so it has none."""
     top = repository(root)
     rules = _read_rules(top, ".git/info/exclude")
-    for folder in reversed(root.parents):
-        if folder.is_relative_to(top):
-            rules += _read_rules(folder, ".gitignore")
-    return [] if root != top and _ignored(_slashed(root), rules) else rules
+    folder = top
+    for name in root.relative_to(top).parts:
+        rules += _read_rules(folder, ".gitignore")
+        folder /= name
+        if ignored(_slashed(folder), rules):
+            return []
+    return rules
 
 
-def _read_rules(folder: Path, name: str) -> list[_Rules]:
+def _read_rules(folder: Path, name: str) -> list[Rules]:
+    file = folder / name
     try:
-        return [_rules(_slashed(folder), _decode((folder / name).read_bytes()).split("\n"))]
+        lines = _decode(file.read_bytes()).split("\n") if file.is_file() else []
     except OSError:
         return []
-
-
-def _rules(folder: str, lines: Iterable[str]) -> _Rules:
-    patterns = []
-    for line in lines:
-        # Git passes over a malformed pattern.
-        with suppress(ValueError):
-            patterns.append(GitIgnoreSpecPattern(line))
-    return _Rules(folder, GitIgnoreSpec(patterns))
-
-
-def _ignored(path: str, rules: Sequence[_Rules]) -> bool:
-    for folder, patterns in reversed(rules):
-        if (verdict := patterns.check_file(_printable(path[len(folder) :])).include) is not None:
-            return verdict
-    return False
+    return [Rules(_slashed(folder), lines)] if lines else []
