@@ -63,11 +63,17 @@ def refresh_tests(workspace: Workspace, plans: Sequence[Plan]) -> list[Finding]:
 
 def _every_plan(workspace: Workspace, made: Sequence[Plan]) -> list[Plan]:
     """Each BAML migration, in the order of the spec. A corpus that was read is not read again."""
-    names = [name for name, spec in workspace.spec.migrations.items() if spec.function]
+    migrations = workspace.spec.migrations
+    names = [n for n, spec in migrations.items() if spec.function and not _is_blank(workspace, n)]
     plans = {plan.name: plan for plan in made}
     if missing := [name for name in names if name not in plans]:
         plans |= {plan.name: plan for plan in make_plans(workspace, Selection(missing))}
     return [plans[name] for name in names]
+
+
+def _is_blank(workspace: Workspace, name: str) -> bool:
+    """Whether its corpus is still the empty file that `init` left."""
+    return all(path.is_file() and not path.stat().st_size for path in workspace.corpus_paths(name))
 
 
 def _of_baml(plans: Sequence[Plan]) -> list[Plan]:
@@ -79,8 +85,8 @@ def _project(workspace: Workspace, plans: Sequence[Plan]) -> Project:
         if isinstance(plan.task, BamlTask):
             return plan.task.project
     raise InputError(
-        "Test blocks are for BAML functions, and none of these migrations has one.",
-        "A chat workflow needs none: run `noworse migrate`.",
+        "None of these migrations has both a BAML function and cases.",
+        "Add cases. A chat workflow needs no test blocks.",
         workspace.where("migrations"),
     )
 

@@ -15,9 +15,9 @@ from noworse.core.shapes import Signature
 from noworse.testgen.blocks.conditions import condition
 from noworse.testgen.blocks.inputs import Inputs
 from noworse.testgen.blocks.parts import Part
+from noworse.testgen.rules.demands import outcomes, requirement_name
 from noworse.testgen.rules.expressions import EvaluationError, compiled
 from noworse.testgen.rules.matching import Matching, keys_of
-from noworse.testgen.rules.scoring import outcomes, requirement_name
 
 MAX_EXPRESSION = 100_000
 

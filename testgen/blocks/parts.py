@@ -4,9 +4,10 @@ import re
 
 from msgspec import Struct
 
+from noworse.baml.forms import Form
 from noworse.baml.values import Inexpressible
 from noworse.core.shapes import ClassDef, Constant, EnumDef, ListOf, Scalar, Shape, Signature
-from noworse.testgen.rules.forms import Form, member, variants
+from noworse.testgen.rules.forms import member, variants
 from noworse.testgen.rules.matching import Place
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")

@@ -11,7 +11,7 @@ from noworse.core.cases import Case, Rubric
 from noworse.core.shapes import Signature
 from noworse.core.verdicts import Finding
 from noworse.testgen.blocks.block import BlockWriter, Names, comment
-from noworse.testgen.rules.scoring import outcomes
+from noworse.testgen.rules.demands import outcomes
 
 LIMIT = 300
 """BAML compiles tests in quadratic time, and copies their text into the client that users ship."""

@@ -1,0 +1,78 @@
+"""`noworse apply`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from noworse.harness.commands import options
+
+if TYPE_CHECKING:
+    from noworse.harness.workflows.apply import Changes
+
+_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+_EXAMPLES = """\b
+Examples:
+  noworse apply --dry-run                       see the diff
+  noworse apply                                 every migration whose last run passed
+  noworse apply expense --candidate CandMini    another passing model than the recommended one
+"""
+
+
+@click.command("apply", epilog=_EXAMPLES)
+@options.names
+@click.option("--candidate", metavar="X", help="Default: the one that the last run recommends.")
+@click.option("--dry-run", is_flag=True, help="Print the diff, and write nothing.")
+@options.as_json
+@options.spec
+def command(
+    names: tuple[str, ...], candidate: str | None, dry_run: bool, as_json: bool, spec: Path | None
+) -> None:
+    """Write the passing model, and its repaired prompt, into the source.
+
+    It needs a PASS from `migrate` on the source, cases and budget as they are now.
+    """
+    from noworse.harness.spec.load import load_workspace
+    from noworse.harness.workflows.apply import prepare
+
+    changes = prepare(load_workspace(spec), names, candidate)
+    diff = changes.diff()
+    if not dry_run:
+        changes.write()
+    if as_json:
+        _print_json(changes, diff, dry_run)
+    else:
+        _print_text(changes, diff, dry_run)
+
+
+def _print_json(changes: "Changes", diff: str, dry_run: bool) -> None:
+    options.print_json(
+        {
+            "applied": [
+                {"name": proof.plan.name, "candidate": proof.winner.name, "run": proof.run}
+                for proof in changes.applied
+            ],
+            "in_use": [proof.plan.name for proof in changes.in_use],
+            "skipped": [{"name": n, "reason": str(why)} for n, why in changes.skipped.items()],
+            "files": list(map(str, changes.files)),
+            "written": bool(changes.files) and not dry_run,
+            "diff": diff,
+            "notes": changes.notes,
+        }
+    )
+
+
+def _print_text(changes: "Changes", diff: str, dry_run: bool) -> None:
+    from noworse.harness.reports.text import plain
+
+    for line in plain(diff).split("\n") if diff else ():
+        click.secho(line, fg=_COLOURS.get(line[:1]))
+    verb = "would move" if dry_run else "moved"
+    lines = [
+        *(f"{name}: skipped. {why}" for name, why in changes.skipped.items()),
+        *(f"{p.plan.name}: already on {p.winner.name}." for p in changes.in_use),
+        *(f"{p.plan.name}: {verb} to {p.winner.name}, by run {p.run}." for p in changes.applied),
+        *dict.fromkeys(changes.notes),
+    ]
+    click.echo(plain("\n".join(lines)))

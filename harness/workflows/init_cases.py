@@ -1,0 +1,71 @@
+"""A hand-written BAML test block as a case."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from noworse.baml.declarations import TestBlock
+from noworse.baml.forms import MEDIA, form_of
+from noworse.baml.values import EnvRef, Jinja
+from noworse.core.errors import InputError, Where
+from noworse.core.shapes import ClassDef, ListOf, MapOf, Scalar, Shape, Signature
+from noworse.testgen.blocks.block import Names
+from noworse.testgen.corpus.read import CorpusReader
+
+
+def case_record(test: TestBlock, signature: Signature, corpus: Path) -> dict[str, Any]:
+    """The JSON form, for a file in the folder `corpus`. Raises InputError if there is none."""
+    if test.type_builder:
+        raise InputError("It has a `type_builder`, and a case cannot add to dynamic types.")
+    given = {name: value for name, value in test.args.items() if name in signature.parameters}
+    _refuse_expressions(given)
+    record = {"id": test.name, "input": given}
+    if assertions := _assertions(test):
+        record["assert"] = assertions
+    source = Path(test.where.file).parent
+    CorpusReader(signature).maker(source).make(record, Where(test.where.file))
+    mover = _MediaMover(signature, source, corpus)
+    return record | {"input": mover.members(signature.parameters, given)}
+
+
+def _refuse_expressions(value: Any) -> None:
+    if isinstance(value, EnvRef | Jinja):
+        raise InputError("An argument is an environment variable or an expression, not a value.")
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            _refuse_expressions(item)
+
+
+def _assertions(test: TestBlock) -> dict[str, str]:
+    """A case has no `_.checks`, so each use of an earlier check is spelled out."""
+    names, checks, assertions = Names(), dict[str, str](), {}
+    for rule in test.assertions:
+        source = re.sub(r"\b_\.checks\.(\w+)", lambda use: checks.get(use[1], use[0]), rule.source)
+        assertions[names.claim(rule.name)] = source
+        if rule.name in test.checks:
+            checks[rule.name] = f"({source})"
+    return assertions
+
+
+class _MediaMover:
+    """A test block gives a file's path from its own folder, and a case from the corpus's."""
+
+    def __init__(self, signature: Signature, source: Path, corpus: Path) -> None:
+        self._signature, self._source, self._corpus = signature, source, corpus
+
+    def members(self, shapes: dict[str, Shape], given: dict[str, Any]) -> dict[str, Any]:
+        return {k: self._moved(shapes[k], v) if k in shapes else v for k, v in given.items()}
+
+    def _moved(self, shape: Shape, value: Any) -> Any:
+        match form_of(self._signature, shape, value):
+            case ListOf(item=item):
+                return [self._moved(item, each) for each in value]
+            case MapOf(value=item):
+                return self.members(dict.fromkeys(value, item), value)
+            case ClassDef(fields=fields):
+                return self.members({field.name: field.shape for field in fields}, value)
+            case Scalar(kind=kind) if kind in MEDIA and "file" in value:
+                path = os.path.relpath(self._source / value["file"], self._corpus)
+                return value | {"file": Path(path).as_posix()}
+        return value
