@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 import numpy as np
@@ -15,6 +15,7 @@ from noworse.core.errors import InputError, Where
 from noworse.testgen.files.text import read_text
 
 T = TypeVar("T")
+Size = Annotated[int, msgspec.Meta(gt=0, lt=1 << 31)]
 
 _USE_GGUF = (
     "Only models built like SmolLM2 are converted here. For any other, download its GGUF "
@@ -28,18 +29,23 @@ class Config(Struct):
     """Each Literal and None is a choice that the converter makes and the model must share."""
 
     model_type: Literal["llama"]
-    hidden_size: int
-    intermediate_size: int
-    num_hidden_layers: int
-    num_attention_heads: int
-    num_key_value_heads: int
-    max_position_embeddings: int
+    hidden_size: Size
+    intermediate_size: Size
+    num_hidden_layers: Size
+    num_attention_heads: Size
+    num_key_value_heads: Size
+    max_position_embeddings: Size
     rms_norm_eps: float
     rope_theta: float
     bos_token_id: int
     eos_token_id: int
     hidden_act: Literal["silu"] = "silu"
     rope_scaling: None = None
+    head_dim: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.head_dim not in (None, self.hidden_size // self.num_attention_heads):
+            raise ValueError("`head_dim` is not the hidden size divided among the heads")
 
 
 class AddedToken(Struct):
@@ -87,7 +93,7 @@ class Tensor:
     def floats(self) -> NDArray[np.float32]:
         if self.stored.dtype.kind == "u":
             # A bfloat16 is the upper half of a float32.
-            return np.left_shift(self.stored, 16, dtype=np.uint32).view(np.float32)
+            return (self.stored.astype(np.uint32) << 16).view(np.float32)
         return self.stored.astype(np.float32)
 
 

@@ -1,6 +1,7 @@
 """Local models behind OpenAI-compatible endpoints, for as long as a `with` block lasts."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,9 @@ _EXTRA = ("xllamacpp", "gguf", "huggingface_hub")
 # OpenMP's threads wait for each other by spinning, 300,000 turns by default. On a busy machine
 # that burns the very time slice that the awaited thread needs; never spinning halves the speed.
 _SHORT_SPIN = {"GOMP_SPINCOUNT": "3000"}
+# A small model is held back by memory, not by arithmetic, long before a large machine is full.
+_MAX_THREADS = 8
+_LOG_STAMP = re.compile(r"^[\d.]+ E ")
 
 
 class LocalHost:
@@ -86,10 +90,9 @@ class LocalHost:
 
 def _idle_cores() -> int:
     """The cores that nothing else keeps busy. Threads that share one are slower than one thread."""
-    if sys.platform == "win32":
-        return 0
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return max(1, min(cores - int(os.getloadavg()[0]), 8))
+    busy = 0 if sys.platform == "win32" else int(os.getloadavg()[0])
+    return max(1, min(cores - busy, _MAX_THREADS))
 
 
 def _require_extra() -> None:
@@ -109,8 +112,8 @@ def _not_started(source: str, port: int, log: str) -> ProviderError:
             "The local model server needs the OpenMP library.",
             "Install it (Debian and Ubuntu: `apt-get install libgomp1`).",
         )
-    cause = log.strip().partition("\n")[0] or "it ended without a message"
+    cause = _LOG_STAMP.sub("", log.strip().partition("\n")[0]) or "it ended without a message"
     return ProviderError(
         f"The server for `{source}` did not start: {cause}.",
-        "Check that the model is a whole GGUF file that llama.cpp runs, and that it fits in memory.",
+        "Check that it is a whole GGUF file that llama.cpp runs, and that it fits in memory.",
     )

@@ -7,6 +7,7 @@ system closes that pipe however the parent dies, so no server outlives a killed 
 import os
 import signal
 import sys
+from pathlib import Path
 
 import xllamacpp
 
@@ -17,6 +18,8 @@ _LOG_ERRORS_ONLY = 1
 def _parameters(weights: str, port: int, threads: int) -> xllamacpp.CommonParams:
     params = xllamacpp.CommonParams()
     params.model.path = weights
+    # Replies name their model, by default with its whole path.
+    params.model_alias = {Path(weights).stem}
     params.offline = True
     params.verbosity = _LOG_ERRORS_ONLY
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads

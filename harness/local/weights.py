@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -82,7 +83,10 @@ class Weights:
 
     def _download(self, patterns: list[str]) -> Path:
         from huggingface_hub import snapshot_download
+        from huggingface_hub.utils import disable_progress_bars
 
+        if not sys.stderr.isatty():
+            disable_progress_bars()
         try:
             return Path(snapshot_download(self.source, allow_patterns=patterns))
         # The hub's client raises the errors of whichever transport it used, with no common base.
@@ -98,7 +102,7 @@ class Weights:
 def locate(source: str, root: Path) -> Weights:
     """What exists on disk wins over a hub model of the same name."""
     path = root / os.path.expanduser(source)  # noqa: PTH111 (Path's raises for an unknown user)
-    if os.path.exists(path):  # noqa: PTH110 (Path's raises for a name that is too long)
+    if source and os.path.exists(path):  # noqa: PTH110 (Path's raises for a name that is too long)
         return Weights(source, path)
     if _HUB_ID.fullmatch(source) and not source.lower().endswith(".gguf"):
         return Weights(source, None)
