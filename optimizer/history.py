@@ -9,7 +9,7 @@ from msgspec import structs
 from noworse.core.bundles import Bundle
 from noworse.core.results import Step
 from noworse.optimizer.moves import Proposal
-from noworse.optimizer.problem import Message, Prompt
+from noworse.optimizer.problem import Message, Prompt, Reading
 from noworse.optimizer.scoreboard import Scoreboard
 
 _ENOUGH_CASES = 8
@@ -36,6 +36,13 @@ class History:
         steps = [self._step(number) for number in range(len(self._entries))]
         front = frontier(steps)
         return tuple(structs.replace(step, frontier=step.id in front) for step in steps)
+
+    def readings(self) -> dict[int, list[Reading]]:
+        """By step, the answers that it is scored on."""
+        return {
+            number: [pair.own for pair in self._board.standing(prompt).pairs]
+            for prompt, number in self.numbers.items()
+        }
 
     def _step(self, number: int) -> Step:
         (move, prompt, rejected), parent = self._entries[number]

@@ -1,4 +1,4 @@
-"""The rules of the gate that judges a repaired prompt. No I/O."""
+"""The gate that judges a repaired prompt: fresh calls on held-out cases, then on the others."""
 
 from collections.abc import Sequence
 from math import pi
@@ -8,8 +8,14 @@ from msgspec import structs
 
 from noworse.core.cases import Case
 from noworse.core.evidence import Estimate, Sampling
-from noworse.core.verdicts import Budget
-from noworse.harness.gate import MIN_CASES
+from noworse.core.results import CandidateResult
+from noworse.core.verdicts import Budget, Verdict
+from noworse.harness.gate import MIN_CASES, judge
+from noworse.harness.reports.text import count
+from noworse.harness.running.runner import Runner
+from noworse.harness.tasks.base import Entrant
+from noworse.harness.workflows.compare import after_halt, compare
+from noworse.harness.workflows.plan import Plan
 
 TRAINING = "training"
 
@@ -27,6 +33,42 @@ class Part(NamedTuple):
     cases: Sequence[Case]
     sampling: Sampling
     budget: Budget
+
+
+async def gate_again(
+    plan: Plan,
+    runner: Runner,
+    entrant: Entrant,
+    held_out: Part,
+    training: Sequence[Case],
+    series: str,
+) -> CandidateResult:
+    """No call of another `series` is reused, for either side."""
+
+    async def contest(part: Part, kind: str) -> CandidateResult:
+        cases, sampling, budget = part
+        runner.progress.stage(f"Gating {entrant.name} on {count(len(cases), f'{kind} case')}")
+        comparison = await compare(
+            plan, runner, [entrant], cases=cases, sampling=sampling, budget=budget, series=series
+        )
+        return comparison.candidates[0]
+
+    unseen = await contest(held_out, "held-out")
+    assert unseen.estimate
+    if unseen.decision.verdict is not Verdict.PASS:
+        # The unrun training cases keep a looser budget from reading this as a PASS in a report.
+        unrun = unseen.estimate.unrun + len(training)
+        return structs.replace(unseen, estimate=structs.replace(unseen.estimate, unrun=unrun))
+    seen = await contest(training_part(training, held_out), TRAINING)
+    assert seen.estimate
+    estimate = combine(unseen.estimate, seen.estimate)
+    return CandidateResult(
+        side=structs.replace(unseen.side, spend=seen.side.spend),
+        decision=after_halt(judge(estimate, plan.budget), seen.halted),
+        estimate=estimate,
+        halted=seen.halted,
+        changes=unseen.changes + seen.changes,
+    )
 
 
 def at_attempt(sampling: Sampling, attempt: int, repairs: int) -> Sampling:

@@ -1,0 +1,295 @@
+"""`noworse migrate` on a candidate that fails, against a scripted server."""
+
+import json
+import re
+
+import pytest
+
+from noworse.harness.spec.load import load_workspace
+from noworse.harness.workflows.plan import Selection, make_plans
+from noworse.optimizer.split import split
+from tests.support.project import case, number_in, right, wrong
+from tests.support.server import Say, error
+
+RULE = "Name the shop exactly."
+
+
+@pytest.fixture
+def project(project):
+    project.cases = [case(number) for number in range(100, 160)]
+    project.models["new"] = {"price": {"input": 0.2, "output": 0.4}}
+    project.migration["optimize"] = {"reflection": "thinker"}
+    project.add_model("thinker", rewriting(lambda old: old.replace("expense.", f"expense. {RULE}")))
+    return project
+
+
+def rewriting(change):
+    def reflect(asked):
+        old = re.search(r"current_instruction ## \]\]\n(.*?)\n\n\[\[", asked.last, re.DOTALL)[1]
+        return {"new_instruction": change(old)}
+
+    return reflect
+
+
+def has_turns(asked):
+    return any(role == "assistant" for role, _ in asked.messages)
+
+
+def has_rule(asked):
+    return RULE in asked.text
+
+
+def mended_by(condition):
+    return lambda asked: right(asked) if condition(asked) or number_in(asked) % 2 else wrong(asked)
+
+
+def sides(project):
+    """The numbers of the training cases, and of the held-out ones."""
+    [plan] = make_plans(load_workspace(project.write()), Selection())
+    return ({int(case.id[1:]) for case in part} for part in split(plan.cases)[:2])
+
+
+def shown(asked):
+    """The cases in a request, other than the one that it asks about."""
+    earlier = " ".join(text for _, text in asked.messages[:-1])
+    return {int(number) for number in re.findall(r"Shop (\d+)", earlier)}
+
+
+def repaired(ran):
+    return [each for each in ran.migration["candidates"] if each["repaired_from"]]
+
+
+def summary(ran):
+    return ran.candidate["search"]["summary"]
+
+
+def test_a_repaired_prompt_is_one_more_candidate_and_the_source_is_untouched(project, server):
+    server.models["new"] = mended_by(has_turns)
+    ran = project.migrate()
+    [repair] = repaired(ran)
+    assert (ran.code, ran.candidate["verdict"]) == (0, "fail")
+    assert (repair["repaired_from"], repair["verdict"]) == ("New", "pass")
+    assert ran.migration["recommended"] == repair["name"]
+    assert [c["verdict"] for c in repair["checks"] if c.get("part") == "training"] == ["pass"]
+    assert server.calls("thinker") == []
+    assert "assistant" not in (project.root / "baml_src/main.baml").read_text()
+
+
+def test_nothing_of_a_held_out_case_reaches_reflection_or_a_prompt(project, server):
+    server.models["new"] = mended_by(has_rule)
+    training, _ = sides(project)
+    assert project.migrate().code == 0
+    reflected = {int(n) for a in server.calls("thinker") for n in re.findall(r"Shop (\d+)", a.text)}
+    demonstrated = set().union(*map(shown, server.calls("new")))
+    assert reflected and demonstrated
+    assert reflected | demonstrated <= training
+
+
+def test_a_demonstration_is_never_asked_about_itself(project, server):
+    server.models["new"] = mended_by(has_turns)
+    project.migrate()
+    assert not [asked for asked in server.calls("new") if number_in(asked) in shown(asked)]
+
+
+def test_the_second_gate_calls_the_incumbent_afresh_on_its_original_prompt(project, server):
+    server.models["new"] = mended_by(has_turns)
+    project.migrate("--no-optimize")
+    server.asked.clear()
+    project.migrate()
+    _, held_out = sides(project)
+    assert {number_in(asked) for asked in server.calls("old")} >= held_out
+    assert not any(map(has_turns, server.calls("old")))
+
+
+def test_a_prompt_that_mends_only_the_cases_it_was_tuned_on_fails(project, server):
+    training, _ = sides(project)
+    server.models["new"] = mended_by(
+        lambda asked: has_turns(asked) and number_in(asked) in training
+    )
+    ran = project.migrate()
+    assert ran.code == 1
+    assert [each["verdict"] for each in repaired(ran)] == ["fail"]
+
+
+def test_a_prompt_that_was_only_lucky_on_training_cases_does_not_pass(project, server):
+    training, _ = sides(project)
+
+    def lucky_until_the_gate(asked):
+        gating = any(has_turns(a) and number_in(a) not in training for a in server.calls("new"))
+        return has_turns(asked) and not (gating and number_in(asked) in training)
+
+    server.models["new"] = mended_by(lucky_until_the_gate)
+    ran = project.migrate()
+    assert ran.code == 1
+    assert "training cases" in repaired(ran)[0]["reasons"][0]
+
+
+def test_a_repair_that_breaks_a_critical_case_fails(project, server):
+    project.cases += [case(number, critical=True) for number in (201, 203, 205)]
+    [vital] = {201, 203, 205} - next(sides(project))
+    otherwise = mended_by(has_turns)
+    server.models["new"] = lambda a: (
+        wrong if has_turns(a) and number_in(a) == vital else otherwise
+    )(a)
+    ran = project.migrate()
+    assert ran.code == 1
+    assert f"c{vital}" in repaired(ran)[0]["reasons"][0]
+
+
+def test_a_rerun_is_free_and_gives_the_same_verdict(project, server):
+    server.models["new"] = mended_by(has_rule)
+    first = project.migrate()
+    server.asked.clear()
+    again = project.migrate()
+    assert server.asked == []
+    assert repaired(again)[0]["checks"] == repaired(first)[0]["checks"]
+
+
+def test_each_fresh_look_at_the_held_out_cases_is_held_to_a_stricter_bound(project, server):
+    _, held_out = sides(project)
+    project.migration["repeats"] = 4
+    unmended = set(sorted(number for number in held_out if number % 2 == 0)[:12])
+    server.models["new"] = mended_by(lambda a: has_turns(a) and number_in(a) not in unmended)
+    runs = [project.migrate("--fresh", "--exhaustive") for _ in range(3)]
+    bounds = [repaired(ran)[0]["checks"][0]["interval"][1] for ran in runs]
+    assert bounds[0] < bounds[1] < bounds[2]
+
+
+def test_a_search_that_an_outage_cut_short_resumes_without_paying_twice(project, server):
+    mended = mended_by(has_rule)
+    server.models["new"] = lambda asked: error(401, "Bad key") if has_rule(asked) else mended(asked)
+    assert "ended in an error" in summary(project.migrate())
+    server.asked.clear()
+    server.models["new"] = mended
+    assert project.migrate().code == 0
+    assert server.calls("thinker") == []
+    assert all(map(has_rule, server.calls("new")))
+
+
+def test_a_failed_reflection_call_is_reported_as_an_error(project, server):
+    server.models.update(new=mended_by(has_rule), thinker=error(401, "Incorrect API key"))
+    ran = project.migrate()
+    assert ran.code == 1
+    assert "The reflection call failed" in summary(ran)
+    assert "Incorrect API key" in summary(ran)
+
+
+def test_a_reflection_that_was_cut_off_is_not_taken_for_a_prompt(project, server):
+    half = '{"new_instruction": "{{ note }} {{ ctx.output_format }} ' + RULE
+    server.models.update(new=mended_by(has_rule), thinker=Say(half, finish="length"))
+    assert project.migrate().code == 1
+    assert not any(map(has_rule, server.calls("new")))
+
+
+def test_the_incumbent_reflects_by_default_and_without_the_tasks_token_cap(project, server):
+    project.migration["optimize"] = True
+    reflect = server.models["thinker"]
+    server.models["old"] = lambda a: reflect(a) if "new_instruction" in a.text else right(a)
+    server.models["new"] = mended_by(has_rule)
+    assert project.migrate().code == 0
+    [asked] = [each for each in server.calls("old") if "new_instruction" in each.text]
+    assert "max_tokens" not in asked.body
+
+
+def test_max_calls_holds(project, server):
+    server.models["new"] = mended_by(has_rule)
+    project.migration["optimize"]["max_calls"] = 10
+    project.migrate("--no-optimize")
+    server.asked.clear()
+    assert "max_calls" in summary(project.migrate())
+    assert 0 < len(server.asked) <= 10
+
+
+def test_max_spend_holds_through_the_search_and_the_second_gate(project, server):
+    server.models["new"] = mended_by(has_rule)
+    cap = 0.9 * project.migrate().migration["spend"]
+    project.migration["max_spend"] = cap
+    ran = project.migrate("--fresh")
+    assert ran.code != 0
+    assert cap / 2 < ran.migration["spend"] <= cap
+    assert "spend cap" in ran.out
+
+
+def test_a_label_that_every_model_misses_is_kept_from_the_optimizer(project, server):
+    for each in project.cases[::5]:
+        each["expect"]["merchant"] = "Mislabelled"
+    server.models["new"] = mended_by(has_rule)
+    project.migrate()
+    assert server.calls("thinker")
+    assert not [asked for asked in server.asked if "Mislabelled" in asked.text]
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_imported_cases_are_shown_only_if_the_spec_allows_it(project, server, allowed):
+    project.cases = [each | {"imported": True} for each in project.cases]
+    project.migration["optimize"]["use_imported"] = allowed
+    server.models["new"] = mended_by(has_turns)
+    assert project.migrate().code == (0 if allowed else 1)
+    assert any(map(has_turns, server.asked)) == allowed
+    assert server.calls("thinker") == []
+
+
+def test_under_cost_down_the_prompt_is_shortened(project, server):
+    padding = " ".join(f"Remember courtesy number {n}." for n in range(60))
+    project.baml = project.baml.replace("the expense.", f"the expense. {padding}")
+    project.models["new"] = project.models["old"]
+    project.migration["cost_down"] = {"p95_ratio": 1000}
+    server.models["thinker"] = rewriting(lambda old: old.replace(padding, ""))
+    ran = project.migrate("--cost-down")
+    assert (ran.code, ran.candidate["verdict"]) == (0, "fail")
+    assert "courtesy" not in server.calls("new")[-1].text
+
+
+def too_few_cases(project):
+    del project.cases[14:]
+
+
+def token_cap(project):
+    project.server.models["new"] = Say('{"merchant": "Sh', finish="length")
+
+
+def price_far_over(project):
+    project.models["new"] = {"price": {"input": 30, "output": 60}}
+
+
+def rejected_parameter(project):
+    project.server.models["new"] = error(400, "Unsupported parameter: temperature")
+
+
+def no_money_for_the_gate(project):
+    project.migration["max_spend"] = 0.004
+
+
+@pytest.mark.parametrize(
+    ("arrange", "why"),
+    [
+        (too_few_cases, "too small"),
+        (token_cap, "token cap"),
+        (price_far_over, "would still cost"),
+        (rejected_parameter, "calls were stopped"),
+        (no_money_for_the_gate, "`max_spend` leaves"),
+    ],
+)
+def test_the_optimizer_says_why_it_cannot_help_and_spends_nothing(project, server, arrange, why):
+    server.models["new"] = wrong
+    arrange(project)
+    ran = project.migrate()
+    assert why in summary(ran)
+    assert ran.candidate["search"]["calls"] == 0
+    assert not any(map(has_turns, server.asked)) and not server.calls("thinker")
+
+
+def test_only_the_cheapest_of_several_failed_candidates_is_repaired(project, server):
+    server.models["new"] = mended_by(has_turns)
+    project.add_model("cheap", mended_by(has_turns), price=(0.1, 0.1))
+    project.migration["candidates"].append("cheap")
+    assert [each["repaired_from"] for each in repaired(project.migrate())] == ["cheap"]
+
+
+def test_a_search_leaves_a_run_folder_that_git_ignores(project, server):
+    server.models["new"] = mended_by(has_rule)
+    folder = project.root / project.migrate().candidate["search"]["folder"]
+    assert re.fullmatch(r"run_\d{8}_\d{6}", folder.name)
+    assert (folder.parent / ".gitignore").read_text() == "*\n"
+    best = json.loads((folder / "final_results.json").read_text())["best_candidate_id"]
+    assert RULE in (folder / f"candidates/{best:02}_candidate.json").read_text()
