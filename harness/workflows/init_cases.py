@@ -7,7 +7,7 @@ from typing import Any
 
 from noworse.baml.declarations import TestBlock
 from noworse.baml.forms import MEDIA, form_of
-from noworse.baml.values import EnvRef, Jinja
+from noworse.baml.values import Call, EnvRef, Jinja
 from noworse.core.errors import InputError, Where
 from noworse.core.shapes import ClassDef, ListOf, MapOf, Scalar, Shape, Signature
 from noworse.testgen.blocks.block import Names
@@ -30,8 +30,8 @@ def case_record(test: TestBlock, signature: Signature, corpus: Path) -> dict[str
 
 
 def _refuse_expressions(value: Any) -> None:
-    if isinstance(value, EnvRef | Jinja):
-        raise InputError("An argument is an environment variable or an expression, not a value.")
+    if isinstance(value, EnvRef | Jinja | Call):
+        raise InputError("An argument is a variable or a template string, not a plain value.")
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             _refuse_expressions(item)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -124,9 +125,10 @@ class Project:
         """The hash of all that renders a prompt and reads a reply, but the prompt and client."""
         declared = self.function(function)
         types = [self._types[name].tokens for name in sorted(declared.signature.definitions)]
-        templates = [
-            (t.name, list(t.parameters), t.text) for t in self.templates_in(declared.prompt)
-        ]
+        # A description or a client's option may call a template string too.
+        clients = [each.tokens for each in self.declarations if each.keyword == "client"]
+        callers = " ".join([declared.prompt, *chain(*types, *clients)])
+        templates = [(t.name, list(t.parameters), t.text) for t in self.templates_in(callers)]
         return digest(version("baml-py"), declared.header, types, templates)
 
     def with_prompt(self, function: str, prompt: str) -> "Project":

@@ -14,6 +14,7 @@ from noworse.core.errors import InputError
 
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(?=[ \t]*(?:[\r\n,)\]}@]|//|$))")
 _UNQUOTED = re.compile(r"""(?:(?! //)[^#@{}()\[\]<>,';"\r\n])+""")
+_CALLEE = re.compile(r"[A-Za-z]\w*(?=\()")
 _ENV = re.compile(r"env\.([\w-]+)")
 _KEYWORDS = {"true": True, "false": False, "null": None}
 _ESCAPE = re.compile(r"""\\(x[0-9A-Fa-f]{2}|[nrt0'"\\])""")
@@ -38,6 +39,12 @@ class Jinja(Struct, frozen=True):
     source: str
 
 
+class Call(Struct, frozen=True):
+    """`Name(arguments)`: the text of a template string."""
+
+    source: str
+
+
 class Inexpressible(InputError):
     """A value that BAML's syntax cannot carry exactly."""
 
@@ -53,6 +60,9 @@ def read_value(cursor: Cursor) -> Any:
         return raw_text(found[2])
     if found := cursor.match(QUOTED_STRING):
         return unescape(found[1])
+    if found := cursor.match(_CALLEE):
+        arguments = [read_value(cursor) for _ in cursor.items("(", ")")]
+        return Call(f"{found[0]}({', '.join(map(write_value, arguments))})")
     if found := cursor.match(_NUMBER):
         return float(found[0]) if found[1] else int(found[0])
     if found := cursor.match(_UNQUOTED):
@@ -104,6 +114,8 @@ def write_value(value: Any) -> str:
         return quote(value)
     if isinstance(value, EnvRef):
         return f"env.{value.name}"
+    if isinstance(value, Call):
+        return value.source
     if isinstance(value, Mapping):
         return write_block(value)
     if isinstance(value, list | tuple):
