@@ -27,7 +27,7 @@ TABLE_PROVIDERS = {
 }
 """The table's name for each BAML provider that it spells differently."""
 
-_HOSTS = {
+VENDOR_HOSTS = {
     "api.openai.com": "openai",
     "api.anthropic.com": "anthropic",
     "generativelanguage.googleapis.com": "gemini",
@@ -94,6 +94,8 @@ class Catalog:
         own = self.entry(provider, model)
         # The vendor's list price says nothing about weights that are served here.
         found = None if own and own.local else _find(provider, model, endpoint)
+        if found and (target := found[1].get("alias_of")) in _raw_rows():
+            found = target, msgspec.json.decode(_raw_rows()[target])
         listed = row_facts(*found, service_tier) if found else ModelFacts()
         if own is None:
             return listed
@@ -106,9 +108,16 @@ class Catalog:
         )
 
 
+def vendor_of(model: str) -> str:
+    """Which of the three large vendors lists this bare id, or empty."""
+    return next((each for each in ("openai", "anthropic", "gemini") if _find(each, model, "")), "")
+
+
 def _find(provider: str, model: str, endpoint: str) -> tuple[str, Row] | None:
     """The row with exactly this id at the provider in use: others charge other prices for it."""
-    vendor = _HOSTS.get(urlsplit(endpoint).hostname or "", TABLE_PROVIDERS.get(provider, provider))
+    vendor = VENDOR_HOSTS.get(
+        urlsplit(endpoint).hostname or "", TABLE_PROVIDERS.get(provider, provider)
+    )
     rows = _raw_rows()
     if (key := f"{vendor}/{model}") in rows:
         return key, msgspec.json.decode(rows[key])

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from noworse.core.errors import InputError, Where
 from noworse.harness.spec.catalog import Catalog
-from noworse.harness.spec.model import Spec
+from noworse.harness.spec.model import CandidateSpec, Spec
 from noworse.testgen.files.text import private_folder, read_text
 from noworse.testgen.files.yaml_tree import Mapping, Sequence, read_yaml
 
@@ -54,6 +54,16 @@ class Workspace:
         """The line of the spec that sets `keys`, or of the nearest section around them."""
         return _locate(self.path, self.tree, keys)
 
+    def where_chosen(self, migration: str, choice: CandidateSpec | None) -> Where:
+        spec = self.spec.migrations[migration]
+        if choice and choice in spec.candidates:
+            return self.where("migrations", migration, "candidates", spec.candidates.index(choice))
+        return self.where(
+            "migrations",
+            migration,
+            "candidates" if choice and choice is not spec.incumbent else "incumbent",
+        )
+
     def corpus_paths(self, migration: str) -> list[Path]:
         """The spec's corpus, and the cases imported into it unless a folder there holds them."""
         paths = [self.root / path for path in self.spec.migrations[migration].corpus]
@@ -93,10 +103,10 @@ def load_workspace(path: Path | None = None) -> Workspace:
             raise InputError(
                 f"`{name}` cannot name a migration.", "Use letters, digits, - and _.", where
             )
-    return Workspace(path, spec, tree, _environment(path.parent), Catalog(spec.models, path.name))
+    return Workspace(path, spec, tree, environment(path.parent), Catalog(spec.models, path.name))
 
 
-def _environment(root: Path) -> dict[str, str]:
+def environment(root: Path) -> dict[str, str]:
     file = root / ".env"
     text = read_text(file, MAX_SPEC_BYTES) if file.is_file() else ""
     saved = dotenv_values(stream=io.StringIO(text))

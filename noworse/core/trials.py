@@ -30,6 +30,7 @@ class Outcome(StrEnum):
     EMPTY = "empty"
     UNPARSEABLE = "unparseable"
     LOOP = "loop"
+    TOO_LONG = "too_long"
     # The provider's, which says nothing about the model:
     GAP = "gap"
 
@@ -43,8 +44,9 @@ class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
     usage: Usage | None = None
     """None on a successful attempt means that its cost is unknown."""
     model: str | None = None
-    """`provider/model`, where a fallback or round-robin client sent it to another model."""
+    """The member that it went to, where a round-robin client has several models."""
     error: str | None = None
+    timed_out: bool = False
 
     @property
     def ok(self) -> bool:
@@ -79,8 +81,13 @@ class Trial(Struct, frozen=True, omit_defaults=True):
     value: Any = None
     """The parsed result, as plain data."""
     error: str | None = None
+    cold: bool = False
+    """The first call to its bundle in a run, whose time may include the model's start-up."""
 
     @property
     def ms(self) -> float:
-        """The model's own time: no failed attempts, waits or queueing."""
-        return sum(turn.attempts[-1].ms for turn in self.turns if turn.attempts)
+        """The model's own time: no throttling, server errors, waits or queueing.
+
+        An attempt that timed out does count, or a retry would hide the slowest answers.
+        """
+        return sum(a.ms for turn in self.turns for a in turn.attempts if a.ok or a.timed_out)

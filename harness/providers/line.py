@@ -1,0 +1,123 @@
+"""A line to one bundle's model: it retries what may pass, and hangs up on what cannot."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from typing import NamedTuple
+
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, wait_random_exponential
+
+from noworse.core.errors import ProviderError
+from noworse.core.trials import Attempt, Outcome, Turn
+from noworse.harness.providers.faults import RETRIED, Fault, Kind
+from noworse.harness.providers.http import Http, elapsed_ms, start_clock
+from noworse.harness.providers.throttle import Throttle
+from noworse.harness.providers.wire import Reply
+
+Request = Callable[[], Awaitable[Reply]]
+"""One attempt. It raises `Fault`."""
+
+# Calls in a row that may end with no answer, before and after the line has shown that it works.
+_GAPS_UNPROVEN = 2
+_GAPS_PROVEN = 10
+_MOST_TIMEOUTS = 2
+_MODEL_FAILURES = {Kind.FILTERED: Outcome.REFUSAL, Kind.TOO_LONG: Outcome.TOO_LONG}
+_backoff = wait_random_exponential(multiplier=0.5, max=30)
+
+
+class Patience(NamedTuple):
+    timeout: float
+    retries: int
+
+
+class Line:
+    def __init__(
+        self,
+        name: str,
+        http: Http,
+        throttle: Throttle,
+        patience: Patience,
+        secrets: Iterable[str] = (),
+        local_url: str | None = None,
+    ) -> None:
+        self.name = name
+        self.http = http
+        self.patience = patience
+        self.local_url = local_url
+        """Where the model is served, when this run serves it."""
+        self.error: ProviderError | None = None
+        """Why the line was hung up. It then answers every turn with a gap, and sends nothing."""
+        self._throttle = throttle
+        self._secrets = sorted({s for s in secrets if len(s) > 3}, key=len, reverse=True)
+        self._proven = False
+        self._gaps = 0
+
+    async def turn(self, request: Request, model: str | None = None) -> Turn:
+        """One round trip with its retries. A provider's fault gives a gap, never an exception."""
+        attempts: list[Attempt] = []
+        try:
+            reply: Reply = await self._retrying(attempts)(self._attempt, request, attempts, model)
+        except Fault as fault:
+            return Turn(tuple(attempts), outcome=self._give_up(fault))
+        self._proven, self._gaps = True, 0
+        await self.http.pace()
+        return Turn(tuple(attempts), reply.text, reply.calls, reply.outcome, reply.first_ms)
+
+    def hang_up(self, problem: str, remedy: str) -> None:
+        self.error = self.error or ProviderError(f"{self.name} {problem.rstrip('.')}.", remedy)
+
+    def _retrying(self, attempts: list[Attempt]) -> AsyncRetrying:
+        def exhausted(state: RetryCallState) -> bool:
+            timeouts = sum(attempt.timed_out for attempt in attempts)
+            spent = state.attempt_number > self.patience.retries or timeouts >= _MOST_TIMEOUTS
+            return spent or self.error is not None
+
+        return AsyncRetrying(retry=_worth_retrying, stop=exhausted, wait=_wait, reraise=True)
+
+    async def _attempt(self, request: Request, log: list[Attempt], model: str | None) -> Reply:
+        async with self._throttle as granted_at:
+            if self.error:
+                raise Fault(Kind.FATAL, self.error.problem)
+            start_clock()
+            try:
+                reply = await self._within_timeout(request)
+            except Fault as fault:
+                fault.message = self._without_secrets(fault.message)
+                timed_out = fault.kind is Kind.TIMEOUT
+                log.append(
+                    Attempt(fault.status, elapsed_ms(), None, model, fault.message, timed_out)
+                )
+                if fault.kind is Kind.THROTTLED:
+                    self._throttle.narrow(granted_at, fault.wait)
+                raise
+            log.append(Attempt(200, elapsed_ms(), reply.usage, model))
+            self._throttle.widen()
+            return reply
+
+    async def _within_timeout(self, request: Request) -> Reply:
+        try:
+            async with asyncio.timeout(self.patience.timeout):
+                return await request()
+        except TimeoutError:
+            raise Fault(Kind.TIMEOUT, f"No reply within {self.patience.timeout:g} s") from None
+
+    def _give_up(self, fault: Fault) -> Outcome:
+        if fault.kind in _MODEL_FAILURES:
+            return _MODEL_FAILURES[fault.kind]
+        self._gaps += 1
+        hopeless = fault.kind is Kind.FATAL or (fault.kind is Kind.UNREACHABLE and not self._proven)
+        if hopeless or self._gaps >= (_GAPS_PROVEN if self._proven else _GAPS_UNPROVEN):
+            self.hang_up(f"cannot be called. {fault.message}", fault.remedy)
+        return Outcome.GAP
+
+    def _without_secrets(self, message: str) -> str:
+        for secret in self._secrets:
+            message = message.replace(secret, "[key]")
+        return message[:600]
+
+
+_worth_retrying = retry_if_exception(lambda e: isinstance(e, Fault) and e.kind in RETRIED)
+
+
+def _wait(state: RetryCallState) -> float:
+    fault = state.outcome.exception() if state.outcome else None
+    return max(_backoff(state), fault.wait if isinstance(fault, Fault) else 0.0)

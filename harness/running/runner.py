@@ -1,0 +1,217 @@
+"""The one runner: it turns jobs into stored trials, inside the limits of rate and spend."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from msgspec import structs
+
+from noworse.core.cases import Case
+from noworse.core.errors import Halt, InputError
+from noworse.core.trials import Outcome, Trial, Usage
+from noworse.harness.local.host import LocalHost
+from noworse.harness.providers.http import Http
+from noworse.harness.providers.line import Line, Patience
+from noworse.harness.providers.throttle import Throttle
+from noworse.harness.running.progress import Progress
+from noworse.harness.running.spend import Purse
+from noworse.harness.running.store import Store, TrialKey
+from noworse.harness.spec.load import Workspace
+from noworse.harness.spec.model import MigrationSpec
+from noworse.harness.tasks.base import Entrant
+
+REUSE_SECONDS = 24 * 3600
+
+_LEARNING_CALLS = 3
+"""Calls that follow a bundle's first, before the rest, to learn what one can cost."""
+_MOST_WITHOUT_USAGE = 8
+_LEAST_CALL = Usage(input=1, output=1)
+
+
+class Job(NamedTuple):
+    entrant: Entrant
+    case: Case
+    repeat: int = 0
+    series: str = ""
+    """Jobs of different series never share a trial, which is how calls are kept fresh."""
+
+    @property
+    def key(self) -> TrialKey:
+        return TrialKey(self.entrant.key, self.series, self.repeat, self.case.digest)
+
+
+@dataclass
+class Account:
+    """What one entrant has taken in this run."""
+
+    paid: int = 0
+    spent: float = 0.0
+    dearest: float = 0.0
+    answered: int = 0
+    priced: int = 0
+    line: Line | None = None
+
+
+class Runner:
+    """For one migration. Use it as `async with Runner(...) as runner`."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        spec: MigrationSpec,
+        progress: Progress | None = None,
+        *,
+        fresh: bool = False,
+    ) -> None:
+        self.workspace = workspace
+        self.spec = spec
+        self.progress = progress or Progress()
+        self.started = time.time()
+        self.purse = Purse(spec.max_spend)
+        self.paid = 0
+        self.reused = 0
+        self._since = self.started - (0 if fresh else REUSE_SECONDS)
+        self._accounts: dict[str, Account] = {}
+        self._throttles: dict[tuple[str, ...], Throttle] = {}
+        self._capped: Halt | None = None
+
+    async def __aenter__(self) -> Self:
+        self._resources = AsyncExitStack()
+        self.store = self._resources.enter_context(Store(self.workspace.state))
+        self._host = self._resources.enter_context(
+            LocalHost(self.workspace.root, self.progress.say)
+        )
+        self._http = Http()
+        self._resources.push_async_callback(self._http.close)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._resources.aclose()
+
+    def account(self, entrant: Entrant) -> Account:
+        return self._accounts.setdefault(entrant.key, Account())
+
+    def halted(self, entrant: Entrant) -> Halt | None:
+        """Why `entrant` is no longer called: the spend cap, or its provider's fault."""
+        line = self.account(entrant).line
+        return (line and line.error) or self._capped
+
+    def stored(self, job: Job) -> Trial | None:
+        return self.store.trial(job.key, self._since)
+
+    async def run(self, jobs: Sequence[Job], vital: Entrant | None = None) -> list[Trial | None]:
+        """A trial for each job, from the store where it has one; None where calling had halted.
+
+        With `vital`, the jobs are a comparison with it: all stop once either side of that has.
+        """
+        trials = [self.stored(job) for job in jobs]
+        wanted: dict[Entrant, list[tuple[int, Job]]] = {}
+        for index, job in enumerate(jobs):
+            if trials[index] is None:
+                wanted.setdefault(job.entrant, []).append((index, job))
+        self.reused += len(jobs) - sum(map(len, wanted.values()))
+        self.progress.count(self.paid, self.reused, self.purse.spent)
+        await self._open_lines(list(wanted))
+        rivals = {job.entrant for job in jobs} - {vital}
+        queues = {entrant: iter(queue) for entrant, queue in wanted.items()}
+
+        def pointless() -> bool:
+            if vital is None:
+                return False
+            return bool(self.halted(vital) or (rivals and all(map(self.halted, rivals))))
+
+        async def work(entrant: Entrant, until: float) -> None:
+            account = self.account(entrant)
+            while account.answered < until and not (self.halted(entrant) or pointless()):
+                if (entry := next(queues[entrant], None)) is None:
+                    return
+                trials[entry[0]] = await self._call(entry[1], account)
+
+        # One call finds a dead endpoint or a cold model, and a few more find what a call costs.
+        stages = ((1, 1), (_LEARNING_CALLS, 2), (self.spec.concurrency, float("inf")))
+        try:
+            for width, until in stages:
+                async with asyncio.TaskGroup() as group:
+                    for entrant, queue in wanted.items():
+                        for _ in range(min(width, len(queue), self._width(entrant))):
+                            group.create_task(work(entrant, until))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        return trials
+
+    async def _call(self, job: Job, account: Account) -> Trial | None:
+        assert account.line
+        reserved = account.dearest
+        try:
+            await self.purse.reserve(reserved)
+        except Halt as halt:
+            self._capped = halt
+            return None
+        await self._http.pace()
+        cold = not account.answered
+        trial = await job.entrant.caller.call(job.case, account.line)
+        if cold:
+            trial = structs.replace(trial, cold=True)
+        # A gap says nothing about the model, so the next run asks again.
+        if trial.outcome is not Outcome.GAP:
+            self.store.put_trial(job.key, trial)
+        self._charge(job.entrant, account, trial, reserved)
+        return trial
+
+    def _charge(self, entrant: Entrant, account: Account, trial: Trial, reserved: float) -> None:
+        cost = entrant.cost(trial.turns)
+        charged = account.dearest if cost is None else cost
+        self.purse.settle(reserved, charged)
+        self.paid += 1
+        account.paid += 1
+        account.spent += charged
+        account.dearest = max(account.dearest, charged)
+        if trial.outcome is not Outcome.GAP:
+            account.answered += 1
+            account.priced += cost is not None
+        if account.line and account.answered >= _MOST_WITHOUT_USAGE and not account.priced:
+            account.line.hang_up(
+                f"reported no token usage in {account.answered} calls, so its cost is unknown.",
+                "Have its server or gateway include `usage` in each reply.",
+            )
+        self.progress.count(self.paid, self.reused, self.purse.spent)
+
+    async def _open_lines(self, entrants: list[Entrant]) -> None:
+        require_keys(entrants)
+        for entrant in entrants:
+            account = self.account(entrant)
+            if account.line is None:
+                price = entrant.facts.price
+                if price is None:
+                    remedy = "Add its price under `models:`; `max_spend` cannot hold without it."
+                    raise InputError(f"No price is known for {entrant.bundle.model}.", remedy)
+                # Not zero, so that a cap of zero allows no paid call.
+                account.dearest = price.cost(_LEAST_CALL)
+                account.line = await self._line(entrant)
+
+    async def _line(self, entrant: Entrant) -> Line:
+        bundle = entrant.bundle
+        entry = self.workspace.catalog.entry(bundle.provider, bundle.model)
+        local = entry and entry.local
+        url = await asyncio.to_thread(self._host.base_url, local) if local else None
+        # Local models share this machine's cores, so they take turns.
+        model = () if local else (bundle.provider, bundle.endpoint, bundle.model)
+        if model not in self._throttles:
+            self._throttles[model] = Throttle(self._width(entrant), entry.rpm if entry else None)
+        patience = Patience(self.spec.timeout, self.spec.retries)
+        return Line(bundle.name, self._http, self._throttles[model], patience, entrant.secrets, url)
+
+    def _width(self, entrant: Entrant) -> int:
+        return 1 if entrant.bundle.endpoint.startswith("local:") else self.spec.concurrency
+
+
+def require_keys(entrants: Sequence[Entrant]) -> None:
+    needs = [f"{e.name} needs {' and '.join(e.missing_keys)}" for e in entrants if e.missing_keys]
+    if needs:
+        raise InputError(
+            f"A key is missing: {'; '.join(needs)}.",
+            "Set it in the environment, or in `.env` beside the spec.",
+        )

@@ -1,0 +1,79 @@
+"""A trial, scored: what it missed, and what the gate is told of it."""
+
+from msgspec import structs
+
+from noworse.core.cases import Case, Miss
+from noworse.core.digest import digest
+from noworse.core.evidence import Observation
+from noworse.core.trials import Outcome, Trial, Turn
+from noworse.harness.tasks.base import Conduct, Entrant, Task
+from noworse.testgen.rules.scoring import Scorer
+
+_ECHO_SHARE = 0.1
+"""How much more of its prompt a repeat may find cached before its time is no longer typical."""
+
+
+class Examiner:
+    def __init__(self, task: Task, scorer: Scorer) -> None:
+        self.task = task
+        self.scorer = scorer
+
+    def misses(self, case: Case, trial: Trial) -> tuple[Miss, ...]:
+        """Empty for a pass. With no answer to score, the outcome's label stands for them all."""
+        return self._misses(case, trial, self.task.conduct(case, trial))
+
+    def _misses(self, case: Case, trial: Trial, conduct: Conduct) -> tuple[Miss, ...]:
+        if trial.outcome is not Outcome.ANSWERED:
+            return (Miss(trial.outcome.value, error=trial.error), *conduct.misses)
+        return self.scorer.score(case, trial.value, trial.ms) + conduct.misses
+
+    def observe(
+        self, entrant: Entrant, case: Case, trial: Trial, first_cached: int | None = None
+    ) -> Observation:
+        """`first_cached` is `cached_tokens` of the first call on this case, if this is a repeat.
+
+        A repeat finds its whole prompt in the provider's cache, as a new request in production
+        would not. It is priced as the first call was, and its time is left out.
+        """
+        if trial.outcome is Outcome.GAP:
+            timed_out = any(a.timed_out for turn in trial.turns for a in turn.attempts)
+            return Observation(passed=None, gap=True, ms=trial.ms if timed_out else None)
+        echo = 0 if first_cached is None else max(0, cached_tokens(trial) - first_cached)
+        cost = entrant.cost(_uncached(trial, echo) if echo else trial.turns)
+        typical = not trial.cold and not (echo and echo > _ECHO_SHARE * _prompt_tokens(trial))
+        conduct = self.task.conduct(case, trial)
+        misses = self._misses(case, trial, conduct)
+        labelled = self.scorer.labelled(case)
+        return Observation(
+            passed=False if misses else labelled or None,
+            cost=None if cost is None else cost + conduct.cost,
+            ms=trial.ms if typical and trial.ms else None,
+            failed=tuple(miss.requirement for miss in misses),
+            answer=None if labelled else self._fingerprint(trial),
+            unauthorized=conduct.unauthorized,
+            malformed=conduct.malformed,
+        )
+
+    def _fingerprint(self, trial: Trial) -> str:
+        answered = trial.outcome is Outcome.ANSWERED
+        return self.scorer.fingerprint(trial.value) if answered else digest(trial.outcome)
+
+
+def cached_tokens(trial: Trial) -> int:
+    return sum(a.usage.cached for turn in trial.turns for a in turn.attempts if a.usage)
+
+
+def _prompt_tokens(trial: Trial) -> int:
+    return sum(a.usage.prompt for turn in trial.turns for a in turn.attempts if a.usage)
+
+
+def _uncached(trial: Trial, tokens: int) -> list[Turn]:
+    """The trial's attempts as if so many of its cached tokens had been new."""
+    attempts = [attempt for turn in trial.turns for attempt in turn.attempts]
+    for index, attempt in enumerate(attempts):
+        if usage := attempt.usage:
+            moved = min(tokens, usage.cached)
+            tokens -= moved
+            usage = structs.replace(usage, input=usage.input + moved, cached=usage.cached - moved)
+            attempts[index] = structs.replace(attempt, usage=usage)
+    return [Turn(tuple(attempts))]

@@ -1,0 +1,144 @@
+"""The gate at work: the contest asks for calls, the runner makes them, and the gate judges."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec import structs
+
+from noworse.core.cases import Case
+from noworse.core.evidence import INCUMBENT, Draw, Estimate, Sampling
+from noworse.core.results import CandidateResult, Change, Side
+from noworse.core.trials import Outcome
+from noworse.core.verdicts import Decision, Verdict
+from noworse.harness.gate import judge
+from noworse.harness.judging.contest import Contest
+from noworse.harness.running.runner import Runner
+from noworse.harness.tasks.base import Entrant
+from noworse.harness.workflows.plan import Plan
+from noworse.harness.workflows.tally import Tally
+
+MOST_CHANGES = 10_000
+"""Cases shown in full for one candidate. The estimate lists the ids of them all."""
+
+_Kind = Literal["broke", "fixed", "flaky", "differs", "critical"]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    incumbent: Side
+    candidates: list[CandidateResult]
+    tallies: list[Tally]
+    """The incumbent's, then each candidate's."""
+
+    def suspects(self) -> dict[str, list[str]]:
+        """By case id, the requirements that every model missed every time it answered."""
+        first = self.tallies[INCUMBENT]
+        found = {}
+        for index, missed in first.missed.items():
+            ran = [tally for tally in self.tallies if tally.runs[index]]
+            names = [
+                name
+                for name in sorted(missed.keys() - set(Outcome))
+                if all(t.missed.get(index, Counter())[name] == t.runs[index] for t in ran)
+            ]
+            if names and len(ran) > 1:
+                found[first.cases[index].id] = names
+        return found
+
+
+async def compare(
+    plan: Plan,
+    runner: Runner,
+    candidates: Sequence[Entrant],
+    *,
+    cases: Sequence[Case] | None = None,
+    sampling: Sampling | None = None,
+    series: str = "",
+) -> Comparison:
+    """Gate the candidates, by default on all of the plan's cases and under its own sampling."""
+    cases = plan.cases if cases is None else cases
+    sides = [plan.incumbent, *candidates]
+    labelled = [plan.scorer.labelled(case) for case in cases]
+    sampling = sampling or plan.sampling
+    contest = Contest(cases, labelled, len(candidates), sampling, plan.budget, plan.name)
+    tallies = [Tally(side, cases, plan.examiner, runner, series) for side in sides]
+    stopped: dict[int, str] = {}
+    while draws := contest.next_draws():
+        for side in await _run(draws, contest, tallies, runner):
+            halt = runner.halted(sides[side]) or runner.halted(plan.incumbent)
+            for each in {draw.side for draw in draws} if side == INCUMBENT and halt else {side}:
+                stopped.setdefault(each, str(halt))
+                contest.withdraw(each)
+        if INCUMBENT in stopped:
+            break
+    results = [
+        _result(plan, contest, side, tallies, stopped.get(side)) for side in range(1, len(sides))
+    ]
+    return Comparison(tallies[INCUMBENT].side(contest.figures(INCUMBENT)), results, tallies)
+
+
+async def _run(
+    draws: Sequence[Draw], contest: Contest, tallies: list[Tally], runner: Runner
+) -> list[int]:
+    """Make and record one batch, and give the sides whose calls were stopped."""
+    jobs = [tallies[side].job(case, repeat) for side, case, repeat in draws]
+    trials = await runner.run(jobs, vital=tallies[INCUMBENT].entrant)
+    cut_short = set()
+    for draw, trial in sorted(zip(draws, trials, strict=True), key=lambda pair: pair[0].repeat):
+        if trial is not None:
+            contest.record(draw, tallies[draw.side].observe(draw.case, draw.repeat, trial))
+        if trial is None or (
+            trial.outcome is Outcome.GAP and runner.halted(tallies[draw.side].entrant)
+        ):
+            cut_short.add(draw.side)
+    return sorted(cut_short, reverse=True)
+
+
+def _result(
+    plan: Plan, contest: Contest, side: int, tallies: list[Tally], stopped: str | None
+) -> CandidateResult:
+    estimate = contest.estimate(side)
+    return CandidateResult(
+        side=tallies[side].side(contest.figures(side)),
+        decision=after_halt(judge(estimate, plan.budget), stopped),
+        estimate=estimate,
+        halted=stopped,
+        changes=tuple(_changes(estimate, tallies[INCUMBENT], tallies[side])),
+    )
+
+
+def after_halt(decision: Decision, halted: str | None) -> Decision:
+    """The error rate allows for no look in the middle of a batch, so such a look never passes."""
+    if halted is None:
+        return decision
+    if decision.verdict is Verdict.FAIL:
+        return structs.replace(decision, reasons=(*decision.reasons, halted))
+    return structs.replace(decision, verdict=Verdict.INCONCLUSIVE, reasons=(halted,))
+
+
+def _changes(estimate: Estimate, incumbent: Tally, candidate: Tally) -> Iterator[Change]:
+    groups: dict[_Kind, Sequence[str]] = {
+        "critical": estimate.critical_failed + estimate.critical_shared,
+        "broke": estimate.broke,
+        "differs": estimate.disagreements,
+        "fixed": estimate.fixed,
+        "flaky": estimate.flaky,
+    }
+    kinds: dict[str, _Kind] = {}
+    for kind, ids in groups.items():
+        for case_id in ids[: MOST_CHANGES - len(kinds)]:
+            kinds.setdefault(case_id, kind)
+    indexes = {case.id: index for index, case in enumerate(candidate.cases) if case.id in kinds}
+    for case_id, kind in kinds.items():
+        case = candidate.cases[index := indexes[case_id]]
+        yield Change(
+            case=case_id,
+            kind=kind,
+            input=case.input,
+            tags=case.tags,
+            critical=case.critical,
+            incumbent=incumbent.answer(index),
+            candidate=candidate.answer(index),
+        )

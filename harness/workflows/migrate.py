@@ -1,0 +1,150 @@
+"""A whole migration: check, write test blocks, gate, repair what failed, and keep the result."""
+
+import asyncio
+import secrets
+import time
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from importlib.metadata import version
+from pathlib import Path
+
+from msgspec import structs
+
+from noworse.core.errors import InputError
+from noworse.core.results import CandidateResult, MigrationResult, RunResult, Side
+from noworse.core.verdicts import Decision, Finding, Verdict
+from noworse.harness.gate import best, recommend
+from noworse.harness.reports.page import render_page
+from noworse.harness.reports.text import count, some
+from noworse.harness.running.progress import Progress
+from noworse.harness.running.runner import Runner, require_keys
+from noworse.harness.running.store import Store
+from noworse.harness.scan.deadlines import about_to_go, way_out
+from noworse.harness.spec.load import Workspace
+from noworse.harness.tasks.base import Entrant
+from noworse.harness.workflows.check import Checked, check
+from noworse.harness.workflows.compare import Comparison, compare
+from noworse.harness.workflows.plan import Plan, Selection, make_plans
+from noworse.testgen.files.text import write_atomically
+
+
+@dataclass(frozen=True)
+class Options:
+    optimize: bool = True
+    fresh: bool = False
+
+
+def migrate(
+    workspace: Workspace, selection: Selection, options: Options, progress: Progress
+) -> RunResult:
+    """Every migration is checked before the first call of any. The result is stored."""
+    started = time.time()
+    plans = make_plans(workspace, selection)
+    checks = [check(_with_candidates(plan)) for plan in plans]
+    require_keys([s for c in checks if c.admitted for s in (c.plan.incumbent, *c.admitted)])
+    results = tuple(asyncio.run(_migrate(each, options, progress)) for each in checks)
+    stamp = datetime.fromtimestamp(started, UTC).strftime("%Y%m%d-%H%M%S")
+    run = RunResult(
+        run=f"{stamp}-{secrets.token_hex(2)}",
+        started=started,
+        seconds=time.time() - started,
+        version=version("noworse"),
+        migrations=results,
+    )
+    with Store(workspace.state) as store:
+        store.put_run(run)
+    write_atomically(page_path(workspace, run), render_page(run))
+    return run
+
+
+def page_path(workspace: Workspace, run: RunResult) -> Path:
+    return workspace.state / "reports" / f"{run.run}.html"
+
+
+def _with_candidates(plan: Plan) -> Plan:
+    if not plan.choices:
+        raise InputError(
+            f"`{plan.name}` has no candidate.",
+            "List one under `candidates`, or name one with --candidate.",
+            plan.workspace.where("migrations", plan.name),
+        )
+    return plan
+
+
+async def _migrate(checked: Checked, options: Options, progress: Progress) -> MigrationResult:
+    plan = checked.plan
+    if checked.forecast is None:
+        return _conclude(checked, _uncalled(plan.incumbent), [], [], 0.0)
+    names = some([candidate.name for candidate in checked.admitted])
+    progress.say(
+        f"{plan.name}: {plan.incumbent.name} to {names}, on {count(len(plan.cases), 'case')}."
+    )
+    for finding in checked.findings:
+        if finding.code == "underpowered":
+            progress.say(f"{finding.message} {finding.fix}")
+    progress.say(checked.forecast.sentence(plan.spec.max_spend))
+    async with Runner(plan.workspace, plan.spec, progress, fresh=options.fresh) as runner:
+        progress.stage("Gating")
+        first = await compare(plan, runner, checked.admitted)
+        for tally in first.tallies:
+            runner.store.put_scores(plan.name, tally.scores())
+        incumbent, results = first.incumbent, first.candidates
+        failed = all(each.decision.verdict is not Verdict.PASS for each in results)
+        if failed and options.optimize and plan.spec.optimize.enabled:
+            from noworse.harness.workflows.repair import repair
+
+            incumbent, results = await repair(plan, runner, first)
+        return _conclude(checked, incumbent, results, _suspect_labels(first), runner.purse.spent)
+
+
+def _uncalled(entrant: Entrant) -> Side:
+    return Side(bundle=entrant.bundle, facts=entrant.facts)
+
+
+def _conclude(
+    checked: Checked,
+    incumbent: Side,
+    judged: list[CandidateResult],
+    noticed: list[Finding],
+    spend: float,
+) -> MigrationResult:
+    plan, today = checked.plan, date.today()
+    refused = [
+        CandidateResult(side=_uncalled(each), decision=Decision(Verdict.REFUSED, reasons))
+        for each in plan.candidates
+        if (reasons := tuple(dict.fromkeys(f.message for f in checked.refusals(each)[:5])))
+    ]
+    result = MigrationResult(
+        name=plan.name,
+        verdict=best(each.decision.verdict for each in (*judged, *refused)),
+        recommended=recommend([each for each in judged if not about_to_go(each.side.facts, today)]),
+        budget=plan.budget,
+        sampling=plan.sampling,
+        cases=len(plan.cases),
+        findings=(*checked.findings, *noticed),
+        incumbent=incumbent,
+        candidates=(*judged, *refused),
+        spend=spend,
+        suite=plan.suite_digest,
+        source=plan.task.source,
+        cost_down=plan.selection.cost_down,
+    )
+    last_resorts = way_out(result, plan.workspace.catalog, today) if judged else []
+    return structs.replace(result, findings=(*result.findings, *last_resorts))
+
+
+def _suspect_labels(comparison: Comparison) -> list[Finding]:
+    suspects = comparison.suspects()
+    return [
+        Finding(
+            code="suspect_label",
+            severity="warning",
+            message=f"Every model missed {some([f'`{name}`' for name in suspects[case.id]])} "
+            "every time.",
+            fix="Check the label. If it is right, the case is just hard.",
+            case=case.id,
+            where=case.where,
+        )
+        for case in comparison.tallies[0].cases
+        if case.id in suspects
+    ]

@@ -1,0 +1,232 @@
+"""A scripted model server on loopback that speaks each vendor's wire format."""
+
+import asyncio
+import inspect
+import json
+import threading
+from dataclasses import dataclass, field
+
+from aiohttp import web
+
+
+@dataclass
+class Asked:
+    """One request, whatever its wire format."""
+
+    wire: str
+    model: str
+    messages: list  # (role, text) pairs, system first
+    body: dict
+    headers: dict
+    path: str
+
+    @property
+    def text(self):
+        return "\n".join(text for _, text in self.messages)
+
+    @property
+    def last(self):
+        return self.messages[-1][1]
+
+
+@dataclass
+class Say:
+    """A reply. `finish` is stop, length or refusal; `usage=None` leaves the counts out."""
+
+    text: str = ""
+    finish: str = "stop"
+    usage: tuple | None = ("auto", "auto")
+    cached: int = 0
+    delay: float = 0.0
+
+
+@dataclass
+class Raw:
+    """Any HTTP response. `body` is bytes, text or JSON data."""
+
+    status: int = 200
+    body: object = ""
+    headers: dict = field(default_factory=dict)
+
+
+def error(status, message, headers=None, **fields):
+    return Raw(status, {"error": {"message": message, **fields}}, headers or {})
+
+
+class ModelServer:
+    """`models[id]` is a reply, or a function (or coroutine) from an `Asked` to one.
+
+    A reply is a `Say`, a `Raw`, text, or data to send as JSON text.
+    """
+
+    def __init__(self):
+        self.models = {}
+        self.asked = []
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+
+    def __enter__(self):
+        self._thread.start()
+        asyncio.run_coroutine_threadsafe(self._start(), self._loop).result()
+        return self
+
+    def __exit__(self, *_):
+        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def calls(self, model):
+        return [each for each in self.asked if each.model == model]
+
+    async def _start(self):
+        app = web.Application(client_max_size=1 << 28)
+        app.router.add_post("/{path:.*}", self._handle)
+        self._runner = web.AppRunner(app, shutdown_timeout=0.1, handler_cancellation=True)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        self.root = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        self.url = f"{self.root}/v1"
+
+    async def _handle(self, request):
+        asked = _read(request, await request.json())
+        self.asked.append(asked)
+        reply = self.models.get(asked.model, error(404, f"The model {asked.model} does not exist"))
+        reply = reply(asked) if callable(reply) else reply
+        reply = await reply if inspect.isawaitable(reply) else reply
+        if isinstance(reply, Raw):
+            body = reply.body if isinstance(reply.body, str | bytes) else json.dumps(reply.body)
+            headers = {"content-type": "application/json", **reply.headers}
+            return web.Response(status=reply.status, body=body, headers=headers)
+        if not isinstance(reply, Say):
+            reply = Say(reply if isinstance(reply, str) else json.dumps(reply))
+        await asyncio.sleep(reply.delay)
+        return web.json_response(_WRITERS[asked.wire](asked, reply, _counts(asked, reply)))
+
+
+def _text(content):
+    if isinstance(content, list):
+        return "".join(part.get("text", "") for part in content)
+    return content or ""
+
+
+def _read(request, body):
+    path = request.path
+    if "generateContent" in path or path.endswith("/converse"):
+        google = "generateContent" in path
+        wire = "google" if google else "bedrock"
+        model = path.rsplit("/", 1)[1].split(":")[0] if google else path.split("/")[-2]
+        system = (body.get("systemInstruction") or body.get("system_instruction") or {}).get(
+            "parts"
+        )
+        system = system or body.get("system")
+        turns = body.get("contents") or body.get("messages")
+    else:
+        wire = {"messages": "anthropic", "responses": "responses"}.get(path.split("/")[-1], "chat")
+        model, system = body.get("model"), body.get("system")
+        turns = body.get("messages") or body.get("input") or []
+    messages = [("system", _text(system))] if system else []
+    messages += [
+        (turn.get("role"), _text(turn.get("content", turn.get("parts")))) for turn in turns
+    ]
+    return Asked(wire, model, messages, body, dict(request.headers), request.path_qs)
+
+
+def _counts(asked, reply):
+    if reply.usage is None:
+        return None
+    sizes = (len(asked.text) // 4 + 1, len(reply.text) // 4 + 1)
+    return [
+        size if given == "auto" else given for given, size in zip(reply.usage, sizes, strict=True)
+    ]
+
+
+def _chat(asked, reply, counts):
+    finish = {"refusal": "content_filter"}.get(reply.finish, reply.finish)
+    message = {"role": "assistant", "content": reply.text}
+    usage = counts and {
+        "prompt_tokens": counts[0],
+        "completion_tokens": counts[1],
+        "total_tokens": sum(counts),
+        "prompt_tokens_details": {"cached_tokens": reply.cached},
+    }
+    choices = [{"index": 0, "message": message, "finish_reason": finish}]
+    head = {"id": "c1", "object": "chat.completion", "created": 1, "model": asked.model}
+    return {**head, "choices": choices, "usage": usage}
+
+
+def _responses(asked, reply, counts):
+    reason = {"length": "max_output_tokens", "refusal": "content_filter"}.get(reply.finish)
+    content = [{"type": "output_text", "text": reply.text, "annotations": []}]
+    return {
+        "id": "r1",
+        "object": "response",
+        "model": asked.model,
+        "status": "incomplete" if reason else "completed",
+        "incomplete_details": reason and {"reason": reason},
+        "error": None,
+        "output": [{"type": "reasoning", "summary": []}, {"type": "message", "content": content}],
+        "usage": counts
+        and {
+            "input_tokens": counts[0],
+            "output_tokens": counts[1],
+            "input_tokens_details": {"cached_tokens": reply.cached},
+        },
+    }
+
+
+def _anthropic(asked, reply, counts):
+    return {
+        "id": "m1",
+        "type": "message",
+        "role": "assistant",
+        "model": asked.model,
+        "content": [{"type": "text", "text": reply.text}],
+        "stop_reason": {"stop": "end_turn", "length": "max_tokens"}.get(reply.finish, reply.finish),
+        "usage": counts
+        and {
+            "input_tokens": counts[0] - reply.cached,
+            "output_tokens": counts[1],
+            "cache_read_input_tokens": reply.cached,
+        },
+    }
+
+
+def _google(asked, reply, counts):
+    finish = {"stop": "STOP", "length": "MAX_TOKENS", "refusal": "SAFETY"}[reply.finish]
+    content = {"role": "model", "parts": [{"text": reply.text}]}
+    return {
+        "candidates": [{"content": content, "finishReason": finish}],
+        "usageMetadata": counts
+        and {
+            "promptTokenCount": counts[0],
+            "candidatesTokenCount": counts[1],
+            "cachedContentTokenCount": reply.cached,
+            "totalTokenCount": sum(counts),
+        },
+    }
+
+
+def _bedrock(asked, reply, counts):
+    reasons = {"stop": "end_turn", "length": "max_tokens", "refusal": "guardrail_intervened"}
+    return {
+        "output": {"message": {"role": "assistant", "content": [{"text": reply.text}]}},
+        "stopReason": reasons[reply.finish],
+        "metrics": {"latencyMs": 1},
+        "usage": counts
+        and {
+            "inputTokens": counts[0] - reply.cached,
+            "outputTokens": counts[1],
+            "cacheReadInputTokens": reply.cached,
+            "totalTokens": sum(counts),
+        },
+    }
+
+
+_WRITERS = {
+    "chat": _chat,
+    "responses": _responses,
+    "anthropic": _anthropic,
+    "google": _google,
+    "bedrock": _bedrock,
+}
