@@ -9,7 +9,7 @@ from noworse.harness.reports.page import render_page
 from tests.reports import runs
 from tests.support.browser import find_chromium, launched
 
-SIZES = (100, 10_000, 100_000)
+SIZES = (100, 1_000, 10_000)
 TRIES = 5
 RECEIPT = "Café Luna, table 4\n2 x espresso 5,00\n1 x torta della nonna 7,50\n" * 6
 

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from noworse.core.results import CandidateResult, MigrationResult
 from noworse.core.verdicts import Decision, Verdict
-from noworse.harness.gate import recommend
 from noworse.harness.reports import measures, wording
+from noworse.harness.reports.rulings import recommended
 from noworse.harness.reports.sliders import Slider, Sweep, make_sliders, standing_reasons
 
 View = dict[str, Any]
@@ -20,7 +20,11 @@ class Controls:
         self._migration = migration
         self._sliders = make_sliders(migration)
         self._sweeps = {
-            each.name: [Sweep(slider, each.estimate) for slider in self._sliders if each.estimate]
+            each.name: [
+                Sweep(slider, each.estimate, each.halted)
+                for slider in self._sliders
+                if each.estimate
+            ]
             for each in migration.candidates
         }
 
@@ -29,24 +33,22 @@ class Controls:
 
     def evidence(self, candidate: CandidateResult) -> View:
         """One candidate's intervals, and its reasons under a changed budget."""
-        if not (estimate := candidate.estimate):
-            return {"standing": wording.reasons(candidate), "lanes": [], "barred": []}
         sweeps = self._sweeps[candidate.name]
         return {
-            "standing": standing_reasons(estimate),
+            "standing": standing_reasons(candidate),
             "lanes": [sweep.lanes() for sweep in sweeps],
             "barred": [
                 (index, sweep.barred())
                 for index, sweep in enumerate(sweeps)
-                if estimate.disagreements
+                if candidate.estimate and candidate.estimate.disagreements
             ],
         }
 
-    def lookup(self) -> View:
+    def lookup(self, started: float) -> View:
         """The tables that `budgets.js` reads."""
         return {
             "best_first": list(Verdict),
-            "cheapest_first": _preference(self._migration.candidates),
+            "cheapest_first": _preference(self._migration.candidates, started),
             "notches": [[_notch(each, limit) for limit in each.notches] for each in self._sliders],
             "candidates": [self._verdicts(each) for each in self._migration.candidates],
         }
@@ -98,11 +100,11 @@ def _notch(slider: Slider, limit: float) -> tuple[str, str, str]:
     return written, measures.amount(slider.key, limit), slider.axis.at(limit)
 
 
-def _preference(candidates: tuple[CandidateResult, ...]) -> list[int]:
-    """The order in which the gate would recommend them, were all to pass."""
+def _preference(candidates: tuple[CandidateResult, ...], started: float) -> list[int]:
+    """The order in which they would be recommended, were all to pass. The rest come last."""
     left = {each.name: replace(each, decision=Decision(Verdict.PASS, ())) for each in candidates}
     names, order = list(left), []
-    while name := recommend(list(left.values())):
+    while name := recommended(left.values(), started):
         order.append(names.index(name))
         del left[name]
-    return order
+    return [*order, *map(names.index, left)]

@@ -55,7 +55,7 @@ def _test(migration: MigrationResult, name: str, verdict: Verdict, lines: list[s
 
 
 def _evidence(candidate: CandidateResult, migration: MigrationResult) -> Iterator[str]:
-    yield from wording.reasons(candidate)
+    yield from candidate.decision.reasons
     yield from (f"{label}: {text}" for label, text in wording.facts(candidate, migration))
     yield from _rows(tables.checks(candidate))
     yield from _rows(tables.broken(candidate))

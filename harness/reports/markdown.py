@@ -66,7 +66,7 @@ def _summary(migration: MigrationResult) -> Iterator[str]:
     if migration.rejudged:
         yield f"> [!WARNING]\n> {wording.REJUDGED}"
     yield _bullets(
-        (f"{each.name} ({each.decision.verdict})", " ".join(wording.reasons(each)))
+        (f"{each.name} ({each.decision.verdict})", " ".join(each.decision.reasons))
         for each in wording.ranked(migration)
     )
     yield _table(tables.models(migration))

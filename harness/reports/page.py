@@ -65,7 +65,7 @@ def _migration(migration: MigrationResult, run: RunResult) -> View:
             for each in migration.candidates
         ],
         "sliders": controls.sliders(),
-        "budgets": controls.lookup(),
+        "budgets": controls.lookup(run.started),
         "yaml": controls.yaml(),
         "command": shlex.join(["noworse", "report", migration.name, "--run", run.run]),
         "frontier": charts.frontier(sides),
@@ -128,7 +128,7 @@ def _candidate(candidate: CandidateResult, migration: MigrationResult) -> View:
         "verdict": candidate.decision.verdict,
         "called": candidate.estimate is not None,
         "leads": candidate is wording.leader(migration),
-        "reasons": wording.reasons(candidate),
+        "reasons": candidate.decision.reasons,
         "facts": list(wording.facts(candidate, migration)),
         "tags": _table(tables.tags(candidate)),
         "requirements": _table(tables.requirements(migration.incumbent, candidate.side)),

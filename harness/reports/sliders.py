@@ -11,12 +11,13 @@ from functools import cache
 from typing import Any
 
 from noworse.core.evidence import Estimate
-from noworse.core.results import MigrationResult
+from noworse.core.results import CandidateResult, MigrationResult
 from noworse.core.verdicts import Budget, Check, Decision, Verdict
-from noworse.harness.gate import judge, obstacles
+from noworse.harness.gate import obstacles, tolerated
 from noworse.harness.judging.reasons import NO_LIMITS
 from noworse.harness.reports import measures
 from noworse.harness.reports.charts import Axis, round_step
+from noworse.harness.reports.rulings import decide
 
 NOTCHES = 300
 """The most on one slider: about one for each pixel."""
@@ -83,16 +84,19 @@ def _changes(
     yield from _changes(verdict_at, middle, high)
 
 
-def standing_reasons(estimate: Estimate) -> list[str]:
+def standing_reasons(candidate: CandidateResult) -> list[str]:
     """What counts against a candidate wherever the sliders are."""
-    return [each for each in judge(estimate, Budget({})).reasons if each != NO_LIMITS]
+    decision = candidate.decision
+    if candidate.estimate:
+        decision = decide(candidate.estimate, Budget({}), candidate.halted)
+    return [reason for reason in decision.reasons if reason != NO_LIMITS]
 
 
 class Sweep:
     """One candidate, judged along one slider."""
 
-    def __init__(self, slider: Slider, estimate: Estimate) -> None:
-        self._slider, self._estimate = slider, estimate
+    def __init__(self, slider: Slider, estimate: Estimate, halted: str | None) -> None:
+        self._slider, self._estimate, self._halted = slider, estimate, halted
         self._decision = cache(self._judge)
 
     def verdicts(self) -> Steps:
@@ -119,7 +123,7 @@ class Sweep:
         ]
 
     def _judge(self, notch: int) -> Decision:
-        return judge(self._estimate, self._slider.budget(notch))
+        return decide(self._estimate, self._slider.budget(notch), self._halted)
 
     def _lane(self, index: int, check: Check) -> dict[str, Any]:
         axis, (low, high) = self._slider.axis, check.interval
@@ -127,6 +131,7 @@ class Sweep:
         return {
             "label": measures.label(check),
             "part": check.part,
+            "over": "the limit" if tolerated(check.name, 1) else "zero, and no rise is allowed",
             "verdict": check.verdict,
             "steps": self._slider.steps(lambda notch: self._decision(notch).checks[index].verdict),
             "value": measures.amount(check.name, check.value),

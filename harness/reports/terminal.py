@@ -129,7 +129,7 @@ def _conclusion(migration: MigrationResult) -> Iterator[RenderableType]:
     if migration.rejudged:
         yield Text(wording.REJUDGED, "yellow")
     for candidate in wording.ranked(migration):
-        reasons = _labelled(("-", reason) for reason in wording.reasons(candidate))
+        reasons = _labelled(("-", reason) for reason in candidate.decision.reasons)
         yield Group(_heading(candidate), reasons)
     for step in wording.next_steps(migration):
         line = Text.assemble(("Next: ", "bold"), step)

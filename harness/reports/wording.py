@@ -55,14 +55,6 @@ def sentence(verdict: Verdict, candidate: str, incumbent: str) -> str:
     return HEADLINES[verdict].format(candidate=one_line(candidate), incumbent=one_line(incumbent))
 
 
-def reasons(candidate: CandidateResult) -> list[str]:
-    given = candidate.decision.reasons
-    halted = candidate.halted
-    if halted and not any(halted in reason for reason in given):
-        return [*given, halted]
-    return list(given)
-
-
 def next_steps(migration: MigrationResult) -> list[str]:
     if migration.rejudged:
         return [adoption(migration)]
@@ -86,6 +78,11 @@ def trade_off(migration: MigrationResult) -> Iterator[tuple[str, str]]:
 
 def _steps(migration: MigrationResult, name: str) -> Iterator[str]:
     match migration.verdict:
+        case Verdict.PASS if not migration.recommended:
+            yield (
+                "What passed will soon shut down too, so try a model that lasts: "
+                f"`noworse migrate {name} --candidate PROVIDER/MODEL`."
+            )
         case Verdict.PASS:
             yield f"Run `noworse apply {name}` to write the change into your source."
         case Verdict.INCONCLUSIVE:

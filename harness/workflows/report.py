@@ -10,7 +10,8 @@ from pydantic import ValidationError
 from noworse.core.errors import InputError, suggest
 from noworse.core.results import MigrationResult, RunResult
 from noworse.core.verdicts import Budget
-from noworse.harness.gate import best, judge, recommend
+from noworse.harness.gate import best
+from noworse.harness.reports.rulings import decide, recommended
 from noworse.harness.running.store import Store
 from noworse.harness.spec.budgets import Limits
 
@@ -80,7 +81,7 @@ def rejudge(run: RunResult, overrides: Sequence[Override]) -> RunResult:
                 f"The run had no limit on the tag `{override.tag}`, so it has no intervals for it.",
                 "Add one under `budget.tags` and run `noworse migrate`, which reuses stored calls.",
             )
-    migrations = (_under(_changed(each.budget, overrides), each) for each in run.migrations)
+    migrations = (_judged(each, overrides, run.started) for each in run.migrations)
     return replace(run, migrations=tuple(migrations))
 
 
@@ -92,11 +93,16 @@ def _changed(budget: Budget, overrides: Sequence[Override]) -> Budget:
     return Budget(merged(budget.limits, None), tags)
 
 
-def _under(budget: Budget, migration: MigrationResult) -> MigrationResult:
+def _judged(
+    migration: MigrationResult, overrides: Sequence[Override], started: float
+) -> MigrationResult:
+    budget = _changed(migration.budget, overrides)
     if budget == migration.budget:
         return migration
     candidates = tuple(
-        replace(each, decision=judge(each.estimate, budget)) if each.estimate else each
+        replace(each, decision=decide(each.estimate, budget, each.halted))
+        if each.estimate
+        else each
         for each in migration.candidates
     )
     return replace(
@@ -104,6 +110,6 @@ def _under(budget: Budget, migration: MigrationResult) -> MigrationResult:
         budget=budget,
         candidates=candidates,
         verdict=best(each.decision.verdict for each in candidates),
-        recommended=recommend(candidates),
+        recommended=recommended(candidates, started),
         rejudged=True,
     )

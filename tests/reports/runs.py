@@ -23,8 +23,9 @@ from noworse.core.results import (
 )
 from noworse.core.trials import Outcome, ToolCall
 from noworse.core.verdicts import Budget, Decision, Finding, Verdict
-from noworse.harness.gate import best, judge, recommend
+from noworse.harness.gate import best, judge
 from noworse.harness.judging.contest import Contest
+from noworse.harness.reports.rulings import decide, recommended
 
 STARTED = 1_798_877_700.0
 BUDGET = Budget({"accuracy_drop": 0.05, "cost_ratio": 1.2, "p95_ratio": 1.5})
@@ -126,10 +127,16 @@ def candidate(name="mini", drop=0.01, cost=0.4, p95=0.8, *, budget=BUDGET, **mor
     estimate = replace(estimate, **more.pop("evidence", {}))
     return CandidateResult(
         side=side(name, new, more.pop("prompt", PROMPT)),
-        decision=judge(estimate, budget),
+        decision=decide(estimate, budget, more.get("halted")),
         estimate=estimate,
         **more,
     )
+
+
+def ending(result):
+    """The same candidate, a month from its shutdown."""
+    facts = replace(result.side.facts, shutdown=date(2027, 2, 1))
+    return replace(result, side=replace(result.side, facts=facts))
 
 
 def unpriced(name="acme-ft-7"):
@@ -142,7 +149,7 @@ def migration(*candidates, name="expense", budget=BUDGET, **more):
     return MigrationResult(
         name=name,
         verdict=best([each.decision.verdict for each in candidates]),
-        recommended=recommend(candidates),
+        recommended=recommended(candidates, STARTED),
         budget=budget,
         sampling=Sampling(),
         cases=100,

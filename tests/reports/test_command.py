@@ -100,6 +100,17 @@ def test_a_failure_found_early_is_inconclusive_under_any_looser_margin(archive):
     assert "lack an answer" in migration["candidates"][0]["reasons"][0]
 
 
+def test_no_budget_turns_a_halted_run_into_a_pass(archive):
+    archive.keep(runs.alone(runs.candidate(halted="The spend cap was reached.")))
+    assert judged(archive, "--budget", "accuracy_drop=0.5")[0] == 3
+
+
+def test_a_model_about_to_shut_down_is_not_recommended_under_any_budget(archive):
+    archive.keep(runs.alone(runs.ending(runs.candidate())))
+    assert judged(archive, "--budget", "accuracy_drop=0.5")[1]["recommended"] is None
+    assert "noworse apply" not in archive.report().stdout
+
+
 def test_no_budget_lets_a_refused_candidate_pass(archive):
     archive.keep(runs.alone(runs.unpriced()))
     assert judged(archive, "--budget", "cost_ratio=100")[0] == 4

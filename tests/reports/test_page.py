@@ -91,7 +91,9 @@ def every_rule():
         for index, (name, more) in enumerate(evidence.items())
     ]
     no_usage = runs.candidate("no-usage", cost=None, budget=budget)
-    return runs.alone(*candidates, no_usage, runs.unpriced(), budget=budget)
+    halted = runs.candidate("halted", cost=0.2, budget=budget, halted="The cap was reached.")
+    ending = runs.ending(runs.candidate("ending", cost=0.1, budget=budget))
+    return runs.alone(*candidates, no_usage, halted, ending, runs.unpriced(), budget=budget)
 
 
 SET_AND_READ = """notches => {
@@ -201,6 +203,7 @@ def test_long_ids_that_differ_in_their_last_digit_show_as_different(page, visit)
     change = runs.change()
     old, new = (replace(change.incumbent, value={"id": 2**62 + last}) for last in (0, 1))
     visit(runs.alone(runs.candidate(changes=(replace(change, incumbent=old, candidate=new),))))
+    page.get_by_label("Search cases").fill(str(2**62 + 1))
     page.locator(".case summary").click()
     cells = page.locator(".case tbody tr").first.inner_text().split()
     assert cells == ["id", str(2**62), str(2**62 + 1)]

@@ -24,8 +24,34 @@ const exactly = (_, value, context) =>
 const isBranch = (value) => typeof value === "object" && value && !JSON.isRawJSON?.(value);
 const literal = (value) => (value === undefined ? "absent" : JSON.stringify(value));
 const readable = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
-const leaves = (value) => (isBranch(value) ? Object.values(value).flatMap(leaves) : [value]);
 const member = (value, key) => (Object.hasOwn(value, key) ? value[key] : undefined);
+
+function leafText(value) {
+  if (!isBranch(value)) return `${value}\n`;
+  let text = "";
+  for (const key in value) text += leafText(value[key]);
+  return text;
+}
+
+// One case. It is parsed only when it is drawn or searched, so that a large page opens at once.
+class Entry {
+  #parsed;
+  #text;
+  constructor(line) {
+    this.line = line;
+  }
+  get name() {
+    return (this.#parsed ??= JSON.parse(this.line))[0];
+  }
+  get change() {
+    return (this.#parsed ??= JSON.parse(this.line))[1];
+  }
+  mentions(word) {
+    // Parsing rounds a long id, and the line has it as it was written.
+    if (/^\d{16,}$/.test(word)) return this.line.includes(word);
+    return (this.#text ??= leafText(this.change).toLowerCase()).includes(word);
+  }
+}
 
 function differences(old, now, path = []) {
   if (isBranch(old) && isBranch(now) && Array.isArray(old) === Array.isArray(now)) {
@@ -93,11 +119,7 @@ function wireCases(root) {
   const [source, search, kind, candidate, tally, list, more] = [
     "script", "input", ".kind", ".candidate", "[role=status]", ".list", "button",
   ].map((selector) => root.querySelector(selector));
-  const entries = source.textContent.split("\n").map((line) => {
-    const [name, change] = JSON.parse(line);
-    return { line, name, change };
-  });
-  const text = (entry) => (entry.text ??= leaves(JSON.parse(entry.line, exactly)).map(readable).join("\n").toLowerCase());
+  const entries = source.textContent.split("\n").map((line) => new Entry(line));
   let found = [];
 
   function showMore() {
@@ -114,7 +136,7 @@ function wireCases(root) {
       (entry) =>
         (!kind.value || entry.change.kind === kind.value) &&
         (!candidate.value || entry.name === candidate.value) &&
-        words.every((word) => text(entry).includes(word)),
+        words.every((word) => entry.mentions(word)),
     );
     list.replaceChildren();
     showMore();
