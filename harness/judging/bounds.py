@@ -16,11 +16,10 @@ TAIL = 0.05
 # Standard errors that pay for looking often, set by simulation (benchmarks/gate.py).
 BASE_PENALTY = 0.05
 PENALTY_FOR_ROUNDS = 0.457
-EARLY_BASE_PENALTY = 0.75
 PENALTY_FOR_EARLY_SPAN = 0.11
 
-LATE_SHARE = 0.8
-"""The part of the risk of a wrong FAIL that the early looks leave for the later ones."""
+EARLY_SHARE = 0.2
+"""The part of the risk of a wrong FAIL that is spent before every case has run."""
 
 
 class Bounded(NamedTuple):
@@ -53,8 +52,8 @@ class Level(NamedTuple):
         """Standard errors from a figure down to its lower bound."""
         risk = self.risk / self.ways_to_fail
         if self.early:
-            return _z(risk) + EARLY_BASE_PENALTY + PENALTY_FOR_EARLY_SPAN * self.early
-        return _z(risk * LATE_SHARE) + self._penalty
+            return _z(risk * EARLY_SHARE) + BASE_PENALTY + PENALTY_FOR_EARLY_SPAN * self.early
+        return _z(risk * (1 - EARLY_SHARE)) + self._penalty
 
     @property
     def _penalty(self) -> float:
@@ -128,13 +127,21 @@ def _share(means: Floats, below: float, above: float) -> Bounded:
     return Bounded(value, max(-1.0, value - below), min(1.0, value + above))
 
 
-def around_ratio(value: float, error: float, freedom: int, level: Level) -> Bounded:
-    """A ratio whose logarithm has this standard error, itself estimated."""
+def around_ratio(value: float, error: float, jump: float, freedom: int, level: Level) -> Bounded:
+    """A ratio whose logarithm has this standard error, itself estimated.
+
+    `jump` is what one rare dear call adds to it. Such calls vary like a count, so as in the score
+    bound the variance grows on the way to the bound.
+    """
     if freedom < 4:
         return Bounded(value, 0.0, inf)
-    # The first terms of Student's t.
-    low, high = (z + (z**3 + z) / (4 * freedom - 6) for z in (level.to_fail, level.to_pass))
-    return Bounded(value, value * exp(-low * error), value * exp(min(high * error, 700)))
+
+    def reach(z: float) -> float:
+        t = z + (z**3 + z) / (4 * freedom - 6)  # the first terms of Student's t
+        growth = t * t * min(jump, error) / 2
+        return min(growth + hypot(growth, t * error), 700)
+
+    return Bounded(value, value * exp(-reach(level.to_fail)), value * exp(reach(level.to_pass)))
 
 
 def tail_shares(calls: float, level: Level) -> tuple[float, float | None]:

@@ -92,20 +92,20 @@ class Contest:
             return True
         estimate = self._comparison(side).summary(self._budget)
         decision = judge(estimate, self._budget)
-        if not schedule.goes_on(decision, estimate, self._budget, self._left(), self._level(side)):
+        rounds = self._stage.rounds + self._stage.cases / max(estimate.cases, 1)
+        if not schedule.goes_on(decision, estimate, self._budget, rounds, self._level(side)):
             return False
         # Repeats of a case without a label say nothing of accuracy.
         others = [check for check in decision.checks if check.name != "accuracy_drop"]
         undecided = any(check.verdict is not Verdict.PASS for check in others)
-        self._plan(side, stage, everything=undecided or not self._stage.rounds)
+        self._plan(side, stage, everything=undecided or rounds < 1)
         return True
 
     def _plan(self, side: int, stage: Stage, *, everything: bool) -> None:
         roster = self._roster
         slots = stage.rounds + (np.arange(len(roster.ids)) < stage.cases)
-        slots[roster.critical & (slots > 0) & (slots < self._sampling.repeats)] = (
-            self._sampling.repeats
-        )
+        begun = roster.critical & (slots > 0)
+        slots[begun] = np.maximum(slots[begun], self._sampling.repeats)
         self._planned[side] = np.maximum(
             self._planned[side], slots * (everything | roster.labelled)
         )
@@ -114,13 +114,6 @@ class Contest:
             first = self._ledger.cells["sound"][:, 0]
             differed = roster.labelled & (first[INCUMBENT] != first[side])
             self._asked[side] = np.maximum(self._asked[side], 2 * differed)
-
-    def _left(self) -> float | None:
-        """The share of `max_repeats` still to run, or None during the first round."""
-        if self._stage is None or not self._stage.rounds:
-            return None
-        done = self._stage.rounds + self._stage.cases / max(len(self._order), 1)
-        return 1 - done / self._sampling.max_repeats
 
     def _level(self, side: int) -> Level:
         early = not self._planned[side].all()

@@ -160,7 +160,8 @@ class Pairs:
             variance = float((noise / old.runs).sum())
             freedom = int(np.maximum(old.runs - 1, 1).sum()) - 1
         error = sqrt(variance) / len(means)
-        return bounds.around_ratio(new.cost / old.cost, error, freedom, self._level)
+        jump = abs(float(means**2 @ means)) / (float(means @ means) or 1) / len(means)
+        return bounds.around_ratio(new.cost / old.cost, error, jump, freedom, self._level)
 
     def _p95(self, side: Calls) -> Bounded:
         value = side.exceeded_by(bounds.TAIL)
@@ -179,7 +180,7 @@ def _noise(means: Floats, squares: Floats, runs: Floats) -> Floats:
 
 
 def _skews(means: Floats, squares: Floats, noise: Floats, runs: Floats) -> Floats:
-    """Each case's third cumulant, for values of -1, 0 and 1. Under three runs, 0 counts as usual."""
+    """Each case's third cumulant, for values of -1, 0 and 1. Two runs take 0 to be the rule."""
     moment = means * (1 - 3 * squares + 2 * means**2)
     unbiased = moment * runs**2 / np.maximum((runs - 1) * (runs - 2), 1)
     return np.where(runs > 2, unbiased, noise * np.sign(means))

@@ -63,28 +63,27 @@ def _first_batch(cases: int) -> int:
 
 
 def goes_on(
-    decision: Decision, estimate: Estimate, budget: Budget, left: float | None, level: Level
+    decision: Decision, estimate: Estimate, budget: Budget, rounds: float, level: Level
 ) -> bool:
-    """`left` is the share of `max_repeats` that is still to run, or None in the first round."""
+    """Whether more calls are worth making after so many rounds."""
     if decision.verdict is not Verdict.INCONCLUSIVE:
         return False
-    if left is None:
+    if rounds < 1:
         return all(2 * s.errors <= s.calls for s in (estimate.incumbent, estimate.candidate))
-    return _chance_to_settle(decision, estimate, budget, left, level.to_pass) >= WORTHWHILE
-
-
-def _chance_to_settle(
-    decision: Decision, estimate: Estimate, budget: Budget, left: float, z: float
-) -> float:
+    left = 1 - rounds / level.rounds
     undecided = [check for check in decision.checks if check.verdict is not Verdict.PASS]
-    chances = [_chances(check, estimate, left, z) for check in undecided]
-    blocked = any(obstacles(estimate, budget))
+    chances = [_chances(check, estimate, left, level.to_pass) for check in undecided]
+    # A case that two rounds and their redraws got no answer to will not get one in a third.
+    blocked = any(obstacles(estimate, budget)) or (estimate.unrun > 0 and rounds >= 2)
     passing = 0.0 if blocked else min((inside for inside, _ in chances), default=1.0)
-    return passing + max((outside for _, outside in chances), default=0.0)
+    return passing + max((outside for _, outside in chances), default=0.0) >= WORTHWHILE
 
 
 def _chances(check: Check, estimate: Estimate, left: float, z: float) -> tuple[float, float]:
-    """The chances that a check ends inside its limit, and outside it."""
+    """The chances that a check ends inside its limit, and outside it.
+
+    `left` is the share of `max_repeats` that is still to run.
+    """
     if check.value is None:
         return 0.0, 0.0
     low, high = check.interval
