@@ -36,8 +36,9 @@ def _members(
 def _argument(signature: Signature, shape: Shape, value: Any) -> Any:
     if not isinstance(value, dict | list):
         return value
-    match form_of(signature, shape, value):
-        case ListOf(item=item):
+    forms = signature.options(shape)
+    match forms[0] if len(forms) == 1 else form_of(signature, shape, value):
+        case ListOf(item=item) if isinstance(value, list):
             return [_argument(signature, item, each) for each in value]
         case MapOf(value=item) if isinstance(value, dict):
             return {key: _argument(signature, item, each) for key, each in value.items()}

@@ -1,7 +1,8 @@
 """A folder of BAML source: what it declares, and edits that leave all else as it was."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from importlib.metadata import version
 from itertools import chain
@@ -30,6 +31,7 @@ from noworse.core.shapes import Definition
 GENERATED_TESTS = "generated_tests.baml"
 MAX_SOURCE_BYTES = 16 << 20
 
+_OUTSIDE = ("test", "generator")
 _Content = TypeVar("_Content", Function, Client, Template, TestBlock, Generator)
 
 
@@ -48,7 +50,7 @@ class Project:
             # Where the source is invalid, the compiler's message is the better one.
             compile_files(folder, files)
             raise
-        self.compiled = compile_files(folder, self.essential_files())
+        compile_files(folder, self.essential_files())
 
     @classmethod
     def load(cls, folder: Path) -> "Project":
@@ -89,12 +91,15 @@ class Project:
 
     def essential_files(self) -> dict[str, str]:
         """The source without tests, which compile in quadratic time, and generators."""
-        return {
-            name: _blank(
-                self.files[name], (d.span for d in ds if d.keyword in ("test", "generator"))
-            )
-            for name, ds in self._by_file.items()
-        }
+        return self._files_with(lambda each: each.keyword not in _OUTSIDE)
+
+    def files_for(self, function: str) -> dict[str, str]:
+        """One function and all that it names. Each call of BAML's slows down with the rest."""
+        mentions: dict[str, list[str]] = defaultdict(list)
+        for each in self.declarations:
+            mentions[each.name] += [*each.tokens, *_words(" ".join(each.tokens))]
+        used = _reachable([function], mentions)
+        return self._files_with(lambda each: each.name in used and each.keyword not in _OUTSIDE)
 
     def function(self, name: str) -> Function:
         if name not in self.functions:
@@ -124,7 +129,7 @@ class Project:
     def parser_digest(self, function: str) -> str:
         """The hash of all that renders a prompt and reads a reply, but the prompt and client."""
         declared = self.function(function)
-        types = [self._types[name].tokens for name in sorted(declared.signature.definitions)]
+        types = [self._type_tokens[name] for name in sorted(declared.signature.definitions)]
         # A description or a client's option may call a template string too.
         clients = [each.tokens for each in self.declarations if each.keyword == "client"]
         callers = " ".join([declared.prompt, *chain(*types, *clients)])
@@ -158,6 +163,12 @@ class Project:
         gap = "\n" if text.endswith("\n") else "\n\n"
         return self._spliced(name, Span(len(text), len(text)), f"{gap}{client.source()}\n")
 
+    def _files_with(self, keep: Callable[[Declaration], bool]) -> dict[str, str]:
+        return {
+            name: _blank(self.files[name], (each.span for each in declarations if not keep(each)))
+            for name, declarations in self._by_file.items()
+        }
+
     def _spliced(self, name: str, span: Span, source: str) -> "Project":
         text = self.files[name]
         if "\r\n" in text:
@@ -172,12 +183,12 @@ class Project:
         return (each.content for each in self.declarations if isinstance(each.content, kind))
 
     @cached_property
-    def _types(self) -> dict[str, Declaration]:
-        return {d.name: d for d in self.declarations if isinstance(d.content, Definition)}
+    def _type_tokens(self) -> dict[str, tuple[str, ...]]:
+        return {d.name: d.tokens for d in self.declarations if isinstance(d.content, Definition)}
 
     def _with_definitions(self, function: Function) -> Function:
-        used = _reachable(function.header, {name: d.tokens for name, d in self._types.items()})
-        definitions = {name: each for name, each in self.definitions.items() if name in used}
+        used = _reachable(function.header, self._type_tokens)
+        definitions = {name: self.definitions[name] for name in sorted(used)}
         signature = structs.replace(function.signature, definitions=definitions)
         return structs.replace(function, signature=signature)
 

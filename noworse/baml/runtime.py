@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from noworse.baml.arguments import arguments
 from noworse.baml.clients import DEFAULT_KEYS
-from noworse.baml.engine import explain
+from noworse.baml.engine import compile_files, explain
 from noworse.baml.project import Project
 from noworse.baml.replies import exceeded_limit
 from noworse.core.errors import InputError
@@ -81,7 +81,7 @@ class Runtime:
         self._client = project.client(client)
         self._structured = self._function.signature.result != Scalar("string")
         self._env = _needed(project, env)
-        self._baml = project.compiled
+        self._baml = compile_files(project.folder, project.files_for(function))
         self._context = self._baml.create_context_manager()
 
     def request(self, args: Mapping[str, Any], stream: bool = False) -> Request:
