@@ -35,6 +35,13 @@ _ELSEWHERE = {
     ("method", "includes"): "Write `part in whole`.",
     ("method", "contains"): "Write `part in whole`.",
 }
+_REPORT = (
+    "{% if it is undefined %}[]"
+    "{% elif it is sequence or it is mapping or it is string or it is not iterable or it is none %}"
+    "{% set text = it|string %}"
+    "{% if it is string or not ('undefined' in text or 'inf' in text or 'NaN' in text) %}"
+    "{{ [it]|tojson }}{% endif %}{% endif %}"
+)
 _json = msgspec.json.Encoder().encode
 
 
@@ -56,7 +63,7 @@ class Program:
         self.tree = tree
         self.reads: _Reads = {}
         self._grows = False
-        self._body = "{{ " + self._emit(tree) + " }}"
+        self._body = self._emit(tree)
 
     @property
     def reads_answer(self) -> bool:
@@ -64,7 +71,7 @@ class Program:
         return "this" in self.reads or context is None or bool(context.keys() - {"latency_ms"})
 
     def holds(self, names: Mapping[str, Any]) -> bool:
-        text = self.text(names)
+        text = render(f"{self._bindings(names)}{{{{ {self._body} }}}}")
         if text not in ("true", "false", ""):
             raise EvaluationError(f"it gives `{text[:60]}`, which is neither true nor false")
         return text == "true"
@@ -73,7 +80,15 @@ class Program:
         """The part of the answer that the assertion reads, to show beside a miss."""
         return _pruned(names["this"], self.reads.get("this"))
 
-    def text(self, names: Mapping[str, Any]) -> str:
+    def plain_value(self, names: Mapping[str, Any]) -> list[Any] | None:
+        """The value in a list, which is empty for undefined. None if JSON cannot hold it."""
+        found = render(f"{self._bindings(names)}{{% set it = {self._body} %}}{_REPORT}")
+        if not found.startswith("["):
+            return None
+        values: list[Any] = msgspec.json.decode(found)
+        return values
+
+    def _bindings(self, names: Mapping[str, Any]) -> str:
         # Values go in as JSON literals. As Python objects they would lend the assertion their
         # methods, and would compare and print by Python's rules.
         bindings = ""
@@ -82,7 +97,7 @@ class Program:
                 bindings += f"{{% set v_{name} = {_literal(_pruned(names[str(name)], reads))} %}}"
         if self._grows and too_much(self.tree, len(bindings)):
             raise EvaluationError(f"it could build over {MAX_GROWTH:,} characters or items")
-        return render(bindings + self._body)
+        return bindings
 
     def _emit(self, node: Node) -> str:
         if path := path_of(node):

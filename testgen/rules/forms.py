@@ -1,8 +1,11 @@
 """What the declared types say about a place in a result."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Literal
 
+from msgspec import Struct
+
+from noworse.baml.forms import Form
 from noworse.core.shapes import (
     AliasDef,
     ClassDef,
@@ -18,23 +21,91 @@ from noworse.core.shapes import (
     Signature,
 )
 
-Form = Scalar | Constant | ListOf | MapOf | ClassDef | EnumDef
 ANY = Scalar("any")
+_ANY_FORMS: tuple[Form, ...] = (
+    Scalar("string"),
+    Scalar("int"),
+    Scalar("float"),
+    Scalar("bool"),
+    Scalar("null"),
+    ListOf(ANY),
+    MapOf(Scalar("string"), ANY),
+)
+
+
+class Variant(Struct, frozen=True):
+    """One form that a value can take, with the constraints that BAML holds it to."""
+
+    form: Form
+    constraints: tuple[Constraint, ...] = ()
+    wrapping: Literal["never", "always", "maybe"] = "never"
+    """Whether `@check`s put `{value, checks}` around it."""
+
+    @property
+    def is_null(self) -> bool:
+        return isinstance(self.form, Scalar) and self.form.kind == "null"
 
 
 def forms(
     signature: Signature, shape: Shape, outer: tuple[Constraint, ...] = ()
 ) -> list[tuple[Form, tuple[Constraint, ...]]]:
-    """Each form that a value can take, with the constraints of all the layers around it."""
+    """Like `Signature.options`, but with the constraints of all the layers around each form."""
     outer = (*outer, *shape.constraints)
     if isinstance(shape, OneOf):
-        return [found for member in shape.members for found in forms(signature, member, outer)]
+        return [found for part in shape.members for found in forms(signature, part, outer)]
     if not isinstance(shape, Named):
         return [(shape, outer)]
     definition = signature.definitions[shape.name]
     if isinstance(definition, AliasDef):
         return forms(signature, definition.shape, outer)
     return [(definition, (*outer, *definition.constraints))]
+
+
+def variants(signature: Signature, shape: Shape) -> list[Variant]:
+    found = forms(signature, shape)
+    # A reply to a function that returns plain text is not parsed, so nothing is checked.
+    if shape is signature.result and len(found) == 1 and is_text(found[0][0]):
+        return [_unchecked(*found[0])]
+    return [variant for pair in found for variant in _variants(*pair)]
+
+
+def _variants(form: Form, constraints: tuple[Constraint, ...]) -> list[Variant]:
+    if is_any(form):
+        return [Variant(one) for one in _ANY_FORMS]
+    if Variant(form).is_null:
+        # BAML falls back on null when an optional value is missing or fails an `@assert`.
+        return [_unchecked(form, constraints)]
+    if isinstance(form, EnumDef) and checks(form.constraints):
+        # An enum's own `@@check` does not reach Python.
+        return [Variant(form, tuple(asserts(constraints)), "maybe")]
+    return [Variant(form, constraints, "always" if checks(constraints) else "never")]
+
+
+def _unchecked(form: Form, constraints: tuple[Constraint, ...]) -> Variant:
+    return Variant(form, (), "maybe" if checks(constraints) else "never")
+
+
+def closed_values(form: Form) -> tuple[Any, ...] | None:
+    """All the values of a form that has few: an enum, a literal, a boolean or null."""
+    if isinstance(form, Constant):
+        return (form.value,)
+    if isinstance(form, EnumDef) and not form.dynamic:
+        return tuple(value.name for value in form.values)
+    return (
+        {"bool": (True, False), "null": (None,)}.get(form.kind)
+        if isinstance(form, Scalar)
+        else None
+    )
+
+
+def map_keys(signature: Signature, form: MapOf) -> list[str] | None:
+    """The only keys that a map can have, if its key type is an enum or literals."""
+    each = [closed_values(option) for option in signature.options(form.key)]
+    return None if None in each else [str(key) for keys in each for key in keys or ()]
+
+
+def is_text(form: Form) -> bool:
+    return isinstance(form, Scalar) and form.kind == "string"
 
 
 def is_any(form: Form) -> bool:
@@ -66,14 +137,14 @@ def field_names(parents: Iterable[Form]) -> list[str]:
     return [field.name for form in parents if isinstance(form, ClassDef) for field in form.fields]
 
 
-def reachable(signature: Signature) -> Iterator[tuple[Form, tuple[Constraint, ...]]]:
-    """Every form that can occur in a result."""
-    pending, seen = [signature.result], {signature.result}
+def reachable(signature: Signature, shape: Shape) -> Iterator[Variant]:
+    """Every variant that can occur in a value of `shape`."""
+    pending, seen = [shape], {id(shape)}
     while pending:
-        for form, constraints in forms(signature, pending.pop()):
-            yield form, constraints
-            fresh = [shape for shape in dict.fromkeys(_parts(form)) if shape not in seen]
-            seen.update(fresh)
+        for variant in variants(signature, pending.pop()):
+            yield variant
+            fresh = [part for part in _parts(variant.form) if id(part) not in seen]
+            seen.update(map(id, fresh))
             pending += fresh
 
 
@@ -87,6 +158,10 @@ def _parts(form: Form) -> list[Shape]:
 
 def checks(constraints: Iterable[Constraint]) -> list[Constraint]:
     return [constraint for constraint in constraints if constraint.kind == "check"]
+
+
+def asserts(constraints: Iterable[Constraint]) -> list[Constraint]:
+    return [constraint for constraint in constraints if constraint.kind == "assert"]
 
 
 def unwrapped(value: Any) -> Any:

@@ -43,7 +43,8 @@ def _size(node: Node, read: int, seen: list[float]) -> float:
         size *= (repetitions(node) or 1) if node.op == "*" else 1
     else:
         sizes = [_size(arg, read, seen) for arg in node.args]
-        size = _call_size(node.name, node.args, sizes) if sizes else 1
+        name = "attr" if node.name == "map" and node.keywords else node.name
+        size = _call_size(name, node.args, sizes) if sizes else 1
     seen.append(size)
     return 20 if isinstance(node, Call) and node.name in _COUNTING else size
 
@@ -63,9 +64,9 @@ def _call_size(name: str, args: tuple[Node, ...], sizes: list[float]) -> float:
         widths = re.findall(r"\d+", pattern) if isinstance(pattern, str) else ["inf"]
         return subject * (rest + 1) + sum(map(float, widths))
     if name in _PADDING and len(args) > 1:
-        return 6 * subject * (sum(map(_magnitude, args[1:2])) + rest)
-    if name in ("replace", "join"):
-        return subject * max(sizes[-1] if len(sizes) > 1 else 1, 1)
+        return 6 * subject * (sum(map(_magnitude, args[1:])) + rest)
+    if name in ("replace", "join", "attr"):
+        return subject * max([1, *sizes[2 if name != "join" else 1 :]])
     if name in _SEARCHING:
         return subject * max(1, rest / 1000)
     return (subject + rest) * (6 if name in _ESCAPING else 1)

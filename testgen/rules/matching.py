@@ -5,10 +5,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from noworse.core.cases import WHOLE, Match
+from noworse.baml.forms import Form
+from noworse.core.cases import WHOLE, Match, Miss
 from noworse.core.errors import InputError, suggest
-from noworse.core.shapes import ListOf, MapOf, Signature
-from noworse.testgen.rules.forms import Form, field_names, is_index, members
+from noworse.core.shapes import ClassDef, Constant, ListOf, MapOf, Signature
+from noworse.testgen.rules.demands import requirement_name
+from noworse.testgen.rules.forms import field_names, is_index, members
 
 EPSILON = 1e-9
 WHITESPACE = (
@@ -53,6 +55,16 @@ def loosened(text: str) -> str:
 
 def keys_of(path: str) -> tuple[str, ...]:
     return () if path == WHOLE else tuple(path.split("."))
+
+
+class Partial(dict[str, Any]):
+    """A step along a dotted path: one member of an object, map or list, whatever the others."""
+
+
+def as_tree(path: str, expected: Any) -> Any:
+    for key in reversed(keys_of(path)):
+        expected = Partial({key: expected})
+    return expected
 
 
 def lookup(value: Any, keys: tuple[str, ...]) -> Any:
@@ -100,6 +112,13 @@ class Place:
         if isinstance(expected, dict):
             return isinstance(actual, dict) and self._accepts_object(expected, actual)
         return isinstance(actual, list) and self._accepts_list(expected, actual)
+
+    def tells_apart(self, expected: Any) -> bool:
+        """False where the type leaves no other answer: one literal, or no field of a class."""
+        form = self.forms[0] if len(self.forms) == 1 else None
+        if isinstance(form, ClassDef) and isinstance(expected, dict):
+            return any(self.child(key).tells_apart(item) for key, item in expected.items())
+        return not isinstance(form, Constant)
 
     def _near(self, expected: float, actual: float) -> bool:
         try:
@@ -192,6 +211,21 @@ class Matching:
             if route[: len(prefix)] == prefix:
                 style = style.under(match)
         return style
+
+    def tells_apart(self, outcome: dict[str, Any]) -> bool:
+        """Whether some value of the type could miss this outcome."""
+        return any(
+            self.root.tells_apart(as_tree(path, expected)) for path, expected in outcome.items()
+        )
+
+    def differences(self, outcome: dict[str, Any], value: Any) -> list[Miss]:
+        misses = []
+        for path, expected in outcome.items():
+            keys, place = self.locate(path)
+            if not place.accepts(expected, actual := lookup(value, keys)):
+                shown = None if actual is ABSENT else actual
+                misses.append(Miss(requirement_name(path), expected, shown))
+        return misses
 
     def _route(self, path: str) -> tuple[str, ...]:
         """The fields that a key of `match` names. It covers every item of a list on the way."""

@@ -10,7 +10,9 @@ from noworse.core.cases import Case, Miss, PythonRule, SchemaRule
 from noworse.core.errors import InputError, Where
 from noworse.testgen.rules.engine import searcher
 
-Judge = Callable[[Any, Case], Miss | None]
+PATTERN_SECONDS = 0.5
+
+Judge = Callable[[Any, Case | None], Miss | None]
 
 
 def import_function(ref: str, root: str, where: Where | None = None) -> Callable[..., Any]:
@@ -32,7 +34,7 @@ def import_function(ref: str, root: str, where: Where | None = None) -> Callable
 def python_judge(rule: PythonRule, root: str) -> Judge:
     function = import_function(rule.ref, root, rule.where)
 
-    def judge(value: Any, case: Case) -> Miss | None:
+    def judge(value: Any, case: Case | None) -> Miss | None:
         try:
             # A copy, so that a rule that sorts or pops changes no other rule's verdict.
             verdict = function(deepcopy(value), case)
@@ -55,10 +57,10 @@ def schema_judge(rule: SchemaRule) -> Judge:
 
     validator = _validator(rule)
 
-    def judge(value: Any, _case: Case) -> Miss | None:
+    def judge(value: Any, _case: Case | None) -> Miss | None:
         try:
             error = best_match(validator.iter_errors(value))
-        except (Unresolvable, RecursionError) as failure:
+        except (Unresolvable, RecursionError, TimeoutError) as failure:
             return Miss(rule.name, "a JSON Schema", error=_told(failure))
         return error and Miss(rule.name, f"{error.json_path}: {error.message}", error.instance)
 
@@ -75,37 +77,56 @@ def _validator(rule: SchemaRule) -> Any:
     except SchemaError as error:
         problem = f"`{rule.name}` is no valid JSON Schema: {error.json_path}: {error.message}."
         raise InputError(problem, "Correct the schema.", rule.where) from None
-    for keyword, text in _texts(rule.schema):
-        if keyword == "$ref" and not text.startswith("#"):
-            problem = f"`{rule.name}` refers to `{text}`, and no reference is ever fetched."
-            raise InputError(problem, "Copy that schema under `$defs`.", rule.where)
-        if keyword == "pattern" and searcher(text) is None:
-            problem = f"`{rule.name}` has the pattern `{text}`, which cannot be searched safely."
-            raise InputError(problem, "Write it without lookaround or backreference.", rule.where)
-    linear = validators.extend(dialect, {"pattern": _pattern})  # type: ignore[no-untyped-call]
-    # Without a dialect of its own, a reference to the root keeps the linear-time patterns.
+    for ref in _references(rule.schema):
+        _resolve(rule, ref)
+    bounded = validators.extend(dialect, {"pattern": _pattern})  # type: ignore[no-untyped-call]
+    # Without a dialect of its own, a reference to the root keeps the bounded search.
     schema = {keyword: part for keyword, part in rule.schema.items() if keyword != "$schema"}
-    return linear(schema, registry=Registry())
+    return bounded(schema, registry=Registry())
 
 
-def _texts(schema: Any) -> Iterator[tuple[str, str]]:
-    if isinstance(schema, list):
-        for part in schema:
-            yield from _texts(part)
-    for keyword, part in schema.items() if isinstance(schema, dict) else ():
-        if isinstance(part, str):
-            yield keyword, part
-        elif keyword in ("properties", "$defs", "definitions") and isinstance(part, dict):
-            yield from _texts(list(part.values()))
-        elif keyword not in ("const", "enum", "default", "examples"):
-            yield from _texts(part)
+def _references(schema: dict[str, Any]) -> Iterator[str]:
+    from referencing.jsonschema import DRAFT202012
+
+    pending = [DRAFT202012.create_resource(schema)]
+    for resource in pending:
+        if isinstance(resource.contents, dict):
+            # Below an `$id` of its own, a reference starts from there.
+            pending += [part for part in resource.subresources() if not _has_id(part.contents)]
+            yield from [resource.contents["$ref"]] if "$ref" in resource.contents else []
+
+
+def _has_id(schema: object) -> bool:
+    return isinstance(schema, dict) and "$id" in schema
+
+
+def _resolve(rule: SchemaRule, ref: str) -> None:
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
+    try:
+        Registry().resolver_with_root(DRAFT202012.create_resource(rule.schema)).lookup(ref)
+    except Unresolvable:
+        problem = f"`{rule.name}` refers to `{ref}`, which is not in the schema."
+        remedy = "No reference is ever fetched: copy that schema under `$defs`."
+        raise InputError(problem, remedy, rule.where) from None
 
 
 def _pattern(_validator: Any, pattern: str, instance: Any, _schema: Any) -> Iterator[Exception]:
     from jsonschema import ValidationError
 
-    if isinstance(instance, str) and not ((search := searcher(pattern)) and search(instance)):
+    if isinstance(instance, str) and not _found(pattern, instance):
         yield ValidationError(f"{instance!r} does not match {pattern!r}")
+
+
+def _found(pattern: str, text: str) -> bool:
+    if search := searcher(pattern):
+        return search(text)
+    # Schemas may use lookaround, which only an engine that backtracks can search.
+    import regex
+
+    return bool(regex.search(pattern, text, timeout=PATTERN_SECONDS))
 
 
 def _told(error: BaseException) -> str:

@@ -1,41 +1,19 @@
 """One answer against one case: the requirements that it misses."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from noworse.core.cases import (
-    WHOLE,
-    Assertion,
-    Case,
-    Expression,
-    Miss,
-    PythonRule,
-    Rubric,
-    SchemaRule,
-)
+from noworse.core.cases import Assertion, Case, Expression, Miss, PythonRule, Rubric, SchemaRule
 from noworse.core.digest import digest
 from noworse.core.shapes import Signature
+from noworse.testgen.rules.demands import Demand, Expectation, outcomes, requirement_name
 from noworse.testgen.rules.expressions import compiled
-from noworse.testgen.rules.forms import checks, reachable, unwrapped
-from noworse.testgen.rules.matching import ABSENT, Matching, lookup
+from noworse.testgen.rules.forms import reachable, unwrapped
+from noworse.testgen.rules.matching import Matching
 from noworse.testgen.rules.outside import Judge, python_judge, schema_judge
-from noworse.testgen.rules.syntax import EvaluationError
+from noworse.testgen.rules.search import Search
+from noworse.testgen.rules.syntax import EvaluationError, Malformed
 from noworse.testgen.rules.wording import gist
-
-
-def requirement_name(path: str) -> str:
-    return "result" if path == WHOLE else path
-
-
-def outcomes(case: Case) -> list[dict[str, Any]]:
-    """The expected outcomes, any one of which is right."""
-    return [outcome for outcome in (case.expect, *case.also_accept) if outcome]
-
-
-def scope(case_input: dict[str, Any], value: Any, ms: float) -> dict[str, Any]:
-    """The names that an assertion can use."""
-    context = {"result": value, "latency_ms": int(ms), "checks": {}}
-    return {"this": value, "_": context, **case_input}
 
 
 class Scorer:
@@ -45,8 +23,12 @@ class Scorer:
         self.signature = signature
         self.rubric = rubric
         self.matching = Matching(signature, rubric.match)
-        self._wrapped = any(checks(constraints) for _, constraints in reachable(signature))
+        self.search = Search(self.matching, self.meets)
+        self._wrapped = any(
+            one.wrapping != "never" for one in reachable(signature, signature.result)
+        )
         self._judges: dict[str, Judge] = {}
+        self._judged: dict[int, tuple[Assertion, Judge]] = {}
         self._load(rubric.assertions)
 
     def prepare(self, cases: Iterable[Case]) -> None:
@@ -56,7 +38,11 @@ class Scorer:
 
     def labelled(self, case: Case) -> bool:
         """Whether the case has a requirement of its own that a wrong answer could miss."""
-        return bool(outcomes(case) or case.calls is not None or case.forbid or case.assertions)
+        if case.calls is not None or case.forbid:
+            return True
+        if (accepted := outcomes(case)) and all(map(self.matching.tells_apart, accepted)):
+            return True
+        return any(self._tells_apart(rule, case) for rule in case.assertions)
 
     def requirements(self, case: Case) -> tuple[str, ...]:
         paths = map(requirement_name, next(iter(outcomes(case)), ()))
@@ -65,50 +51,74 @@ class Scorer:
 
     def score(self, case: Case, value: Any, ms: float) -> tuple[Miss, ...]:
         """What the answer misses; nothing if it passes. Tool calls are judged elsewhere."""
-        plain = unwrapped(value) if self._wrapped else value
-        misses = self._unexpected(case, plain)
+        plain = self._plain(value)
+        misses = self._unexpected(outcomes(case) if case.also_accept else (case.expect,), plain)
         if rules := case.assertions + self.rubric.assertions:
-            names = scope(case.input, value, ms)
+            names = _scope(case.input, value, ms)
             for rule in rules:
                 if isinstance(rule, Expression):
                     miss = _evaluate(rule, names)
                 else:
-                    miss = self.judge(rule)(plain, case)
+                    miss = self._judge(rule)(plain, case)
                 if miss:
                     misses.append(miss)
         return tuple(misses)
 
     def fingerprint(self, value: Any) -> str:
         """Equal for answers that differ only in the wording of free text."""
-        return digest(gist(self.matching.root, unwrapped(value) if self._wrapped else value))
+        return digest(gist(self.matching.root, self._plain(value)))
 
-    def judge(self, rule: SchemaRule | PythonRule) -> Judge:
-        key = digest(rule.name, rule.ref if isinstance(rule, PythonRule) else rule.schema)
-        if (judge := self._judges.get(key)) is None:
-            root = self.rubric.root
-            judge = python_judge(rule, root) if isinstance(rule, PythonRule) else schema_judge(rule)
-            self._judges[key] = judge
-        return judge
+    def meets(self, demands: Sequence[Demand], arguments: Mapping[str, Any], value: Any) -> bool:
+        """Whether a made-up answer, given at once, would pass."""
+        plain, names = self._plain(value), _scope(arguments, value, 1)
+        for demand in demands:
+            if isinstance(demand, Expectation):
+                missed: object = self._unexpected(demand.outcomes, plain)
+            elif isinstance(demand, Expression):
+                missed = _evaluate(demand, names)
+            else:
+                missed = self._judge(demand)(plain, None)
+            if missed:
+                return False
+        return True
+
+    def _plain(self, value: Any) -> Any:
+        return unwrapped(value) if self._wrapped else value
+
+    def _tells_apart(self, rule: Assertion, case: Case) -> bool:
+        if isinstance(rule, PythonRule):
+            return True
+        try:
+            if isinstance(rule, Expression) and not compiled(rule.source).reads_answer:
+                return False
+        except Malformed:
+            return False
+        return not self.search.vacuous(rule, case.input)
+
+    def _judge(self, rule: SchemaRule | PythonRule) -> Judge:
+        # Looked up by identity first, since hashing a schema takes longer than scoring does.
+        if (entry := self._judged.get(id(rule))) is None:
+            key = digest(rule.name, rule.ref if isinstance(rule, PythonRule) else rule.schema)
+            if key not in self._judges and isinstance(rule, PythonRule):
+                self._judges[key] = python_judge(rule, self.rubric.root)
+            elif key not in self._judges and isinstance(rule, SchemaRule):
+                self._judges[key] = schema_judge(rule)
+            entry = self._judged[id(rule)] = (rule, self._judges[key])
+        return entry[1]
 
     def _load(self, rules: Iterable[Assertion]) -> None:
         for rule in rules:
             if not isinstance(rule, Expression):
-                self.judge(rule)
+                self._judge(rule)
 
-    def _unexpected(self, case: Case, value: Any) -> list[Miss]:
-        if not case.also_accept:
-            return self.differences(case.expect, value)
-        each = [self.differences(outcome, value) for outcome in outcomes(case)]
+    def _unexpected(self, accepted: Sequence[dict[str, Any]], value: Any) -> list[Miss]:
+        each = [self.matching.differences(outcome, value) for outcome in accepted]
         return each[0] if each and all(each) else []
 
-    def differences(self, outcome: dict[str, Any], value: Any) -> list[Miss]:
-        misses = []
-        for path, expected in outcome.items():
-            keys, place = self.matching.locate(path)
-            if not place.accepts(expected, actual := lookup(value, keys)):
-                shown = None if actual is ABSENT else actual
-                misses.append(Miss(requirement_name(path), expected, shown))
-        return misses
+
+def _scope(arguments: Mapping[str, Any], value: Any, ms: float) -> dict[str, Any]:
+    context = {"result": value, "latency_ms": int(ms), "checks": {}}
+    return {"this": value, "_": context, **arguments}
 
 
 def _evaluate(rule: Expression, names: dict[str, Any]) -> Miss | None:

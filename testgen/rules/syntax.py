@@ -9,6 +9,8 @@ from msgspec import Struct
 
 MAX_CHARACTERS = 100_000
 MAX_DEPTH = 60
+MAX_CHAINED = 30
+"""So many `and`s or `or`s in a row count as one level of depth."""
 
 
 class EvaluationError(Exception):
@@ -59,7 +61,8 @@ COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 _TOKEN = re.compile(
     r"""[ \t\r\n]*( "[^"]*" | '[^']*' | [A-Za-z_]\w* | 0[xXoObB]\w+
-    | \d[\d_]*(?:\.[\d_]*)?(?:[eE][-+]?\d*)? | // | \*\* | [=!<>]= | && | \|\| | [^ \t\r\n] )""",
+    | \d[\d_]*(?:\.[\d_]*)?(?:[eE][-+]?\d*)?
+    | // | \*\* | [=!]== | [=!<>]= | && | \|\| | [^ \t\r\n] )""",
     re.VERBOSE | re.ASCII,
 )
 _WORDS = {"true": True, "True": True, "false": False, "False": False, "none": None, "None": None}
@@ -77,7 +80,16 @@ _PRECEDENCE = {
     }.items()
     for op in ops
 }
-_FOREIGN = {"&&": "and", "||": "or", "!": "not", "=": "==", "AND": "and", "OR": "or"}
+_FOREIGN = {
+    "&&": "and",
+    "||": "or",
+    "!": "not",
+    "=": "==",
+    "===": "==",
+    "!==": "!=",
+    "AND": "and",
+    "OR": "or",
+}
 
 
 @lru_cache(maxsize=1 << 16)
@@ -169,13 +181,12 @@ class _Parser:
 
     def translated(self) -> str:
         """The source with the operators of other languages replaced."""
-
-        def replace(found: re.Match[str]) -> str:
-            if found[1] == "=" and found.start() and self.source[found.start() - 1] == "=":
-                return ""
-            return f" {_FOREIGN[found[1]]} \0" if found[1] in _FOREIGN else found[0]
-
-        return re.sub(" *\0 *", " ", _TOKEN.sub(replace, self.source)).replace("  ", " ").strip()
+        text = self.source
+        for token, start, end in reversed(self.tokens):
+            # A lone `=` is right in `map(attribute="name")`.
+            if token in _FOREIGN and (token != "=" or start == self.start):
+                text = f"{text[:start].rstrip()} {_FOREIGN[token]} {text[end:].lstrip()}"
+        return text.strip()
 
     def expression(self) -> Node:
         start, node = self.start, self.binary(1)
@@ -204,6 +215,7 @@ class _Parser:
             # One flat node keeps a long chain of `and` or `or` within the limit of depth.
             chained = op in ("and", "or") and isinstance(node, Op) and node.op == op
             left = node.args if chained and isinstance(node, Op) else (node,)
+            left = left if len(left) < MAX_CHAINED else (node,)
             node = Op(start, self.end, "in" if op == "not" else op, (*left, right))
             if op == "not":
                 node = Op(start, self.end, "not", (node,))

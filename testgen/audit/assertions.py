@@ -1,0 +1,102 @@
+"""What can be said of one assertion alone."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from noworse.core.cases import Expression, SchemaRule
+from noworse.core.shapes import Constraint
+from noworse.testgen.audit.brittle import brittle_parts
+from noworse.testgen.audit.ledger import Fault, Ledger, Severity
+from noworse.testgen.audit.names import undefined_names
+from noworse.testgen.audit.scope import Scope
+from noworse.testgen.audit.slips import slips
+from noworse.testgen.rules.demands import Conflict
+from noworse.testgen.rules.expressions import compiled
+from noworse.testgen.rules.forms import Variant, reachable
+from noworse.testgen.rules.search import Search
+from noworse.testgen.rules.syntax import Malformed, walk
+
+_OPENINGS = {"unsatisfiable": "`{}` can never pass. ", "vacuous": "`{}` can never fail. "}
+_Remark = tuple[str, Severity, Fault]
+
+
+class Inspector:
+    """Reports on assertions that share a scope. `certain` says that arguments are as given."""
+
+    def __init__(self, search: Search, scope: Scope, ledger: Ledger, *, certain: bool) -> None:
+        self._search, self._scope, self._ledger, self._certain = search, scope, ledger, certain
+        self._known: dict[str, list[_Remark]] = {}
+
+    def is_sound(
+        self, rule: Expression | SchemaRule, arguments: Mapping[str, Any], case: str | None
+    ) -> bool:
+        """False if it has an error, so that a conflict with others would tell nothing new."""
+        source = rule.source if isinstance(rule, Expression) else None
+        if source is None or (remarks := self._known.get(source)) is None:
+            remarks = self._remarks(rule, arguments)
+        for code, severity, fault in remarks:
+            told = Fault(_OPENINGS.get(code, "").format(rule.name) + fault.why, fault.fix)
+            finding = told.finding(code, severity, case, rule.where, source)
+            self._ledger.add(finding, (fault.why, source if code == "vacuous" else None))
+        return all(severity != "error" for _, severity, _ in remarks)
+
+    def _remarks(
+        self, rule: Expression | SchemaRule, arguments: Mapping[str, Any]
+    ) -> list[_Remark]:
+        if isinstance(rule, SchemaRule):
+            return self._judged(rule, arguments, [])
+        try:
+            program = compiled(rule.source)
+        except Malformed as error:
+            return [("unsatisfiable", "error", Fault(str(error), error.fix))]
+        read = (rule.source, list(walk(program.tree)), self._scope)
+        undefined = list(dict.fromkeys(undefined_names(*read)))
+        doubts = list(slips(*read))
+        judged = self._judged(rule, arguments, undefined + doubts)
+        remarks: list[_Remark] = [("undefined_name", "error", fault) for fault in undefined]
+        remarks += judged or [("suspicious", "warning", fault) for fault in doubts]
+        remarks += [("brittle", "warning", fault) for fault in brittle_parts(*read)]
+        if not self._certain or not program.reads.keys() & arguments.keys():
+            self._known[rule.source] = remarks
+        return remarks
+
+    def _judged(
+        self, rule: Expression | SchemaRule, arguments: Mapping[str, Any], causes: list[Fault]
+    ) -> list[_Remark]:
+        cause = causes[0] if causes else None
+        if self._search.vacuous(rule, arguments, certain=self._certain):
+            cause = cause or Fault(
+                "The result type already guarantees it.",
+                "Assert something that a wrong answer would fail, or remove it.",
+            )
+            return [("vacuous", "warning", cause)]
+        # With no cause in sight, a conflict is left to be found among all of a case's requirements.
+        if cause and isinstance(
+            self._search.answer([rule], arguments, certain=self._certain), Conflict
+        ):
+            return [("unsatisfiable", "error", cause)]
+        return []
+
+
+def inspect_constraints(scope: Scope, ledger: Ledger) -> bool:
+    """Reports on the result type's own `@assert`s and `@check`s. False if one cannot be read."""
+    signature, readable = scope.signature, True
+    holders: dict[Constraint, list[Variant]] = {}
+    for variant in reachable(signature, signature.result):
+        for constraint in variant.constraints:
+            holders.setdefault(constraint, []).append(variant)
+    for constraint, held in holders.items():
+        source = constraint.expression
+        try:
+            nodes = list(walk(compiled(source).tree))
+        except Malformed as error:
+            why = f"No value gets past this `@{constraint.kind}`. {error}"
+            remarks: list[_Remark] = [("unsatisfiable", "error", Fault(why, error.fix))]
+            readable = False
+        else:
+            # Production runs with these, so they judge both models alike and refuse nothing.
+            faults = undefined_names(source, nodes, Scope.of_constraint(signature, held))
+            remarks = [("undefined_name", "warning", fault) for fault in faults]
+        for code, severity, fault in remarks:
+            ledger.add(fault.finding(code, severity, None, constraint.where, source))
+    return readable

@@ -1,0 +1,87 @@
+"""The findings of one audit. A fault that many cases share is told once."""
+
+from collections import Counter
+from collections.abc import Hashable
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from noworse.core.errors import Where
+from noworse.core.verdicts import Finding
+
+MAX_REPEATS = 3
+MAX_PER_CODE = 50
+
+
+Severity = Literal["error", "warning", "note"]
+
+
+class Fault(Struct, frozen=True):
+    """What is wrong with a requirement, and how to mend it."""
+
+    why: str
+    fix: str | None = None
+
+    def finding(
+        self,
+        code: str,
+        severity: Severity,
+        case: str | None,
+        where: Where | None,
+        expression: str | None = None,
+    ) -> Finding:
+        return Finding(
+            code=code,
+            severity=severity,
+            message=self.why,
+            fix=self.fix,
+            case=case,
+            where=where,
+            expression=expression,
+        )
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._faults: dict[Hashable, list[Finding]] = {}
+        self.refuses = False
+
+    def add(self, finding: Finding, fault: Hashable = None) -> None:
+        """`fault` is equal for findings that one fix would mend. By default, the wording is."""
+        fault = fault or (finding.message, finding.expression)
+        self._faults.setdefault((finding.code, fault), []).append(finding)
+        self.refuses |= finding.severity == "error"
+
+    def findings(self) -> list[Finding]:
+        """Errors first, then in the order found."""
+        groups = sorted(self._faults.values(), key=lambda group: group[0].severity != "error")
+        told: list[Finding] = []
+        counts: Counter[str] = Counter()
+        beyond: dict[str, list[Finding]] = {}
+        for group in groups:
+            code = group[0].code
+            if counts[code] >= MAX_PER_CODE:
+                beyond.setdefault(code, []).extend(group)
+                continue
+            shown = group if len(group) <= MAX_REPEATS else [_shared(group)]
+            counts[code] += len(shown)
+            told += shown
+        return told + [_rest(group) for group in beyond.values()]
+
+
+def _shared(group: list[Finding]) -> Finding:
+    first, others = group[0], group[1:]
+    more = f"The same fault is in {len(others):,} more places{_cases(others)}."
+    return replace(first, message=f"{first.message} {more}")
+
+
+def _rest(group: list[Finding]) -> Finding:
+    message = f"{len(group):,} more findings of this kind are not listed{_cases(group)}."
+    fix = "Mend the ones that are, and check again."
+    return Finding(code=group[0].code, severity=group[0].severity, message=message, fix=fix)
+
+
+def _cases(group: list[Finding]) -> str:
+    ids = [f"`{finding.case}`" for finding in group[:MAX_REPEATS] if finding.case]
+    return f" ({', '.join(ids)}{', ...' if len(group) > len(ids) else ''})" if ids else ""

@@ -1,0 +1,73 @@
+"""Parts of an assertion that do not mean what they seem to. They explain what z3 only proves."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from noworse.testgen.audit.labels import can_be
+from noworse.testgen.audit.ledger import Fault
+from noworse.testgen.audit.scope import Scope
+from noworse.testgen.audit.wording import described, nearest_value, respelled, shown
+from noworse.testgen.rules.engine import searcher
+from noworse.testgen.rules.matching import Style
+from noworse.testgen.rules.syntax import COMPARISONS, Call, Literal, Node, Op
+
+_ORDERINGS = COMPARISONS[2:]
+
+
+def slips(source: str, nodes: list[Node], scope: Scope) -> Iterator[Fault]:
+    for node in nodes:
+        match node:
+            case Call(name="regex_match", args=(_, Literal(value=str(pattern)))):
+                yield from _pattern(pattern)
+            case Op(args=(Op(args=(_, middle)) as left, _)) if {node.op, left.op} <= {*_ORDERINGS}:
+                both = f"{source[left.start : left.end]} and {source[middle.start : middle.end]}"
+                why = "Comparisons do not chain: the second one is given true or false."
+                yield Fault(why, respelled(source, left, both))
+            case Op(op="in", args=(subject, Op(op="list", args=options))):
+                for option in options:
+                    yield from _compared(source, subject, "==", option, scope)
+            case Op(args=(left, right)) if node.op in COMPARISONS:
+                pair = (right, left) if isinstance(left, Literal) else (left, right)
+                yield from _compared(source, pair[0], node.op, pair[1], scope)
+
+
+def _pattern(pattern: str) -> Iterator[Fault]:
+    if searcher(pattern) is None:
+        why = f"BAML cannot read the pattern `{pattern}`, and then `regex_match` is just false."
+        yield Fault(why, "Close its brackets, and use no lookaround or backreference.")
+    elif any(f"\\\\{letter}" in pattern for letter in "dwsb."):
+        why = "A backslash needs no escape here, so `\\\\` in a pattern matches a real backslash."
+        single = pattern.replace("\\\\", "\\")
+        yield Fault(why, f"Write `{single}`.")
+
+
+def _compared(source: str, subject: Node, op: str, other: Node, scope: Scope) -> Iterator[Fault]:
+    if not isinstance(other, Literal):
+        return
+    if isinstance(subject, Call) and subject.kind != "test" and isinstance(other.value, str):
+        yield from _cased(source, subject.name, other, other.value)
+    if not (held := scope.type_of(subject)):
+        return
+    text, forms = source[subject.start : subject.end], [one.form for one in held]
+    if any(one.wrapping == "always" for one in held) and other.value is not None:
+        why = f"`{text}` has a `@check`, so it is an object that holds `value` and `checks`."
+        yield Fault(why, respelled(source, subject, f"{text}.value"))
+    elif not any(can_be(form, _like(other.value, op), Style()) for form in forms):
+        if op in _ORDERINGS and isinstance(other.value, str) and nearest_value("", forms):
+            return
+        never = "is not ordered with" if op in _ORDERINGS else "is never"
+        why = f"`{text}` is {described(forms)}, and {never} {shown(other.value)}."
+        hint = nearest_value(other.value, forms) if isinstance(other.value, str) else ""
+        yield Fault(why, hint or "Compare it with a value of its own type.")
+
+
+def _like(value: Any, op: str) -> Any:
+    """An int is never 2.5, but can be more or less than that."""
+    return round(value) if op in _ORDERINGS and isinstance(value, float) else value
+
+
+def _cased(source: str, name: str, other: Node, text: str) -> Iterator[Fault]:
+    cased = {"lower": text.lower(), "upper": text.upper()}.get(name, text)
+    if cased != text:
+        why = f"After `{name}`, text is never {shown(text)}."
+        yield Fault(why, respelled(source, other, f'"{cased}"'))

@@ -1,0 +1,159 @@
+"""The search for an answer that meets requirements, or fails one: by guess first, then by z3."""
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from noworse.core.cases import Expression, SchemaRule
+from noworse.core.digest import digest
+from noworse.testgen.rules.demands import Conflict, Demand, Expectation, Witness
+from noworse.testgen.rules.expressions import compiled
+from noworse.testgen.rules.guessing import Guesser
+from noworse.testgen.rules.matching import ABSENT, Matching
+from noworse.testgen.rules.syntax import Malformed
+from noworse.testgen.rules.wishes import Builder, Wish, together, wish_for_outcome
+
+SECONDS_PER_QUESTION = 2.0
+
+Meets = Callable[[Sequence[Demand], Mapping[str, Any], Any], bool]
+"""The real evaluator: whether, with these arguments, a result meets all these requirements."""
+
+# z3's terms live in one context for the whole process.
+_z3_lock = threading.Lock()
+
+
+class Search:
+    """`seconds` bounds the time given to z3 in all."""
+
+    def __init__(self, matching: Matching, meets: Meets, seconds: float = math.inf) -> None:
+        self.seconds = seconds
+        self._matching, self._meets = matching, meets
+        self._builder = Builder(matching.signature)
+        self._solved: deque[Wish] = deque(maxlen=4)
+        """What z3 found lately. With another case's values laid over it, it often fits again."""
+        self._answers: dict[str, Witness | Conflict | None] = {}
+        self._vacuous: dict[str, bool] = {}
+
+    def answer(
+        self, demands: Sequence[Demand], arguments: Mapping[str, Any], *, certain: bool = True
+    ) -> Witness | Conflict | None:
+        """None if neither is found in time. No proof relies on arguments that are not `certain`."""
+        return self._find(demands, arguments, certain, broken=False)
+
+    def vacuous(
+        self, rule: Expression | SchemaRule, arguments: Mapping[str, Any], *, certain: bool = True
+    ) -> bool:
+        """Whether every value of the result type is proved to meet the rule."""
+        try:
+            used = _used([rule], arguments)
+        except Malformed:
+            return False
+        key = rule.source if isinstance(rule, Expression) else digest(rule.schema)
+        key += digest(used, certain) if used else ""
+        if (known := self._vacuous.get(key)) is None:
+            found = self._find([rule], arguments, certain, broken=True)
+            # A conflict without the rule in it only shows that the type has no value at all.
+            known = self._vacuous[key] = isinstance(found, Conflict) and bool(found.demands)
+        return known
+
+    def _find(
+        self, demands: Sequence[Demand], arguments: Mapping[str, Any], certain: bool, broken: bool
+    ) -> Witness | Conflict | None:
+        def witness(wish: Wish) -> Witness | None:
+            value = self._builder.result(wish)
+            fits = value is not ABSENT and self._meets(demands, arguments, value) != broken
+            return Witness(value) if fits else None
+
+        for wish in self._guesses(demands, arguments, broken):
+            if found := witness(wish):
+                return found
+        used = _used(demands, arguments)
+        key = digest([_content(demand) for demand in demands], used, certain, broken)
+        if key not in self._answers:
+            given = arguments if certain else None
+            self._answers[key] = self._solve(demands, given, broken, witness)
+        return _restated(self._answers[key], demands)
+
+    def _guesses(
+        self, demands: Sequence[Demand], arguments: Mapping[str, Any], broken: bool
+    ) -> Iterator[Wish]:
+        expected = together(
+            wish_for_outcome(one.outcomes[0]) for one in demands if isinstance(one, Expectation)
+        )
+        trees = [compiled(one.source).tree for one in demands if isinstance(one, Expression)]
+
+        def guessed(step: float, fixed: Wish = expected) -> Wish:
+            guesser = Guesser(arguments, fixed, step)
+            return expected.over(together(guesser.guess(tree, not broken) for tree in trees))
+
+        first = guessed(1) if trees else expected
+        yield first
+        if trees:
+            yield guessed(2**-16)
+            # What one assertion settles may be the other side of another's equation.
+            yield guessed(1, first).over(first)
+            yield expected
+        for base in tuple(self._solved):
+            yield first.over(base)
+            yield expected.over(base)
+
+    def _solve(
+        self,
+        demands: Sequence[Demand],
+        arguments: Mapping[str, Any] | None,
+        broken: bool,
+        witness: Callable[[Wish], Witness | None],
+    ) -> Witness | Conflict | None:
+        if self.seconds <= 0:
+            return None
+        from noworse.testgen.rules.solver import Problem
+        from noworse.testgen.rules.terms import Unmodelled
+
+        with _z3_lock:
+            started, seconds = time.monotonic(), min(self.seconds, SECONDS_PER_QUESTION)
+            try:
+                problem = Problem(
+                    self._matching, demands, arguments, broken=broken, seconds=seconds
+                )
+                if isinstance(solution := problem.solve(), Conflict):
+                    return solution
+                for wish in solution:
+                    # A guess may know what z3 does not, such as how to satisfy `selectattr`.
+                    guessed = next(self._guesses(demands, arguments or {}, broken))
+                    for attempt in (wish, guessed.over(wish)):
+                        if found := witness(attempt):
+                            self._solved.appendleft(attempt)
+                            return found
+            except (Unmodelled, RecursionError):
+                pass
+            finally:
+                self.seconds -= time.monotonic() - started
+        return None
+
+
+def _used(demands: Sequence[Demand], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    programs = [compiled(one.source) for one in demands if isinstance(one, Expression)]
+    return {
+        name: value
+        for name, value in arguments.items()
+        if any(name in one.reads for one in programs)
+    }
+
+
+def _content(demand: Demand) -> Any:
+    if isinstance(demand, Expectation):
+        return demand.outcomes
+    return demand.source if isinstance(demand, Expression) else demand.schema
+
+
+def _restated(
+    found: Witness | Conflict | None, demands: Sequence[Demand]
+) -> Witness | Conflict | None:
+    """A remembered conflict, in terms of these requirements, which have other names and places."""
+    if not isinstance(found, Conflict):
+        return found
+    own = {digest(_content(demand)): demand for demand in reversed(demands)}
+    return Conflict(tuple(own[digest(_content(one))] for one in found.demands), found.constraints)
