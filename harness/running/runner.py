@@ -73,7 +73,7 @@ class Runner:
         self.purse = Purse(spec.max_spend)
         self.paid = 0
         self.reused = 0
-        self._since = self.started - (0 if fresh else REUSE_SECONDS)
+        self.since = self.started - (0 if fresh else REUSE_SECONDS)
         self._accounts: dict[str, Account] = {}
         self._throttles: dict[tuple[str, ...], Throttle] = {}
         self._capped: Halt | None = None
@@ -100,7 +100,8 @@ class Runner:
         return (line and line.error) or self._capped
 
     def stored(self, job: Job) -> Trial | None:
-        return self.store.trial(job.key, self._since)
+        pinned = job.entrant.pinned.get((job.case.digest, job.repeat))
+        return pinned or self.store.trial(job.key, self.since)
 
     async def run(self, jobs: Sequence[Job], vital: Entrant | None = None) -> list[Trial | None]:
         """A trial for each job, from the store where it has one; None where calling had halted.

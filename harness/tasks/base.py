@@ -39,6 +39,8 @@ class Entrant:
     secrets: tuple[str, ...] = field(default=(), repr=False)
     member_prices: dict[str, Price] = field(default_factory=dict)
     """By `Attempt.model`, for a client that has several."""
+    pinned: dict[tuple[str, int], Trial] = field(default_factory=dict, repr=False)
+    """Trials that stand in for calls, however old they are, by case digest and repeat."""
 
     @property
     def name(self) -> str:

@@ -1,12 +1,16 @@
 """All that can be known before a token is spent: what is refused, and what the rest will cost."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 
+from noworse.core.errors import Where
 from noworse.core.results import Side
 from noworse.core.verdicts import Finding, Verdict
 from noworse.harness.judging.power import underpowered
+from noworse.harness.reports.text import some
+from noworse.harness.running.pins import pin_path
 from noworse.harness.scan.deadlines import deadline_findings
 from noworse.harness.tasks.baml_task import BamlTask
 from noworse.harness.tasks.base import Entrant
@@ -43,11 +47,12 @@ def check(plan: Plan) -> Checked:
         *task.findings(cases, sides),
         *(_unpriced(plan, side) for side in sides if side.facts.price is None),
         *context_findings(plan),
+        *_pin_findings(plan),
         *underpowered(cases, labelled, plan.sampling, plan.budget, len(plan.candidates)),
         *deadline_findings(known[0], known[1:], plan.workspace.catalog, date.today()),
     ]
     admitted = [each for each in plan.candidates if not _errors(findings, each.name)]
-    findings += [_keyless(side) for side in sides if side.missing_keys]
+    findings += [_keyless(side) for side in sides if side.missing_keys and not side.pinned]
     return Checked(
         plan, findings, admitted, forecast(plan, admitted, labelled) if admitted else None
     )
@@ -76,6 +81,22 @@ def _unpriced(plan: Plan, side: Entrant) -> Finding:
         candidate=None if incumbent else side.name,
         where=workspace.where_chosen(plan.name, choice),
     )
+
+
+def _pin_findings(plan: Plan) -> Iterator[Finding]:
+    if plan.pin is None:
+        return
+    header, where = plan.pin.header, Where(str(pin_path(plan.workspace, plan.name)))
+    again = f"Run `noworse pin {plan.name}` again while the incumbent still answers."
+    if changed := header.bundle.differences(plan.incumbent.bundle):
+        message = f"The pinned results are not used: the incumbent's {some(changed)} changed."
+        yield Finding(code="pin_stale", severity="warning", message=message, fix=again, where=where)
+    elif not plan.fully_pinned:
+        message = "Some cases have no pinned result, so the incumbent is called for them."
+        yield Finding(code="pin_stale", severity="warning", message=message, fix=again, where=where)
+    else:
+        message = f"The incumbent's answers and times are those pinned on {header.made}."
+        yield Finding(code="pinned", severity="note", message=message, where=where)
 
 
 def _keyless(side: Entrant) -> Finding:

@@ -11,7 +11,7 @@ from noworse.core.cases import Case
 from noworse.core.evidence import INCUMBENT, Draw, Estimate, Sampling
 from noworse.core.results import CandidateResult, Change, Side
 from noworse.core.trials import Outcome
-from noworse.core.verdicts import Decision, Verdict
+from noworse.core.verdicts import Budget, Decision, Verdict
 from noworse.harness.gate import judge
 from noworse.harness.judging.contest import Contest
 from noworse.harness.running.runner import Runner
@@ -55,14 +55,15 @@ async def compare(
     *,
     cases: Sequence[Case] | None = None,
     sampling: Sampling | None = None,
+    budget: Budget | None = None,
     series: str = "",
 ) -> Comparison:
-    """Gate the candidates, by default on all of the plan's cases and under its own sampling."""
+    """Gate the candidates, by default on all of the plan's cases and under its own rules."""
     cases = plan.cases if cases is None else cases
     sides = [plan.incumbent, *candidates]
     labelled = [plan.scorer.labelled(case) for case in cases]
-    sampling = sampling or plan.sampling
-    contest = Contest(cases, labelled, len(candidates), sampling, plan.budget, plan.name)
+    sampling, budget = sampling or plan.sampling, budget or plan.budget
+    contest = Contest(cases, labelled, len(candidates), sampling, budget, plan.name)
     tallies = [Tally(side, cases, plan.examiner, runner, series) for side in sides]
     stopped: dict[int, str] = {}
     while draws := contest.next_draws():
@@ -74,7 +75,7 @@ async def compare(
         if INCUMBENT in stopped:
             break
     results = [
-        _result(plan, contest, side, tallies, stopped.get(side)) for side in range(1, len(sides))
+        _result(budget, contest, side, tallies, stopped.get(side)) for side in range(1, len(sides))
     ]
     return Comparison(tallies[INCUMBENT].side(contest.figures(INCUMBENT)), results, tallies)
 
@@ -97,12 +98,12 @@ async def _run(
 
 
 def _result(
-    plan: Plan, contest: Contest, side: int, tallies: list[Tally], stopped: str | None
+    budget: Budget, contest: Contest, side: int, tallies: list[Tally], stopped: str | None
 ) -> CandidateResult:
     estimate = contest.estimate(side)
     return CandidateResult(
         side=tallies[side].side(contest.figures(side)),
-        decision=after_halt(judge(estimate, plan.budget), stopped),
+        decision=after_halt(judge(estimate, budget), stopped),
         estimate=estimate,
         halted=stopped,
         changes=tuple(_changes(estimate, tallies[INCUMBENT], tallies[side])),

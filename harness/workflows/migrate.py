@@ -21,10 +21,12 @@ from noworse.harness.running.runner import Runner, require_keys
 from noworse.harness.running.store import Store
 from noworse.harness.scan.deadlines import about_to_go, way_out
 from noworse.harness.spec.load import Workspace
+from noworse.harness.spec.model import CandidateSpec
 from noworse.harness.tasks.base import Entrant
 from noworse.harness.workflows.check import Checked, check
 from noworse.harness.workflows.compare import Comparison, compare
 from noworse.harness.workflows.plan import Plan, Selection, make_plans
+from noworse.harness.workflows.testgen import refresh_tests
 from noworse.testgen.files.text import write_atomically
 
 
@@ -41,7 +43,9 @@ def migrate(
     started = time.time()
     plans = make_plans(workspace, selection)
     checks = [check(_with_candidates(plan)) for plan in plans]
-    require_keys([s for c in checks if c.admitted for s in (c.plan.incumbent, *c.admitted)])
+    require_keys([entrant for each in checks for entrant in _to_call(each, options)])
+    stale = refresh_tests(workspace, [each.plan for each in checks if each.admitted])
+    checks[0].findings.extend(stale)
     results = tuple(asyncio.run(_migrate(each, options, progress)) for each in checks)
     stamp = datetime.fromtimestamp(started, UTC).strftime("%Y%m%d-%H%M%S")
     run = RunResult(
@@ -59,6 +63,16 @@ def migrate(
 
 def page_path(workspace: Workspace, run: RunResult) -> Path:
     return workspace.state / "reports" / f"{run.run}.html"
+
+
+def _to_call(checked: Checked, options: Options) -> list[Entrant]:
+    plan, optimize = checked.plan, checked.plan.spec.optimize
+    if not checked.admitted:
+        return []
+    entrants = list(checked.admitted) if plan.fully_pinned else [plan.incumbent, *checked.admitted]
+    if options.optimize and optimize.enabled and optimize.reflection:
+        entrants.append(plan.task.freeform(CandidateSpec(model=optimize.reflection)))
+    return entrants
 
 
 def _with_candidates(plan: Plan) -> Plan:

@@ -13,6 +13,7 @@ from noworse.core.digest import digest
 from noworse.core.errors import InputError, suggest
 from noworse.core.evidence import Sampling
 from noworse.core.verdicts import Budget
+from noworse.harness.running.pins import Pin, pin_path, read_pin
 from noworse.harness.spec.budgets import CHAT_LIMITS
 from noworse.harness.spec.load import Workspace
 from noworse.harness.spec.model import CandidateSpec, MigrationSpec
@@ -107,7 +108,20 @@ class Plan:
 
     @cached_property
     def incumbent(self) -> Entrant:
-        return replace(self.task.incumbent(), role="incumbent")
+        entrant, pin = replace(self.task.incumbent(), role="incumbent"), self.pin
+        if pin is None or pin.header.bundle.digest != entrant.bundle.digest:
+            return entrant
+        # A retired model drops out of the price table.
+        facts = entrant.facts if entrant.facts.price else pin.header.facts
+        return replace(entrant, facts=facts, pinned=pin.trials)
+
+    @cached_property
+    def pin(self) -> Pin | None:
+        return read_pin(pin_path(self.workspace, self.name))
+
+    @property
+    def fully_pinned(self) -> bool:
+        return all((case.digest, 0) in self.incumbent.pinned for case in self.cases)
 
     @cached_property
     def candidates(self) -> tuple[Entrant, ...]:
@@ -139,6 +153,8 @@ class Plan:
     def sampling(self) -> Sampling:
         spec = self.spec
         most = max(spec.max_repeats, spec.repeats if "repeats" in spec.model_fields_set else 0)
+        if self.pin and self.incumbent.pinned:
+            most = min(most, self.pin.header.repeats)
         repeats = min(spec.repeats, most)
         return Sampling(repeats, most, spec.confidence, spec.claim, self.selection.exhaustive)
 

@@ -1,0 +1,35 @@
+"""`noworse pin`."""
+
+from pathlib import Path
+
+import click
+
+from noworse.harness.commands import options
+
+
+@click.command("pin", epilog="Example: noworse pin expense --repeats 5")
+@options.names
+@click.option(
+    "--repeats",
+    type=click.IntRange(min=1),
+    help="Calls for each case; later gates can use no more. Default: the spec's `repeats`.",
+)
+@options.spec
+@options.as_json
+def command(names: tuple[str, ...], repeats: int | None, spec: Path | None, as_json: bool) -> None:
+    """Keep the incumbent's results in a file, to gate after its shutdown."""
+    import asyncio
+
+    from noworse.harness.reports.progress import ConsoleProgress
+    from noworse.harness.spec.load import load_workspace
+    from noworse.harness.workflows.pin import pin
+    from noworse.harness.workflows.plan import Selection, make_plans
+
+    plans = make_plans(load_workspace(spec), Selection(names))
+    with ConsoleProgress(options.console(stderr=True)) as progress:
+        paths = [asyncio.run(pin(plan, repeats or plan.spec.repeats, progress)) for plan in plans]
+    if as_json:
+        options.print_json({"pinned": [str(path) for path in paths]})
+    else:
+        for path in paths:
+            click.echo(f"Wrote {path}. Commit it: `migrate` now reads the incumbent from there.")
