@@ -5,16 +5,10 @@ from math import inf, isfinite, nan, sqrt
 
 import numpy as np
 
-from noworse.core.evidence import Claim, Figures, Measure
+from noworse.core.evidence import LATENCY_FLOOR_MS, NO_FINITE_RATIO, Claim, Figures, Measure
 from noworse.harness.judging import bounds
 from noworse.harness.judging.bounds import Bounded, Floats, Level
 from noworse.harness.judging.ledger import Cells, Flags
-
-LATENCY_FLOOR_MS = 50.0
-"""In a ratio, a faster p95 counts as this: below it the machine's jitter outweighs the model."""
-
-NO_FINITE_RATIO = 1e9
-"""The lower bound of a price over a price of zero. Stored runs are JSON, which has no infinity."""
 
 UNKNOWN = Bounded(nan, -inf, inf)
 

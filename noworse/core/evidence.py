@@ -7,6 +7,12 @@ from msgspec import Struct
 INCUMBENT = 0
 """The incumbent's side in a contest. Candidates are sides 1, 2 and so on."""
 
+LATENCY_FLOOR_MS = 50.0
+"""In a ratio, a faster p95 counts as this: below it the machine's jitter outweighs the model."""
+
+NO_FINITE_RATIO = 1e9
+"""The lower bound of a price over a price of zero. Stored runs are JSON, which has no infinity."""
+
 Claim = Literal["corpus", "traffic"]
 
 
