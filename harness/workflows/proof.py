@@ -63,6 +63,9 @@ def find_proof(
     if migration not in workspace.spec.migrations:
         problem = f"No migration is called `{migration}`."
         raise InputError(problem, suggest(migration, workspace.spec.migrations))
+    listed = workspace.spec.migrations[migration].candidates
+    if all(each.label != candidate for each in listed):
+        candidate = next((each.label for each in listed if each.model == candidate), candidate)
     for run in store.runs():
         for result in (each for each in run.migrations if each.name == migration):
             if candidate is None or any(_goes_by(candidate, each) for each in result.candidates):

@@ -54,7 +54,7 @@ class Project:
 
     @classmethod
     def load(cls, folder: Path) -> "Project":
-        paths = sorted(path for path in folder.rglob("*.baml") if path.name != GENERATED_TESTS)
+        paths = sorted(path for path in folder.rglob("[!.]*.baml") if path.name != GENERATED_TESTS)
         files = {path.relative_to(folder).as_posix(): _read(path) for path in paths}
         if not files:
             remedy = "A migration with `function:` needs baml_src/ beside the spec."
@@ -97,7 +97,7 @@ class Project:
         """One function and all that it names. Each call of BAML's slows down with the rest."""
         mentions: dict[str, list[str]] = defaultdict(list)
         for each in self.declarations:
-            mentions[each.name] += [*each.tokens, *_words(" ".join(each.tokens))]
+            mentions[each.name] += _mentions(each.tokens)
         used = _reachable([function], mentions)
         return self._files_with(lambda each: each.name in used and each.keyword not in _OUTSIDE)
 
@@ -129,12 +129,14 @@ class Project:
     def parser_digest(self, function: str) -> str:
         """The hash of all that renders a prompt and reads a reply, but the prompt and client."""
         declared = self.function(function)
-        types = [self._type_tokens[name] for name in sorted(declared.signature.definitions)]
-        # A description or a client's option may call a template string too.
+        # A prompt may name an enum, and a description or a client may call a template string.
+        shaping = {d.name: d.tokens for d in self.declarations if isinstance(d.content, Template)}
+        shaping |= self._type_tokens
         clients = [each.tokens for each in self.declarations if each.keyword == "client"]
-        callers = " ".join([declared.prompt, *chain(*types, *clients)])
-        templates = [(t.name, list(t.parameters), t.text) for t in self.templates_in(callers)]
-        return digest(version("baml-py"), declared.header, types, templates)
+        start = _mentions((*declared.header, declared.prompt, *chain(*clients)))
+        mentions = {name: _mentions(tokens) for name, tokens in shaping.items()}
+        used = sorted(_reachable(start, mentions))
+        return digest(version("baml-py"), declared.header, [shaping[name] for name in used])
 
     def with_prompt(self, function: str, prompt: str) -> "Project":
         declared = self.function(function)
@@ -221,6 +223,11 @@ def _margin(text: str, position: int) -> str:
 
 def _words(text: str) -> list[str]:
     return re.findall(r"\w+", text)
+
+
+def _mentions(tokens: tuple[str, ...]) -> list[str]:
+    """Every name that the tokens could refer to, inside their strings too."""
+    return [*tokens, *_words(" ".join(tokens))]
 
 
 def _reachable(start: Iterable[str], mentions: Mapping[str, Iterable[str]]) -> set[str]:

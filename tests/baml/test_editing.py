@@ -120,6 +120,13 @@ def test_the_parser_digest_follows_what_renders_and_parses_and_nothing_else(
     assert (edited.parser_digest("Read") != shop.parser_digest("Read")) is changes
 
 
+def test_an_enum_that_only_the_prompt_names_counts_in_the_parser_digest():
+    source = 'enum K {\n A @alias("%s")\n}\n' + function("", "{{ K.A }}")
+    assert project_of(source % "x").parser_digest("F") != project_of(source % "y").parser_digest(
+        "F"
+    )
+
+
 def test_loops_template_strings_enums_and_ctx_are_defined_names(shop):
     prompt = shop.function("Read").prompt + "{% set n = 1 %}{{ n }}{{ Intent.Refund }}"
     assert undefined_names(shop, "Read", prompt) == {}

@@ -160,10 +160,11 @@ def test_deep_nesting_is_refused_before_the_compiler_sees_it():
         project_of(f"type Deep = {'(' * 5000}int{')' * 5000}\n")
 
 
-def test_generated_tests_are_never_read_and_other_folders_are(tmp_path):
+def test_generated_tests_and_hidden_files_are_never_read_and_other_folders_are(tmp_path):
     (tmp_path / "more").mkdir()
     (tmp_path / "more" / "shop.baml").write_text(SHOP)
     (tmp_path / "generated_tests.baml").write_text("not BAML at all")
+    (tmp_path / "._shop.baml").write_bytes(b"\x00\x05\x16\x07\xff")
     assert list(Project.load(tmp_path).files) == ["more/shop.baml"]
 
 

@@ -172,7 +172,7 @@ def test_a_key_in_the_source_is_not_shown_in_the_diff(project):
     )
     project.migration["candidates"] = [{"model": "New", "name": "Warm", "params": {"seed": 1}}]
     passed(project)
-    shown = noworse("apply").out
+    shown = noworse("apply", "--candidate", "New").out
     assert ('api_key "[key]"' in shown, "sk-in" in shown) == (True, False)
     assert SOURCE.read_text().count("sk-in-the-source") == 2
 
