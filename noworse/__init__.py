@@ -1,1 +1,39 @@
 """Show that a new model is no worse than the one it replaces."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from noworse.core.errors import InputError, NoworseError
+    from noworse.core.results import RunResult
+    from noworse.core.verdicts import Check, Decision, Verdict
+    from noworse.harness.api import Results, judge, migrate
+
+__all__ = [
+    "Check",
+    "Decision",
+    "InputError",
+    "NoworseError",
+    "Results",
+    "RunResult",
+    "Verdict",
+    "judge",
+    "migrate",
+]
+
+# Each name loads on first use: this file runs inside users' apps, and in every pytest run.
+_HOMES = {
+    "noworse.core.errors": ("InputError", "NoworseError"),
+    "noworse.core.results": ("RunResult",),
+    "noworse.core.verdicts": ("Check", "Decision", "Verdict"),
+    "noworse.harness.api": ("Results", "judge", "migrate"),
+}
+
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(module), name)
+        raise AttributeError(f"module 'noworse' has no attribute {name!r}")

@@ -1,0 +1,249 @@
+"""The whole spec of harness/gate.py. Delete that file, and these failures say how to write it.
+
+The wording of reasons is in harness/judging/reasons.py; the gate only chooses among them.
+"""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from noworse.core.bundles import Bundle
+from noworse.core.evidence import Estimate, Figures, Measure
+from noworse.core.models import ModelFacts
+from noworse.core.results import CandidateResult, Side
+from noworse.core.verdicts import Budget, Check, Decision, Verdict
+
+PASS, INCONCLUSIVE, FAIL, REFUSED = Verdict
+BUDGET = Budget({"accuracy_drop": 0.05, "cost_ratio": 1.2})
+HEALTHY = Figures(calls=100, accuracy=0.9, cost_per_call=0.01, cost_per_completed=0.011, p95_ms=800)
+CHEAP = Measure("cost_ratio", 1.0, 0.9, 1.1)
+DEAR = Measure("cost_ratio", 3.0, 2.5, 3.5)
+
+
+@pytest.fixture(scope="module")
+def gate():
+    """Imported here, so that without the file each sentence below still fails by its own name."""
+    from noworse.harness import gate
+
+    return gate
+
+
+def drop(low=-0.02, high=0.02, **where):
+    value = 0.0 if None in (low, high) else (low + high) / 2
+    return Measure("accuracy_drop", value, low, high, **where)
+
+
+def evidence(*measures, **changes):
+    """By default, all that a pass under BUDGET needs."""
+    whole = Estimate(incumbent=HEALTHY, candidate=HEALTHY, measures=(drop(), CHEAP), cases=100)
+    return replace(whole, measures=measures or whole.measures, **changes)
+
+
+def ids(count):
+    return tuple(f"c{number}" for number in range(count))
+
+
+def only_reason(decision, verdict):
+    assert decision.verdict is verdict
+    [reason] = decision.reasons
+    return reason
+
+
+class TestOneMeasureAgainstItsLimit:
+    def test_it_passes_when_its_upper_bound_is_at_most_the_limit(self, gate):
+        assert gate.within(drop(0.01, 0.05), 0.05) is PASS
+
+    def test_it_fails_when_its_lower_bound_is_above_the_limit(self, gate):
+        assert gate.within(drop(0.051, 0.2), 0.05) is FAIL
+
+    def test_it_is_inconclusive_while_the_limit_lies_between_its_bounds(self, gate):
+        assert gate.within(drop(-0.04, 0.051), 0.05) is INCONCLUSIVE
+        assert gate.within(drop(0.05, 0.2), 0.05) is INCONCLUSIVE
+
+    def test_a_missing_bound_shows_nothing_but_the_other_still_can(self, gate):
+        assert gate.within(drop(None, None), 0.05) is INCONCLUSIVE
+        assert gate.within(drop(None, 0.01), 0.05) is PASS
+        assert gate.within(drop(0.1, None), 0.05) is FAIL
+
+    def test_a_limit_of_zero_means_zero(self, gate):
+        assert gate.within(Measure("unauthorized", 0, 0, 0), 0) is PASS
+        assert gate.within(Measure("unauthorized", 1, 1, 1), 0) is FAIL
+
+    def test_any_shown_rise_in_malformed_calls_fails_even_inside_the_limit(self, gate):
+        assert gate.within(Measure("malformed_rise", 0.01, 0.001, 0.015), 0.02) is FAIL
+        assert gate.tolerated("malformed_rise", 0.02) == 0
+        assert gate.tolerated("accuracy_drop", 0.02) == 0.02
+
+    def test_malformed_calls_pass_once_a_rise_above_the_limit_is_ruled_out(self, gate):
+        assert gate.within(Measure("malformed_rise", 0.01, 0.0, 0.02), 0.02) is PASS
+        assert gate.within(Measure("malformed_rise", 0.01, 0.0, 0.03), 0.02) is INCONCLUSIVE
+
+
+class TestTheVerdict:
+    def test_a_candidate_shown_inside_every_limit_passes_with_a_reason_for_each(self, gate):
+        assert gate.judge(evidence(), BUDGET) == Decision(
+            PASS,
+            (
+                "Accuracy did not change (a drop of -2.0 to 2.0 points), "
+                "inside the limit of 5.0 points.",
+                "Cost per completed case is 1.00x the incumbent's (0.90x to 1.10x), "
+                "inside the limit of 1.20x.",
+            ),
+            (
+                Check("accuracy_drop", PASS, 0.0, (-0.02, 0.02), 0.05),
+                Check("cost_ratio", PASS, 1.0, (0.9, 1.1), 1.2),
+            ),
+        )
+
+    def test_one_limit_shown_broken_fails_however_good_the_rest_is(self, gate):
+        decision = gate.judge(evidence(drop(-0.3, -0.2), DEAR), BUDGET)
+        assert "3.00x the incumbent's (2.50x to 3.50x), over the limit" in only_reason(
+            decision, FAIL
+        )
+        assert [check.verdict for check in decision.checks] == [PASS, FAIL]
+
+    def test_a_fail_needs_no_finished_run_and_gives_only_what_failed(self, gate):
+        decision = gate.judge(evidence(drop(-0.2, 0.2), DEAR, unrun=84, cases=9), BUDGET)
+        assert only_reason(decision, FAIL).startswith("Cost per completed case")
+
+    def test_an_open_check_is_inconclusive_and_says_what_would_settle_it(self, gate):
+        decision = gate.judge(evidence(drop(-0.1, 0.1), CHEAP), BUDGET)
+        assert only_reason(decision, INCONCLUSIVE).endswith(
+            "About 3 more repeats of each case would settle it "
+            "(600 calls, about $6.00); see `max_repeats`."
+        )
+        assert [check.verdict for check in decision.checks] == [INCONCLUSIVE, PASS]
+
+    def test_a_measure_that_the_budget_does_not_name_is_not_judged(self, gate):
+        slow = Measure("p95_ms", 9000, 8000, 9999)
+        assert gate.judge(evidence(drop(), CHEAP, slow), BUDGET) == gate.judge(evidence(), BUDGET)
+
+    def test_a_limit_for_a_tag_is_judged_on_that_tag_alone(self, gate):
+        budget = Budget(BUDGET.limits, {"eu": {"accuracy_drop": 0.1}})
+        measures = drop(), CHEAP, drop(0.2, 0.4, tag="eu"), drop(0.5, 0.7, tag="us")
+        decision = gate.judge(evidence(*measures), budget)
+        assert "on cases tagged `eu`" in only_reason(decision, FAIL)
+        assert [(check.tag, check.limit) for check in decision.checks[2:]] == [("eu", 0.1)]
+
+    def test_a_limit_holds_for_each_part_that_was_measured(self, gate):
+        decision = gate.judge(evidence(drop(), drop(0.2, 0.4, part="training"), CHEAP), BUDGET)
+        assert "on the training cases" in only_reason(decision, FAIL)
+
+    @given(st.floats(-1, 1), st.floats(0, 1), st.floats(0, 1), st.floats(0, 1))
+    def test_a_looser_limit_never_gives_a_worse_verdict(self, gate, low, width, limit, more):
+        seen = evidence(drop(low, low + width), unlabelled=9, disagreements=ids(9))
+        tight, loose = (
+            gate.judge(seen, Budget({"accuracy_drop": each})).verdict
+            for each in (limit, limit + more)
+        )
+        assert gate.best([tight, loose]) is loose
+
+
+class TestMissingEvidenceNeverPasses:
+    def test_a_limit_that_nothing_measured_is_inconclusive(self, gate):
+        decision = gate.judge(evidence(drop()), BUDGET)
+        assert "Cost per completed case is unknown" in only_reason(decision, INCONCLUSIVE)
+        assert decision.checks[1] == Check("cost_ratio", INCONCLUSIVE, None, (None, None), 1.2)
+
+    def test_an_empty_budget_passes_nothing(self, gate):
+        assert "no limit" in only_reason(gate.judge(evidence(), Budget({})), INCONCLUSIVE)
+
+    def test_every_case_must_have_run(self, gate):
+        decision = gate.judge(evidence(unrun=1), BUDGET)
+        assert "1 of 100 cases" in only_reason(decision, INCONCLUSIVE)
+
+    def test_a_pass_needs_ten_labelled_cases(self, gate):
+        assert gate.judge(evidence(unlabelled=90), BUDGET).verdict is PASS
+        decision = gate.judge(evidence(unlabelled=91), BUDGET)
+        assert "at least 10 labelled cases" in only_reason(decision, INCONCLUSIVE)
+
+    def test_matching_an_incumbent_that_passes_nothing_shows_nothing(self, gate):
+        decision = gate.judge(evidence(incumbent=replace(HEALTHY, accuracy=0.0)), BUDGET)
+        assert "incumbent passed no case" in only_reason(decision, INCONCLUSIVE)
+
+    @pytest.mark.parametrize("side", ["incumbent", "candidate"])
+    def test_at_most_a_tenth_of_a_sides_calls_may_go_unanswered(self, gate, side):
+        assert gate.judge(evidence(**{side: replace(HEALTHY, errors=10)}), BUDGET).verdict is PASS
+        decision = gate.judge(evidence(**{side: replace(HEALTHY, errors=11)}), BUDGET)
+        assert f"The {side} gave no answer to 11 of 100" in only_reason(decision, INCONCLUSIVE)
+
+    def test_unreviewed_disagreements_may_reach_the_margin_but_not_exceed_it(self, gate):
+        assert gate.judge(evidence(unlabelled=50, disagreements=ids(5)), BUDGET).verdict is PASS
+        decision = gate.judge(evidence(unlabelled=50, disagreements=ids(6)), BUDGET)
+        assert "disagree on 6 unlabelled cases" in only_reason(decision, INCONCLUSIVE)
+
+    def test_disagreements_do_not_matter_where_accuracy_has_no_limit(self, gate):
+        seen = evidence(unlabelled=50, disagreements=ids(50))
+        assert gate.judge(seen, Budget({"cost_ratio": 1.2})).verdict is PASS
+
+    def test_no_cases_at_all_is_inconclusive(self, gate):
+        assert gate.judge(evidence(cases=0), BUDGET).verdict is INCONCLUSIVE
+
+    def test_an_obstacle_is_what_further_repeats_cannot_mend(self, gate):
+        assert not any(gate.obstacles(evidence(unrun=5, critical_open=ids(1)), BUDGET))
+        assert any(gate.obstacles(evidence(cases=3), BUDGET))
+
+
+class TestCriticalCases:
+    def test_one_failure_is_a_fail_whatever_the_intervals_say(self, gate):
+        decision = gate.judge(evidence(critical_failed=("eu-7",)), BUDGET)
+        assert "critical case `eu-7`" in only_reason(decision, FAIL)
+
+    def test_one_that_the_incumbent_fails_too_is_inconclusive_and_named(self, gate):
+        decision = gate.judge(evidence(critical_shared=("eu-7",)), BUDGET)
+        assert "Both models failed the critical case `eu-7`" in only_reason(decision, INCONCLUSIVE)
+
+    def test_all_their_repeats_must_have_run(self, gate):
+        decision = gate.judge(evidence(critical_open=("eu-7",)), BUDGET)
+        assert "missing for the critical case `eu-7`" in only_reason(decision, INCONCLUSIVE)
+
+
+def candidate(name, verdict=PASS, cost=1.0, accuracy=0.9, p95=500):
+    bundle = Bundle(name=name, provider="openai", model=name, prompt="")
+    figures = Figures(cost_per_completed=cost, accuracy=accuracy, p95_ms=p95)
+    return CandidateResult(
+        side=Side(bundle=bundle, facts=ModelFacts(), figures=figures),
+        decision=Decision(verdict, ()),
+        estimate=None if verdict is REFUSED else evidence(),
+    )
+
+
+class TestSeveralCandidates:
+    def test_a_migration_takes_the_best_of_pass_inconclusive_fail_and_refused(self, gate):
+        assert gate.best([REFUSED, FAIL, INCONCLUSIVE, PASS]) is PASS
+        assert gate.best([FAIL, INCONCLUSIVE, REFUSED]) is INCONCLUSIVE
+        assert gate.best([REFUSED, FAIL]) is FAIL
+        assert gate.best([]) is REFUSED
+
+    def test_the_cheapest_that_passes_is_recommended(self, gate):
+        field = [
+            candidate("best", cost=3, accuracy=1.0, p95=100),
+            candidate("cheap", cost=2),
+            candidate("cheapest", INCONCLUSIVE, cost=1),
+        ]
+        assert gate.recommend(field) == "cheap"
+
+    def test_none_is_recommended_when_none_passes(self, gate):
+        assert gate.recommend([candidate("a", FAIL), candidate("b", INCONCLUSIVE)]) is None
+
+    def test_at_one_price_accuracy_decides_and_then_speed(self, gate):
+        assert gate.recommend([candidate("a", p95=1), candidate("b", accuracy=0.95)]) == "b"
+        assert gate.recommend([candidate("a"), candidate("b", p95=499)]) == "b"
+
+    def test_an_unknown_figure_is_never_the_best(self, gate):
+        assert gate.recommend([candidate("unknown", cost=None), candidate("b", cost=9)]) == "b"
+        assert gate.recommend([candidate("unknown", accuracy=None), candidate("b")]) == "b"
+
+    def test_the_frontier_keeps_each_that_no_other_beats_on_every_axis(self, gate):
+        field = [
+            candidate("cheap", FAIL, cost=0.5),
+            candidate("accurate", accuracy=0.99),
+            candidate("fast", p95=100),
+            candidate("beaten"),
+        ]
+        assert gate.frontier(field) == ["cheap", "accurate", "fast"]
+
+    def test_equals_share_the_frontier_and_one_never_called_is_not_on_it(self, gate):
+        field = [candidate("a"), candidate("b"), candidate("refused", REFUSED, cost=0)]
+        assert gate.frontier(field) == ["a", "b"]
