@@ -1,6 +1,7 @@
 """The `noworse` command: it finds the subcommands, and turns every ending into an exit code."""
 
 import gc
+import io
 import os
 import sys
 import traceback
@@ -86,6 +87,9 @@ def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Cases and observations live to the end, so frequent collections only rescan them.
     gc.set_threshold(50_000, 20, 100)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A pipe in a narrow encoding must not turn a verdict into a crash.
+        sys.stdout.reconfigure(errors="backslashreplace")
     cli(arguments, prog_name="noworse")
 
 

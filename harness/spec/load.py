@@ -24,8 +24,6 @@ _REMEDIES = {
     "float_parsing": "write a number with a decimal point and no other marks",
     "int_parsing": "write a whole number with no other marks",
     "bool_parsing": "write true or false",
-    "date_from_datetime_parsing": "write the date as YYYY-MM-DD",
-    "date_from_datetime_inexact": "write the date as YYYY-MM-DD",
     "model_type": "write `key: value` entries under it",
     "dict_type": "write `key: value` entries under it",
     "string_type": "write one text",

@@ -1,6 +1,5 @@
 """The shape of `migrations.yaml`."""
 
-from datetime import date
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -21,6 +20,7 @@ from noworse.harness.spec.rollout import RolloutSpec
 from noworse.harness.spec.section import (
     Assertions,
     Count,
+    Day,
     Names,
     Number,
     Params,
@@ -43,7 +43,7 @@ class PriceSpec(Section):
 class ModelSpec(Section):
     price: PriceSpec | None = None
     context: Count | None = Field(None, description="The most input tokens that it takes.")
-    shutdown: date | None = None
+    shutdown: Day | None = None
     successor: str | None = None
     base_url: str | None = Field(
         None, pattern=r"^https?://[^\s/]", description="An OpenAI-compatible server."

@@ -1,6 +1,7 @@
 """What every section of the spec shares: its keys, and how its text becomes typed values."""
 
 import re
+from datetime import date
 from typing import Annotated, Any
 
 from pydantic import (
@@ -14,6 +15,7 @@ from pydantic import (
 )
 
 from noworse.core.errors import InputError, Where, suggest
+from noworse.testgen.files.dates import read_date
 from noworse.testgen.files.yaml_tree import Mapping, Unquoted, untyped
 
 # `4,000` is left out: it is four thousand to some readers and four to others.
@@ -41,6 +43,7 @@ Number = Annotated[float, _finite, BeforeValidator(_number)]
 Positive = Annotated[float, _finite, Field(gt=0), BeforeValidator(_number)]
 Share = Annotated[float, _finite, BeforeValidator(_share, json_schema_input_type=float | str)]
 """A number, or a percentage such as `5%`."""
+Day = Annotated[date, BeforeValidator(lambda value: read_date(str(value)))]
 Count = Annotated[int, Field(ge=1)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
 """One text, or a list of them."""

@@ -41,7 +41,7 @@ def address_of(
     if entry and (entry.base_url or entry.local):
         return Address(COMPATIBLE, key, entry.base_url or LOCAL_URL, None, key_variable)
     if not model or not (provider or entry):
-        remedy = f"{suggest(name, [*others, *models])} Or write it as provider/model."
+        remedy = f"{suggest(name, [*models, *others])} Or write it as provider/model."
         raise InputError(f"No model is known as `{name}`.", remedy.lstrip(), where)
     variables = _URL_VARIABLES.get(TABLE_PROVIDERS.get(provider, provider), ())
     variable = next((each for each in variables if workspace.env.get(each)), None)

@@ -5,15 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from msgspec import structs
-
 from noworse.core.cases import Case
 from noworse.core.evidence import INCUMBENT, Draw, Estimate, Sampling
 from noworse.core.results import CandidateResult, Change, Side
 from noworse.core.trials import Outcome
-from noworse.core.verdicts import Budget, Decision, Verdict
-from noworse.harness.gate import judge
+from noworse.core.verdicts import Budget
 from noworse.harness.judging.contest import Contest
+from noworse.harness.reports.rulings import decide
 from noworse.harness.running.runner import Runner
 from noworse.harness.tasks.base import Entrant
 from noworse.harness.workflows.plan import Plan
@@ -103,20 +101,11 @@ def _result(
     estimate = contest.estimate(side)
     return CandidateResult(
         side=tallies[side].side(contest.figures(side)),
-        decision=after_halt(judge(estimate, budget), stopped),
+        decision=decide(estimate, budget, stopped),
         estimate=estimate,
         halted=stopped,
         changes=tuple(_changes(estimate, tallies[INCUMBENT], tallies[side])),
     )
-
-
-def after_halt(decision: Decision, halted: str | None) -> Decision:
-    """The error rate allows for no look in the middle of a batch, so such a look never passes."""
-    if halted is None:
-        return decision
-    if decision.verdict is Verdict.FAIL:
-        return structs.replace(decision, reasons=(*decision.reasons, halted))
-    return structs.replace(decision, verdict=Verdict.INCONCLUSIVE, reasons=(halted,))
 
 
 def _changes(estimate: Estimate, incumbent: Tally, candidate: Tally) -> Iterator[Change]:

@@ -13,13 +13,14 @@ from msgspec import structs
 from noworse.core.errors import InputError
 from noworse.core.results import CandidateResult, MigrationResult, RunResult, Side
 from noworse.core.verdicts import Decision, Finding, Verdict
-from noworse.harness.gate import best, recommend
+from noworse.harness.gate import best
 from noworse.harness.reports.page import render_page
+from noworse.harness.reports.rulings import recommended
 from noworse.harness.reports.text import count, some
 from noworse.harness.running.progress import Progress
 from noworse.harness.running.runner import Runner, require_keys
 from noworse.harness.running.store import Store
-from noworse.harness.scan.deadlines import about_to_go, way_out
+from noworse.harness.scan.deadlines import way_out
 from noworse.harness.spec.load import Workspace
 from noworse.harness.spec.model import CandidateSpec
 from noworse.harness.tasks.base import Entrant
@@ -122,7 +123,7 @@ def _conclude(
     noticed: list[Finding],
     spend: float,
 ) -> MigrationResult:
-    plan, today = checked.plan, date.today()
+    plan = checked.plan
     refused = [
         CandidateResult(side=_uncalled(each), decision=Decision(Verdict.REFUSED, reasons))
         for each in plan.candidates
@@ -131,7 +132,7 @@ def _conclude(
     result = MigrationResult(
         name=plan.name,
         verdict=best(each.decision.verdict for each in (*judged, *refused)),
-        recommended=recommend([each for each in judged if not about_to_go(each.side.facts, today)]),
+        recommended=recommended(judged, time.time()),
         budget=plan.budget,
         sampling=plan.sampling,
         cases=len(plan.cases),
@@ -143,7 +144,7 @@ def _conclude(
         source=plan.task.source,
         cost_down=plan.selection.cost_down,
     )
-    last_resorts = way_out(result, plan.workspace.catalog, today) if judged else []
+    last_resorts = way_out(result, plan.workspace.catalog, date.today()) if judged else []
     return structs.replace(result, findings=(*result.findings, *last_resorts))
 
 

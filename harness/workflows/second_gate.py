@@ -10,11 +10,12 @@ from noworse.core.cases import Case
 from noworse.core.evidence import Estimate, Sampling
 from noworse.core.results import CandidateResult
 from noworse.core.verdicts import Budget, Verdict
-from noworse.harness.gate import MIN_CASES, judge
+from noworse.harness.gate import MIN_CASES
+from noworse.harness.reports.rulings import decide
 from noworse.harness.reports.text import count
 from noworse.harness.running.runner import Runner
 from noworse.harness.tasks.base import Entrant
-from noworse.harness.workflows.compare import after_halt, compare
+from noworse.harness.workflows.compare import compare
 from noworse.harness.workflows.plan import Plan
 
 TRAINING = "training"
@@ -64,7 +65,7 @@ async def gate_again(
     estimate = combine(unseen.estimate, seen.estimate)
     return CandidateResult(
         side=structs.replace(unseen.side, spend=seen.side.spend),
-        decision=after_halt(judge(estimate, plan.budget), seen.halted),
+        decision=decide(estimate, plan.budget, seen.halted),
         estimate=estimate,
         halted=seen.halted,
         changes=unseen.changes + seen.changes,

@@ -76,7 +76,7 @@ def test_the_real_environment_wins_over_the_env_file(keyed, monkeypatch):
     declare(keyed, "openai", OPTIONS["openai"])
     monkeypatch.setenv("TEST_KEY", "from-the-shell")
     keyed.migrate()
-    assert keyed.server.calls("new")[0].headers["authorization"] == "Bearer from-the-shell"
+    assert keyed.server.calls("new")[0].headers["Authorization"] == "Bearer from-the-shell"
 
 
 def sampling(asked):
@@ -97,7 +97,7 @@ def test_a_model_id_inherits_the_incumbents_parameters_and_null_removes_one(keye
     keyed.migrate()
     acme, mini = keyed.server.calls("acme")[0], keyed.server.calls("mini")[0]
     assert sampling(acme) == {"temperature": 0, "max_tokens": 200}
-    assert acme.headers["authorization"] == f"Bearer {KEY}"
+    assert acme.headers["Authorization"] == f"Bearer {KEY}"
     assert sampling(mini) == {"max_tokens": 200, "seed": 7}
     assert mini.text.startswith("Be brief.")
 
@@ -113,7 +113,7 @@ def test_the_same_vendors_next_model_goes_through_the_incumbents_gateway(keyed):
     declare(keyed, "openai", OPTIONS["openai"].replace('"new"', '"old"'))
     keyed.migration["incumbent"] = "Other"
     keyed.migrate("--candidate", "openai/new")
-    assert keyed.server.calls("new")[0].headers["authorization"] == f"Bearer {KEY}"
+    assert keyed.server.calls("new")[0].headers["Authorization"] == f"Bearer {KEY}"
 
 
 def test_a_fallback_client_is_never_credited_with_another_models_answer(keyed):

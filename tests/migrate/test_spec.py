@@ -41,7 +41,7 @@ def checked(project, text):
         ("0.05", "0.05\n      accuracy_drop: 0.5", 14, "also set on line 13"),
         ("0.05", "0.05\n      tags: {eu: {p95_ms: 9}}", 14, "No case has the tag `eu`"),
         ("2031-03-01", "01/03/2031", 5, "YYYY-MM-DD"),
-        ("2031-03-01", "20310301", 5, "YYYY-MM-DD"),
+        ("2031-03-01", "March 2031", 5, "YYYY-MM-DD"),
         ("Extract", "Extrct", 8, "Did you mean `Extract`?"),
         ("- New", "- Nwe", 11, "Did you mean `New`?"),
         ("- New", "- New\n      - New", 7, "two candidates are called `New`"),
