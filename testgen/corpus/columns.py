@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from noworse.baml.forms import is_optional
 from noworse.core.errors import InputError, Where, suggest
 from noworse.core.shapes import ClassDef, EnumDef, ListOf, Scalar, Shape, Signature
-from noworse.testgen.corpus.convert import fold, is_optional, labels_of
+from noworse.testgen.corpus.convert import fold, labels_of
 from noworse.testgen.corpus.expectations import follow
 from noworse.testgen.corpus.records import KEYS, is_note
 from noworse.testgen.corpus.scalars import Cell, Marks, marks_shown_by
@@ -154,7 +155,7 @@ class RowReader:
         self.keeps_empty = [
             column[:1] == ("input",)
             and "string" in kind
-            and not (shape and is_optional(shape, header.signature))
+            and not (shape and is_optional(header.signature, shape))
             and (len(column) == 2 or not self._optional_parameter(column, header.signature))
             for column, shape, kind in zip(columns, shapes, kinds, strict=True)
         ]
@@ -162,7 +163,7 @@ class RowReader:
 
     @staticmethod
     def _optional_parameter(column: Column, signature: Signature) -> bool:
-        return is_optional(signature.parameters[column[1]], signature)
+        return is_optional(signature, signature.parameters[column[1]])
 
     def marks(self, rows: Iterable[Row], separator: str) -> Marks:
         cells = (row.cells[index] for row in rows for index in self.numeric)

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from noworse.baml.forms import Form, is_optional
 from noworse.core.errors import InputError, Where, suggest
 from noworse.core.shapes import (
     ClassDef,
@@ -24,7 +25,6 @@ from noworse.testgen.files.json_text import parse_json
 from noworse.testgen.files.yaml_tree import Unquoted, untyped
 
 Convert = Callable[[Any], Any]
-Option = Scalar | Constant | ListOf | MapOf | ClassDef | EnumDef
 
 _INNER_SEPARATOR = re.compile(r"(?<=[^\W\d_])[\s_-]+(?=\w)")
 _LIST_SEPARATOR = re.compile(r"[,;|\n]")
@@ -59,11 +59,7 @@ def split_words(text: str) -> list[str]:
     return [word for part in _LIST_SEPARATOR.split(text) if (word := part.strip())]
 
 
-def is_optional(shape: Shape, signature: Signature) -> bool:
-    return any(_is_kind(option, "null", "any") for option in signature.options(shape))
-
-
-def _is_kind(option: Option, *kinds: str) -> bool:
+def _is_kind(option: Form, *kinds: str) -> bool:
     return isinstance(option, Scalar) and option.kind in kinds
 
 
@@ -116,9 +112,9 @@ class Converter:
         return to_object
 
     def _required(self, definition: ClassDef) -> set[str]:
-        return {f.name for f in definition.fields if not is_optional(f.shape, self.signature)}
+        return {f.name for f in definition.fields if not is_optional(self.signature, f.shape)}
 
-    def _nullable(self, options: list[Option]) -> Convert:
+    def _nullable(self, options: list[Form]) -> Convert:
         others = [option for option in options if not _is_kind(option, "null")]
         present = self._one(others[0]) if len(others) == 1 else self._union(others)
         if len(others) < len(options):
@@ -129,7 +125,7 @@ class Converter:
             return lambda value: None if value is None else present(value)
         return lambda value: None if is_null(value) else present(value)
 
-    def _one(self, option: Option) -> Convert:
+    def _one(self, option: Form) -> Convert:
         match option:
             case Scalar(kind="string"):
                 return scalars.to_text
@@ -173,7 +169,7 @@ class Converter:
             for key, item in to_mapping(value).items()
         }
 
-    def _choice(self, options: list[Option]) -> Convert:
+    def _choice(self, options: list[Form]) -> Convert:
         """Enum values and literals: by name, by alias, or in another spelling of just one."""
         exact = {text: label for option in options for text, label in labels_of(option).items()}
         folded: dict[str, set[Any]] = {}
@@ -194,7 +190,7 @@ class Converter:
 
         return to_label
 
-    def _union(self, options: list[Option]) -> Convert:
+    def _union(self, options: list[Form]) -> Convert:
         labels = [option for option in options if labels_of(option)]
         if len(labels) == len(options):
             return self._choice(labels)
@@ -213,7 +209,7 @@ class Converter:
 
         return to_member
 
-    def _fit(self, option: Option, value: Any) -> float:
+    def _fit(self, option: Form, value: Any) -> float:
         """How well `value` suits one member of a union, judged near its surface."""
         if isinstance(option, ListOf):
             return 1 + self._best_fit(option.item, value[:1]) if isinstance(value, list) else 0
@@ -245,7 +241,7 @@ class Converter:
         return 2 + complete if known == 1 else 1 + known / 2
 
 
-def labels_of(option: Option) -> dict[str, Any]:
+def labels_of(option: Form) -> dict[str, Any]:
     """The values of an enum or a literal, by each text that stands for one."""
     if isinstance(option, Constant):
         return {scalars.to_text(option.value): option.value}
@@ -255,7 +251,7 @@ def labels_of(option: Option) -> dict[str, Any]:
     return {}
 
 
-def _names_a_label(option: Option, value: Any) -> bool:
+def _names_a_label(option: Form, value: Any) -> bool:
     return isinstance(value, str | int) and fold(str(value)) in map(fold, labels_of(option))
 
 

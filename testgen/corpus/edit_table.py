@@ -39,7 +39,7 @@ class _Grid:
     def __init__(self, data: bytes, path: Path, signature: Signature, changes: Changes) -> None:
         self.header = Header(signature)
         self.table = read_table(data, path, self.header)
-        self.rows = list(self.table.rows)
+        self.rows = self.table.rows(path)
         columns = self.header.columns(self.table.header, str(path))
         marks = RowReader(self.header, columns).marks(self.rows, self.table.separator)
         self.decimal = marks.decimal or ("," if self.table.separator == ";" else ".")

@@ -127,7 +127,7 @@ def _table(data: bytes, path: Path, signature: Signature) -> Records:
         remedy = f"Name them after the parameters of `{signature.name}`: {names}."
         raise InputError(error.problem, remedy, error.where) from None
     reader = RowReader(header, header.columns(table.header, str(path)))
-    rows = list(table.rows)
+    rows = table.rows(path)
     # A workbook's numbers are numbers already, and are spelt out here with a point.
     marks = Marks() if table.sheet else reader.marks(rows, table.separator)
     file = str(path)

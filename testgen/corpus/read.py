@@ -28,13 +28,14 @@ def read_corpus(
     trust: Collection[str] = (),
     root: Path | None = None,
     report: Callable[[Finding], None] | None = None,
+    without: Path | None = None,
 ) -> list[Case]:
     """The cases, in order. `report` hears of the files in a folder that were not read.
 
     A file that a case names is looked for beside the case's file, and then in `root`.
     """
     reader = CorpusReader(signature, root)
-    files = _files(paths)
+    files = {path: named for path, named in _files(paths).items() if path != without}
     readable = [path for path, named in files.items() if named or path.suffix.lower() in SUFFIXES]
     cases = _read_all(readable, reader)
     if report and (unread := _unread(files.keys() - readable, reader.used())):

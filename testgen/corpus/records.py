@@ -5,6 +5,7 @@ from datetime import date, datetime
 from functools import partial
 from typing import Any, get_args
 
+from noworse.baml.forms import is_optional
 from noworse.core.cases import WHOLE, Case, History, Provenance
 from noworse.core.digest import digest
 from noworse.core.errors import InputError, Where, suggest
@@ -16,7 +17,6 @@ from noworse.testgen.corpus.convert import (
     Converter,
     convert_under,
     fold,
-    is_optional,
     split_words,
     structured,
 )
@@ -95,7 +95,7 @@ class CaseMaker:
         strict = Converter(signature, references, marks)
         self.to_arguments = strict.object_of(ClassDef(signature.name, fields))
         self.is_chat = chat.is_chat(signature)
-        self.result_is_optional = is_optional(signature.result, signature)
+        self.result_is_optional = is_optional(signature, signature.result)
 
     def make(self, record: Any, where: Where) -> Case:
         if not isinstance(record, dict):

@@ -32,10 +32,22 @@ class Row(NamedTuple):
 
 class Table(NamedTuple):
     header: Row
-    rows: Iterator[Row]
-    """Those below the header that hold data, each as wide as the header."""
+    any_rows: Iterator[Row]
+    """Those below the header that hold data. Each is as wide as it, or else has no cells."""
     separator: str = ""
     sheet: str = ""
+
+    def rows(self, path: Path) -> list[Row]:
+        """All of them, if all fit the header."""
+        rows = list(self.any_rows)
+        if ragged := next((r for r in rows if not r.cells), None):
+            raise InputError(
+                f"This row does not fit the header's {_named(self.header)} columns.",
+                "Quote a cell that holds the separator or a line break, and give every row "
+                "one cell, even an empty one, for each column.",
+                Where(str(path), ragged.line),
+            )
+        return rows
 
 
 class NoHeader(InputError):
@@ -56,7 +68,7 @@ def read_delimited(lines: Iterable[str], path: Path, recognise: Recognise) -> Ta
     spaced = len(header.cells) > 1 and all(cell.startswith(" ") for cell in header.cells[1:])
     body = (line for part in (top[header.last_line :], lines) for line in part)
     rows = _strict_rows(body, separator, spaced, header.last_line, path)
-    return Table(header, _data_rows(rows, header, path), separator)
+    return Table(header, _data_rows(rows, header), separator)
 
 
 def read_workbook(data: bytes, path: Path, recognise: Recognise) -> Table:
@@ -72,7 +84,7 @@ def read_workbook(data: bytes, path: Path, recognise: Recognise) -> Table:
             Where(str(path)),
         )
     header = headers[found[0]][1]
-    return Table(header, _data_rows(sheets[found[0]][header.line :], header, path), sheet=found[0])
+    return Table(header, _data_rows(sheets[found[0]][header.line :], header), sheet=found[0])
 
 
 def _header(rows: Iterable[Row], recognise: Recognise) -> tuple[int, Row]:
@@ -109,23 +121,22 @@ def _strict_rows(
         ) from None
 
 
-def _data_rows(rows: Iterable[Row], header: Row, path: Path) -> Iterator[Row]:
-    width = len(header.cells)
-    # A separator at the end of the header names no column.
-    named = max(index for index, name in enumerate(header.cells, 1) if name.strip())
+def _named(header: Row) -> int:
+    """A separator at the end of the header names no column."""
+    return max(index for index, name in enumerate(header.cells, 1) if name.strip())
+
+
+def _data_rows(rows: Iterable[Row], header: Row) -> Iterator[Row]:
+    width, named = len(header.cells), _named(header)
     for row in rows:
         cells = row.cells
         comment = len(cells) == 1 < named and cells[0].startswith("#")
         if comment or cells == header.cells or not "".join(cells).strip():
             continue
         if len(cells) < named or "".join(cells[named:]).strip():
-            raise InputError(
-                f"This row has {len(cells)} cells, and the header names {named} columns.",
-                "Quote a cell that holds the separator or a line break, and give every row "
-                "a cell, even an empty one, for each column.",
-                Where(str(path), row.line),
-            )
-        yield row if len(cells) == width else row._replace(cells=(cells + [""] * width)[:width])
+            yield row._replace(cells=[])
+        else:
+            yield row if len(cells) == width else row._replace(cells=(cells + [""] * width)[:width])
 
 
 def _sheets(data: bytes, path: Path) -> dict[str, list[Row]]:

@@ -1,0 +1,131 @@
+"""`noworse import`: production logs to redacted, deduplicated cases."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from noworse.harness.commands import options
+
+if TYPE_CHECKING:
+    from noworse.harness.workflows.import_logs import Imported
+    from noworse.testgen.logs.conversations import Turns
+
+_KINDS = {
+    "email": "e-mail addresses",
+    "phone": "phone numbers",
+    "card": "card numbers",
+    "pin": "PINs",
+    "iban": "IBANs",
+    "bank": "bank numbers",
+    "id": "national ids",
+    "ip": "IP addresses",
+    "token": "API keys",
+    "secret": "other secrets",
+    "name": "parts of names",
+    "custom": "other matches",
+}
+
+
+def _pairs(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in pair for pair in pairs):
+        raise click.BadParameter("write FIELD=VALUE, such as model=gpt-4o")
+    return {key: value for key, _, value in (pair.partition("=") for pair in pairs)}
+
+
+@click.command("import")
+@click.argument(
+    "logs",
+    metavar="FILE...",
+    nargs=-1,
+    required=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+)
+@click.option("--into", metavar="MIGRATION", help="Default: the spec's only migration.")
+@click.option(
+    "--where",
+    multiple=True,
+    metavar="FIELD=VALUE",
+    callback=_pairs,
+    help="Only entries whose field has this value. Repeatable.",
+)
+@click.option(
+    "--sample",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Keep N distinct inputs at random; with --stratify, N of each stratum.",
+)
+@click.option("--stratify", metavar="FIELD", help="Tag and sample by this field of the log.")
+@click.option(
+    "--turns",
+    type=click.Choice(["last", "first", "every"]),
+    default="last",
+    help="At which of the user's messages a conversation is cut into a case. Default: last.",
+)
+@click.option("--dry-run", is_flag=True, help="Say what would be added, and write nothing.")
+@options.as_json
+@options.spec
+def command(
+    logs: tuple[Path, ...],
+    into: str | None,
+    where: dict[str, str],
+    sample: int | None,
+    stratify: str | None,
+    turns: "Turns",
+    dry_run: bool,
+    as_json: bool,
+    spec: Path | None,
+) -> None:
+    """Turn production logs into redacted, deduplicated, unlabelled cases."""
+    from noworse.core.errors import InputError, suggest
+    from noworse.harness.reports.text import plain
+    from noworse.harness.spec.load import load_workspace
+    from noworse.harness.workflows.import_logs import import_logs
+    from noworse.testgen.logs.importer import Choices
+
+    workspace = load_workspace(spec)
+    first, *others = names = list(workspace.spec.migrations)
+    if into is None and others:
+        raise InputError("Name the migration with --into.", suggest("", names))
+    choices = Choices(where, stratify, turns)
+    result = import_logs(workspace, into or first, logs, choices, sample, dry_run)
+    if as_json:
+        options.print_json(result)
+    else:
+        click.echo(plain("\n".join(_lines(result, dry_run))))
+    if not result.layouts:
+        raise InputError("No entry could become a case, so nothing was imported.")
+
+
+def _lines(result: "Imported", dry_run: bool) -> Iterator[str]:
+    from noworse.harness.reports.text import count
+
+    layouts = ", ".join(f"{number:,} {layout}" for layout, number in result.layouts.items())
+    yield f"Entries read: {result.read:,}{f' ({layouts})' if layouts else ''}."
+    yield f"{'Would add' if dry_run else 'Added'} {count(result.added, 'case')} to {result.file}."
+    left_out = {
+        "Duplicates, counted with their first": result.duplicates,
+        "Already in the corpus": result.already_present,
+        "Outside the sample": result.not_sampled,
+    }
+    yield from (f"{label}: {number:,}." for label, number in left_out.items() if number)
+    for remark in result.skipped:
+        yield f"Skipped {remark.count:,}: {remark.reason}."
+        yield from (f"    {example}" for example in remark.examples[:3])
+    for remark in result.notes:
+        yield f"{remark.reason} ({remark.count:,}, first at {remark.examples[0]})."
+    if result.added:
+        yield from _redaction(result)
+        yield f"Next: `noworse harvest {result.migration}` finds where the models disagree."
+
+
+def _redaction(result: "Imported") -> Iterator[str]:
+    if result.redacted is None:
+        yield "Redaction is off: the cases hold the logs' text as it was."
+        return
+    found = ", ".join(f"{_KINDS[kind]} {number:,}" for kind, number in result.redacted.items())
+    yield f"Redacted: {found or 'nothing was found'}."
+    names = "" if result.names_redacted else "names (set `redact: {names: true}`), "
+    yield f"Not detected: {names}street addresses, birth dates, and what images and PDFs show."
+    yield "Read the cases before you commit them."

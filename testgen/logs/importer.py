@@ -1,0 +1,171 @@
+"""From the calls in logs to redacted, distinct cases."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from noworse.core.errors import InputError, Where
+from noworse.core.shapes import Signature
+from noworse.testgen.corpus.chat import is_chat
+from noworse.testgen.corpus.edit import record_of
+from noworse.testgen.corpus.read import CorpusReader
+from noworse.testgen.logs.conversations import Turns, cuts
+from noworse.testgen.logs.entries import Call, Message, Skip, Tally
+from noworse.testgen.logs.layouts import LogReader
+from noworse.testgen.logs.messages import as_text, normalised, unpacked
+from noworse.testgen.logs.pool import Pool, normalised_key
+from noworse.testgen.logs.redaction import Redactor
+from noworse.testgen.logs.translation import translate
+
+ID_PREFIX = "log-"
+SYSTEM_DROPPED = "System messages were dropped, since the spec's own system prompt is sent"
+NO_STRATUM = "none"
+_LABELS = ("expect", "also_accept", "assert", "forbid")
+_LOG = Where("")
+
+Unrender = Callable[[list[Message], set[str]], dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What to take from the logs."""
+
+    where: dict[str, str] = field(default_factory=dict)
+    stratify: str | None = None
+    turns: Turns = "last"
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the cases are for."""
+
+    signature: Signature
+    redactor: Redactor | None
+    unrender: Unrender | None = None
+    """For a function, whose input is its arguments."""
+    has_system_prompt: bool = False
+
+
+class Importer:
+    def __init__(self, target: Target, choices: Choices, pool: Pool) -> None:
+        self.target, self.choices, self.pool = target, choices, pool
+        self.reader = LogReader(target.signature)
+        self.maker = CorpusReader(target.signature).maker(Path())
+        self.is_chat = is_chat(target.signature)
+        self.entries = self.cases = 0
+        self.layouts: Counter[str] = Counter()
+        self.skipped, self.notes = Tally(), Tally()
+        self.has_strata = False
+
+    def read(self, path: Path) -> None:
+        for place, call in self.reader.calls(path):
+            self.entries += 1
+            notes: set[str] = set()
+            try:
+                if isinstance(call, Skip):
+                    raise call
+                self._take(call, notes)
+            except Skip as skip:
+                self.skipped.add(skip.reason, f"{place} ({skip.detail})" if skip.detail else place)
+                continue
+            for note in notes:
+                self.notes.add(note, place)
+
+    def redacted(self, value: Any) -> Any:
+        return self.target.redactor.redact(value) if self.target.redactor else value
+
+    def _take(self, call: Call, notes: set[str]) -> None:
+        for key, wanted in self.choices.where.items():
+            if wanted not in _values(call.source, key):
+                raise Skip(f"`{key}` is not `{wanted}`")
+        stratum = self._stratum(call)
+        for draft, is_new in self._drafts(call, notes):
+            record = self._record(draft | call.stated, call.checks)
+            if stratum:
+                record["tags"] = [*record.get("tags", ()), stratum]
+            key = normalised_key(record["input"], *(record[k] for k in _LABELS if k in record))
+            record["id"], record["imported"] = ID_PREFIX + key, True
+            results = sum(map(len, record.get("tool_results", {}).values()))
+            self.pool.add(key, msgspec.json.encode(record), is_new, results, stratum)
+            self.cases += 1
+        self.layouts[call.layout] += 1
+
+    def _stratum(self, call: Call) -> str:
+        if not (key := self.choices.stratify):
+            return ""
+        values = _values(call.source, key)
+        self.has_strata |= bool(values)
+        return f"{key}:{self.redacted({key: '+'.join(values)})[key][:60] or NO_STRATUM}"
+
+    def _drafts(self, call: Call, notes: set[str]) -> Iterator[tuple[dict[str, Any], bool]]:
+        """Each case's record before redaction, and whether it counts as one more request."""
+        if call.messages is None and not self.is_chat:
+            yield {"input": call.arguments}, True
+            return
+        messages = normalised(call.messages or _conversation(call.arguments), notes)
+        if self.target.unrender and not self.is_chat:
+            yield {"input": self.target.unrender(messages, notes)}, True
+            return
+        if self.target.has_system_prompt:
+            messages = _without_system_prompt(messages, notes)
+        for cut in cuts(messages, self.choices.turns, notes):
+            yield (
+                {"input": {"messages": cut.messages}, "tool_results": cut.tool_results},
+                cut.is_new,
+            )
+
+    def _record(self, draft: dict[str, Any], checks: list[Any]) -> dict[str, Any]:
+        # Redaction comes first, since the messages of what follows quote values.
+        draft, checks = self.redacted([draft, checks])
+        if checks:
+            draft |= translate(checks, self.target.signature)
+        try:
+            case = self.maker.make(draft, _LOG)
+        except InputError as error:
+            raise Skip("does not fit the declared types", error.problem) from None
+        if self.maker.references.media_hashes:
+            self.maker.references.media_hashes.clear()
+            raise Skip("names a file on this machine, which a log may not do")
+        is_bare = not (case.expect or case.tool_results or case.calls is not None)
+        if is_bare and draft.keys() <= {"input", "tool_results"}:
+            return {"id": "", "input": case.input}
+        return record_of(case)
+
+
+def _conversation(arguments: Any) -> list[Any]:
+    given = arguments.get("messages") if isinstance(arguments, dict) else arguments
+    if isinstance(listed := unpacked(given), list):
+        return listed
+    if not isinstance(given, str):
+        raise Skip("holds neither messages nor one text")
+    return [given]
+
+
+def _without_system_prompt(messages: list[Message], notes: set[str]) -> list[Message]:
+    """A system message further down is part of the conversation."""
+    start = next((i for i, message in enumerate(messages) if message["role"] != "system"), 0)
+    if start:
+        notes.add(SYSTEM_DROPPED)
+    return messages[start:]
+
+
+def _values(source: dict[str, Any], key: str) -> list[str]:
+    """The value of a field, or its items. A path may also start one level down, as in `request`."""
+    for holder in (source, *source.values()):
+        if (value := _at(holder, key)) not in (None, ""):
+            listed = unpacked(value)
+            return [as_text(item) for item in (listed if isinstance(listed, list) else [value])]
+    return []
+
+
+def _at(holder: Any, path: str) -> Any:
+    if not isinstance(holder, dict):
+        return None
+    if path in holder:
+        return holder[path]
+    head, _, rest = path.partition(".")
+    return _at(unpacked(holder.get(head)), rest) if rest else None
