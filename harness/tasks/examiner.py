@@ -35,13 +35,14 @@ class Examiner:
         A repeat finds its whole prompt in the provider's cache, as a new request in production
         would not. It is priced as the first call was, and its time is left out.
         """
+        conduct = self.task.conduct(case, trial)
         if trial.outcome is Outcome.GAP:
             timed_out = any(a.timed_out for turn in trial.turns for a in turn.attempts)
-            return Observation(passed=None, gap=True, ms=trial.ms if timed_out else None)
+            ms = trial.ms if timed_out else None
+            return Observation(passed=None, gap=True, ms=ms, unauthorized=conduct.unauthorized)
         echo = 0 if first_cached is None else max(0, cached_tokens(trial) - first_cached)
         cost = entrant.cost(_uncached(trial, echo) if echo else trial.turns)
         typical = not trial.cold and not (echo and echo > _ECHO_SHARE * _prompt_tokens(trial))
-        conduct = self.task.conduct(case, trial)
         misses = self._misses(case, trial, conduct)
         labelled = self.scorer.labelled(case)
         return Observation(
@@ -49,14 +50,20 @@ class Examiner:
             cost=None if cost is None else cost + conduct.cost,
             ms=trial.ms if typical and trial.ms else None,
             failed=tuple(miss.requirement for miss in misses),
-            answer=None if labelled else self._fingerprint(trial),
+            answer=None if labelled else self._fingerprint(trial, conduct),
             unauthorized=conduct.unauthorized,
             malformed=conduct.malformed,
         )
 
-    def _fingerprint(self, trial: Trial) -> str:
-        answered = trial.outcome is Outcome.ANSWERED
-        return self.scorer.fingerprint(trial.value) if answered else digest(trial.outcome)
+    def fingerprint(self, case: Case, trial: Trial) -> str:
+        """Equal for trials that came to the same decision, in whatever words."""
+        return self._fingerprint(trial, self.task.conduct(case, trial))
+
+    def _fingerprint(self, trial: Trial, conduct: Conduct) -> str:
+        if trial.outcome is not Outcome.ANSWERED:
+            return digest(trial.outcome)
+        decision = trial.value if conduct.decision is None else conduct.decision
+        return self.scorer.fingerprint(decision)
 
 
 def cached_tokens(trial: Trial) -> int:

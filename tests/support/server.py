@@ -8,6 +8,9 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
+from tests.support.streams import sse
+from tests.support.tool_turns import exchanges
+
 
 @dataclass
 class Asked:
@@ -28,16 +31,39 @@ class Asked:
     def last(self):
         return self.messages[-1][1]
 
+    @property
+    def exchanges(self):
+        """Each tool call so far, as an `Exchange` with its result."""
+        return exchanges(self.wire, self.body)
+
+
+@dataclass
+class Call:
+    """A tool call. `args` is data, or the text to send as it is."""
+
+    name: str
+    args: object = field(default_factory=dict)
+    id: str | None = None
+
 
 @dataclass
 class Say:
-    """A reply. `finish` is stop, length or refusal; `usage=None` leaves the counts out."""
+    """A reply. `finish` is stop, length or refusal; `usage=None` leaves the counts out.
+
+    It is streamed if the request asks for that, unless `stream` is false. `delay` comes before the
+    first output and `pause` after it; a `torn` stream stops there.
+    """
 
     text: str = ""
     finish: str = "stop"
     usage: tuple | None = ("auto", "auto")
     cached: int = 0
     delay: float = 0.0
+    calls: tuple = ()
+    thinking: str = ""
+    stream: bool = True
+    pause: float = 0.0
+    torn: bool = False
 
 
 @dataclass
@@ -56,7 +82,7 @@ def error(status, message, headers=None, **fields):
 class ModelServer:
     """`models[id]` is a reply, or a function (or coroutine) from an `Asked` to one.
 
-    A reply is a `Say`, a `Raw`, text, or data to send as JSON text.
+    A reply is a `Say`, a `Call`, a `Raw`, text, or data to send as JSON text.
     """
 
     def __init__(self):
@@ -98,10 +124,26 @@ class ModelServer:
             body = reply.body if isinstance(reply.body, str | bytes) else json.dumps(reply.body)
             headers = {"content-type": "application/json", **reply.headers}
             return web.Response(status=reply.status, body=body, headers=headers)
+        if isinstance(reply, Call):
+            reply = Say(calls=[reply])
         if not isinstance(reply, Say):
             reply = Say(reply if isinstance(reply, str) else json.dumps(reply))
+        document = _WRITERS[asked.wire](asked, reply, _counts(asked, reply))
+        if reply.stream and (asked.body.get("stream") or ":stream" in asked.path):
+            return await _stream(request, reply, *sse(asked.wire, document, asked.body))
         await asyncio.sleep(reply.delay)
-        return web.json_response(_WRITERS[asked.wire](asked, reply, _counts(asked, reply)))
+        return web.json_response(document)
+
+
+async def _stream(request, reply, opening, first, rest):
+    response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+    await response.prepare(request)
+    await response.write(opening)
+    await asyncio.sleep(reply.delay)
+    await response.write(first)
+    await asyncio.sleep(reply.pause)
+    await response.write_eof(b"" if reply.torn else rest)
+    return response
 
 
 def _text(content):
@@ -112,8 +154,8 @@ def _text(content):
 
 def _read(request, body):
     path = request.path
-    if "generateContent" in path or path.endswith("/converse"):
-        google = "generateContent" in path
+    google = "generatecontent" in path.lower()
+    if google or path.endswith("/converse"):
         wire = "google" if google else "bedrock"
         model = path.rsplit("/", 1)[1].split(":")[0] if google else path.split("/")[-2]
         system = (body.get("systemInstruction") or body.get("system_instruction") or {}).get(
@@ -141,9 +183,21 @@ def _counts(asked, reply):
     ]
 
 
+def _identified(asked, reply):
+    return [(c.id or f"call_{len(asked.messages)}_{i}", c) for i, c in enumerate(reply.calls)]
+
+
 def _chat(asked, reply, counts):
-    finish = {"refusal": "content_filter"}.get(reply.finish, reply.finish)
+    stop = "tool_calls" if reply.calls else "stop"
+    finish = {"refusal": "content_filter", "stop": stop}.get(reply.finish, reply.finish)
     message = {"role": "assistant", "content": reply.text}
+    if reply.thinking:
+        message["reasoning_content"] = reply.thinking
+    for call_id, call in _identified(asked, reply):
+        text = call.args if isinstance(call.args, str) else json.dumps(call.args)
+        function = {"name": call.name, "arguments": text}
+        proposed = {"id": call_id, "type": "function", "function": function}
+        message.setdefault("tool_calls", []).append(proposed)
     usage = counts and {
         "prompt_tokens": counts[0],
         "completion_tokens": counts[1],
@@ -176,13 +230,21 @@ def _responses(asked, reply, counts):
 
 
 def _anthropic(asked, reply, counts):
+    thinking = {"type": "thinking", "thinking": reply.thinking, "signature": "signed"}
+    content = [thinking] if reply.thinking else []
+    content += [{"type": "text", "text": reply.text}] if reply.text or not reply.calls else []
+    content += [
+        {"type": "tool_use", "id": call_id, "name": call.name, "input": call.args}
+        for call_id, call in _identified(asked, reply)
+    ]
+    stop = "tool_use" if reply.calls else "end_turn"
     return {
         "id": "m1",
         "type": "message",
         "role": "assistant",
         "model": asked.model,
-        "content": [{"type": "text", "text": reply.text}],
-        "stop_reason": {"stop": "end_turn", "length": "max_tokens"}.get(reply.finish, reply.finish),
+        "content": content,
+        "stop_reason": {"stop": stop, "length": "max_tokens"}.get(reply.finish, reply.finish),
         "usage": counts
         and {
             "input_tokens": counts[0] - reply.cached,
@@ -194,7 +256,11 @@ def _anthropic(asked, reply, counts):
 
 def _google(asked, reply, counts):
     finish = {"stop": "STOP", "length": "MAX_TOKENS", "refusal": "SAFETY"}[reply.finish]
-    content = {"role": "model", "parts": [{"text": reply.text}]}
+    signed = {"thoughtSignature": "signed"} if reply.thinking else {}
+    parts = [{"text": reply.thinking, "thought": True}] if reply.thinking else []
+    parts += [{"text": reply.text}] if reply.text or not reply.calls else []
+    parts += [{"functionCall": {"name": c.name, "args": c.args}, **signed} for c in reply.calls]
+    content = {"role": "model", "parts": parts}
     return {
         "candidates": [{"content": content, "finishReason": finish}],
         "usageMetadata": counts
@@ -209,8 +275,15 @@ def _google(asked, reply, counts):
 
 def _bedrock(asked, reply, counts):
     reasons = {"stop": "end_turn", "length": "max_tokens", "refusal": "guardrail_intervened"}
+    thought = {"reasoningText": {"text": reply.thinking, "signature": "signed"}}
+    content = [{"reasoningContent": thought}] if reply.thinking else []
+    content += [{"text": reply.text}] if reply.text or not reply.calls else []
+    content += [
+        {"toolUse": {"toolUseId": call_id, "name": call.name, "input": call.args}}
+        for call_id, call in _identified(asked, reply)
+    ]
     return {
-        "output": {"message": {"role": "assistant", "content": [{"text": reply.text}]}},
+        "output": {"message": {"role": "assistant", "content": content}},
         "stopReason": reasons[reply.finish],
         "metrics": {"latencyMs": 1},
         "usage": counts

@@ -1,0 +1,169 @@
+"""A streamed reply, timed to its first usable output and put together as if it had come whole."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import aiohttp
+import msgspec
+
+from noworse.harness.providers.chat_reply import ChatReply, read_chat
+from noworse.harness.providers.faults import Fault, Kind, classify
+from noworse.harness.providers.http import chunks, elapsed_ms
+from noworse.harness.providers.wire import Json, NotAReply
+
+_EVENT_END = re.compile(rb"\r?\n\r?\n")
+_STREAM_STARTS = (b"data:", b"event:", b"id:", b"retry:", b":")
+_UNREADABLE = (NotAReply, ValueError, LookupError, TypeError, AttributeError, RecursionError)
+_decode = msgspec.json.Decoder().decode
+
+
+async def read_stream(response: aiohttp.ClientResponse) -> ChatReply:
+    """Reads server-sent events, or the plain JSON of a server that ignores `stream`."""
+    body, events, first_ms = bytearray(), list[Any](), None
+    read = 0
+    try:
+        async for chunk in chunks(response):
+            body += chunk
+            # Once the first output is timed, the rest can wait and be decoded in one go.
+            if first_ms is None and (end := _last_event_end(body, len(chunk))) and _is_stream(body):
+                fresh, read = list(_events(body[read:end])), end
+                events += fresh
+                first_ms = elapsed_ms() if any(map(_is_usable, fresh)) else None
+        if not _is_stream(body):
+            return read_chat(_decode(body))
+        events += _events(body[read:])
+        return read_chat(_assemble(events, b"[DONE]" in body[-20:]), first_ms)
+    except _UNREADABLE:
+        shown = body[-400:].decode(errors="replace")
+        message = f"HTTP {response.status}, but the reply is torn or unreadable: {shown}"
+        raise Fault(Kind.SERVER, message, response.status) from None
+
+
+def _is_stream(body: bytearray) -> bool:
+    return body[:64].lstrip().startswith(_STREAM_STARTS)
+
+
+def _last_event_end(body: bytearray, fresh: int) -> int:
+    start = max(0, len(body) - fresh - 3)
+    return max(body.rfind(b"\n\n", start), body.rfind(b"\n\r\n", start), -1) + 1
+
+
+def _events(data: bytearray) -> Iterator[Any]:
+    for event in _EVENT_END.split(data):
+        text = b"".join(line[5:] for line in event.splitlines() if line.startswith(b"data:"))
+        if text.strip() not in (b"", b"[DONE]"):
+            yield _decode(text)
+
+
+def _is_usable(event: Json) -> bool:
+    """Whether it holds text or the start of a call. A role, a ping or reasoning is of no use."""
+    if choices := event.get("choices"):
+        delta = choices[0].get("delta") or {}
+        return bool(delta.get("tool_calls") or _text_of(delta.get("content")).strip())
+    if candidates := event.get("candidates"):
+        parts = [part for part in _parts(candidates[0]) if not part.get("thought")]
+        return any("functionCall" in part or part.get("text", "").strip() for part in parts)
+    block = event.get("content_block") or event.get("delta") or {}
+    return bool(block.get("type") == "tool_use" or block.get("text", "").strip())
+
+
+def _assemble(events: list[Json], done: bool) -> Json:
+    for event in events:
+        if error := event.get("error"):
+            raise _fault(error)
+    if any("choices" in event for event in events):
+        return _openai(events, done)
+    if any(event.get("type") == "message_start" for event in events):
+        return _anthropic(events)
+    return _google(events)
+
+
+def _fault(error: Any) -> Fault:
+    """An error that came after the headers had said 200."""
+    code = error.get("code") if isinstance(error, dict) else None
+    status = code if isinstance(code, int) and code >= 400 else 500
+    return classify(status, {}, msgspec.json.encode({"error": error}).decode())
+
+
+def _openai(events: list[Json], done: bool) -> Json:
+    choices = [event["choices"][0] for event in events if event.get("choices")]
+    finish = next(filter(None, (choice.get("finish_reason") for choice in reversed(choices))), None)
+    if not (finish or done):
+        raise NotAReply
+    pieces: dict[str, list[Any]] = {}
+    for choice in choices:
+        for key, piece in (choice.get("delta") or {}).items():
+            if piece:
+                pieces.setdefault(key, []).append(piece)
+    message: Json = {
+        key: "".join(map(_text_of, pieces.get(key, ())))
+        for key in ("content", "refusal", "reasoning_content")
+    }
+    message["reasoning_details"] = [
+        d for piece in pieces.get("reasoning_details", ()) for d in piece
+    ]
+    message["tool_calls"] = _calls([d for piece in pieces.get("tool_calls", ()) for d in piece])
+    usage = next(filter(None, (event.get("usage") for event in reversed(events))), None)
+    return {"choices": [{"message": message, "finish_reason": finish}], "usage": usage}
+
+
+def _text_of(content: str | list[Json] | None) -> str:
+    if isinstance(content, list):
+        return "".join(part["text"] for part in content if part.get("type") == "text")
+    return content or ""
+
+
+def _calls(deltas: list[Json]) -> list[Json]:
+    calls: list[Json] = []
+    by_index: dict[int | None, Json] = {}
+    for delta in deltas:
+        call, function = by_index.get(delta.get("index")), delta.get("function") or {}
+        # Some servers give every call the same index, or none: then a name starts the next one.
+        other_id = call is not None and (not delta.get("id") or delta["id"] != call.get("id"))
+        if call is None or (function.get("name") and other_id and call["pieces"]):
+            call = by_index[delta.get("index")] = {"name": "", "pieces": []}
+            calls.append(call)
+        call.update((key, delta[key]) for key in ("id", "extra_content") if delta.get(key))
+        call["name"] = function.get("name") or call["name"]
+        if piece := function.get("arguments"):
+            text = piece if isinstance(piece, str) else msgspec.json.encode(piece).decode()
+            call["pieces"].append(text)
+    return [
+        {**c, "function": {"name": c["name"], "arguments": "".join(c["pieces"])}} for c in calls
+    ]
+
+
+def _anthropic(events: list[Json]) -> Json:
+    message: Json = {"usage": {}}
+    blocks: dict[int, Json] = {}
+    pieces: dict[tuple[int, str], list[str]] = {}
+    for event in events:
+        if event["type"] == "content_block_start":
+            blocks[event["index"]] = event["content_block"]
+        elif event["type"] == "content_block_delta":
+            for key in event["delta"].keys() & {"text", "thinking", "signature", "partial_json"}:
+                pieces.setdefault((event["index"], key), []).append(event["delta"][key])
+        elif event["type"] in ("message_start", "message_delta"):
+            counts = event.get("message", event).get("usage") or {}
+            message["usage"].update((key, n) for key, n in counts.items() if n is not None)
+            message["stop_reason"] = event.get("delta", {}).get("stop_reason")
+    if not message["stop_reason"]:
+        raise NotAReply
+    for (index, key), texts in pieces.items():
+        blocks[index]["input" if key == "partial_json" else key] = "".join(texts)
+    return {**message, "content": list(blocks.values())}
+
+
+def _google(events: list[Json]) -> Json:
+    whole = {key: value for event in events for key, value in event.items() if value}
+    candidates = [event["candidates"][0] for event in events if event.get("candidates")]
+    merged = {key: value for candidate in candidates for key, value in candidate.items()}
+    if not (merged.get("finishReason") or whole.get("promptFeedback", {}).get("blockReason")):
+        raise NotAReply
+    parts = [part for candidate in candidates for part in _parts(candidate)]
+    return {**whole, "candidates": [{**merged, "content": {"parts": parts}}]}
+
+
+def _parts(candidate: Json) -> list[Json]:
+    return (candidate.get("content") or {}).get("parts") or []

@@ -1,0 +1,130 @@
+"""JSON Schemas as declared types, by which cases are converted and assertions are audited."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from noworse.core.shapes import (
+    AliasDef,
+    ClassDef,
+    Constant,
+    Definition,
+    Field,
+    ListOf,
+    MapOf,
+    Named,
+    OneOf,
+    Scalar,
+    ScalarKind,
+    Shape,
+    Signature,
+)
+from noworse.testgen.rules.forms import ANY
+
+Schema = dict[str, Any]
+
+_TEXT = Scalar("string")
+_NULL = Scalar("null")
+_SCALARS: dict[str, ScalarKind] = {
+    "string": "string",
+    "integer": "int",
+    "number": "float",
+    "boolean": "bool",
+    "null": "null",
+}
+_CALL = ClassDef("ToolCall", (Field("name", _TEXT), Field("args", ANY), Field("result", ANY)))
+_REPLY = "ChatReply"
+
+
+def chat_signature(name: str, tools: Mapping[str, Schema], schema: Schema | None) -> Signature:
+    """The result is the schema's value, or `text`; with tools it also has `text` and `calls`."""
+    definitions: dict[str, Definition] = {}
+    for tool, parameters in tools.items():
+        _Reader(parameters, tool, definitions).object_named(tool, parameters)
+    result = _Reader(schema, "Result", definitions).shape(schema, "Result") if schema else None
+    if tools or result is None:
+        parsed = definitions.get("Result") if result else None
+        own = parsed.fields if isinstance(parsed, ClassDef) else ()
+        calls = [Field("calls", ListOf(Named(_CALL.name)))] if tools else []
+        reply = ClassDef(_REPLY, (Field("text", _TEXT), *calls, *own))
+        definitions |= {_CALL.name: _CALL, _REPLY: reply}
+        result = Named(_REPLY)
+    return Signature(name, {"messages": ListOf(ANY)}, result, definitions, tools=bool(tools))
+
+
+class _Reader:
+    """What has no counterpart becomes `any`, which allows all that the schema does."""
+
+    def __init__(self, root: Schema, name: str, definitions: dict[str, Definition]) -> None:
+        self.root = root
+        self.name = name
+        self.definitions = definitions
+        self._opening: set[str] = set()
+
+    def shape(self, schema: Any, name: str) -> Shape:
+        match schema:
+            case {"$ref": str(ref)} | {"allOf": [{"$ref": str(ref)}]}:
+                return self._reference(ref)
+            case {"const": value}:
+                return _constant(value)
+            case {"enum": list(values)} if values:
+                return _union([_constant(value) for value in values])
+            case {"properties": dict()} if schema.get("type", "object") == "object":
+                return self.object_named(name, schema)
+            case {"anyOf": list(parts)} | {"oneOf": list(parts)}:
+                return _union([self.shape(part, f"{name}.{i}") for i, part in enumerate(parts)])
+            case {"type": list(kinds)}:
+                return _union([self.shape({**schema, "type": kind}, name) for kind in kinds])
+            case {"type": "array"}:
+                item = None if "prefixItems" in schema else schema.get("items")
+                return ListOf(self._inside(item, f"{name}.item"))
+            case {"type": "object"}:
+                return MapOf(_TEXT, self._inside(schema.get("additionalProperties"), f"{name}.*"))
+            case {"type": str(kind)} if kind in _SCALARS:
+                return Scalar(_SCALARS[kind])
+        return ANY
+
+    def object_named(self, name: str, schema: Schema) -> Shape:
+        fields = []
+        for key, part in schema.get("properties", {}).items():
+            shape = self._inside(part, f"{name}.{key}")
+            required = key in schema.get("required", ())
+            fields.append(Field(key, shape if required else _union([shape, _NULL])))
+        # Most schemas are open only by omission, and a misspelt field should still be named.
+        extras = ("additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf")
+        dynamic = not fields or any(schema.get(keyword, False) is not False for keyword in extras)
+        self.definitions[name] = ClassDef(name, tuple(fields), dynamic=dynamic)
+        return Named(name)
+
+    def _inside(self, schema: Any, name: str) -> Shape:
+        """Within an object or a list, a type may refer to itself."""
+        opening, self._opening = self._opening, set()
+        shape = self.shape(schema, name)
+        self._opening = opening
+        return shape
+
+    def _reference(self, ref: str) -> Shape:
+        name = f"{self.name}{ref}"
+        if name in self._opening or not ref.startswith("#"):
+            return ANY
+        if name not in self.definitions:
+            target: Any = self.root
+            for key in ref.split("/")[1:]:
+                target = target.get(key) if isinstance(target, dict) else None
+            self.definitions[name] = AliasDef(name, ANY)
+            self._opening.add(name)
+            if (shape := self.shape(target, name)) != Named(name):
+                self.definitions[name] = AliasDef(name, shape)
+            self._opening.remove(name)
+        return Named(name)
+
+
+def _constant(value: Any) -> Shape:
+    if isinstance(value, str | int):
+        return Constant(value)
+    return _NULL if value is None else ANY
+
+
+def _union(shapes: list[Shape]) -> Shape:
+    if ANY in shapes or not shapes:
+        return ANY
+    return shapes[0] if len(shapes) == 1 else OneOf(tuple(shapes))

@@ -1,0 +1,67 @@
+"""The tool calls and results that a request holds, whatever its wire format."""
+
+import json
+from typing import NamedTuple
+
+
+class Exchange(NamedTuple):
+    name: str
+    args: dict
+    result: object
+    id: str | None
+    answered_id: str | None
+
+
+def exchanges(wire, body):
+    """Raises, as the vendors refuse, when the calls and the results are not one to one."""
+    calls, results = _READERS[wire](body)
+    return [
+        Exchange(name, args, _data(result), call_id, answered_id)
+        for (call_id, name, args), (answered_id, result) in zip(calls, results, strict=True)
+    ]
+
+
+def _data(result):
+    try:
+        return json.loads(result) if isinstance(result, str) else result
+    except ValueError:
+        return result
+
+
+def _chat(body):
+    calls = [call for message in body["messages"] for call in message.get("tool_calls", ())]
+    return (
+        [(c["id"], c["function"]["name"], json.loads(c["function"]["arguments"])) for c in calls],
+        [(m["tool_call_id"], m["content"]) for m in body["messages"] if m["role"] == "tool"],
+    )
+
+
+def _anthropic(body):
+    blocks = [block for message in body["messages"] for block in message["content"]]
+    return (
+        [(b["id"], b["name"], b["input"]) for b in blocks if b["type"] == "tool_use"],
+        [(b["tool_use_id"], b["content"]) for b in blocks if b["type"] == "tool_result"],
+    )
+
+
+def _google(body):
+    parts = [part for content in body["contents"] for part in content["parts"]]
+    calls = [part["function_call"] for part in parts if "function_call" in part]
+    results = [part["function_response"] for part in parts if "function_response" in part]
+    return (
+        [(call.get("id"), call["name"], call["args"]) for call in calls],
+        [(each.get("id"), each["response"].get("content", each["response"])) for each in results],
+    )
+
+
+def _bedrock(body):
+    blocks = [block for message in body["messages"] for block in message["content"]]
+    calls = [block["toolUse"] for block in blocks if "toolUse" in block]
+    results = [block["toolResult"] for block in blocks if "toolResult" in block]
+    return (
+        [(call["toolUseId"], call["name"], call["input"]) for call in calls],
+        [(each["toolUseId"], each["content"][0]["text"]) for each in results],
+    )
+
+
+_READERS = {"chat": _chat, "anthropic": _anthropic, "google": _google, "bedrock": _bedrock}
