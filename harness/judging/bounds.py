@@ -1,7 +1,7 @@
 """Confidence bounds that hold although the gate looks many times. docs/gate.md has the method."""
 
 from functools import lru_cache
-from math import acos, cos, exp, hypot, inf, log, sqrt
+from math import acos, ceil, cos, exp, hypot, inf, log, sqrt
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -70,7 +70,12 @@ def _lean(z: float) -> float:
     return (z * z - 1) / 6
 
 
-def reach_above(variance: float, skew: float, level: Level) -> float:
+def unseen_flips(level: Level) -> float:
+    """The harmful flips that a bound leaves room for although none was seen."""
+    return _reach_above(0, 0, level)
+
+
+def _reach_above(variance: float, skew: float, level: Level) -> float:
     """How far above a sum of +1s (harm) and -1s its mean may lie."""
     z = level.to_pass
     return _score_reach(variance, skew, z) + _continuity(level) - _lean(z)
@@ -100,7 +105,7 @@ def sampled_share(means: Floats, level: Level) -> Bounded:
     """The mean of figures between -1 and 1, one a case, with the cases as a random sample."""
     squares = means * means
     variance, skew, cases = float(squares.sum()), float(squares @ means), len(means)
-    below, above = _reach_below(variance, skew, level), reach_above(variance, skew, level)
+    below, above = _reach_below(variance, skew, level), _reach_above(variance, skew, level)
     return _share(means, below / cases, above / cases)
 
 
@@ -113,7 +118,7 @@ def repeated_share(
     variance = float((noise / runs).sum()) * scale**2
     # Few repeats can mistake which way the noise leans, so each bound assumes the worse way.
     skew = min(variance, abs(float((skews / runs**2).sum())) * scale**3)
-    below, above = _reach_below(variance, -skew, level), reach_above(variance, skew, level)
+    below, above = _reach_below(variance, -skew, level), _reach_above(variance, skew, level)
     return _share(means, below / calls, above / calls)
 
 
@@ -152,14 +157,14 @@ def tail_shares(calls: float, level: Level) -> tuple[float, float | None]:
     z = level.to_fail
     spread, lean = z * sqrt(calls * TAIL * (1 - TAIL)), _lean(z) * (1 - 2 * TAIL)
     most = (calls * TAIL + lean + spread + 0.5) / calls
-    if calls < calls_to_bound_p95(level):
+    if calls < calls_for_p95(level) - 1e-6:
         return most, None
     return most, max(0.0, calls * TAIL + lean - spread - 0.5) / calls
 
 
-def calls_to_bound_p95(level: Level) -> float:
+def calls_for_p95(level: Level) -> int:
     """With fewer, even the slowest call is too likely to be faster than the p95."""
-    return log(level.risk / 2) / log(1 - TAIL)
+    return ceil(log(level.risk / 2) / log(1 - TAIL))
 
 
 def quotient(top: Bounded, bottom: Bounded) -> Bounded:

@@ -66,6 +66,8 @@ class Comparison:
             claim=roster.sampling.claim,
             cases=len(roster.ids),
             rounds=float(pairs.old.runs.sum()) / max(len(roster.ids), 1),
+            unseen_flips=bounds.unseen_flips(self._level),
+            calls_for_p95=bounds.calls_for_p95(self._level),
             unrun=int((~pairs.old.ran).sum()),
             critical_failed=roster.named(
                 roster.critical & new_failed & ~old_failed & pairs.old.ran

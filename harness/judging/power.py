@@ -48,14 +48,14 @@ def planned_calls(
         for name, limit, _, size in _limits(cases, labelled, budget)
         if size
     )
-    fewest = ceil(min(max([1.0, *needs]), _most_rounds(sampling)))
+    fewest = min(max([1.0, *needs]), _most_rounds(sampling))
     critical = sum(case.critical for case in cases)
 
     def calls(rounds: float) -> int:
         rounds = min(rounds, sampling.max_repeats)
         return ceil((len(cases) - critical) * rounds + critical * max(rounds, sampling.repeats))
 
-    return calls(fewest), calls(1.5 * fewest), calls(sampling.max_repeats)
+    return calls(fewest), calls(1.5 * ceil(fewest)), calls(sampling.max_repeats)
 
 
 def _limits(
@@ -77,12 +77,8 @@ def _most_rounds(sampling: Sampling) -> int:
 
 def _calls_needed(name: str, limit: float, level: Level) -> float:
     if name in _SHARES:
-        return _unseen_flips(level) / limit if limit > 0 else float("inf")
-    return bounds.calls_to_bound_p95(level) if name.startswith("p95") else 1
-
-
-def _unseen_flips(level: Level) -> float:
-    return bounds.reach_above(0, 0, level)
+        return bounds.unseen_flips(level) / limit if limit > 0 else float("inf")
+    return bounds.calls_for_p95(level) if name.startswith("p95") else 1
 
 
 def _too_few(
@@ -99,7 +95,7 @@ def _too_few(
         if sampling.claim == "corpus":
             fixes.append(f"raise `{'repeats' if sampling.exhaustive else 'max_repeats'}`")
     if name in _SHARES:
-        smallest = ceil(1000 * _unseen_flips(level) / (size * rounds)) / 1000
+        smallest = ceil(1000 * bounds.unseen_flips(level) / (size * rounds)) / 1000
         fixes.append(f"set the limit to {smallest:g}, the smallest that these cases can settle")
     basis = "as a sample of traffic" if sampling.claim == "traffic" else f"run {rounds} times"
     return _warning(

@@ -1,9 +1,9 @@
 """The gate's reasons, as sentences. Nothing here decides anything."""
 
 from collections.abc import Sequence
-from math import ceil
+from math import ceil, inf
 
-from noworse.core.evidence import Estimate, Figures
+from noworse.core.evidence import NO_FINITE_RATIO, Estimate, Figures
 from noworse.core.verdicts import Check
 
 NO_LIMITS = "The budget sets no limit, so there is nothing to pass. Set `accuracy_drop`."
@@ -11,7 +11,7 @@ INCUMBENT_PASSES_NOTHING = (
     "The incumbent passed no case, so matching it shows nothing. "
     "Check the labels and the assertions against its answers."
 )
-FAR = 100
+FAR = 1000
 """Past this many times the evidence in hand, a forecast would be a guess."""
 
 _SUBJECTS = {
@@ -26,21 +26,25 @@ _IN_POINTS = ("accuracy_drop", "malformed_rise")
 
 
 def inside(check: Check) -> str:
-    return f"{_finding(check)}, inside the limit of {_limit(check)}."
+    return f"{_finding(check, check.value or 0.0)}, inside the limit of {_limit(check)}."
 
 
 def outside(check: Check) -> str:
+    if check.value is None:
+        free = check.interval[0] == NO_FINITE_RATIO
+        cause = "the incumbent costs nothing" if free else "the candidate completed no case"
+        return f"{_subject(check)} is over the limit of {_limit(check)}, since {cause}."
     if check.name == "malformed_rise":
-        return f"{_finding(check)}, and no rise is allowed."
-    return f"{_finding(check)}, over the limit of {_limit(check)}."
+        return f"{_finding(check, check.value)}, and no rise is allowed."
+    return f"{_finding(check, check.value)}, over the limit of {_limit(check)}."
 
 
 def unsettled(check: Check, estimate: Estimate) -> str:
     if check.value is None:
         return f"{_subject(check)} is unknown: {_why_unknown(check, estimate)}."
     return (
-        f"{_finding(check)}, so it may be on either side of the limit of {_limit(check)}. "
-        f"{_remedy(check, check.value, estimate)}"
+        f"{_finding(check, check.value)}, so it may be on either side of the limit of "
+        f"{_limit(check)}. {_remedy(check, check.value, estimate)}"
     )
 
 
@@ -102,24 +106,22 @@ def _subject(check: Check) -> str:
     return f"{_SUBJECTS.get(check.name, check.name)}{tag}{part}"
 
 
-def _finding(check: Check) -> str:
+def _finding(check: Check, value: float) -> str:
     low, high = check.interval
-    if check.value is None:
-        return f"{_subject(check)} has no finite ratio to the incumbent's"
     if check.name in _IN_POINTS:
-        fell = (check.value > 0) == (check.name == "accuracy_drop")
-        change = f"{'fell' if fell else 'rose'} by {_amount(check, abs(check.value))}"
+        fell = (value > 0) == (check.name == "accuracy_drop")
+        change = f"{'fell' if fell else 'rose'} by {_amount(check, abs(value))}"
         kind = "drop" if check.name == "accuracy_drop" else "rise"
         span = f"a {kind} of {_span(check, low, high)}"
-        return f"{_subject(check)} {change if check.value else 'did not change'} ({span})"
+        return f"{_subject(check)} {change if value else 'did not change'} ({span})"
     whose = " the incumbent's" if check.name.endswith("_ratio") else ""
     span = "" if low == high else f" ({_span(check, low, high)})"
-    return f"{_subject(check)} is {_amount(check, check.value)}{whose}{span}"
+    return f"{_subject(check)} is {_amount(check, value)}{whose}{span}"
 
 
 def _span(check: Check, low: float | None, high: float | None) -> str:
-    if low is None:
-        return "any size" if high is None else f"at most {_amount(check, high)}"
+    if low is None or (low == 0 and high is None):
+        return "with no bounds yet" if high is None else f"at most {_amount(check, high)}"
     if high is None:
         return f"at least {_amount(check, low)}"
     return f"{_amount(check, low).split()[0]} to {_amount(check, high)}"
@@ -148,25 +150,35 @@ def _why_unknown(check: Check, estimate: Estimate) -> str:
 
 
 def _remedy(check: Check, value: float, estimate: Estimate) -> str:
-    """What would settle it, were the figure to stay put while its interval narrows."""
-    low, high = check.interval
-    bound = high if value <= check.limit else low
-    if bound is None:
-        return "Too few calls were made to bound it. Add cases, or raise `max_repeats`."
-    distance = abs(check.limit - value)
-    if (bound - value) ** 2 >= FAR * distance**2:
-        return "It is too near the limit for more calls to settle it. Choose another limit."
-    growth = ((bound - value) / distance) ** 2 - 1
     branch = None if check.tag is None else estimate.tags.get(check.tag)
-    if estimate.claim == "traffic":
-        cases = branch.cases if branch else estimate.cases - estimate.unlabelled
-        more = max(1, ceil(growth * cases))
+    unlabelled = estimate.unlabelled if check.name == "accuracy_drop" else 0
+    cases = max(branch.cases if branch else estimate.cases - unlabelled, 1)
+    traffic = estimate.claim == "traffic"
+    growth = _growth(check, value, estimate, cases * (1 if traffic else estimate.rounds or 1))
+    if growth > FAR:
+        return "It is too near the limit for more calls to settle it. Choose another limit."
+    if traffic:
+        more = max(1, ceil((growth - 1) * cases))
         return f"About {_count(more, 'more case')} would settle it ({_bill(more, estimate)})."
-    more = max(1, ceil(growth * estimate.rounds))
+    more = max(1, ceil((growth - 1) * estimate.rounds))
     return (
         f"About {_count(more, 'more repeat')} of each case would settle it "
         f"({_bill(more * estimate.cases, estimate)}); see `max_repeats`."
     )
+
+
+def _growth(check: Check, value: float, estimate: Estimate, sample: float) -> float:
+    """By what factor the sample must grow to settle a check, were its figure to stay put."""
+    low, high = check.interval
+    if high is None and check.name.startswith("p95"):
+        return estimate.calls_for_p95 / sample
+    bound, room = high if value <= check.limit else low, abs(check.limit - value)
+    if room < 1e-9:
+        return inf
+    reach = abs(value if bound is None else bound - value)
+    # The room left for unseen flips shrinks with the sample, and the rest with its square root.
+    unseen = 0.0 if check.name not in _IN_POINTS else min(reach, estimate.unseen_flips / sample)
+    return (reach * (reach - unseen) + room * unseen) / room**2
 
 
 def _bill(pairs: int, estimate: Estimate) -> str:

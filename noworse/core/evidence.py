@@ -100,6 +100,10 @@ class Estimate(Struct, frozen=True, kw_only=True):
     cases: int
     rounds: float = 1.0
     """How often the two sides have answered a case, on average."""
+    unseen_flips: float = 0.0
+    """The harmful flips that a bound leaves room for although none was seen. For forecasts."""
+    calls_for_p95: int = 0
+    """How many calls it takes to put an upper bound on a p95. For forecasts."""
     unrun: int = 0
     """Cases that a side has not yet answered."""
     critical_failed: tuple[str, ...] = ()
