@@ -30,7 +30,7 @@ migrations:
     corpus: corpus/expense.jsonl
     incumbent: Smol360M
     candidates: [Smol135M]
-    match: {merchant: loose}
+    match: {vendor: loose}
     budget:
       accuracy_drop: 0.05
 

@@ -1,6 +1,6 @@
 class Expense {
-  merchant string
-  total float
+  vendor string
+  price float
 }
 
 function ExtractExpense(note: string) -> Expense {
