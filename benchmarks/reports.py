@@ -18,12 +18,6 @@ PAINTED = """async () => {
     for (const _ of [1, 2]) await new Promise(requestAnimationFrame);
     return performance.now();
 }"""
-SEARCH = """() => {
-    const [input, start] = [document.querySelector("[type=search]"), performance.now()];
-    input.value = "no-99.";
-    input.dispatchEvent(new Event("input"));
-    return performance.now() - start;
-}"""
 
 
 def write(run, file):
@@ -34,12 +28,22 @@ def write(run, file):
 
 def visit(browser, file):
     with browser.new_page() as tab:
+        session = tab.context.new_cdp_session(tab)
+        session.send("Performance.enable", {"timeDomain": "threadTicks"})
         tab.goto(file.as_uri())
-        return tab.evaluate(PAINTED), tab.evaluate(SEARCH)
+        painted, opened = tab.evaluate(PAINTED), busy(session)
+        tab.get_by_label("Search cases").fill("no-99.")
+        return painted, opened, busy(session) - opened
+
+
+def busy(session):
+    """The CPU time of the tab's main thread, which other load on the machine barely changes."""
+    metrics = session.send("Performance.getMetrics")["metrics"]
+    return 1000 * next(each["value"] for each in metrics if each["name"] == "TaskDuration")
 
 
 def main():
-    print("changed cases | MB | write, ms of CPU | open, ms | first search, ms")
+    print("changed cases | MB | write, CPU ms | open, ms | open, CPU ms | first search, CPU ms")
     with tempfile.TemporaryDirectory() as folder, launched(find_chromium()) as browser:
         file = Path(folder, "report.html")
         for size in SIZES:

@@ -34,7 +34,7 @@ def _suite(migration: MigrationResult, run: RunResult) -> Element:
         lines = list(_evidence(candidate, migration))
         suite.append(_test(migration, candidate.name, candidate.decision.verdict, lines))
     if not wording.leader(migration):
-        lines = [wording.headline(migration), *_rows(tables.findings(migration))]
+        lines = [wording.headline(migration), *_rows(tables.findings(migration).first(ROWS))]
         suite.append(_test(migration, migration.name, migration.verdict, lines))
     return suite
 
@@ -57,15 +57,14 @@ def _test(migration: MigrationResult, name: str, verdict: Verdict, lines: list[s
 def _evidence(candidate: CandidateResult, migration: MigrationResult) -> Iterator[str]:
     yield from candidate.decision.reasons
     yield from (f"{label}: {text}" for label, text in wording.facts(candidate, migration))
-    yield from _rows(tables.checks(candidate))
-    yield from _rows(tables.broken(candidate))
+    for table in tables.highlights(candidate, migration.incumbent, ROWS):
+        yield from _rows(table)
     if not candidate.estimate:
-        yield from _rows(tables.findings(migration))
+        yield from _rows(tables.findings(migration).first(ROWS))
 
 
 def _rows(table: tables.Table) -> Iterator[str]:
-    shown = table.first(ROWS)
-    if shown.rows:
-        yield from ("", *(" | ".join(row) for row in (shown.header, *shown.rows)))
-    if shown.left_out:
-        yield f"and {shown.left_out:,} more"
+    if table.rows:
+        yield from ("", *(" | ".join(row) for row in (table.header, *table.rows)))
+    if table.left_out:
+        yield f"and {table.left_out:,} more"

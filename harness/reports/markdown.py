@@ -86,10 +86,8 @@ def _details(migration: MigrationResult, started: float) -> Iterator[str]:
 
 
 def _evidence(candidate: CandidateResult, migration: MigrationResult) -> Iterator[str]:
-    yield _table(tables.checks(candidate))
     yield _bullets(wording.facts(candidate, migration))
-    yield _table(tables.tags(candidate).first(ROWS))
-    yield _table(tables.broken(candidate).first(ROWS))
+    yield from map(_table, tables.highlights(candidate, migration.incumbent, ROWS))
 
 
 def _folded(title: str, body: str) -> str:

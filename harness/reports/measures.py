@@ -3,12 +3,9 @@
 import math
 from typing import NamedTuple
 
-from noworse.core.evidence import Measure
+from noworse.core.evidence import NO_FINITE_RATIO, Measure
 from noworse.core.verdicts import Check
 from noworse.harness.reports.text import UNKNOWN, one_line
-
-_BEYOND_ANY_RATIO = 1e9
-"""What an estimate holds in place of infinity, when the incumbent is free."""
 
 
 class Unit(NamedTuple):
@@ -40,14 +37,12 @@ def amount(key: str, value: float | None) -> str:
 
 
 def interval(key: str, low: float | None, high: float | None) -> str:
-    if key == "cost_ratio" and low is not None and low >= _BEYOND_ANY_RATIO:
+    if key == "cost_ratio" and low is not None and low >= NO_FINITE_RATIO:
         return "no finite ratio"
-    if low is None:
-        return UNKNOWN if high is None else f"at most {_number(key, high)}"
+    if low is None or (low == 0 and high is None):
+        return "unbounded" if high is None else f"at most {_number(key, high)}"
     if high is None:
         return f"at least {_number(key, low)}"
-    if low == high:
-        return "exact"
     return f"{_number(key, low)} to {_number(key, high)}"
 
 

@@ -84,12 +84,12 @@ def _changes(
     yield from _changes(verdict_at, middle, high)
 
 
-def standing_reasons(candidate: CandidateResult) -> list[str]:
+def standing_reasons(candidate: CandidateResult) -> list[tuple[Verdict, str]]:
     """What counts against a candidate wherever the sliders are."""
     decision = candidate.decision
     if candidate.estimate:
         decision = decide(candidate.estimate, Budget({}), candidate.halted)
-    return [reason for reason in decision.reasons if reason != NO_LIMITS]
+    return [(decision.verdict, reason) for reason in decision.reasons if reason != NO_LIMITS]
 
 
 class Sweep:

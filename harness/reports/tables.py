@@ -97,6 +97,14 @@ def requirements(incumbent: Side, candidate: Side) -> Table:
     return Table(("Requirement", "Incumbent", "Candidate"), rows)
 
 
+def highlights(candidate: CandidateResult, incumbent: Side, limit: int) -> list[Table]:
+    """The checks, then the worst few tags, requirements and cases."""
+    met = requirements(incumbent, candidate.side)
+    moved = met._replace(rows=[(name, old, new) for name, old, new in met.rows if old != new])
+    worst = (table.first(limit) for table in (tags(candidate), moved, broken(candidate)))
+    return [table for table in (checks(candidate), *worst) if table.rows]
+
+
 def broken(candidate: CandidateResult) -> Table:
     """Why each broken case failed, critical ones first."""
     changes = [each for each in candidate.changes if each.kind in ("critical", "broke")]

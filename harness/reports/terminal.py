@@ -28,7 +28,8 @@ ROWS = 5
 def print_run(run: RunResult, console: Console) -> None:
     for migration in run.migrations:
         title = Text.assemble((one_line(migration.name), "bold"), "  ", wording.scope(migration))
-        print_blocks([Text(), title], console)
+        console.print()
+        print_blocks([title], console)
         print_findings(migration.findings, console)
         print_blocks(_evidence(migration, run.started), console)
         print_blocks(_conclusion(migration), console)
@@ -101,8 +102,7 @@ def _labelled(entries: Iterable[tuple[str, str]]) -> RichTable:
 def _evidence(migration: MigrationResult, started: float) -> Iterator[RenderableType]:
     for candidate in migration.candidates:
         if candidate.estimate:
-            yield _heading(candidate)
-            yield from (Padding.indent(block, 2) for block in _details(candidate, migration))
+            yield from _details(candidate, migration)
     yield draw(tables.prices(migration))
     if notes := list(wording.notes(migration, started)):
         yield _labelled(notes)
@@ -113,14 +113,10 @@ def _evidence(migration: MigrationResult, started: float) -> Iterator[Renderable
 
 
 def _details(candidate: CandidateResult, migration: MigrationResult) -> Iterator[RenderableType]:
-    yield _labelled(wording.facts(candidate, migration))
-    for table in (
-        tables.checks(candidate),
-        tables.tags(candidate).first(ROWS),
-        tables.broken(candidate).first(ROWS),
-    ):
-        if table.rows:
-            yield draw(table)
+    facts = _labelled(wording.facts(candidate, migration))
+    yield Group(_heading(candidate), Padding.indent(facts, 2))
+    for table in tables.highlights(candidate, migration.incumbent, ROWS):
+        yield Padding.indent(draw(table), 2)
 
 
 def _conclusion(migration: MigrationResult) -> Iterator[RenderableType]:

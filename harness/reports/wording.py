@@ -7,7 +7,7 @@ from pathlib import Path
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Miss
 from noworse.core.errors import Where
-from noworse.core.evidence import Claim, Estimate
+from noworse.core.evidence import LATENCY_FLOOR_MS, Claim, Estimate
 from noworse.core.results import Answer, CandidateResult, MigrationResult, Search, Side
 from noworse.core.trials import Outcome
 from noworse.core.verdicts import Finding, Verdict
@@ -97,7 +97,7 @@ def _steps(migration: MigrationResult, name: str) -> Iterator[str]:
             )
         case Verdict.REFUSED:
             yield f"Fix the errors, then confirm with `noworse check {name}`, which calls no model."
-    if any(each.estimate and each.estimate.disagreements for each in migration.candidates):
+    if (first := leader(migration)) and first.estimate and first.estimate.disagreements:
         yield "Settle the disagreements on unlabelled cases with `noworse review`."
 
 
@@ -162,9 +162,11 @@ def facts(candidate: CandidateResult, migration: MigrationResult) -> Iterator[tu
         yield "Repaired", f"from {candidate.repaired_from}, and judged on held-out cases"
     if candidate.search:
         yield "Optimizer", search_summary(candidate.search)
-    if candidate.estimate:
-        yield from _claims(candidate.estimate, migration.sampling.claim)
-        yield from _case_lists(candidate.estimate)
+    if estimate := candidate.estimate:
+        if estimate.unrun:
+            yield "Stopped", f"with {count(estimate.unrun, 'case')} not yet compared"
+        yield from _claims(estimate, migration.sampling.claim)
+        yield from _case_lists(estimate)
 
 
 def _claims(estimate: Estimate, deciding: Claim) -> Iterator[tuple[str, str]]:
@@ -188,8 +190,8 @@ def _case_lists(estimate: Estimate) -> Iterator[tuple[str, str]]:
 
 
 def failure(answer: Answer) -> str:
-    if not answer.misses:
-        return str(answer.outcome)
+    if answer.outcome is not Outcome.ANSWERED or not answer.misses:
+        return f"{answer.outcome}: {literal(answer.text)}" if answer.text else str(answer.outcome)
     more = len(answer.misses) - 1
     return _miss(answer.misses[0]) + (f" (and {more} more)" if more else "")
 
@@ -217,7 +219,10 @@ def method(migration: MigrationResult) -> dict[str, str]:
             f"{stopping} (`repeats: {sampling.repeats}`, `max_repeats: {sampling.max_repeats}`)."
         ),
         "Cost": "The tokens that each reply reported, at the prices below, over the cases passed.",
-        "Latency": "The model's own time, without queueing, back-off or failed attempts.",
+        "Latency": (
+            "The model's own time, without queueing, back-off or failed attempts. "
+            f"In a ratio, a p95 under {LATENCY_FLOOR_MS:g} ms counts as {LATENCY_FLOOR_MS:g} ms."
+        ),
         "Hashes": f"Cases and requirements `{migration.suite}`, source `{migration.source}`.",
     }
 

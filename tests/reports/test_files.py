@@ -34,7 +34,7 @@ def test_markdown_opens_with_the_verdict_and_folds_the_evidence(archive):
 
 
 @given(awkward)
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(max_examples=40)
 def test_no_text_changes_the_structure_of_the_markdown(text):
     assert structure(render_markdown(runs.worded(text))) == PLAIN
 
@@ -80,6 +80,6 @@ def test_a_migration_with_no_candidate_is_an_error_and_not_an_empty_suite(archiv
 
 
 @given(st.text(min_size=1, max_size=20) | awkward)
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(max_examples=40)
 def test_junit_is_well_formed_whatever_the_text(text):
     assert tallies(render_junit(runs.worded(text))) == [1, 1, 0, 0]

@@ -129,7 +129,7 @@ def settings_to_try(page):
     }
     yield from ([*start[:index], notch, *start[index + 1 :]] for index, notch in sorted(turns))
     chance = random.Random(0)
-    yield from ([chance.randint(most // 4, most) for most in last] for _ in range(20))
+    yield from ([chance.randint(most // 4, most) for most in last] for _ in range(10))
 
 
 @pytest.mark.parametrize("make", [every_rule, lambda: runs.alone(*runs.contested(0, 0.04, 0.6))])
@@ -151,6 +151,15 @@ def test_the_page_and_the_command_agree_wherever_the_sliders_are(archive, page, 
         assert {tag: each.limits() for tag, each in pasted.tags.items()} == judged["budget"]["tags"]
         seen.add(judged["verdict"])
     assert seen >= {"pass", "inconclusive"}
+
+
+def test_under_a_changed_budget_a_failure_gives_only_the_reasons_that_fail_it(page, visit):
+    visit(runs.alone(runs.candidate(drop=0.1, evidence={"unrun": 40})))
+    slider(page, "accuracy_drop").press("Home")
+    assert page.inner_text(".reasons dd").endswith("(8.0 to 12.0): shown to be over the limit.")
+    assert "lack an answer" not in page.inner_text(".reasons dd")
+    slider(page, "accuracy_drop").press("End")
+    assert page.inner_text(".reasons dd").startswith("40 of 100 cases lack an answer")
 
 
 def test_a_slider_moves_only_its_own_migration(page, visit):

@@ -53,6 +53,17 @@ def test_the_worst_tag_comes_first_and_long_lists_are_cut_with_their_count():
     assert "eu-5 total: expected 12.5, got 1250 and 8 more" in output
 
 
+def test_a_requirement_that_fell_is_shown_and_one_that_held_is_not():
+    output = words(runs.alone(runs.candidate(drop=0.2)))
+    assert "total 95.0% 75.0%" in output
+    assert "merchant" not in output
+
+
+def test_figures_from_part_of_the_corpus_say_so():
+    (stopped,) = runs.contested(0.6)
+    assert f"with {stopped.estimate.unrun} cases not yet compared" in words(runs.alone(stopped))
+
+
 def test_the_frontier_is_shown_only_when_no_candidate_wins_on_every_axis():
     cheap = runs.candidate("cheap", drop=0.02, cost=0.2)
     assert "Frontier cheap, exact:" in words(runs.alone(cheap, runs.candidate("exact", drop=0)))
@@ -71,7 +82,7 @@ def test_case_text_is_neither_markup_nor_an_escape():
 
 
 @given(st.text(st.characters()))
-@settings(derandomize=True, max_examples=200, deadline=None)
+@settings(max_examples=200)
 def test_plain_text_holds_no_control_but_tab_and_newline(text):
     assert {each for each in plain(text) if unicodedata.category(each) in ("Cc", "Cs")} <= {*"\t\n"}
 
