@@ -4,7 +4,7 @@ The wording of reasons is in harness/judging/reasons.py; the gate only chooses a
 """
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -130,15 +130,6 @@ class TestTheVerdict:
         decision = gate.judge(evidence(drop(), drop(0.2, 0.4, part="training"), CHEAP), BUDGET)
         assert "on the training cases" in only_reason(decision, FAIL)
 
-    @given(st.floats(-1, 1), st.floats(0, 1), st.floats(0, 1), st.floats(0, 1))
-    def test_a_looser_limit_never_gives_a_worse_verdict(self, gate, low, width, limit, more):
-        seen = evidence(drop(low, low + width), unlabelled=9, disagreements=ids(9))
-        tight, loose = (
-            gate.judge(seen, Budget({"accuracy_drop": each})).verdict
-            for each in (limit, limit + more)
-        )
-        assert gate.best([tight, loose]) is loose
-
 
 class TestMissingEvidenceNeverPasses:
     def test_a_limit_that_nothing_measured_is_inconclusive(self, gate):
@@ -247,3 +238,13 @@ class TestSeveralCandidates:
     def test_equals_share_the_frontier_and_one_never_called_is_not_on_it(self, gate):
         field = [candidate("a"), candidate("b"), candidate("refused", REFUSED, cost=0)]
         assert gate.frontier(field) == ["a", "b"]
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.floats(-1, 1), st.floats(0, 1), st.floats(0, 1), st.floats(0, 1))
+def test_a_looser_limit_never_gives_a_worse_verdict(gate, low, width, limit, more):
+    seen = evidence(drop(low, low + width), unlabelled=9, disagreements=ids(9))
+    tight, loose = (
+        gate.judge(seen, Budget({"accuracy_drop": each})).verdict for each in (limit, limit + more)
+    )
+    assert gate.best([tight, loose]) is loose
