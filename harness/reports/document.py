@@ -55,6 +55,7 @@ def _side(side: Side, started: float) -> Document:
         "price": price and {**asdict(price.rates), "source": price.source},
         "shutdown": side.facts.shutdown,
         "outcomes": side.outcomes,
+        "tool_calls": side.tool_calls,
         "requirements": {
             name: {"met": met, "applied": applied}
             for name, (met, applied) in side.requirements.items()

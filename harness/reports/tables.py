@@ -92,6 +92,8 @@ def requirements(incumbent: Side, candidate: Side) -> Table:
         {name: met / applied for name, (met, applied) in side.requirements.items() if applied}
         for side in (incumbent, candidate)
     )
+    # A fault, such as an invented id, is listed only for a side that committed it.
+    old = dict.fromkeys(new, 1.0) | old if old else old
     ordered = sorted(new, key=lambda name: (new[name] - old.get(name, new[name]), name))
     rows = [(name or "the result", percent(old.get(name)), percent(new[name])) for name in ordered]
     return Table(("Requirement", "Incumbent", "Candidate"), rows)

@@ -24,6 +24,11 @@ HEADLINES = {
     Verdict.REFUSED: "{candidate} cannot be judged against {incumbent}.",
 }
 
+TOOL_FAULTS = {
+    "malformed": "malformed",
+    "rejected": "rejected by a rule",
+    "unrecorded": "answered with an error for lack of a recorded result (see `tool_results`)",
+}
 CLAIMS = {
     "corpus": "About these very cases: only their run-to-run variation counts as noise.",
     "traffic": "About the traffic of which these cases are a random sample.",
@@ -129,6 +134,9 @@ def _side_notes(side: Side, started: float) -> Iterator[str]:
     for outcome, calls in side.outcomes.items():
         if calls and outcome is not Outcome.ANSWERED:
             yield f"{calls:,} {'unanswered by the provider' if outcome is Outcome.GAP else outcome}"
+    for kind, meaning in TOOL_FAULTS.items():
+        if calls := side.tool_calls.get(kind):
+            yield f"{count(calls, 'tool call')} {meaning}"
     if side.facts.shutdown:
         yield f"shuts down on {side.facts.shutdown}"
 

@@ -36,6 +36,8 @@ class Side(Struct, frozen=True, kw_only=True):
     oldest_at: float | None = None
     """When the oldest reused call was made, in seconds since the epoch."""
     outcomes: dict[Outcome, int] = {}
+    tool_calls: dict[str, int] = {}
+    """How many were `answered`, `malformed`, `rejected` or `unrecorded`."""
     requirements: dict[str, tuple[int, int]] = {}
     """For each requirement: calls that met it, and calls that it applied to."""
     timing: dict[str, Timing] = {}

@@ -59,6 +59,16 @@ def test_a_requirement_that_fell_is_shown_and_one_that_held_is_not():
     assert "merchant" not in output
 
 
+def test_a_fault_of_the_candidate_alone_is_a_loss_and_unrecorded_calls_are_counted():
+    faulty = runs.candidate(drop=0)
+    side = replace(
+        faulty.side, requirements={"invented_id": (150, 200)}, tool_calls={"unrecorded": 7}
+    )
+    output = words(runs.alone(replace(faulty, side=side)))
+    assert "invented_id 100.0% 75.0%" in output
+    assert "7 tool calls answered with an error" in output
+
+
 def test_figures_from_part_of_the_corpus_say_so():
     (stopped,) = runs.contested(0.6)
     assert f"with {stopped.estimate.unrun} cases not yet compared" in words(runs.alone(stopped))
