@@ -9,7 +9,7 @@ from noworse.testgen.audit.brittle import brittle_parts
 from noworse.testgen.audit.ledger import Fault, Ledger, Severity
 from noworse.testgen.audit.names import undefined_names
 from noworse.testgen.audit.scope import Scope
-from noworse.testgen.audit.slips import slips
+from noworse.testgen.audit.slips import needless_null_tests, slips
 from noworse.testgen.rules.demands import Conflict
 from noworse.testgen.rules.expressions import compiled
 from noworse.testgen.rules.forms import Variant, reachable
@@ -37,7 +37,7 @@ class Inspector:
         for code, severity, fault in remarks:
             told = Fault(_OPENINGS.get(code, "").format(rule.name) + fault.why, fault.fix)
             finding = told.finding(code, severity, case, rule.where, source)
-            self._ledger.add(finding, (fault.why, source if code == "vacuous" else None))
+            self._ledger.add(finding, fault.why)
         return all(severity != "error" for _, severity, _ in remarks)
 
     def _remarks(
@@ -52,11 +52,11 @@ class Inspector:
         read = (rule.source, list(walk(program.tree)), self._scope)
         undefined = list(dict.fromkeys(undefined_names(*read)))
         doubts = list(slips(*read))
-        judged = self._judged(rule, arguments, undefined + doubts)
+        judged = self._judged(rule, arguments, [*undefined, *doubts, *needless_null_tests(*read)])
         remarks: list[_Remark] = [("undefined_name", "error", fault) for fault in undefined]
         remarks += judged or [("suspicious", "warning", fault) for fault in doubts]
         remarks += [("brittle", "warning", fault) for fault in brittle_parts(*read)]
-        if not self._certain or not program.reads.keys() & arguments.keys():
+        if not self._certain or not program.reads.keys() & self._scope.signature.parameters.keys():
             self._known[rule.source] = remarks
         return remarks
 

@@ -8,12 +8,24 @@ from noworse.core.shapes import ClassDef, EnumDef, ListOf, MapOf, Scalar
 from noworse.testgen.audit.ledger import Fault
 from noworse.testgen.audit.wording import described, nearest_field, nearest_value, shown
 from noworse.testgen.rules.forms import closed_values, is_any
-from noworse.testgen.rules.matching import Partial, Place, Style, as_tree, loosened, trimmed
+from noworse.testgen.rules.matching import (
+    Matching,
+    Partial,
+    Place,
+    Style,
+    as_tree,
+    loosened,
+    trimmed,
+)
 
 
-def misfits(root: Place, outcome: dict[str, Any]) -> Iterator[Fault]:
+def misfits(matching: Matching, outcome: dict[str, Any]) -> Iterator[Fault]:
     for path, expected in outcome.items():
-        yield from _misfits(root, "", as_tree(path, expected))
+        place = matching.locate(path)[1]
+        # Most expected values are a scalar of the first type that their field allows.
+        usual = place.forms and not isinstance(expected, dict | list)
+        if not (usual and can_be(place.forms[0], expected, place.style)):
+            yield from _misfits(matching.root, "", as_tree(path, expected))
 
 
 def can_be(form: Form, value: Any, style: Style) -> bool:

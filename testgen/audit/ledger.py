@@ -11,6 +11,7 @@ from noworse.core.errors import Where
 from noworse.core.verdicts import Finding
 
 MAX_REPEATS = 3
+MAX_SPELLINGS = 20
 MAX_PER_CODE = 50
 
 
@@ -64,10 +65,21 @@ class Ledger:
             if counts[code] >= MAX_PER_CODE:
                 beyond.setdefault(code, []).extend(group)
                 continue
-            shown = group if len(group) <= MAX_REPEATS else [_shared(group)]
+            shown = _shown(group)
             counts[code] += len(shown)
             told += shown
         return told + [_rest(group) for group in beyond.values()]
+
+
+def _shown(group: list[Finding]) -> list[Finding]:
+    """Each spelling of a fault has a fix of its own, so a few spellings are all told."""
+    spellings: dict[str | None, list[Finding]] = {}
+    for finding in group:
+        spellings.setdefault(finding.expression, []).append(finding)
+    parts = [group] if len(spellings) > MAX_SPELLINGS else spellings.values()
+    return [
+        one for part in parts for one in (part if len(part) <= MAX_REPEATS else [_shared(part)])
+    ]
 
 
 def _shared(group: list[Finding]) -> Finding:

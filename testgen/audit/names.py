@@ -54,12 +54,15 @@ def _unknown_field(source: str, node: Op, key: str, holders: list[Variant], scop
     why = f"`{base}` is {described(one.form for one in holders)}, which has no field `{key}`."
     if base == "_.checks":
         why = f"No `@@check` named `{key}` comes before this assertion."
-    elif any(one.wrapping == "always" for one in holders):
+        return Fault(
+            why, nearest_field(key, [one.form for one in holders]) or "Write it out in full."
+        )
+    if any(one.wrapping == "always" for one in holders):
         why = f"`{base}` has a `@check`, so it holds only `value` and `checks`."
         return Fault(why, respelled(source, node, f"{base}.value.{key}"))
-    elif key in _SIZES and not any(isinstance(one.form, ClassDef) for one in holders):
+    if key in _SIZES and not any(isinstance(one.form, ClassDef) for one in holders):
         return Fault(why, respelled(source, node, f"{base}|length"))
-    elif any(isinstance(one.form, ListOf) for one in holders):
+    if any(isinstance(one.form, ListOf) for one in holders):
         every = f'`{base}|map(attribute="{key}")`'
         return Fault(why, f"Read one item, as in `{base}[0].{key}`, or all with {every}.")
     return Fault(why, nearest_field(key, [one.form for one in holders]) or None)

@@ -31,6 +31,17 @@ def slips(source: str, nodes: list[Node], scope: Scope) -> Iterator[Fault]:
                 yield from _compared(source, pair[0], node.op, pair[1], scope)
 
 
+def needless_null_tests(source: str, nodes: list[Node], scope: Scope) -> Iterator[Fault]:
+    """Harmless as a guard, so only worth telling where the whole assertion hangs on one."""
+    for node in nodes:
+        if isinstance(node, Call) and (node.kind, node.name) == ("test", "none"):
+            held = scope.type_of(subject := node.args[0])
+            if held and not any(one.is_null for one in held):
+                text, forms = source[subject.start : subject.end], (one.form for one in held)
+                why = f"`{text}` is {described(forms)}, and is never null."
+                yield Fault(why, "Make the type optional, or test the value itself.")
+
+
 def _pattern(pattern: str) -> Iterator[Fault]:
     if searcher(pattern) is None:
         why = f"BAML cannot read the pattern `{pattern}`, and then `regex_match` is just false."

@@ -90,7 +90,7 @@ class _Corpus:
 
     def _labels_fit(self, case: Case) -> bool:
         matching, accepted = self.scorer.matching, outcomes(case)
-        faults = [list(misfits(matching.root, outcome)) for outcome in accepted]
+        faults = [list(misfits(matching, outcome)) for outcome in accepted]
         fit = not faults or not all(faults)
         for fault in (fault for each in faults for fault in each):
             if fit:

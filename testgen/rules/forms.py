@@ -22,6 +22,7 @@ from noworse.core.shapes import (
 )
 
 ANY = Scalar("any")
+_CLOSED_KINDS: dict[str, tuple[Any, ...]] = {"bool": (True, False), "null": (None,)}
 _ANY_FORMS: tuple[Form, ...] = (
     Scalar("string"),
     Scalar("int"),
@@ -75,8 +76,8 @@ def _variants(form: Form, constraints: tuple[Constraint, ...]) -> list[Variant]:
     if Variant(form).is_null:
         # BAML falls back on null when an optional value is missing or fails an `@assert`.
         return [_unchecked(form, constraints)]
-    if isinstance(form, EnumDef) and checks(form.constraints):
-        # An enum's own `@@check` does not reach Python.
+    if isinstance(form, EnumDef) and checks(constraints):
+        # A check on an enum does not reach Python.
         return [Variant(form, tuple(asserts(constraints)), "maybe")]
     return [Variant(form, constraints, "always" if checks(constraints) else "never")]
 
@@ -87,15 +88,11 @@ def _unchecked(form: Form, constraints: tuple[Constraint, ...]) -> Variant:
 
 def closed_values(form: Form) -> tuple[Any, ...] | None:
     """All the values of a form that has few: an enum, a literal, a boolean or null."""
-    if isinstance(form, Constant):
-        return (form.value,)
+    if isinstance(form, Scalar):
+        return _CLOSED_KINDS.get(form.kind)
     if isinstance(form, EnumDef) and not form.dynamic:
-        return tuple(value.name for value in form.values)
-    return (
-        {"bool": (True, False), "null": (None,)}.get(form.kind)
-        if isinstance(form, Scalar)
-        else None
-    )
+        return tuple([value.name for value in form.values])
+    return (form.value,) if isinstance(form, Constant) else None
 
 
 def map_keys(signature: Signature, form: MapOf) -> list[str] | None:

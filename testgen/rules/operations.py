@@ -10,6 +10,7 @@ from noworse.testgen.rules.patterns import bounds, without
 from noworse.testgen.rules.slots import Space
 from noworse.testgen.rules.terms import (
     FAILED,
+    UNDEFINED,
     Cases,
     Formula,
     Known,
@@ -95,6 +96,10 @@ def _is_flag(value: Value) -> bool:
 
 
 def on_texts(space: Space, op: str, values: tuple[Value, ...]) -> Cases | None:
+    match op, values:
+        case ".", (Text(term=term), Known(value=int(index))) if index >= 0:
+            within = z3.Length(term) > int(index)
+            return [(within, Text(z3.SubString(term, int(index), 1))), (z3.Not(within), UNDEFINED)]
     texts = [text for value in values if (text := as_text(value))]
     if len(texts) < len(values):
         return None

@@ -112,6 +112,8 @@ class Scorer:
                 self._judge(rule)
 
     def _unexpected(self, accepted: Sequence[dict[str, Any]], value: Any) -> list[Miss]:
+        if len(accepted) == 1:
+            return self.matching.differences(accepted[0], value)
         each = [self.matching.differences(outcome, value) for outcome in accepted]
         return each[0] if each and all(each) else []
 

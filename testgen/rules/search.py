@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from noworse.core.cases import Expression, SchemaRule
@@ -14,7 +15,7 @@ from noworse.testgen.rules.expressions import compiled
 from noworse.testgen.rules.guessing import Guesser
 from noworse.testgen.rules.matching import ABSENT, Matching
 from noworse.testgen.rules.syntax import Malformed
-from noworse.testgen.rules.wishes import Builder, Wish, together, wish_for_outcome
+from noworse.testgen.rules.wishes import ANYTHING, Builder, Wish, together, wish_for_expected
 
 SECONDS_PER_QUESTION = 2.0
 
@@ -35,7 +36,7 @@ class Search:
         self._solved: deque[Wish] = deque(maxlen=4)
         """What z3 found lately. With another case's values laid over it, it often fits again."""
         self._answers: dict[str, Witness | Conflict | None] = {}
-        self._vacuous: dict[str, bool] = {}
+        self._vacuous: dict[tuple[str, bool, str], bool] = {}
 
     def answer(
         self, demands: Sequence[Demand], arguments: Mapping[str, Any], *, certain: bool = True
@@ -51,8 +52,11 @@ class Search:
             used = _used([rule], arguments)
         except Malformed:
             return False
-        key = rule.source if isinstance(rule, Expression) else digest(rule.schema)
-        key += digest(used, certain) if used else ""
+        key = (
+            rule.source if isinstance(rule, Expression) else digest(rule.schema),
+            certain,
+            digest(used) if used else "",
+        )
         if (known := self._vacuous.get(key)) is None:
             found = self._find([rule], arguments, certain, broken=True)
             # A conflict without the rule in it only shows that the type has no value at all.
@@ -80,19 +84,20 @@ class Search:
     def _guesses(
         self, demands: Sequence[Demand], arguments: Mapping[str, Any], broken: bool
     ) -> Iterator[Wish]:
-        expected = together(
-            wish_for_outcome(one.outcomes[0]) for one in demands if isinstance(one, Expectation)
-        )
-        trees = [compiled(one.source).tree for one in demands if isinstance(one, Expression)]
+        outcomes = [one.outcomes[0] for one in demands if isinstance(one, Expectation)]
+        expected = wish_for_expected([pair for outcome in outcomes for pair in outcome.items()])
+        sources = [one.source for one in demands if isinstance(one, Expression)]
 
-        def guessed(step: float, fixed: Wish = expected) -> Wish:
+        def guessed(step: float, fixed: Wish) -> Wish:
             guesser = Guesser(arguments, fixed, step)
-            return expected.over(together(guesser.guess(tree, not broken) for tree in trees))
+            wishes = (guesser.guess(compiled(source).tree, not broken) for source in sources)
+            return expected.over(together(wishes))
 
-        first = guessed(1) if trees else expected
-        yield first
-        if trees:
-            yield guessed(2**-16)
+        yield expected.over(_guess_alone(tuple(sources), not broken))
+        first = guessed(1, expected)
+        if sources:
+            yield first
+            yield guessed(2**-16, expected)
             # What one assertion settles may be the other side of another's equation.
             yield guessed(1, first).over(first)
             yield expected
@@ -132,6 +137,13 @@ class Search:
             finally:
                 self.seconds -= time.monotonic() - started
         return None
+
+
+@lru_cache(maxsize=1024)
+def _guess_alone(sources: tuple[str, ...], truth: bool) -> Wish:
+    if len(sources) == 1:
+        return Guesser({}, ANYTHING, 1).guess(compiled(sources[0]).tree, truth)
+    return together(_guess_alone((source,), truth) for source in sources)
 
 
 def _used(demands: Sequence[Demand], arguments: Mapping[str, Any]) -> dict[str, Any]:

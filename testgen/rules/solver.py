@@ -55,6 +55,8 @@ class Problem:
         self._space = Space(matching.signature, _literals(demands))
         self._deadline = time.monotonic() + seconds
         self._solver = z3.SimpleSolver()
+        # Otherwise z3 takes Ctrl-C for itself, and the command goes on.
+        self._solver.set(ctrl_c=False)
         self._tracked: dict[str, Demand | Constraint] = {}
         for demand in demands:
             for outcome in demand.outcomes if isinstance(demand, Expectation) else ():

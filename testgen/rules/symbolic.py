@@ -192,8 +192,10 @@ class Evaluator:
             return self._computed(node, values)
         if op in ("default", "d") and len(values) <= 2 and not isinstance(values[0], Known):
             return only(values[0])
-        if op == "." and isinstance(values[1], Known) and isinstance(values[1].value, str):
-            return only(UNDEFINED)
+        if op == "." and isinstance(values[1], Known):
+            # Lists and text have only numbered members, maps only named ones, and numbers none.
+            numbered = isinstance(values[0], Items | Text)
+            return None if numbered and not isinstance(samples[1], str) else only(UNDEFINED)
         if op == "in" and samples[1] is ABSENT:
             return boolean(False)
         strict = op in ("+", "-", "length", "neg", "abs") or (op == "in" and samples[1] is None)

@@ -1,6 +1,6 @@
 """Made-up answers: what one should hold, and a value of the result type that holds it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, islice
 from typing import Any
 
@@ -33,6 +33,7 @@ from noworse.testgen.rules.matching import ABSENT, keys_of, loosened
 from noworse.testgen.rules.syntax import EvaluationError
 
 MAX_LENGTH = 20_000
+_AS_IS = {"string": str, "float": float, "bool": bool}
 _PLAIN: dict[str, tuple[Any, ...]] = {
     "string": ("a", "", "a" * 20),
     "int": (1, 0, -1, 100),
@@ -89,11 +90,17 @@ def wish_at(keys: tuple[str, ...], wish: Wish) -> Wish:
     return wish
 
 
-def wish_for_outcome(outcome: dict[str, Any]) -> Wish:
-    return together(wish_at(keys_of(path), wish_for(value)) for path, value in outcome.items())
+def wish_for_expected(pairs: Sequence[tuple[str, Any]]) -> Wish:
+    """The wish for these paths and values."""
+    fields = {path: wish_for(value) for path, value in pairs if path and "." not in path}
+    wish = Wish(members=fields) if fields else ANYTHING
+    for path, value in pairs if len(fields) < len(pairs) else ():
+        wish = wish_at(keys_of(path), wish_for(value)).over(wish)
+    return wish
 
 
 def together(wishes: Iterable[Wish]) -> Wish:
+    """One wish for all these. Where they differ, the later one wins."""
     merged = ANYTHING
     for wish in wishes:
         merged = wish.over(merged)
@@ -108,6 +115,7 @@ class Builder:
         # Keyed by identity, since hashing a shape walks all of it. The signature keeps them alive.
         self._variants: dict[int, list[Variant]] = {}
         self._plain: dict[int, Any] = {}
+        self._classes: dict[int, tuple[dict[str, Shape], dict[str, Any]]] = {}
         self._open: set[int] = set()
 
     def result(self, wish: Wish) -> Any:
@@ -115,6 +123,12 @@ class Builder:
         return self._build(self.signature.result, wish)
 
     def _build(self, shape: Shape, wish: Wish) -> Any:
+        if (
+            type(shape) is Scalar
+            and _AS_IS.get(shape.kind) is type(wish.value)
+            and not shape.constraints
+        ):
+            return wish.value
         if wish is not ANYTHING:
             return self._first(shape, wish)
         if id(shape) not in self._plain and id(shape) not in self._open:
@@ -151,13 +165,16 @@ class Builder:
         return self._lists(form, wish) if isinstance(form, ListOf) else self._maps(form, wish)
 
     def _objects(self, form: ClassDef, wish: Wish) -> Iterable[Any]:
-        wishes = wish.members
-        value = {
-            field.name: self._build(field.shape, wishes.get(field.name, ANYTHING))
-            for field in form.fields
-        }
-        for key in wishes.keys() - value.keys():
-            value[key] = self._build(ANY, wishes[key]) if form.dynamic else ABSENT
+        if (known := self._classes.get(id(form))) is None:
+            shapes = {field.name: field.shape for field in form.fields}
+            known = self._classes[id(form)] = shapes, dict.fromkeys(shapes, ABSENT)
+        shapes, plain = known
+        if ABSENT in plain.values():
+            plain.update({name: self._build(shape, ANYTHING) for name, shape in shapes.items()})
+        value = plain.copy()
+        for name, part in wish.members.items():
+            shape = shapes.get(name, ANY if form.dynamic else None)
+            value[name] = self._build(shape, part) if shape else ABSENT
         return () if ABSENT in value.values() else (value,)
 
     def _lists(self, form: ListOf, wish: Wish) -> Iterator[Any]:
@@ -214,7 +231,7 @@ def _scalars(form: Scalar | Constant | EnumDef, wish: Wish) -> Iterable[Any]:
             ("a" * min(wish.length or 0, MAX_LENGTH),) if (kind, closed) == ("string", None) else ()
         )
     if closed is not None:
-        if any(type(value) is type(option) and value == option for option in closed):
+        if value in closed and type(closed[closed.index(value)]) is type(value):
             return (value,)
         plain = loosened(value) if isinstance(value, str) else None
         return [

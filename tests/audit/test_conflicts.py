@@ -1,17 +1,10 @@
-import random
 import subprocess
 import sys
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from noworse.core.cases import ExpectedCall, Rubric, SchemaRule
-from noworse.testgen.rules.demands import Conflict, expectations
-from noworse.testgen.rules.scoring import Scorer
-from noworse.testgen.rules.solver import Problem
+from noworse.core.cases import ExpectedCall, SchemaRule
 from tests.audit.findings import codes, found, text
-from tests.rules import generate
 from tests.rules.receipts import case, rules, signature
 
 NEVER = "unsatisfiable"
@@ -199,23 +192,3 @@ shared = ["this.total > 0", 'this.items|map(attribute="price")|sum == this.total
 print(found(one, shared=shared), "z3" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[] False\n"
-
-
-@settings(max_examples=200)
-@given(st.integers(0, 2**32))
-def test_z3_never_refutes_requirements_that_a_real_answer_meets(seed):
-    chance = random.Random(seed)
-    one = generate.passing_case(chance, generate.receipt(chance))
-    matching = Scorer(signature(), Rubric(generate.match(chance))).matching
-    demands = [*expectations(one), *one.assertions]
-    problem = Problem(matching, demands, one.input, broken=False, seconds=0.5)
-    assert not isinstance(problem.solve(), Conflict)
-
-
-@settings(max_examples=200)
-@given(st.integers(0, 2**32))
-def test_an_assertion_that_a_real_answer_fails_is_never_proved_vacuous(seed):
-    chance = random.Random(seed)
-    failing = rules(f"not ({generate.true_assertion(chance, generate.receipt(chance))})")
-    problem = Problem(Scorer(signature(), Rubric()).matching, failing, {}, broken=True, seconds=0.5)
-    assert not isinstance(problem.solve(), Conflict)

@@ -11,7 +11,7 @@ PATTERNS = [
 ]
 TEXTS = [
     *("this.vendor", "this.kind", "this.tags[0]", "this.items[0].name", "this.payment.method"),
-    *("this.summary", "this.tags|first", "this.tags[-1]"),
+    *("this.summary", "this.tags|first", "this.tags[-1]", "this.vendor[1]", "this.tags|last"),
 ]
 FIGURES = [
     *("this.total", "this.tax", "this.n", "this.items[1].price", 'this.counts["tea"]'),
