@@ -2,9 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextvars import ContextVar
 from functools import lru_cache
-from time import perf_counter
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
@@ -12,23 +10,13 @@ import aiohttp
 from aiohttp.connector import Connection
 from yarl import URL
 
+from noworse.harness.providers.clock import start_clock
 from noworse.harness.providers.faults import Fault, Kind, classify
 from noworse.harness.providers.wire import NotAReply, Reply, read_reply
 
 MAX_REPLY_BYTES = 64 << 20
 
 Reader = Callable[[aiohttp.ClientResponse], Awaitable[Reply]]
-
-_started: ContextVar[float] = ContextVar("started")
-
-
-def start_clock() -> None:
-    _started.set(perf_counter())
-
-
-def elapsed_ms() -> float:
-    """Since this task's current attempt began."""
-    return round((perf_counter() - _started.get()) * 1000, 2)
 
 
 class _Connector(aiohttp.TCPConnector):

@@ -2,16 +2,19 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, wait_random_exponential
 
 from noworse.core.errors import ProviderError
 from noworse.core.trials import Attempt, Outcome, Turn
+from noworse.harness.providers.clock import elapsed_ms, start_clock
 from noworse.harness.providers.faults import RETRIED, Fault, Kind
-from noworse.harness.providers.http import Http, elapsed_ms, start_clock
 from noworse.harness.providers.throttle import Throttle
 from noworse.harness.providers.wire import Reply
+
+if TYPE_CHECKING:
+    from noworse.harness.providers.http import Http
 
 Request = Callable[[], Awaitable[Reply]]
 """One attempt. It raises `Fault`."""
@@ -33,7 +36,7 @@ class Line:
     def __init__(
         self,
         name: str,
-        http: Http,
+        http: "Http",
         throttle: Throttle,
         patience: Patience,
         secrets: Iterable[str] = (),

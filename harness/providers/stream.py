@@ -8,8 +8,9 @@ import aiohttp
 import msgspec
 
 from noworse.harness.providers.chat_reply import ChatReply, read_chat
+from noworse.harness.providers.clock import elapsed_ms
 from noworse.harness.providers.faults import Fault, Kind, classify
-from noworse.harness.providers.http import chunks, elapsed_ms
+from noworse.harness.providers.http import chunks
 from noworse.harness.providers.wire import Json, NotAReply
 
 _EVENT_END = re.compile(rb"\r?\n\r?\n")

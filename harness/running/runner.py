@@ -5,7 +5,8 @@ import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from msgspec import structs
 
@@ -13,7 +14,6 @@ from noworse.core.cases import Case
 from noworse.core.errors import Halt, InputError
 from noworse.core.trials import Outcome, Trial, Usage
 from noworse.harness.local.host import LocalHost
-from noworse.harness.providers.http import Http
 from noworse.harness.providers.line import Line, Patience
 from noworse.harness.providers.throttle import Throttle
 from noworse.harness.running.progress import Progress
@@ -22,6 +22,9 @@ from noworse.harness.running.store import Store, TrialKey
 from noworse.harness.spec.load import Workspace
 from noworse.harness.spec.model import MigrationSpec
 from noworse.harness.tasks.base import Entrant
+
+if TYPE_CHECKING:
+    from noworse.harness.providers.http import Http
 
 REUSE_SECONDS = 24 * 3600
 
@@ -84,9 +87,16 @@ class Runner:
         self._host = self._resources.enter_context(
             LocalHost(self.workspace.root, self.progress.say)
         )
-        self._http = Http()
-        self._resources.push_async_callback(self._http.close)
         return self
+
+    @cached_property
+    def _http(self) -> "Http":
+        # A run that the store answers in full never loads the HTTP client.
+        from noworse.harness.providers.http import Http
+
+        http = Http()
+        self._resources.push_async_callback(http.close)
+        return http
 
     async def __aexit__(self, *_: object) -> None:
         await self._resources.aclose()

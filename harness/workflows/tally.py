@@ -15,7 +15,9 @@ from noworse.harness.running.runner import Job, Runner
 from noworse.harness.running.store import Scores
 from noworse.harness.tasks.base import Entrant
 from noworse.harness.tasks.examiner import Examiner, cached_tokens
+from noworse.harness.tasks.tool_recorder import answer_kinds
 
+_LABELS = frozenset(outcome.value for outcome in Outcome)
 _SHOWN_TEXT = 2000
 
 
@@ -67,6 +69,7 @@ class Tally:
         self._first_cached = [0] * len(cases)
         self._shown_repeat = [0] * len(cases)
         self._outcomes: Counter[Outcome] = Counter()
+        self._tool_calls: Counter[str] = Counter()
         self._times: defaultdict[str, _Times] = defaultdict(_Times)
         self._reused = 0
         self._oldest = runner.started
@@ -80,6 +83,8 @@ class Tally:
         first_cached = self._first_cached[index] if is_repeat else None
         seen = self._examiner.observe(self.entrant, case, trial, first_cached)
         self._outcomes[trial.outcome] += 1
+        if trial.turns[0].calls:
+            self._tool_calls.update(answer_kinds(trial))
         for tag in ("", *case.tags):
             self._times[tag].add(trial, seen.ms)
         if trial.at < self._runner.started:
@@ -106,6 +111,7 @@ class Tally:
             reused=self._reused,
             oldest_at=self._oldest if self._reused else None,
             outcomes=dict(self._outcomes),
+            tool_calls=dict(self._tool_calls),
             requirements=self._requirements(),
             timing={tag: times.timing() for tag, times in self._times.items() if times.total},
         )
@@ -153,6 +159,3 @@ class Tally:
             passed=[case.id for case, index in ran if not self.failures[index]],
             failed=[case.id for case, index in ran if self.failures[index]],
         )
-
-
-_LABELS = frozenset(outcome.value for outcome in Outcome)
