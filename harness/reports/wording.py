@@ -13,7 +13,7 @@ from noworse.core.trials import Outcome
 from noworse.core.verdicts import Finding, Verdict
 from noworse.harness.gate import frontier
 from noworse.harness.reports import measures
-from noworse.harness.reports.text import count, literal, one_line, some, span, usd
+from noworse.harness.reports.text import count, literal, one_line, percent, some, span, usd
 
 REJUDGED = "Judged under a budget that was changed after the run. This verdict unlocks nothing."
 
@@ -107,8 +107,7 @@ def _steps(migration: MigrationResult, name: str) -> Iterator[str]:
 
 
 def scope(migration: MigrationResult) -> str:
-    calls = sum(side.figures.calls for side in sides(migration))
-    parts = [count(migration.cases, "case"), count(calls, "call"), f"{usd(migration.spend)} spent"]
+    parts = [count(migration.cases, "case"), f"{usd(migration.spend)} spent"]
     return ", ".join([*parts, "cost-down budget"] if migration.cost_down else parts)
 
 
@@ -173,6 +172,9 @@ def facts(candidate: CandidateResult, migration: MigrationResult) -> Iterator[tu
     if estimate := candidate.estimate:
         if estimate.unrun:
             yield "Stopped", f"with {count(estimate.unrun, 'case')} not yet compared"
+        # The incumbent's own row may rest on other cases and calls than this pairing.
+        before, after = percent(estimate.incumbent.accuracy), percent(estimate.candidate.accuracy)
+        yield "Accuracy", f"{before} → {after} on the cases that both answered"
         yield from _claims(estimate, migration.sampling.claim)
         yield from _case_lists(estimate)
 
