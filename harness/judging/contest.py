@@ -12,7 +12,7 @@ from noworse.harness.gate import judge
 from noworse.harness.judging import schedule
 from noworse.harness.judging.bounds import Level
 from noworse.harness.judging.estimate import Comparison, Roster
-from noworse.harness.judging.ledger import Counts, Ledger
+from noworse.harness.judging.ledger import Counts, Flags, Ledger
 from noworse.harness.judging.measures import Calls
 from noworse.harness.judging.schedule import Stage
 
@@ -88,31 +88,28 @@ class Contest:
 
     def _extend(self, side: int, stage: Stage) -> bool:
         if self._stage is None:
-            self._plan(side, stage, everything=True)
+            self._plan(side, stage, self._roster.concerned(()))
             return True
         estimate = self._comparison(side).summary(self._budget)
         decision = judge(estimate, self._budget)
         rounds = self._stage.rounds + self._stage.cases / max(estimate.cases, 1)
         if not schedule.goes_on(decision, estimate, self._budget, rounds, self._level(side)):
             return False
-        # Repeats of a case without a label say nothing of accuracy.
-        others = [check for check in decision.checks if check.name != "accuracy_drop"]
-        undecided = any(check.verdict is not Verdict.PASS for check in others)
-        self._plan(side, stage, everything=undecided or rounds < 1)
+        undecided = [check for check in decision.checks if check.verdict is not Verdict.PASS]
+        unfinished = estimate.unrun or estimate.critical_open
+        self._plan(side, stage, self._roster.concerned(() if unfinished else undecided))
         return True
 
-    def _plan(self, side: int, stage: Stage, *, everything: bool) -> None:
+    def _plan(self, side: int, stage: Stage, chosen: Flags) -> None:
         roster = self._roster
         slots = stage.rounds + (np.arange(len(roster.ids)) < stage.cases)
         begun = roster.critical & (slots > 0)
         slots[begun] = np.maximum(slots[begun], self._sampling.repeats)
-        self._planned[side] = np.maximum(
-            self._planned[side], slots * (everything | roster.labelled)
-        )
+        self._planned[side] = np.maximum(self._planned[side], slots * chosen)
         self._asked[side] = np.maximum(self._asked[side], self._planned[side])
         if stage.probe:
             first = self._ledger.cells["sound"][:, 0]
-            differed = roster.labelled & (first[INCUMBENT] != first[side])
+            differed = chosen & roster.labelled & (first[INCUMBENT] != first[side])
             self._asked[side] = np.maximum(self._asked[side], 2 * differed)
 
     def _level(self, side: int) -> Level:

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from noworse.core.cases import Case
 from noworse.core.evidence import Branch, Claim, Estimate, Measure, Sampling
-from noworse.core.verdicts import Budget
+from noworse.core.verdicts import Budget, Check
 from noworse.harness.judging import bounds
 from noworse.harness.judging.bounds import Level
 from noworse.harness.judging.ledger import Cells, Counts, Flags
@@ -30,6 +30,15 @@ class Roster:
             for tag in set(case.tags):
                 tagged[tag].append(place)
         self.tags: dict[str, Counts] = {tag: np.array(tagged[tag]) for tag in sorted(tagged)}
+
+    def concerned(self, checks: Sequence[Check]) -> Flags:
+        """The cases whose repeats would narrow these checks; given no check, every case."""
+        chosen = np.full(len(self.ids), not checks)
+        for check in checks:
+            useful = self.labelled | (check.name != "accuracy_drop")
+            places = slice(None) if check.tag is None else self.tags.get(check.tag, slice(0))
+            chosen[places] |= useful[places]
+        return chosen
 
     def named(self, chosen: Flags) -> tuple[str, ...]:
         return tuple(sorted(self.ids[chosen]))

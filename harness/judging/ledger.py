@@ -38,20 +38,22 @@ _CELL = np.dtype(
 class Ledger:
     def __init__(self, sides: int, cases: int) -> None:
         self.cells: Cells = np.zeros((sides, 1, cases), _CELL)
-        self._waited: dict[tuple[int, int, int], tuple[int, float]] = {}
+        # For a slot that has had only gaps: how many, the longest wait, and unauthorized calls.
+        self._gaps: dict[tuple[int, int, int], tuple[int, float, int]] = {}
 
     def record(self, side: int, case: int, repeat: int, seen: Observation) -> None:
         place = side, repeat % REDRAW, case
-        gaps, waited = self._waited.pop(place, (0, 0.0))
-        ms = nan if seen.ms is None else max(seen.ms, waited)
+        gaps, waited, unauthorized = self._gaps.pop(place, (0, 0.0, 0))
+        unauthorized += seen.unauthorized
         if seen.gap:
-            self._waited[place] = gaps + 1, max(seen.ms or 0.0, waited)
-            self.cells["gaps"][place] = gaps + 1
+            self._gaps[place] = gaps + 1, max(seen.ms or 0.0, waited), unauthorized
+            self.cells[place] = False, False, False, gaps + 1, unauthorized, 0, 0, 0
             return
         answer = crc32(seen.answer.encode()) if seen.answer else 0
+        ms = nan if seen.ms is None else max(seen.ms, waited)
         cost = nan if seen.cost is None else seen.cost
         sound = seen.passed is not False
-        self.cells[place] = True, sound, seen.malformed, gaps, seen.unauthorized, answer, ms, cost
+        self.cells[place] = True, sound, seen.malformed, gaps, unauthorized, answer, ms, cost
 
     def missing(self, wanted: Counts, most: int) -> list[tuple[int, int, int]]:
         """Side, case and repeat for the empty ones of the first `wanted[side, case]` slots."""

@@ -153,17 +153,18 @@ def _remedy(check: Check, value: float, estimate: Estimate) -> str:
     branch = None if check.tag is None else estimate.tags.get(check.tag)
     unlabelled = estimate.unlabelled if check.name == "accuracy_drop" else 0
     cases = max(branch.cases if branch else estimate.cases - unlabelled, 1)
+    rounds = (branch.candidate.calls / cases if branch else estimate.rounds) or 1
     traffic = estimate.claim == "traffic"
-    growth = _growth(check, value, estimate, cases * (1 if traffic else estimate.rounds or 1))
+    growth = _growth(check, value, estimate, cases if traffic else cases * rounds)
     if growth > FAR:
         return "It is too near the limit for more calls to settle it. Choose another limit."
     if traffic:
         more = max(1, ceil((growth - 1) * cases))
         return f"About {_count(more, 'more case')} would settle it ({_bill(more, estimate)})."
-    more = max(1, ceil((growth - 1) * estimate.rounds))
+    more = max(1, ceil((growth - 1) * rounds))
     return (
         f"About {_count(more, 'more repeat')} of each case would settle it "
-        f"({_bill(more * estimate.cases, estimate)}); see `max_repeats`."
+        f"({_bill(more * cases, estimate)}); see `max_repeats`."
     )
 
 

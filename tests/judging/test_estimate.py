@@ -73,6 +73,13 @@ def test_a_limit_for_a_tag_can_fail_a_candidate_that_passes_overall():
     assert run(cases, model, tags={"eu": {"accuracy_drop": 0.1}}).verdict is FAIL
 
 
+def test_a_small_tags_limit_is_settled_by_repeating_its_cases_alone():
+    cases = cases_with(300, tags=lambda index: ("eu",) if index < 20 else ())
+    outcome = run(cases, steady, tags={"eu": {"accuracy_drop": 0.1}})
+    assert outcome.verdict is PASS
+    assert {draw.case for draw in outcome.draws if draw.repeat} == set(range(20))
+
+
 class TestCost:
     def test_a_cheaper_call_can_be_a_dearer_completed_case(self):
         model = candidate_is(lambda draw: seen(draw.case % 2 > 0, cost=0.0009))
@@ -127,6 +134,11 @@ class TestToolCalls:
     def test_one_unauthorized_call_fails_even_if_the_incumbent_made_it_too(self):
         outcome = run(100, lambda draw: seen(unauthorized=draw.case == 7), limits=dict(self.limits))
         assert outcome.verdict is FAIL
+
+    def test_one_fails_even_if_the_provider_was_lost_on_a_later_turn(self):
+        lost = seen(None, gap=True, unauthorized=1)
+        outcome = run(100, lambda d: lost if d == (1, 7, 0) else seen(), limits=dict(self.limits))
+        assert (outcome.verdict, outcome.measure("unauthorized").value) == (FAIL, 1)
 
     def test_a_rise_in_malformed_calls_fails_although_every_case_passes(self):
         model = candidate_is(lambda draw: seen(malformed=draw.case < 3))
