@@ -1,5 +1,7 @@
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -103,3 +105,9 @@ def test_an_unknown_migration_is_an_input_error(project):
     project.write()
     with pytest.raises(InputError, match="Did you mean `expense`"):
         noworse.migrate("expenses")
+
+
+def test_the_manuals_made_up_example_runs(capsys):
+    page = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    assert "over the limit of 5.0 points" in capsys.readouterr().out
