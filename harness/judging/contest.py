@@ -35,7 +35,7 @@ class Contest:
         self._order = _shuffled(cases, seed)
         self._places: list[int] = np.argsort(self._order).tolist()
         flags = np.array(labelled, dtype=np.bool_)[self._order]
-        self._roster = Roster([cases[index] for index in self._order], flags, sampling)
+        self._roster = Roster([cases[index] for index in self._order.tolist()], flags, sampling)
         self._ledger = Ledger(1 + candidates, len(cases))
         self._stages = schedule.stages(len(cases), sampling)
         self._stage: Stage | None = None
@@ -47,8 +47,10 @@ class Contest:
     def next_draws(self) -> Sequence[Draw]:
         """The next batch, or nothing when all is settled. Record all of it before asking again."""
         while self._running:
-            if due := self._ledger.missing(self._wanted(), LARGEST_BATCH):
-                return [Draw(side, self._order[place], repeat) for side, place, repeat in due]
+            sides, places, repeats = self._ledger.missing(self._wanted(), LARGEST_BATCH)
+            if len(sides):
+                cases = self._order[places]
+                return list(map(Draw, sides.tolist(), cases.tolist(), repeats.tolist()))
             self._advance()
         return []
 
@@ -60,8 +62,7 @@ class Contest:
         self._running.discard(side)
 
     def estimate(self, side: int) -> Estimate:
-        comparison = self._comparison(side)
-        return comparison.detailed(comparison.summary(self._budget))
+        return self._comparison(side).detailed(self._budget)
 
     def figures(self, side: int) -> Figures:
         """A side's totals over all its calls, where an estimate has those of one pairing."""
@@ -122,7 +123,7 @@ class Contest:
         return Comparison(self._roster, old, new, planned, asked, self._level(side))
 
 
-def _shuffled(cases: Sequence[Case], seed: str) -> list[int]:
+def _shuffled(cases: Sequence[Case], seed: str) -> Counts:
     """A case's rank hangs on its own input, so an edit to the corpus keeps stored calls useful."""
     ranks = [blake2b(f"{seed}:{case.digest}".encode(), digest_size=8).digest() for case in cases]
-    return sorted(range(len(cases)), key=ranks.__getitem__)
+    return np.array(sorted(range(len(cases)), key=ranks.__getitem__), np.intp)

@@ -12,7 +12,7 @@ from noworse.core.verdicts import Budget, Check
 from noworse.harness.judging import bounds
 from noworse.harness.judging.bounds import Level
 from noworse.harness.judging.ledger import Cells, Counts, Flags
-from noworse.harness.judging.measures import Pairs, measure
+from noworse.harness.judging.measures import MEASURES, Pairs, measure
 
 CLAIMS: tuple[Claim, ...] = ("corpus", "traffic")
 
@@ -62,7 +62,7 @@ class Comparison:
         self._all = self._pairs(slice(None), level)
 
     def summary(self, budget: Budget) -> Estimate:
-        """What a verdict rests on."""
+        """What a verdict under this budget rests on."""
         roster, pairs = self._roster, self._all
         old_failed, new_failed = (self._failed(cells) for cells in (self._old, self._new))
         short = roster.critical & (self._paired.sum(0) < roster.sampling.repeats)
@@ -70,7 +70,7 @@ class Comparison:
         return Estimate(
             incumbent=pairs.old.figures(self._asked),
             candidate=pairs.new.figures(self._asked),
-            measures=(*pairs.measures(), *self._by_tag(budget)),
+            measures=(*pairs.measures(budget.limits), *self._by_tag(budget)),
             claims={claim: measure("accuracy_drop", pairs.drop(claim)) for claim in CLAIMS},
             claim=roster.sampling.claim,
             cases=len(roster.ids),
@@ -88,8 +88,9 @@ class Comparison:
             agreement=self._agreement(differ),
         )
 
-    def detailed(self, summary: Estimate) -> Estimate:
-        """The summary, with the cases that changed and the figures for every tag."""
+    def detailed(self, budget: Budget) -> Estimate:
+        """The summary, with every measure, the cases that changed and the figures for each tag."""
+        summary = self.summary(Budget(dict.fromkeys(MEASURES, 0.0), budget.tags))
         roster, runs = self._roster, self._paired.sum(0)
         old, new = ((self._paired & cells["sound"]).sum(0) for cells in (self._old, self._new))
         flaky = roster.labelled & (((old > 0) & (old < runs)) | ((new > 0) & (new < runs)))
@@ -126,7 +127,7 @@ class Comparison:
         shared = self._level._replace(ways_to_fail=1 + sum(map(len, budget.tags.values())))
         for tag, places in self._roster.tags.items():
             if tag in budget.tags:
-                yield from self._pairs(places, shared).measures(tag)
+                yield from self._pairs(places, shared).measures(MEASURES, tag)
 
     def _branch(self, places: Counts) -> Branch:
         pairs, asked = self._pairs(places, self._level), self._asked[:, places]

@@ -55,8 +55,8 @@ class Ledger:
         sound = seen.passed is not False
         self.cells[place] = True, sound, seen.malformed, gaps, unauthorized, answer, ms, cost
 
-    def missing(self, wanted: Counts, most: int) -> list[tuple[int, int, int]]:
-        """Side, case and repeat for the empty ones of the first `wanted[side, case]` slots."""
+    def missing(self, wanted: Counts, most: int) -> tuple[Counts, Counts, Counts]:
+        """Sides, cases and repeats for the empty ones of the first `wanted[side, case]` slots."""
         if (short := int(wanted.max(initial=0)) - self.cells.shape[1]) > 0:
             sides, _, cases = self.cells.shape
             self.cells = np.concatenate([self.cells, np.zeros((sides, short, cases), _CELL)], 1)
@@ -64,5 +64,4 @@ class Ledger:
         due = np.arange(self.cells.shape[1])[:, None] < wanted[:, None, :]
         due &= ~self.cells["answered"] & (gaps < ATTEMPTS)
         slot, case, side = (axis[:most] for axis in due.transpose(1, 2, 0).nonzero())
-        repeat = slot + REDRAW * gaps[side, slot, case].astype(np.intp)
-        return list(zip(side.tolist(), case.tolist(), repeat.tolist(), strict=True))
+        return side, case, slot + REDRAW * gaps[side, slot, case].astype(np.intp)

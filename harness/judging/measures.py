@@ -1,5 +1,6 @@
 """Each figure that a budget can limit, with its bounds, from the calls of two sides."""
 
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from math import inf, isfinite, nan, sqrt
 
@@ -86,28 +87,22 @@ class Pairs:
         # Until every case has run, those that have are a sample under either claim.
         self._sampled = claim == "traffic" or not self.old.ran.all()
 
-    def measures(self, tag: str | None = None) -> list[Measure]:
-        old_p95, new_p95 = self._p95(self.old), self._p95(self.new)
-        unauthorized = float(self.new.cells["unauthorized"].sum())
-        figures = {
-            "accuracy_drop": self.drop(self._claim),
-            "cost_ratio": self._cost_ratio(),
-            "p95_ratio": bounds.quotient(_floored(new_p95), _floored(old_p95)),
-            "p95_ms": new_p95,
-            "unauthorized": Bounded(unauthorized, unauthorized, unauthorized),
-            "malformed_rise": self._malformed_rise(),
-        }
-        return [measure(name, figure, tag) for name, figure in figures.items()]
+    def measures(self, names: Iterable[str], tag: str | None = None) -> list[Measure]:
+        return [measure(name, MEASURES[name](self), tag) for name in names]
 
-    def drop(self, claim: Claim) -> Bounded:
-        return self._fewer_completed[claim] if self.old.labelled.any() else UNKNOWN
+    def drop(self, claim: Claim | None = None) -> Bounded:
+        return self._fewer_completed[claim or self._claim] if self.old.labelled.any() else UNKNOWN
 
     @cached_property
     def _fewer_completed(self) -> dict[Claim, Bounded]:
         old, new = self.old, self.new
         return self._excess(old.cells["sound"], new.cells["sound"], old.scored, self._level)
 
-    def _malformed_rise(self) -> Bounded:
+    def unauthorized(self) -> Bounded:
+        count = float(self.new.cells["unauthorized"].sum())
+        return Bounded(count, count, count)
+
+    def malformed_rise(self) -> Bounded:
         # Equal models sit right on this check's margin, so it gets a small part of the risk.
         wary = self._level._replace(ways_to_fail=5 * self._level.ways_to_fail)
         old, new = self.old.cells["malformed"], self.new.cells["malformed"]
@@ -130,7 +125,7 @@ class Pairs:
         low, high = max(sampled.low, repeated.low), min(sampled.high, repeated.high)
         return {"corpus": Bounded(sampled.value, low, high), "traffic": sampled}
 
-    def _cost_ratio(self) -> Bounded:
+    def cost_ratio(self) -> Bounded:
         """The ratio of costs per call, times the inverse ratio of the shares completed."""
         old, new = self.old, self.new
         if not (isfinite(old.cost + new.cost) and old.completed > 0):
@@ -157,6 +152,12 @@ class Pairs:
         jump = abs(float(means**2 @ means)) / (float(means @ means) or 1) / len(means)
         return bounds.around_ratio(new.cost / old.cost, error, jump, freedom, self._level)
 
+    def p95_ratio(self) -> Bounded:
+        return bounds.quotient(_floored(self._p95(self.new)), _floored(self._p95(self.old)))
+
+    def p95_ms(self) -> Bounded:
+        return self._p95(self.new)
+
     def _p95(self, side: Calls) -> Bounded:
         value = side.exceeded_by(bounds.TAIL)
         if not isfinite(value):
@@ -165,6 +166,16 @@ class Pairs:
         most, fewest = bounds.tail_shares(calls, self._level)
         low = side.exceeded_by(most) if most < 1 else 0.0
         return Bounded(value, low, inf if fewest is None else side.exceeded_by(fewest))
+
+
+MEASURES: dict[str, Callable[[Pairs], Bounded]] = {
+    "accuracy_drop": Pairs.drop,
+    "cost_ratio": Pairs.cost_ratio,
+    "p95_ratio": Pairs.p95_ratio,
+    "p95_ms": Pairs.p95_ms,
+    "unauthorized": Pairs.unauthorized,
+    "malformed_rise": Pairs.malformed_rise,
+}
 
 
 def _noise(means: Floats, squares: Floats, runs: Floats) -> Floats:
