@@ -12,8 +12,11 @@ from noworse.baml.clients import DEFAULT_KEYS, Client
 from noworse.baml.project import Project
 from noworse.core.errors import InputError
 from noworse.harness.running.store import Store
-from noworse.harness.spec.load import Workspace
+from noworse.harness.spec.load import Workspace, load_workspace
+from noworse.harness.spec.model import CandidateSpec
+from noworse.harness.tasks.addresses import address_of
 from noworse.harness.tasks.baml_task import BamlTask
+from noworse.harness.workflows.plan import Selection, make_plans
 from noworse.harness.workflows.proof import Proof, find_proof
 from noworse.harness.workflows.spec_text import with_key
 from noworse.testgen.files.text import encode_like, read_text, write_atomically
@@ -63,10 +66,24 @@ class Changes:
                 text = self._after[path].removeprefix("\ufeff")
                 write_atomically(path, encode_like(text, originals[path] or b""))
                 written.append(path)
+            self._confirm_chats()
         except BaseException:
             for path in written:
                 _restore(path, originals[path])
             raise
+
+    def _confirm_chats(self) -> None:
+        """A candidate inherits from the incumbent, so its entry may mean less as the incumbent."""
+        for proof in (each for each in self.applied if each.plan.spec.chat):
+            name, judged = proof.plan.name, proof.winner.side.bundle
+            (plan,) = make_plans(load_workspace(self.workspace.path), Selection([name]))
+            if parts := plan.incumbent.bundle.differences(judged):
+                raise InputError(
+                    f"As the incumbent, `{judged.name}` would not have the {' and '.join(parts)} "
+                    "that passed, so nothing was written.",
+                    "Give it its own `base_url` under `models:`, and run `noworse migrate` again.",
+                    self.workspace.where("migrations", name, "incumbent"),
+                )
 
     def _diff(self, path: Path) -> Iterator[str]:
         name = os.path.relpath(path, self.workspace.root)
@@ -88,10 +105,7 @@ class Changes:
         spec, bundle, old = proof.plan.spec, proof.winner.side.bundle, proof.result.incumbent.bundle
         assert spec.chat
         assert spec.incumbent
-        params = spec.incumbent.params | proof.choice.params
-        settings = {"model": proof.choice.model, "params": params, "prompt": spec.incumbent.prompt}
-        given = {key: value for key, value in settings.items() if value}
-        self._set(proof, ["incumbent"], given if len(given) > 1 else proof.choice.model)
+        self._set(proof, ["incumbent"], _as_incumbent(proof, spec.incumbent))
         if bundle.prompt != old.prompt:
             file = spec.incumbent.prompt or spec.chat.system
             self._put(proof, "system", file, "md", bundle.prompt)
@@ -158,6 +172,16 @@ def _is_in_use(proof: Proof) -> bool:
     own, wanted = task.project.client(task.function.client), task.client(proof.choice)
     same_client = (own.provider, own.options) == (wanted.provider, wanted.options)
     return same_client and task.function.prompt == bundle.prompt
+
+
+def _as_incumbent(proof: Proof, old: CandidateSpec) -> object:
+    """The winner's entry in the spec, with what it inherited from the old incumbent."""
+    workspace, model = proof.plan.workspace, proof.choice.model
+    if not address_of(workspace, model, workspace.where()).provider:
+        model = f"{proof.winner.side.bundle.provider}/{model}"
+    settings = {"params": old.params | proof.choice.params, "prompt": old.prompt}
+    given = {key: value for key, value in settings.items() if value}
+    return {"model": model, **given} if given else model
 
 
 def _declaring(project: Project, client: Client) -> tuple[Project, str]:

@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
-from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
 from typing import TypeVar
@@ -127,7 +126,7 @@ class Project:
         return [self.templates[name] for name in sorted(names)]
 
     def parser_digest(self, function: str) -> str:
-        """The hash of all that renders a prompt and reads a reply, but the prompt and client."""
+        """The hash of the types and template strings that render a prompt and read a reply."""
         declared = self.function(function)
         # A prompt may name an enum, and a description or a client may call a template string.
         shaping = {d.name: d.tokens for d in self.declarations if isinstance(d.content, Template)}
@@ -136,7 +135,7 @@ class Project:
         start = _mentions((*declared.header, declared.prompt, *chain(*clients)))
         mentions = {name: _mentions(tokens) for name, tokens in shaping.items()}
         used = sorted(_reachable(start, mentions))
-        return digest(version("baml-py"), declared.header, [shaping[name] for name in used])
+        return digest(declared.header, [shaping[name] for name in used])
 
     def with_prompt(self, function: str, prompt: str) -> "Project":
         declared = self.function(function)

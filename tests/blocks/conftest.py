@@ -1,10 +1,7 @@
 """The real `baml-cli test`, against a loopback model that answers with its prompt."""
 
-import json
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -14,6 +11,7 @@ from noworse.baml.project import GENERATED_TESTS, Project
 from noworse.core.cases import Case, Rubric
 from noworse.core.errors import Where
 from noworse.testgen.blocks.write import Suite, generated_tests
+from tests.support.server import ModelServer
 
 CLIENT = """
 client<llm> Echo {
@@ -22,7 +20,6 @@ client<llm> Echo {
     base_url "%s"
     model "echo"
     default_role "user"
-    supports_streaming false
   }
 }
 """
@@ -32,45 +29,31 @@ def case(id, input, **fields):
     return Case(id=str(id), input=input, digest=str(id), where=Where("cases.jsonl", 1), **fields)
 
 
-class Echo(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.received.append(body)
-        message = {"role": "assistant", "content": str(body["messages"][-1]["content"])}
-        choice = {"index": 0, "message": message, "finish_reason": "stop"}
-        reply = json.dumps({"model": "echo", "choices": [choice]}).encode()
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(reply)))
-        self.end_headers()
-        self.wfile.write(reply)
-
-    def log_message(self, *args):
-        pass
-
-
-class Lab(ThreadingHTTPServer):
-    request_queue_size = 64
-
-    def __init__(self, root):
-        super().__init__(("127.0.0.1", 0), Echo)
+class Lab:
+    def __init__(self, root, server):
         self.folder = root / "baml_src"
         self.folder.mkdir()
-        self.received = []
+        self.server = server
+        server.models["echo"] = lambda asked: asked.last
+
+    @property
+    def received(self):
+        return [asked.body for asked in self.server.asked]
 
     def project(self, source):
-        client = CLIENT % f"http://127.0.0.1:{self.server_port}/v1"
+        client = CLIENT % self.server.url
         (self.folder / "main.baml").write_text(client + source)
         return Project.load(self.folder)
 
-    def write(self, project, cases, rubric=Rubric()):  # noqa: B008
-        suite = Suite("t", project.function("F").signature, cases, rubric)
+    def write(self, project, cases, rubric=None):
+        suite = Suite("t", project.function("F").signature, cases, rubric or Rubric())
         blocks = generated_tests([suite], self.folder)
         (self.folder / GENERATED_TESTS).write_bytes(blocks.text.encode())
         return blocks
 
     def run(self):
         """Whether each test passed, by case id."""
-        self.received.clear()
+        self.server.asked.clear()
         junit = self.folder.parent / "junit.xml"
         junit.unlink(missing_ok=True)
         command = [Path(sys.executable).with_name("baml-cli"), "test", "--junit", "--junit-path"]
@@ -85,7 +68,5 @@ class Lab(ThreadingHTTPServer):
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
-    with Lab(tmp_path_factory.mktemp("lab")) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
+    with ModelServer() as server:
+        yield Lab(tmp_path_factory.mktemp("lab"), server)

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,12 @@ from noworse.harness.workflows.spec_text import with_key
 from tests.support.project import case, noworse, number_in, right, wrong
 
 SOURCE = Path("baml_src/main.baml")
+SPEC = Path("migrations.yaml")
+
+
+def needs_examples(asked):
+    helped = any(role == "assistant" for role, _ in asked.messages)
+    return right(asked) if helped or number_in(asked) % 2 else wrong(asked)
 
 
 def passed(project, *arguments):
@@ -94,10 +101,6 @@ def test_a_vendors_model_with_no_settings_is_written_as_one_string(project):
 
 
 def test_a_repaired_prompt_is_written_with_its_model(project, server):
-    def needs_examples(asked):
-        helped = any(role == "assistant" for role, _ in asked.messages)
-        return right(asked) if helped or number_in(asked) % 2 else wrong(asked)
-
     server.models["new"] = needs_examples
     project.cases = [case(number) for number in range(100, 160)]
     project.models["new"] = {"price": {"input": 0.2, "output": 0.4}}
@@ -190,6 +193,52 @@ def test_two_migrations_of_one_function_must_be_applied_by_name(project):
     passed(project)
     assert "would both change `Extract`" in refused()
     assert noworse("apply", "again").code == 0
+
+
+@pytest.fixture
+def chat(project):
+    """A chat workflow that answers in JSON."""
+    project.file("system.md", "Extract the expense.\r\nAnswer in JSON.\r\n")
+    fields = {"merchant": {"type": "string"}, "total": {"type": "number"}}
+    project.file("expense.json", json.dumps({"type": "object", "properties": fields}))
+    project.cases = [case(number) for number in range(100, 160)]
+    for each in project.cases:
+        each["input"] = {"messages": [{"role": "user", "content": each["input"]["note"]}]}
+    project.add_model("old")
+    project.add_model("new", price=(0.2, 0.4))
+    del project.migration["function"]
+    workflow = {"system": "system.md", "schema": "expense.json", "params": {"temperature": 0}}
+    project.migration.update(chat=workflow, incumbent="old", candidates=["new"])
+    return project
+
+
+def test_a_chat_workflow_gets_its_incumbent_and_system_prompt(chat):
+    chat.file("short.md", "Give the expense\nas JSON.\n")
+    choice = {"model": "new", "params": {"temperature": None}, "prompt": "short.md"}
+    chat.migration["candidates"] = [choice]
+    passed(chat)
+    before = SPEC.read_text()
+    assert noworse("apply").code == 0
+    entry = "incumbent: {model: new, params: {temperature: null}}"
+    assert SPEC.read_text() == before.replace("incumbent: old", entry)
+    assert Path("system.md").read_bytes() == b"Give the expense\r\nas JSON.\r\n"
+    assert "already on new" in noworse("apply").text
+
+
+def test_the_examples_of_a_repaired_chat_get_a_file_that_the_spec_names(chat, server):
+    server.models["new"] = needs_examples
+    chat.migration["optimize"] = True
+    passed(chat)
+    assert "Your app must send the messages of prompts/" in noworse("apply").text
+    assert noworse("migrate", "--json", "--no-optimize").migration["incumbent"]["accuracy"] == 1
+
+
+def test_a_chat_model_that_only_borrowed_the_incumbents_server_is_not_applied(chat):
+    del chat.models["new"]["base_url"]
+    passed(chat)
+    before = SPEC.read_bytes()
+    assert "would not have the endpoint that passed" in refused()
+    assert SPEC.read_bytes() == before
 
 
 @pytest.mark.parametrize(

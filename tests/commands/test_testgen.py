@@ -82,7 +82,6 @@ def test_a_bad_corpus_of_another_migration_does_not_stop_migrate(two):
 
 
 def test_out_writes_every_case_as_projects_that_baml_runs(project, server):
-    project.baml = project.baml.replace('model "old"', 'model "old"\n    supports_streaming false')
     project.cases = [case(number) for number in range(302)]
     project.cases[-1]["imported"] = True
     assert project.run("testgen", "--out", "all").code == 0
