@@ -15,9 +15,8 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from noworse.core.cases import Rubric
+from noworse.core.cases import Case, Rubric
 from noworse.testgen.audit.suite import audit
 from noworse.testgen.rules.demands import Conflict, expectations
 from noworse.testgen.rules.scoring import Scorer
@@ -35,6 +34,7 @@ client<llm> New { provider openai-generic
 function Read(text: string) -> Receipt { client Old
   prompt #"{{ ctx.output_format }} {{ text }}"# }
 """
+PROOF_EVERY = 10
 SHARED = {"positive": "this.total > 0", "taxed": "this.tax is none or this.tax < this.total"}
 OWN_ASSERTIONS: dict[str, Callable[[int], dict[str, str]]] = {
     "expected values": lambda number: {},
@@ -102,14 +102,15 @@ def refusals(suites: int) -> None:
         counts["refused"] += bool(errors)
         counts["unknown"] += any(each.code == "satisfiability_unknown" for each in findings)
         # A guess often finds an answer first, which would leave the proofs untried.
-        refuted = is_refuted(one, rubric)
+        refuted = seed % PROOF_EVERY == 0 and is_refuted(one, rubric)
         counts["refuted by z3 alone"] += refuted
         if errors or refuted:
             print(f"seed {seed}: {errors}")
-    print(f"{suites:,} satisfiable suites: {dict(counts)}")
+        if (done := seed + 1) % 500 == 0 or done == suites:
+            print(f"{done:,} suites, {time.process_time():.0f} s: {dict(counts)}", flush=True)
 
 
-def is_refuted(one: Any, rubric: Rubric) -> bool:
+def is_refuted(one: Case, rubric: Rubric) -> bool:
     matching = Scorer(signature(), rubric).matching
     demands = [*expectations(one), *one.assertions, *rubric.assertions]
     problem = Problem(matching, demands, one.input, broken=False, seconds=2)

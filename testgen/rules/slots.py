@@ -56,9 +56,11 @@ class Space:
         """`count` conditions, of which exactly one holds."""
         if count == 1:
             return [True]
+        if count == 2:
+            return [first := z3.Bool(self.name()), negated(first)]
         chosen = z3.Int(self.name())
         if count:
-            self.facts.append(z3.And(chosen >= 0, chosen < count))
+            self.facts += [chosen >= 0, chosen < count]
         return [chosen == index for index in range(count)]
 
 

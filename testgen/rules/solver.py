@@ -66,7 +66,7 @@ class Problem:
             formula = self._formula(demand)
             self._track(demand, negated(formula) if broken else formula)
         self._add_constraints()
-        self._solver.add(self._space.facts)
+        self._solver.add(all_of(*self._space.facts))
 
     def solve(self) -> Conflict | Iterator[Wish]:
         """The smallest conflict, or else what may be answers. There are none if time runs out."""

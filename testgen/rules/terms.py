@@ -1,6 +1,7 @@
 """Symbolic values. An expression's value is a list of cases, of which exactly one applies."""
 
 from fractions import Fraction
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import z3
@@ -73,18 +74,28 @@ def all_of(*parts: Formula) -> Formula:
     if any(part is False for part in parts):
         return False
     terms = [part for part in parts if part is not True]
-    return z3.And(terms) if len(terms) > 1 else terms[0] if terms else True
+    return _connected(z3.Z3_mk_and, terms) if terms else True
 
 
 def any_of(*parts: Formula) -> Formula:
     if any(part is True for part in parts):
         return True
     terms = [part for part in parts if part is not False]
-    return z3.Or(terms) if len(terms) > 1 else terms[0] if terms else False
+    return _connected(z3.Z3_mk_or, terms) if terms else False
 
 
 def negated(formula: Formula) -> Formula:
-    return not formula if isinstance(formula, bool) else z3.Not(formula)
+    if isinstance(formula, bool):
+        return not formula
+    return z3.BoolRef(z3.Z3_mk_not(formula.ctx.ref(), formula.ast), formula.ctx)
+
+
+def _connected(make: Any, terms: list[Any]) -> Any:
+    """`z3.And` and `z3.Or` spend ten times as long on checking their arguments."""
+    if len(terms) == 1:
+        return terms[0]
+    context, asts = terms[0].ctx, (z3.Ast * len(terms))(*[term.ast for term in terms])
+    return z3.BoolRef(make(context.ref(), len(terms), asts), context)
 
 
 def implies(condition: Formula, consequence: Formula) -> Formula:
@@ -130,10 +141,12 @@ def identity(value: Value) -> str:
     return value.name if isinstance(value, Items | Unknown) else ascii(value)
 
 
+@lru_cache(maxsize=1024)
 def real(number: float) -> Any:
     return z3.RealVal(Fraction(number))
 
 
+@lru_cache(maxsize=1024)
 def string(text: str) -> Any:
     if any(ord(character) > MAX_CHARACTER for character in text):
         raise Unmodelled
