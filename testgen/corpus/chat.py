@@ -5,23 +5,35 @@ from typing import Any
 from noworse.core.cases import ExpectedCall, RecordedResult
 from noworse.core.errors import suggest
 from noworse.core.shapes import ListOf, Named, Scalar, Signature
-from noworse.testgen.corpus.convert import Converter, convert_under, structured, to_mapping
+from noworse.testgen.corpus.convert import (
+    Converter,
+    convert_under,
+    structured,
+    structured_if_json,
+    to_mapping,
+)
 from noworse.testgen.corpus.scalars import Cell, Mismatch, is_null, to_text, wrong
 from noworse.testgen.files.yaml_tree import untyped
 
 ROLES = ("system", "developer", "user", "assistant", "tool")
+REPLY = "ChatReply"
+"""The class of a chat's result, unless a schema gives it. Its field `text` is the last reply."""
 
 
 def is_chat(signature: Signature) -> bool:
     return signature.parameters == {"messages": ListOf(Scalar("any"))}
 
 
+def replies_in_text(signature: Signature) -> bool:
+    return signature.result == Named(REPLY)
+
+
 def to_messages(value: Any) -> list[dict[str, Any]]:
     """A conversation. A bare text is one message from the user."""
-    if isinstance(value, Cell) and "".join(value[:40].split()).startswith('[{"'):
-        value = structured(value)
+    if isinstance(value, Cell) and value.lstrip().startswith("["):
+        value = structured_if_json(value)
     if isinstance(value, str):
-        return [{"role": "user", "content": str(value)}]
+        return [{"role": "user", "content": to_text(value)}]
     if not isinstance(value, list) or not value:
         raise wrong(value, "a text or a list of messages")
     return [convert_under(index, _message, item) for index, item in enumerate(value)]

@@ -7,6 +7,7 @@ from typing import Any
 from noworse.baml.forms import is_optional
 from noworse.core.errors import InputError, Where, suggest
 from noworse.core.shapes import ClassDef, EnumDef, ListOf, Scalar, Shape, Signature
+from noworse.testgen.corpus.chat import replies_in_text
 from noworse.testgen.corpus.convert import fold, labels_of
 from noworse.testgen.corpus.expectations import follow
 from noworse.testgen.corpus.records import KEYS, is_note
@@ -45,7 +46,7 @@ class Header:
                     f"{suggest(name, self.known())} To keep it as a note, start its name with `#`.",
                     where,
                 )
-            if clash := next((c for c in columns if _overlap(c, column)), None):
+            if clash := column and next((c for c in columns if _overlap(c, column)), None):
                 other = header.cells[columns.index(clash)]
                 raise InputError(f"`{other}` and `{name}` are the same column.", "Keep one.", where)
             columns.append(column)
@@ -58,7 +59,7 @@ class Header:
         columns = [self._prefixed(name) or self._bare(name, spelt_out) for name in names]
         if len(self.parameters) == 1 and not _has(columns, "input", "input_ref"):
             _claim(columns, names, _USUAL_INPUTS, ("input", *self.parameters.values()))
-        if not self._fields() and not _has(columns, "expect"):
+        if (not self._fields() or replies_in_text(self.signature)) and not _has(columns, "expect"):
             enums = [fold(option.name) for option in self.result if isinstance(option, EnumDef)]
             _claim(columns, names, (*enums, *_USUAL_LABELS), ("expect",))
             # Any other column would hold values outside the set, which the audit refuses.

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from noworse.baml.forms import Form, is_optional
 from noworse.core.errors import InputError, Where, suggest
@@ -20,7 +21,7 @@ from noworse.core.shapes import (
 )
 from noworse.testgen.corpus import scalars
 from noworse.testgen.corpus.references import MEDIA_TYPES, References
-from noworse.testgen.corpus.scalars import Cell, Marks, Mismatch, is_null, wrong
+from noworse.testgen.corpus.scalars import Cell, Marks, Mismatch, is_null, is_unwritten, wrong
 from noworse.testgen.files.json_text import parse_json
 from noworse.testgen.files.yaml_tree import Unquoted, untyped
 
@@ -28,6 +29,7 @@ Convert = Callable[[Any], Any]
 
 _INNER_SEPARATOR = re.compile(r"(?<=[^\W\d_])[\s_-]+(?=\w)")
 _LIST_SEPARATOR = re.compile(r"[,;|\n]")
+_JSON_OPENING = re.compile(r'\s*(\[\s*[{"]|\{\s*")')
 _NATIVE = {"string": (str,), "int": (int,), "float": (float, int), "bool": (bool,)}
 
 
@@ -42,7 +44,7 @@ def convert(value: Any, shape: Shape, signature: Signature, where: Where) -> Any
 
 def fold(name: str) -> str:
     """A name without its letter case and the separators between its words."""
-    return _INNER_SEPARATOR.sub("", name.strip()).casefold()
+    return _INNER_SEPARATOR.sub("", normalize("NFKC", name).strip()).casefold()
 
 
 def structured(value: Any) -> Any:
@@ -53,6 +55,12 @@ def structured(value: Any) -> Any:
         except InputError as error:
             raise Mismatch(error.problem[len("This ") : -1], error.remedy) from None
     return value
+
+
+def structured_if_json(value: Any) -> Any:
+    """For a cell that may hold free text too, which may well start with a bracket."""
+    is_json = isinstance(value, Cell) and _JSON_OPENING.match(value)
+    return structured(value) if is_json else value
 
 
 def split_words(text: str) -> list[str]:
@@ -122,7 +130,7 @@ class Converter:
         if not self.lenient:
             return present
         if any(_is_kind(option, "string") or labels_of(option) for option in others):
-            return lambda value: None if value is None else present(value)
+            return lambda value: None if is_unwritten(value) else present(value)
         return lambda value: None if is_null(value) else present(value)
 
     def _one(self, option: Form) -> Convert:

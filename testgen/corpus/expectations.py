@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from noworse.core.cases import WHOLE
 from noworse.core.shapes import ClassDef, ListOf, MapOf, OneOf, Scalar, Shape, Signature
-from noworse.testgen.corpus.convert import Convert, Converter, structured
-from noworse.testgen.corpus.scalars import Cell, Mismatch
+from noworse.testgen.corpus.chat import replies_in_text
+from noworse.testgen.corpus.convert import Convert, Converter, structured, structured_if_json
+from noworse.testgen.corpus.scalars import Cell, Mismatch, is_null
 
 ANY = Scalar("any")
 _INDEX = re.compile(r"\[(\d+)\]")
@@ -43,6 +44,10 @@ def _steps(
     return steps
 
 
+def _is_bare_text(value: Any) -> bool:
+    return not (isinstance(structured_if_json(value), dict) or is_null(value))
+
+
 class _Target(NamedTuple):
     path: str
     convert: Convert
@@ -55,9 +60,12 @@ class Expectations:
     def __init__(self, converter: Converter) -> None:
         self.converter = converter
         self.signature = converter.signature
+        self.is_reply = replies_in_text(self.signature)
         self._targets: dict[str, _Target] = {}
 
     def add(self, expected: dict[str, Any], path: str, value: Any) -> None:
+        if path == WHOLE and self.is_reply and _is_bare_text(value):
+            path = "text"
         target = self._targets.get(path) or self._target(path)
         try:
             if target.holds_json and isinstance(value, Cell):

@@ -1,6 +1,7 @@
 """The records in a file of cases, whatever its format."""
 
 import io
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ JSON = (".json",)
 YAML = (".yaml", ".yml")
 SUFFIXES = (*JSON_LINES, *JSON, *YAML, *tables.DELIMITED, *tables.WORKBOOKS)
 LIST_KEY = "cases"
+_TOTALS = re.compile(r"\s*(grand total|totals?|sum|summe|gesamt)\W*\d[\d\W]*", re.IGNORECASE)
 
 
 class Records(NamedTuple):
@@ -128,6 +130,9 @@ def _table(data: bytes, path: Path, signature: Signature) -> Records:
         raise InputError(error.problem, remedy, error.where) from None
     reader = RowReader(header, header.columns(table.header, str(path)))
     rows = table.rows(path)
+    if len(rows) > 1 and _TOTALS.fullmatch("\t".join(rows[-1].cells)):
+        remedy = "Remove it, or move it up if it is a case."
+        raise InputError("The last row looks like totals.", remedy, Where(str(path), rows[-1].line))
     # A workbook's numbers are numbers already, and are spelt out here with a point.
     marks = Marks() if table.sheet else reader.marks(rows, table.separator)
     file = str(path)

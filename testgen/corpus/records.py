@@ -1,7 +1,7 @@
 """A case from its record: the keys and values that a file holds for it."""
 
 import sys
-from datetime import date, datetime
+from datetime import date
 from functools import partial
 from typing import Any, get_args
 
@@ -19,10 +19,12 @@ from noworse.testgen.corpus.convert import (
     fold,
     split_words,
     structured,
+    structured_if_json,
 )
 from noworse.testgen.corpus.expectations import Expectations
 from noworse.testgen.corpus.references import References
 from noworse.testgen.corpus.scalars import Marks, Mismatch, is_null, to_bool, to_int, to_text, wrong
+from noworse.testgen.files.dates import read_date
 
 DERIVED_ID = "case-"
 
@@ -37,9 +39,9 @@ def _words(value: Any) -> tuple[str, ...]:
 
 def _date(value: Any) -> date:
     try:
-        return datetime.fromisoformat(to_text(value).strip().replace("/", "-")).date()
+        return read_date(to_text(value)[:100])
     except ValueError:
-        raise wrong(value, "a date", "Write year, month and day: 2027-03-01.") from None
+        raise wrong(value, "one certain date", "Write year, month and day: 2027-03-01.") from None
 
 
 def _one_of(known: tuple[str, ...], value: Any) -> str:
@@ -74,7 +76,7 @@ _HISTORY: dict[str, Convert] = {
     "owner": to_text,
 }
 _CORE = frozenset({"id", "input", "input_ref", "expect"})
-NOTES = ("note", "notes", "comment", "comments", "description")
+NOTES = ("note", "notes", "comment", "comments", "remark", "remarks", "description")
 """Keys for the reader, like those that start with `#` or `_`."""
 KEYS = (*sorted(_CORE), "also_accept", "assert", "assert_extra", "tool_results", *_PLAIN, *_HISTORY)
 
@@ -182,7 +184,7 @@ class CaseMaker:
         expected: dict[str, Any] = {}
         try:
             if self.signature.tools:
-                value = self._without_calls(structured(value), fields)
+                value = self._without_calls(structured_if_json(value), fields)
             self.expectations.add(expected, WHOLE, value)
         except Mismatch as mismatch:
             raise mismatch.under("expect") from None
@@ -211,15 +213,9 @@ class CaseMaker:
         self, record: dict[str, Any], where: Where, expect: dict[str, Any], fields: dict[str, Any]
     ) -> None:
         try:
-            trees = [_assertion_tree(record.get(key)) for key in ("assert", "assert_extra")]
+            trees = [structured_if_json(record.get(key)) for key in ("assert", "assert_extra")]
             fields["assertions"], equalities = parse_assertions(trees, where, self.references)
             for path, value in equalities:
                 self.expectations.add(expect, path, value)
         except Mismatch as mismatch:
             raise mismatch.under("assert") from None
-
-
-def _assertion_tree(value: Any) -> Any:
-    """A cell holds one expression, or else JSON."""
-    is_json = isinstance(value, str) and value.lstrip().startswith(('{"', "[{", '["'))
-    return structured(value) if is_json else value

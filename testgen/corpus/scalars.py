@@ -64,11 +64,18 @@ def is_null(value: Any) -> bool:
     return value is None or (isinstance(value, Unquoted) and value.lower() in ("null", "~", ""))
 
 
+def is_unwritten(value: Any) -> bool:
+    """Null even where `null` could be a word: in JSON, or as a YAML key with nothing after it."""
+    return value is None or (type(value) is Unquoted and not value)
+
+
 def to_text(value: Any) -> str:
-    if isinstance(value, str):
-        return str(value)
-    if isinstance(value, int):
-        return json.dumps(value)
+    if type(value) is str:
+        return value
+    if is_unwritten(value):
+        raise Mismatch("has no value", 'For an empty text, write "".')
+    if isinstance(value, str | int):
+        return str(value) if isinstance(value, str) else json.dumps(value)
     # A JSON fraction has lost its spelling: 1.10 and 1.1 are one number but two texts.
     raise wrong(value, "text", "Put it in quotes.")
 

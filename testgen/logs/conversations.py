@@ -68,13 +68,13 @@ def _answered(waiting: dict[str, list[tuple[int, Message]]], result: Message) ->
 
 
 def _recorded(exchanges: list[Exchange], cut: int) -> dict[str, list[dict[str, Any]]]:
-    """A tool may answer differently as its state changes, so the nearest answer is the one kept."""
+    """Every answer after the cut, in order. Of those before it, the last to each other request."""
     later = [exchange for exchange in exchanges if exchange.position > cut]
-    earlier = [exchange for exchange in reversed(exchanges) if exchange.position < cut]
+    earlier = {(each.tool, repr(each.args)): each for each in exchanges if each.position < cut}
+    for exchange in later:
+        earlier.pop((exchange.tool, repr(exchange.args)), None)
     results: dict[str, list[dict[str, Any]]] = {}
-    seen = set()
-    for _, tool, args, result in later + earlier:
-        if isinstance(args, dict) and (asked := (tool, repr(args))) not in seen:
-            seen.add(asked)
+    for _, tool, args, result in [*later, *earlier.values()]:
+        if isinstance(args, dict):
             results.setdefault(tool, []).append({"args": args, "result": result})
     return results

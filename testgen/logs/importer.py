@@ -71,9 +71,11 @@ class Importer:
                 self._take(call, notes)
             except Skip as skip:
                 self.skipped.add(skip.reason, f"{place} ({skip.detail})" if skip.detail else place)
-                continue
-            for note in notes:
-                self.notes.add(note, place)
+            except RecursionError:
+                self.skipped.add("nested too deep", place)
+            else:
+                for note in notes:
+                    self.notes.add(note, place)
 
     def redacted(self, value: Any) -> Any:
         return self.target.redactor.redact(value) if self.target.redactor else value

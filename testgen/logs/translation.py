@@ -5,7 +5,7 @@ from typing import Any
 
 from noworse.core.shapes import Scalar, Signature
 from noworse.testgen.blocks.parts import text_literal
-from noworse.testgen.corpus.chat import is_chat
+from noworse.testgen.corpus.chat import replies_in_text
 from noworse.testgen.corpus.convert import fold, labels_of
 from noworse.testgen.files.yaml_tree import untyped
 from noworse.testgen.logs.entries import Skip
@@ -27,11 +27,11 @@ def translate(checks: list[Any], signature: Signature) -> dict[str, Any]:
 class _Translator:
     def __init__(self, signature: Signature) -> None:
         self.record: dict[str, Any] = {}
-        self.is_chat = is_chat(signature)
-        self.subject = "this.text" if self.is_chat else "this"
+        self.is_reply = replies_in_text(signature)
+        self.subject = "this.text" if self.is_reply else "this"
         options = signature.options(signature.result)
         self.labels = {k: v for option in options for k, v in labels_of(option).items()}
-        self.is_text = self.is_chat or all(
+        self.is_text = self.is_reply or all(
             isinstance(option, Scalar) and option.kind == "string" for option in options
         )
 
@@ -41,8 +41,7 @@ class _Translator:
             raise Skip(_NO_EQUIVALENT, "`transform` or `weight`" if written else "no `type`")
         kind, value = written.removeprefix("not-"), check.get("value")
         if written == "equals" and value is not None and "expect" not in self.record:
-            expected = value if self.is_text else unpacked(value)
-            self.record["expect"] = {"text": expected} if self.is_chat else expected
+            self.record["expect"] = as_text(value) if self.is_text else unpacked(value)
         elif written == "is-json" and not (self.is_text or self.labels):
             # Without a schema it asks only that the reply parses, which every case asks.
             if value:

@@ -54,9 +54,9 @@ CLASSIFY = signature(Named("Kind"), KIND)
 CHAT = Signature(
     "refund",
     {"messages": ListOf(Scalar("any"))},
-    Named("Reply"),
+    Named("ChatReply"),
     {
-        "Reply": record("Reply", text=STRING, calls=ListOf(Scalar("any"))),
+        "ChatReply": record("ChatReply", text=STRING, calls=ListOf(Scalar("any"))),
         "get_order": record("get_order", order_id=STRING),
     },
     tools=True,

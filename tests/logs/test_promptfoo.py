@@ -1,0 +1,106 @@
+import json
+
+import pytest
+
+from noworse.testgen.rules.expressions import holds
+from tests.logs.conftest import reasons
+
+
+@pytest.fixture
+def texts(importing):
+    importing.with_function("function Extract(note: string) -> string", "{{ note }}")
+    return importing
+
+
+def passes(case, answer):
+    return all(holds(source, answer) for source in case["assert"].values())
+
+
+def with_check(kind, value):
+    return {"vars": {"note": kind}, "assert": [{"type": kind, "value": value}]}
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "good", "bad"),
+    [
+        ("contains", "Tea", "a Tea", "a tea"),
+        ("contains", 'it\'s "a"\n}}\\', 'so it\'s "a"\n}}\\!', "it's a"),
+        ("icontains", "Tea", "a TEA", "coffee"),
+        ("contains-any", ["a", "b"], "b", "c"),
+        ("icontains-all", ["a", "B"], "Ab", "a"),
+        ("starts-with", "a.", "a.b", "ab a."),
+        ("regex", r'^\d+"$', '12"', 'x12"'),
+    ],
+)
+def test_an_assertion_and_its_negation_keep_their_meaning(texts, kind, value, good, bad):
+    texts.run([with_check(kind, value), with_check(f"not-{kind}", value)])
+    plain, negated = texts.cases
+    assert (passes(plain, good), passes(plain, bad)) == (True, False)
+    assert (passes(negated, good), passes(negated, bad)) == (False, True)
+
+
+def test_equals_is_an_expectation_and_not_equals_never_is(texts):
+    texts.run([with_check("equals", "tea"), with_check("not-equals", "tea")])
+    equal, unequal = texts.cases
+    assert (equal["expect"], "expect" in unequal) == ("tea", False)
+    assert (passes(unequal, "tea"), passes(unequal, "coffee")) == (False, True)
+
+
+def test_an_assertion_on_an_alias_holds_for_its_enum_value(importing):
+    importing.with_function(
+        'enum Kind { Lost @alias("lost_card")\n Late @alias("late_card")\n Fee }\n'
+        "function Extract(note: string) -> Kind",
+        "{{ note }}",
+    )
+    importing.run([with_check("not-equals", "lost_card"), with_check("contains", "_card")])
+    found = [[k for k in ("Lost", "Late", "Fee") if passes(case, k)] for case in importing.cases]
+    assert found == [["Late", "Fee"], ["Lost", "Late"]]
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        {"type": "llm-rubric", "value": "kind"},
+        {"type": "not-similar", "value": "a"},
+        {"type": "python", "value": "True"},
+        {"type": "regex", "value": "(?=a)"},
+        {"type": "contains", "value": "a", "transform": "output.x"},
+        {"type": "contains", "value": "{{ note | upper }}"},
+    ],
+)
+def test_a_test_with_an_assertion_that_has_no_equivalent_is_refused_whole(texts, check):
+    test = {"vars": {"note": "a"}, "assert": [{"type": "contains", "value": "a"}, check]}
+    assert sum(reasons(texts.report([test])).values()) == 1
+    assert texts.cases == []
+
+
+def test_a_configuration_brings_its_defaults_files_and_expansions(texts):
+    texts.project.file("suite/long.txt", "from a file\n")
+    texts.project.file(
+        "suite/more/a.csv", 'note,__expected,__expected2\n007,"not-contains-any: x, y",7\n'
+    )
+    config = """
+prompts: ["{{note}}"]
+defaultTest:
+  assert: [{type: icontains, value: "{{note}}"}]
+tests:
+  - vars: {note: [no, "jo@acme.com"]}
+  - vars: {note: "file://long.txt"}
+  - file://more/*.csv
+  - file://make_tests.py
+"""
+    report = texts.report(config, name="suite/promptfooconfig.yaml")
+    notes = ["no", "person1@redacted.example", "from a file", "007"]
+    assert [each["note"] for each in texts.inputs] == notes
+    assert all(passes(case, case["input"]["note"]) for case in texts.cases)
+    assert (passes(texts.cases[3], "007 y"), texts.cases[3]["expect"]) == (False, "7")
+    assert "made by code" in report["skipped"][0]["reason"]
+
+
+def test_json_assertions_fit_a_structured_result(importing):
+    schema = {"required": ["total"]}
+    checks = [{"type": "equals", "value": '{"total": 2}'}, {"type": "is-json", "value": schema}]
+    importing.run(json.dumps([{"vars": {"note": "a"}, "assert": checks}]), name="tests.json")
+    (case,) = importing.cases
+    assert case["expect"] == {"total": 2}
+    assert list(case["assert"].values()) == [{"type": "schema", "schema": schema}]
