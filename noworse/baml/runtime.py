@@ -64,14 +64,20 @@ class _PlainData:
         return fields
 
 
-class _Classes(ModuleType):
+class _Generated(ModuleType):
+    """Stands for a generated module, with one type under every name."""
+
+    def __init__(self, stand_in: type) -> None:
+        super().__init__("generated")
+        self._stand_in = stand_in
+
     def __getattr__(self, name: str) -> type:
-        return _PlainData
+        return self._stand_in
 
 
-_CLASSES = _Classes("classes")
-# BAML gives the name of an enum's value as text when it finds no Python enum.
-_ENUMS = ModuleType("enums")
+_CLASSES = _Generated(_PlainData)
+# If it finds no type for an enum, BAML drops the results of the enum's checks.
+_ENUMS = _Generated(str)
 
 
 class Runtime:

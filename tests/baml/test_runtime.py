@@ -121,6 +121,12 @@ def test_a_reply_becomes_plain_data_under_its_declared_names(reader, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_a_checked_enum_has_its_wrapper_like_any_other_value():
+    source = 'enum K {\n A\n}\nclass Box {\n k K @check(a, {{ this == "A" }})\n}\n'
+    runtime = Runtime(project_of(source + function("", "x", "Box")), "F", "ollama/m", {})
+    assert runtime.parse('{"k": "A"}')["k"]["value"] == "A"
+
+
 def test_a_reply_of_another_shape_is_unparseable(reader):
     with pytest.raises(Unparseable, match="intent"):
         reader.parse('{"lines": []}')

@@ -29,7 +29,7 @@ class Shop {
 }
 class Receipt {
   note string
-  kind Kind
+  kind Kind @check(meal, {{ this == "Meal" }})
   count int
   tax float?
   tip (int @check(small, {{ this < 2 }}))?
