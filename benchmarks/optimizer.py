@@ -9,8 +9,7 @@ from statistics import fmean
 import click
 
 from benchmarks.optimizer_faults import TUNING, UNSEEN, Kind, Planted
-from benchmarks.optimizer_race import Race, Repair, Result, Stock, StockGepa, ours
-from noworse.optimizer.problem import Problem
+from benchmarks.optimizer_race import Race, Result, Stock, ours, stock
 
 GRID = [Stock(*each) for each in product((3, 8, 16), (25, 1000), ("pareto", "current_best"))]
 MAX_CALLS = 400
@@ -22,10 +21,6 @@ def races(kind: Kind, size: int) -> Iterator[Race]:
     """Seed after seed, leaving out those on which the first gate does not fail."""
     every = (Race(Planted(kind, seed, size), MAX_CALLS) for seed in count())
     return (race for race in every if race.failed)
-
-
-def stock(settings: Stock, problem: Problem) -> Repair:
-    return StockGepa(settings, problem).repair()
 
 
 def pooled(results: Results) -> list[Result]:

@@ -47,6 +47,8 @@ class Result(NamedTuple):
     passed: bool
     search_calls: int
     gate_calls: int
+    held_out: tuple[float | None, float | None] | None
+    """The incumbent's accuracy and the repair's."""
 
 
 class Stock(NamedTuple):
@@ -67,8 +69,8 @@ class Race:
         self._parts = split(world.cases)
         self._gate_calls = 0
         self._known: dict[tuple[str, str], Reading] = {}
-        first = self._contest(world.candidate, Part(world.cases, Sampling(), world.budget), 0)
-        self.failed = judge(first, world.budget).verdict is Verdict.FAIL
+        self.first = self._contest(world.candidate, Part(world.cases, Sampling(), world.budget), 0)
+        self.failed = judge(self.first, world.budget).verdict is Verdict.FAIL
         self._problem = Problem(
             incumbent=world.incumbent,
             candidate=world.candidate,
@@ -84,17 +86,21 @@ class Race:
 
     def run(self, repairer: Repairer) -> Result:
         repair, self._gate_calls = repairer(self._problem), 0
-        passed = repair.bundle is not None and self._passes(repair.bundle, repair.scorable)
-        return Result(passed, repair.calls, self._gate_calls)
+        if repair.bundle is None:
+            return Result(False, repair.calls, 0, None)
+        estimate = self._gate_again(repair.bundle, repair.scorable)
+        passed = judge(estimate, self._world.budget).verdict is Verdict.PASS
+        accuracies = estimate.incumbent.accuracy, estimate.candidate.accuracy
+        return Result(passed, repair.calls, self._gate_calls, accuracies)
 
-    def _passes(self, bundle: Bundle, training: Sequence[Case]) -> bool:
+    def _gate_again(self, bundle: Bundle, training: Sequence[Case]) -> Estimate:
         budget = self._world.budget
         held_out = Part(self._parts.held_out, second_gate.at_attempt(Sampling(), 1, 1), budget)
         estimate = self._contest(bundle, held_out, _FRESH)
         if judge(estimate, budget).verdict is not Verdict.PASS:
-            return False
+            return estimate
         seen = self._contest(bundle, second_gate.training_part(training, held_out), _FRESH)
-        return judge(second_gate.combine(estimate, seen), budget).verdict is Verdict.PASS
+        return second_gate.combine(estimate, seen)
 
     def _contest(self, bundle: Bundle, part: Part, offset: int) -> Estimate:
         contest = Contest(part.cases, [True] * len(part.cases), 1, part.sampling, part.budget, "")
@@ -118,7 +124,11 @@ def ours(problem: Problem) -> Repair:
     return Repair(climb.board.bundle(best), climb.board.calls, unseen)
 
 
-class StockGepa:
+def stock(settings: Stock, problem: Problem) -> Repair:
+    return _StockGepa(settings, problem).repair()
+
+
+class _StockGepa:
     """GEPA's own sampler, validation, selection and reflection prompt, given every advantage.
 
     It has our feedback, pays for no answer twice (the first gate's included), and stops at our aim.

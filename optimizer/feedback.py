@@ -37,10 +37,13 @@ def varied(pairs: Sequence[Pair]) -> list[Pair]:
 
 def example(pair: Pair) -> dict[str, Any]:
     told = [_explain(miss) for miss in pair.own.misses]
+    if pair.own.observation.malformed:
+        calls = [call for turn in pair.own.trial.turns for call in turn.calls]
+        told.append(f"every tool call must be well formed; calls and results: {_clip(calls)}")
     return {
         "input": _clip(pair.case.input),
         "answer": _answer(pair.own),
-        "failed_requirements": told or list(pair.own.observation.failed),
+        "failed_requirements": told,
         "previous_model_answer": _answer(pair.incumbent) if pair.incumbent else None,
     }
 

@@ -47,7 +47,7 @@ class History:
     def _step(self, number: int) -> Step:
         (move, prompt, rejected), parent = self._entries[number]
         if rejected:
-            text = prompt.instructions
+            text = _as_text(self._board.bundle(prompt))
             return Step(id=number, parent=parent, move=move, prompt=text, rejected=rejected)
         standing = self._board.standing(prompt)
         return Step(

@@ -23,6 +23,15 @@ class Reading(Struct, frozen=True):
     misses: tuple[Miss, ...] = ()
 
     @property
+    def right(self) -> bool:
+        """A malformed tool call counts against an answer, even if the model went on to mend it."""
+        return bool(self.observation.passed) and not self.observation.malformed
+
+    @property
+    def wrong(self) -> bool:
+        return not (self.right or self.observation.gap)
+
+    @property
     def usages(self) -> list[Usage]:
         return [each.usage for turn in self.trial.turns for each in turn.attempts if each.usage]
 

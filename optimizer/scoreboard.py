@@ -31,8 +31,8 @@ class Scoreboard:
         for (bundle, case), reading in problem.known.items():
             self._readings.setdefault(bundle, {})[case] = reading
         self._incumbent = self._readings.setdefault(problem.incumbent.digest, {})
-        paid = [reading.observation.passed for reading in self._incumbent.values()]
-        self.incumbent_error = paid.count(False) / (len(paid) + 4)
+        wrong = [reading.wrong for reading in self._incumbent.values()]
+        self.incumbent_error = sum(wrong) / (len(wrong) + 4)
         """The share of cases that it fails, by the first gate; shrunk, as those may be few."""
         self.bundle = cache(self._bundle)
         self.readings = cache(self._readings_of)
@@ -51,7 +51,7 @@ class Scoreboard:
         # Cost and latency are ratios, so some cases need both answers in any event.
         paired = len(own.keys() & self._incumbent.keys()) >= _FEWEST_PAIRS
         if paired and self.incumbent_error < _SELDOM:
-            cases = [case for case in cases if own[case.id].observation.passed is False]
+            cases = [case for case in cases if own[case.id].wrong]
         self.measure_incumbent(cases)
 
     def measure_incumbent(self, cases: Sequence[Case]) -> None:
@@ -80,7 +80,7 @@ class Scoreboard:
     def right_answer(self, case: Case) -> Trial | None:
         """A model's answer that met every requirement. A label may list only some fields."""
         for readings in (self._incumbent, self.readings(self.original)):
-            if (reading := readings.get(case.id)) and reading.observation.passed:
+            if (reading := readings.get(case.id)) and reading.right:
                 return reading.trial
         return None
 

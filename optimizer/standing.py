@@ -19,6 +19,7 @@ _PRIOR_FLIPS = 1.4
 """Leaves room for doubt in a run without a flip: at a margin of 5 points, it takes 24 cases."""
 
 _FEWEST_CASES = 16
+_FEWEST_COSTS = 2
 
 _T = TypeVar("_T")
 
@@ -30,15 +31,15 @@ class Pair(NamedTuple):
 
     @property
     def passed(self) -> bool:
-        return bool(self.own.observation.passed)
+        return self.own.right
 
     @property
     def lost(self) -> bool:
-        return not self.passed and bool(self.incumbent and self.incumbent.observation.passed)
+        return not self.passed and bool(self.incumbent and self.incumbent.right)
 
     @property
     def won(self) -> bool:
-        return self.passed and bool(self.incumbent and self.incumbent.observation.passed is False)
+        return self.passed and bool(self.incumbent and self.incumbent.wrong)
 
     @property
     def fatal(self) -> bool:
@@ -78,7 +79,7 @@ class Standing:
             if own.observation.cost is not None and other.observation.cost
         ]
         limit = self._budget.limits.get("cost_ratio")
-        if not costs or not limit:
+        if len(costs) < _FEWEST_COSTS or not limit:
             return 0.0
         # The first call with a new prompt misses the provider's cache, which few later ones will.
         usual = _without_largest(sorted(costs))

@@ -67,7 +67,7 @@ def too_dear(
     labelled = [plan.scorer.labelled(case) for case in parts.held_out]
     calls = planned_calls(parts.held_out, labelled, sampling, plan.budget)[0]
     each = result.estimate and result.estimate.incumbent.cost_per_call
-    if not each or calls * each <= left:
+    if plan.fully_pinned or not each or calls * each <= left:
         return None
     return (
         f"judging a repair would take over {usd(calls * each)}, and `max_spend` leaves "

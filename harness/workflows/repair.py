@@ -12,20 +12,17 @@ from noworse.core.results import CandidateResult, Search, Side, Step
 from noworse.core.verdicts import Verdict
 from noworse.harness.reports.text import count, one_line
 from noworse.harness.running.runner import Runner
-from noworse.harness.tasks.baml_task import BamlTask
 from noworse.harness.tasks.base import Entrant
 from noworse.harness.workflows import prognosis
 from noworse.harness.workflows.compare import Comparison
 from noworse.harness.workflows.looks import Looks
 from noworse.harness.workflows.plan import Plan
-from noworse.harness.workflows.search_calls import SearchCalls, read
+from noworse.harness.workflows.search_calls import SearchCalls, form_for, read
 from noworse.harness.workflows.second_gate import Part, at_attempt, gate_again
 from noworse.harness.workflows.tally import Tally
-from noworse.optimizer.baml_form import BamlForm
-from noworse.optimizer.chat_form import ChatForm
 from noworse.optimizer.climb import Climb
 from noworse.optimizer.folder import new_folder, write_run
-from noworse.optimizer.problem import Form, Problem, Prompt, Reading
+from noworse.optimizer.problem import Problem, Prompt, Reading
 from noworse.optimizer.split import Split, split
 from noworse.optimizer.summary import summarize
 
@@ -153,7 +150,7 @@ class _Repair:
         return Problem(
             incumbent=plan.incumbent.bundle,
             candidate=self._candidate.bundle,
-            form=_form(plan, self._candidate),
+            form=form_for(plan, self._candidate.bundle),
             evaluate=self._calls.evaluate,
             reflect=self._calls.reflect,
             cases=training,
@@ -193,10 +190,3 @@ class _Repair:
         )
         write_run(folder, self._plan.task.signature.name, search, history.readings())
         return search
-
-
-def _form(plan: Plan, candidate: Entrant) -> Form:
-    task = plan.task
-    if isinstance(task, BamlTask):
-        return BamlForm(task.project, task.function.name, candidate.bundle)
-    return ChatForm(candidate.bundle)

@@ -13,9 +13,12 @@ from noworse.core.errors import NoworseError, ProviderError, SpendCapReached, Wh
 from noworse.core.trials import Outcome, Trial
 from noworse.harness.running.runner import Job, Runner
 from noworse.harness.spec.model import CandidateSpec
+from noworse.harness.tasks.baml_task import BamlTask
 from noworse.harness.tasks.base import Entrant
 from noworse.harness.workflows.plan import Plan
-from noworse.optimizer.problem import Message, Reading
+from noworse.optimizer.baml_form import BamlForm
+from noworse.optimizer.chat_form import ChatForm
+from noworse.optimizer.problem import Form, Message, Reading
 
 _Result = TypeVar("_Result")
 
@@ -46,7 +49,7 @@ class SearchCalls:
         return self._plan.task.revised(self._choice, name, bundle.prompt, bundle.demonstrations)
 
     def evaluate(self, bundle: Bundle, cases: Sequence[Case]) -> list[Reading]:
-        entrant = self._entrant(bundle)
+        entrant = self.entrant(bundle)
         trials = self._run(entrant, cases)
         return [read(self._plan, entrant, *each) for each in zip(cases, trials, strict=True)]
 
@@ -65,7 +68,7 @@ class SearchCalls:
         # Half a prompt would still parse.
         return trial.turns[-1].text if trial.outcome is Outcome.ANSWERED else ""
 
-    def _entrant(self, bundle: Bundle) -> Entrant:
+    def entrant(self, bundle: Bundle) -> Entrant:
         if bundle is self._plan.incumbent.bundle:
             return self._plan.incumbent
         if bundle.digest not in self._revisions:
@@ -94,6 +97,12 @@ class SearchCalls:
         if lost and (halt := self._runner.halted(entrant)):
             raise halt
         return made
+
+
+def form_for(plan: Plan, candidate: Bundle) -> Form:
+    if isinstance(plan.task, BamlTask):
+        return BamlForm(plan.task.project, plan.task.function.name, candidate)
+    return ChatForm(candidate)
 
 
 def read(plan: Plan, entrant: Entrant, case: Case, trial: Trial) -> Reading:
