@@ -35,7 +35,7 @@ def _named(part: Demand | Constraint) -> str:
         return f"the type's `@assert` at {part.where}" if part.where else "the type's `@assert`"
     if isinstance(part, Expectation):
         return f"the expected `{part.name}`" if len(part.outcomes) == 1 else "an accepted outcome"
-    return f"`{part.name}`"
+    return f"the assertion `{part.name}`"
 
 
 def _text(part: Demand | Constraint) -> str:

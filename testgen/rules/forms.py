@@ -76,9 +76,6 @@ def _variants(form: Form, constraints: tuple[Constraint, ...]) -> list[Variant]:
     if Variant(form).is_null:
         # BAML falls back on null when an optional value is missing or fails an `@assert`.
         return [_unchecked(form, constraints)]
-    if isinstance(form, EnumDef) and checks(constraints):
-        # A check on an enum does not reach Python.
-        return [Variant(form, tuple(asserts(constraints)), "maybe")]
     return [Variant(form, constraints, "always" if checks(constraints) else "never")]
 
 

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Mapping
 from typing import Any
 
+from noworse.testgen.rules.engine import searcher
 from noworse.testgen.rules.matching import ABSENT
 from noworse.testgen.rules.syntax import COMPARISONS, Call, Literal, Node, Op, path_of
 from noworse.testgen.rules.wishes import ANYTHING, MAX_LENGTH, Wish, together, wish_at, wish_for
@@ -41,9 +42,12 @@ class Guesser:
         match node:
             case Call(kind="test", name="none", args=(subject,)):
                 return self._asked(subject, Wish(None) if truth else Wish(present=True))
+            case Call(name="regex_match", args=(subject, Literal(value=str(pattern)))):
+                plain = pattern.removeprefix("(?i)").strip("^$").replace("\\b", "")
+                fits = truth and (search := searcher(pattern)) and search(plain)
+                return self._asked(subject, Wish(plain) if fits else Wish(present=True))
             case Call(args=(subject, Literal(value=str(text)))) if truth:
-                plain = text.removeprefix("(?i)").strip("^$").replace("\\b", "")
-                return self._asked(subject, Wish(plain if node.name == "regex_match" else text))
+                return self._asked(subject, Wish(text))
         return self._asked(node, Wish(truth))
 
     def _constant(self, node: Node) -> Any:

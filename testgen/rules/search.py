@@ -3,8 +3,8 @@
 import math
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any
 
@@ -33,8 +33,9 @@ class Search:
         self.seconds = seconds
         self._matching, self._meets = matching, meets
         self._builder = Builder(matching.signature)
-        self._solved: deque[Wish] = deque(maxlen=4)
-        """What z3 found lately. With another case's values laid over it, it often fits again."""
+        self._solved: dict[tuple[str, ...], Wish] = {}
+        """What z3 found for these assertions and, under `()`, most recently. With another case's
+        values laid over it, it often fits again."""
         self._answers: dict[str, Witness | Conflict | None] = {}
         self._vacuous: dict[tuple[str, bool, str], bool] = {}
 
@@ -86,14 +87,14 @@ class Search:
     ) -> Iterator[Wish]:
         outcomes = [one.outcomes[0] for one in demands if isinstance(one, Expectation)]
         expected = wish_for_expected([pair for outcome in outcomes for pair in outcome.items()])
-        sources = [one.source for one in demands if isinstance(one, Expression)]
+        sources = _sources(demands)
 
         def guessed(step: float, fixed: Wish) -> Wish:
             guesser = Guesser(arguments, fixed, step)
             wishes = (guesser.guess(compiled(source).tree, not broken) for source in sources)
             return expected.over(together(wishes))
 
-        yield expected.over(_guess_alone(tuple(sources), not broken))
+        yield expected.over(_guess_alone(sources, not broken))
         first = guessed(1, expected)
         if sources:
             yield first
@@ -101,9 +102,9 @@ class Search:
             # What one assertion settles may be the other side of another's equation.
             yield guessed(1, first).over(first)
             yield expected
-        for base in tuple(self._solved):
-            yield first.over(base)
+        for base in filter(None, map(self._solved.get, (sources, ()))):
             yield expected.over(base)
+            yield guessed(1, expected.over(base)).over(base)
 
     def _solve(
         self,
@@ -117,26 +118,23 @@ class Search:
         from noworse.testgen.rules.solver import Problem
         from noworse.testgen.rules.terms import Unmodelled
 
-        with _z3_lock:
-            started, seconds = time.monotonic(), min(self.seconds, SECONDS_PER_QUESTION)
-            try:
-                problem = Problem(
-                    self._matching, demands, arguments, broken=broken, seconds=seconds
-                )
-                if isinstance(solution := problem.solve(), Conflict):
-                    return solution
-                for wish in solution:
-                    # A guess may know what z3 does not, such as how to satisfy `selectattr`.
-                    guessed = next(self._guesses(demands, arguments or {}, broken))
-                    for attempt in (wish, guessed.over(wish)):
-                        if found := witness(attempt):
-                            self._solved.appendleft(attempt)
-                            return found
-            except (Unmodelled, RecursionError):
-                pass
-            finally:
-                self.seconds -= time.monotonic() - started
+        with _z3_lock, self._allowance() as seconds, suppress(Unmodelled, RecursionError):
+            problem = Problem(self._matching, demands, arguments, broken=broken, seconds=seconds)
+            if isinstance(solution := problem.solve(), Conflict):
+                return solution
+            # A guess may know what z3 does not, such as how to satisfy `selectattr`.
+            guessed = next(self._guesses(demands, arguments or {}, broken))
+            for wish in (each for one in solution for each in (one, guessed.over(one))):
+                if found := witness(wish):
+                    self._solved |= {} if broken else {_sources(demands): wish, (): wish}
+                    return found
         return None
+
+    @contextmanager
+    def _allowance(self) -> Iterator[float]:
+        started = time.monotonic()
+        yield min(self.seconds, SECONDS_PER_QUESTION)
+        self.seconds -= time.monotonic() - started
 
 
 @lru_cache(maxsize=1024)
@@ -146,8 +144,12 @@ def _guess_alone(sources: tuple[str, ...], truth: bool) -> Wish:
     return together(_guess_alone((source,), truth) for source in sources)
 
 
+def _sources(demands: Sequence[Demand]) -> tuple[str, ...]:
+    return tuple([one.source for one in demands if isinstance(one, Expression)])
+
+
 def _used(demands: Sequence[Demand], arguments: Mapping[str, Any]) -> dict[str, Any]:
-    programs = [compiled(one.source) for one in demands if isinstance(one, Expression)]
+    programs = [compiled(source) for source in _sources(demands)]
     return {
         name: value
         for name, value in arguments.items()

@@ -65,6 +65,7 @@ _TOKEN = re.compile(
     | // | \*\* | [=!]== | [=!<>]= | && | \|\| | [^ \t\r\n] )""",
     re.VERBOSE | re.ASCII,
 )
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _WORDS = {"true": True, "True": True, "false": False, "False": False, "none": None, "None": None}
 _NOT, _COMPARE = 3, 4
 _PRECEDENCE = {
@@ -96,6 +97,8 @@ _FOREIGN = {
 def parse(source: str) -> Node:
     if len(source) > MAX_CHARACTERS:
         raise Malformed(f"It has over {MAX_CHARACTERS:,} characters.", "Split it.")
+    if _SURROGATE.search(source):
+        raise Malformed("It holds half of a character.", "Type that character again.")
     parser = _Parser(source)
     tree = parser.expression()
     if parser.token:

@@ -1,5 +1,6 @@
 """Symbolic values. An expression's value is a list of cases, of which exactly one applies."""
 
+import math
 from fractions import Fraction
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -143,6 +144,8 @@ def identity(value: Value) -> str:
 
 @lru_cache(maxsize=1024)
 def real(number: float) -> Any:
+    if isinstance(number, float) and not math.isfinite(number):
+        raise Unmodelled
     return z3.RealVal(Fraction(number))
 
 

@@ -33,6 +33,8 @@ from noworse.testgen.rules.matching import ABSENT, keys_of, loosened
 from noworse.testgen.rules.syntax import EvaluationError
 
 MAX_LENGTH = 20_000
+MAX_SIZE = 200_000
+"""Items and characters in all, since the lengths of nested lists multiply."""
 _AS_IS = {"string": str, "float": float, "bool": bool}
 _PLAIN: dict[str, tuple[Any, ...]] = {
     "string": ("a", "", "a" * 20),
@@ -116,10 +118,12 @@ class Builder:
         self._variants: dict[int, list[Variant]] = {}
         self._plain: dict[int, Any] = {}
         self._classes: dict[int, tuple[dict[str, Shape], dict[str, Any]]] = {}
+        self._room = 0
         self._open: set[int] = set()
 
     def result(self, wish: Wish) -> Any:
         """`ABSENT` if no value was found, which does not show that there is none."""
+        self._room = MAX_SIZE
         return self._build(self.signature.result, wish)
 
     def _build(self, shape: Shape, wish: Wish) -> Any:
@@ -130,7 +134,8 @@ class Builder:
         ):
             return wish.value
         if wish is not ANYTHING:
-            return self._first(shape, wish)
+            self._room -= wish.length or 0
+            return self._first(shape, wish) if self._room >= 0 else ABSENT
         if id(shape) not in self._plain and id(shape) not in self._open:
             self._open.add(id(shape))
             value = self._first(shape, wish)
@@ -183,6 +188,7 @@ class Builder:
         needed = min(max(map(int, wish.members), default=-1) + 1, MAX_LENGTH)
         filler = wish.members.get("0", ANYTHING)
         for length in range(needed, needed + 4) if wish.length is None else (wish.length,):
+            self._room -= length
             wishes = (wish.members.get(str(index), filler) for index in range(length))
             if ABSENT not in (items := [self._build(form.item, item) for item in wishes]):
                 yield items

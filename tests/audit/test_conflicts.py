@@ -178,6 +178,17 @@ def test_what_cannot_be_decided_is_unknown_and_refuses_nothing():
     assert (finding.code, finding.severity) == ("satisfiability_unknown", "note")
 
 
+def test_an_answer_too_large_to_make_up_is_unknown():
+    one = case("this|length == 19000", "this[0]|length == 19000", "this[0][0]|length == 19000")
+    assert codes(one, of=signature("", "int[][][]")) == ["satisfiability_unknown"]
+
+
+def test_what_z3_solved_for_one_case_serves_the_others():
+    shared = ['this.vendor|regex_match("^\\w+@\\w+$")', "this.tax + this.n == this.total"]
+    cases = [case(id=f"c{n}", expect={"n": n}) for n in range(1000)]
+    assert found(*cases, shared=shared, seconds=5) == []
+
+
 def test_when_time_runs_out_a_conflict_is_unknown():
     assert codes(case("this.n > 1", "this.n < 2"), seconds=0) == ["satisfiability_unknown"]
 
