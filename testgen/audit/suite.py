@@ -24,7 +24,7 @@ from noworse.testgen.rules.demands import (
 from noworse.testgen.rules.scoring import Scorer
 
 SOLVER_SECONDS = 15.0
-SOLVER_SECONDS_ONCE_REFUSED = 3.0
+SOLVER_SECONDS_ONCE_REFUSED = 5.0
 
 _UNDECIDED = Fault(
     "It is unknown whether any answer can pass: none was found, and no proof that there is none.",

@@ -17,7 +17,8 @@ from noworse.testgen.rules.matching import ABSENT, Matching
 from noworse.testgen.rules.syntax import Malformed
 from noworse.testgen.rules.wishes import ANYTHING, Builder, Wish, together, wish_for_expected
 
-SECONDS_PER_QUESTION = 2.0
+LEAST_SECONDS, MOST_SECONDS = 0.25, 2.0
+"""The time for one question."""
 
 Meets = Callable[[Sequence[Demand], Mapping[str, Any], Any], bool]
 """The real evaluator: whether, with these arguments, a result meets all these requirements."""
@@ -133,7 +134,8 @@ class Search:
     @contextmanager
     def _allowance(self) -> Iterator[float]:
         started = time.monotonic()
-        yield min(self.seconds, SECONDS_PER_QUESTION)
+        # A few hard questions must leave time for the easy ones that follow.
+        yield min(max(self.seconds / 8, LEAST_SECONDS), MOST_SECONDS)
         self.seconds -= time.monotonic() - started
 
 

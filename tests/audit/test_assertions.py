@@ -99,6 +99,12 @@ def test_a_checked_field_needs_its_value():
     assert (finding.code, finding.fix) == (NEVER, "Write `this.n.value == 3`.")
 
 
+def test_a_checked_enum_is_wrapped_too():
+    checked = signature(TYPES + 'type Sure = Kind @check(bill, {{ this == "Bill" }})', "Sure")
+    assert found(case('this.value == "Memo"', expect={"": "Memo"}), of=checked) == []
+    assert codes(case('this == "Memo"'), of=checked) == [NEVER]
+
+
 def test_a_dynamic_type_may_have_anything():
     types = "enum Mood {\n Glad\n @@dynamic\n}\nclass Bag {\n mood Mood\n @@dynamic\n}"
     one = case("this.extra.deep[2] > 1", expect={"mood": "Sad", "more": [1]})
