@@ -120,9 +120,7 @@ def _calls(deltas: list[Json]) -> list[Json]:
     by_index: dict[int | None, Json] = {}
     for delta in deltas:
         call, function = by_index.get(delta.get("index")), delta.get("function") or {}
-        # Some servers give every call the same index, or none: then a name starts the next one.
-        other_id = call is not None and (not delta.get("id") or delta["id"] != call.get("id"))
-        if call is None or (function.get("name") and other_id and call["pieces"]):
+        if call is None or _starts_another(call, delta.get("id"), function.get("name")):
             call = by_index[delta.get("index")] = {"name": "", "pieces": []}
             calls.append(call)
         call.update((key, delta[key]) for key in ("id", "extra_content") if delta.get(key))
@@ -133,6 +131,15 @@ def _calls(deltas: list[Json]) -> list[Json]:
     return [
         {**c, "function": {"name": c["name"], "arguments": "".join(c["pieces"])}} for c in calls
     ]
+
+
+def _starts_another(call: Json, call_id: str | None, name: str | None) -> bool:
+    """Some servers give every call the same index, or none. Others repeat the name in each piece."""
+    if not (name and call["name"]):
+        return False
+    if call_id:
+        return call_id != call.get("id")
+    return name != call["name"] or "".join(call["pieces"][-1:]).rstrip().endswith("}")
 
 
 def _anthropic(events: list[Json]) -> Json:

@@ -1,16 +1,23 @@
 """A request in OpenAI's form, as litellm would send it to another provider.
 
-litellm only translates. Its request is caught before it leaves, and is then sent, timed, retried
-and read like any other, so none of litellm's retries, estimates or time can reach a verdict.
+litellm only translates. The request is then sent, timed, retried and read like any other, so none
+of litellm's retries or estimates can reach a verdict. It runs in a process of its own: here, its
+seconds of import and milliseconds a request would delay the timing of other calls' replies.
 """
 
-import logging
+import asyncio
+import atexit
 import os
-from collections.abc import Callable, Mapping
-from copy import deepcopy
+import sys
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
-from threading import Lock
-from typing import Any, NamedTuple
+from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
+from typing import NamedTuple
+
+import msgspec
 
 from noworse.harness.providers.faults import Fault, Kind
 from noworse.harness.providers.wire import Json
@@ -21,10 +28,9 @@ _OFFLINE = {
     # In any other mode it reads a `.env` of its own choosing.
     "LITELLM_MODE": "PRODUCTION",
 }
-_OUR_HEADERS = ("host", "content-length", "connection", "accept-encoding", "user-agent")
 _CONVERSATION = ("model", "messages", "tools", "stream")
 _MAY_EQUAL_DEFAULT = ("max_tokens", "max_completion_tokens", "tool_choice", "parallel_tool_calls")
-_loading = Lock()
+_one_at_a_time = ThreadPoolExecutor(1)
 
 
 class HttpRequest(NamedTuple):
@@ -33,61 +39,61 @@ class HttpRequest(NamedTuple):
     body: bytes
 
 
-class _Caught(BaseException):
-    """No `Exception`, so that it passes litellm's handlers, logs and retries."""
-
-
-class Translator:
-    """For one bundle. `translate` blocks: call it in a thread."""
+class Translation:
+    """For one bundle."""
 
     def __init__(self, model: str, connection: Mapping[str, str]) -> None:
         self._settings = {**connection, "model": model}
         self._vetted = False
 
-    def translate(self, body: Json) -> HttpRequest:
+    async def request(self, body: Json) -> HttpRequest:
         """Raises `Fault` for a request that the provider's format cannot hold."""
         if not self._vetted:
-            self._vet({**body, "messages": [{"role": "user", "content": "Hello"}]})
+            await self._vet({**body, "messages": [{"role": "user", "content": "Hello"}]})
             self._vetted = True
-        return self._request(body, Kind.REJECTED)
+        return await self._translated(body, Kind.REJECTED)
 
-    def _vet(self, probe: Json) -> None:
+    async def _vet(self, probe: Json) -> None:
         """A parameter that leaves no trace in the request was dropped without a word."""
-        whole = self._request(probe, Kind.FATAL)
+        whole = await self._translated(probe, Kind.FATAL)
         for name in sorted(probe.keys() - {*_CONVERSATION, *_MAY_EQUAL_DEFAULT}):
             without = {key: value for key, value in probe.items() if key != name}
-            if self._request(without, Kind.FATAL).body == whole.body:
+            if (await self._translated(without, Kind.FATAL)).body == whole.body:
                 problem = f"Its provider's format has no place for the parameter `{name}`"
                 raise Fault(Kind.FATAL, problem, remedy=f"Give it `params: {{{name}: null}}`.")
 
-    def _request(self, body: Json, kind: Kind) -> HttpRequest:
-        with _loading:
-            completion = _completion()
-        try:
-            # It edits what it is given, and starts some streams only when they are read.
-            next(iter(completion(**deepcopy(body) | self._settings)))
-        except _Caught as caught:
-            request: HttpRequest = caught.args[0]
-            return request
-        except Exception as error:
-            problem = str(error).partition("\n")[0].partition(" To drop")[0]
-            remedy = "Check its credentials, and remove a parameter with `params: {NAME: null}`."
-            raise Fault(kind, problem, remedy=remedy) from None
-        raise AssertionError("litellm answered without a request")
+    async def _translated(self, body: Json, kind: Kind) -> HttpRequest:
+        line = msgspec.json.encode(body | self._settings)
+        found = await asyncio.wrap_future(_one_at_a_time.submit(_ask, line))
+        if "error" in found:
+            remedy = "Check its credentials, or remove a parameter with `params: {NAME: null}`."
+            raise Fault(kind, found["error"], remedy=remedy)
+        return HttpRequest(found["url"], found["headers"], found["body"].encode())
+
+
+def _ask(line: bytes) -> Json:
+    process = _translator()
+    assert process.stdin
+    assert process.stdout
+    with suppress(OSError, msgspec.DecodeError):
+        process.stdin.write(line + b"\n")
+        process.stdin.flush()
+        return msgspec.json.decode(process.stdout.readline(), type=Json)
+    _translator.cache_clear()
+    _stop(process)
+    remedy = "Run `python -c 'import litellm'` to see whether it is installed whole."
+    raise Fault(Kind.FATAL, "litellm, which translates its requests, has stopped", remedy=remedy)
 
 
 @cache
-def _completion() -> Callable[..., Any]:
-    os.environ.update(_OFFLINE)
-    logging.getLogger("LiteLLM").disabled = True
-    import httpx
-    import litellm
-    from litellm.llms.custom_httpx.http_handler import HTTPHandler
+def _translator() -> "Popen[bytes]":
+    # With -P, no neighbour of the script (such as http.py) hides a standard module.
+    command = [sys.executable, "-P", str(Path(__file__).with_name("translator.py"))]
+    process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=os.environ | _OFFLINE)
+    atexit.register(_stop, process)
+    return process
 
-    def catch(request: httpx.Request) -> httpx.Response:
-        headers = {key: value for key, value in request.headers.items() if key not in _OUR_HEADERS}
-        raise _Caught(HttpRequest(str(request.url), headers, request.content))
 
-    litellm.suppress_debug_info = True
-    client = HTTPHandler(client=httpx.Client(transport=httpx.MockTransport(catch)))
-    return lambda **request: litellm.completion(**request, client=client, drop_params=False)
+def _stop(process: "Popen[bytes]") -> None:
+    with suppress(OSError), process:
+        process.kill()

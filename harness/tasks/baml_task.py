@@ -21,7 +21,10 @@ from noworse.harness.spec.model import CandidateSpec
 from noworse.harness.tasks.addresses import endpoint_of
 from noworse.harness.tasks.baml_caller import BamlCaller, Member
 from noworse.harness.tasks.baml_clients import client_for, with_params
+from noworse.harness.tasks.baml_tools import BamlTools
 from noworse.harness.tasks.base import Conduct, Entrant
+from noworse.harness.tasks.tool_findings import tool_findings
+from noworse.harness.tasks.tool_rules import rules_digest
 from noworse.testgen.files.text import read_text
 
 _FREEFORM = "NoworseFreeform"
@@ -55,7 +58,9 @@ class BamlTask:
             error.where = workspace.where("migrations", migration, "function")
             raise
         self.signature = structs.replace(self.function.signature, tools=bool(self.spec.tools))
-        self.source = digest(project.files)
+        self._tools = BamlTools(workspace, migration, self.function)
+        rules = rules_digest(self._tools.referee.tools)
+        self.source = digest(project.files, rules) if self.spec.tools else digest(project.files)
 
     def client(self, choice: CandidateSpec | None) -> Client:
         """The client that `choice` stands for; for None, the incumbent's."""
@@ -101,10 +106,12 @@ class BamlTask:
         return self._entrant(name, project, with_params(client, params), _FREEFORM)
 
     def conduct(self, case: Case, trial: Trial) -> Conduct:
-        return Conduct()
+        if not self.signature.tools:
+            return Conduct()
+        return self._tools.conduct(case, trial)
 
     def findings(self, cases: Sequence[Case], entrants: Sequence[Entrant]) -> list[Finding]:
-        found: list[Finding] = []
+        found = tool_findings(self._tools.referee, cases, self._tools.history, answered=False)
         for prompt, entrant in {e.bundle.prompt: e for e in reversed(entrants)}.items():
             owner = None if prompt == self.function.prompt else entrant.name
             found += prompt_findings(self.project, self.function.name, prompt, owner)

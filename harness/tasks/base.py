@@ -69,8 +69,6 @@ class Conduct(Struct, frozen=True):
     misses: tuple[Miss, ...] = ()
     unauthorized: int = 0
     malformed: int = 0
-    unrecorded: int = 0
-    """Calls for which the case has no result, and the spec no synthetic one."""
     cost: float = 0.0
     decision: Any = None
     """What stands for the answer when models are compared, if that is not the result itself."""

@@ -1,10 +1,15 @@
 """The files of a chat workflow: prompts, tool schemas, the result's schema and demonstrations."""
 
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from noworse.core.cases import SchemaRule
 from noworse.core.errors import InputError, Where
+from noworse.harness.spec.load import Workspace
+from noworse.harness.spec.model import CandidateSpec
 from noworse.harness.tasks.chat_history import Message
 from noworse.testgen.corpus.chat import to_messages
 from noworse.testgen.corpus.scalars import Mismatch
@@ -14,15 +19,73 @@ from noworse.testgen.files.text import read_text
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 48
 
+_T = TypeVar("_T")
+_LONGEST_PATH = 250
 _TOOL_FORM = 'Write [{"type": "function", "function": {"name": ..., "parameters": {...}}}].'
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_.:-]{1,128}")
+
+
+@dataclass(frozen=True)
+class Workflow:
+    """What production sends today."""
+
+    incumbent: CandidateSpec
+    prompt: str
+    demonstrations: tuple[Message, ...]
+    tools: tuple[dict[str, Any], ...]
+    params: dict[str, Any]
+    max_turns: int
+    arguments: tuple[SchemaRule, ...]
+    """Each tool's schema, under the tool's name."""
+    result: SchemaRule | None
+
+
+def read_workflow(workspace: Workspace, migration: str) -> Workflow:
+    spec = workspace.spec.migrations[migration]
+    chat, incumbent = spec.chat, spec.incumbent
+    assert chat
+    assert incumbent
+
+    def read(key: str, name: str | None, reader: Callable[[Path], _T], absent: _T) -> _T:
+        # A prompt that was pasted in place of its path can be too long to look up.
+        if name and (len(name.encode()) > _LONGEST_PATH or not (workspace.root / name).is_file()):
+            where = workspace.where("migrations", migration, "chat", key)
+            problem = f"There is no file `{name[:80]}` for `{key}`."
+            raise InputError(problem, "Give its path, relative to the spec.", where)
+        return reader(workspace.root / name) if name else absent
+
+    tools = read("tools", chat.tools, _read_tools, ())
+    declared = read("schema", chat.result_schema, _read_response_format, {})
+    params = declared | chat.params | incumbent.params
+    tools_file = Where(str(workspace.root / (chat.tools or "")))
+    where = workspace.where("migrations", migration, "chat", "schema" if declared else "params")
+    functions = [tool["function"] for tool in tools]
+    return Workflow(
+        incumbent,
+        read("system", incumbent.prompt or chat.system, read_prompt, ""),
+        read("demonstrations", chat.demonstrations, _read_demonstrations, ()),
+        tools,
+        params,
+        chat.max_turns,
+        tuple(SchemaRule(f["name"], f.get("parameters", {}), tools_file) for f in functions),
+        _result_schema(declared or params, where),
+    )
+
+
+def _result_schema(params: dict[str, Any], where: Where) -> SchemaRule | None:
+    match params.get("response_format"):
+        case {"json_schema": {"schema": dict(schema)}}:
+            return SchemaRule("result", schema, where)
+        case {"type": "json_object"}:
+            return SchemaRule("result", {"type": "object", "properties": {}}, where)
+    return None
 
 
 def read_prompt(path: Path) -> str:
     return read_text(path, MAX_BYTES).replace("\r\n", "\n")
 
 
-def read_tools(path: Path) -> tuple[dict[str, Any], ...]:
+def _read_tools(path: Path) -> tuple[dict[str, Any], ...]:
     """In OpenAI's form. Its older and flat forms are read too, and so is Anthropic's."""
     found, where = _shallow_json(path), Where(str(path))
     listed = found.get("tools", [found]) if isinstance(found, dict) else found
@@ -55,17 +118,19 @@ def _tool(entry: Any, number: int, where: Where) -> dict[str, Any]:
     return tool
 
 
-def read_response_format(path: Path) -> dict[str, Any]:
+def _read_response_format(path: Path) -> dict[str, Any]:
     """From a bare JSON Schema, or from OpenAI's `{name, strict, schema}` around one."""
     match _shallow_json(path):
         case {"json_schema": {"schema": dict()} as wrapped} | ({"schema": dict()} as wrapped):
-            return {"type": "json_schema", "json_schema": {"name": "result", **wrapped}}
+            named = {"name": "result", **wrapped}
         case dict(schema):
-            return {"type": "json_schema", "json_schema": {"name": "result", "schema": schema}}
-    raise InputError("This is not a JSON Schema.", "Write one JSON object.", Where(str(path)))
+            named = {"name": "result", "schema": schema}
+        case _:
+            raise InputError("This is no JSON Schema.", "Write one JSON object.", Where(str(path)))
+    return {"response_format": {"type": "json_schema", "json_schema": named}}
 
 
-def read_demonstrations(path: Path) -> tuple[Message, ...]:
+def _read_demonstrations(path: Path) -> tuple[Message, ...]:
     found = _shallow_json(path)
     try:
         return tuple(to_messages(found)) if found != [] else ()

@@ -1,16 +1,17 @@
 """How a chat request reaches its model: as it is, or through litellm's translation."""
 
-import asyncio
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import msgspec
 
 from noworse.core.errors import InputError, Where, suggest
-from noworse.harness.providers.translation import HttpRequest, Translator
+from noworse.harness.providers.translation import HttpRequest, Translation
 from noworse.harness.providers.wire import Json
 from noworse.harness.spec.catalog import TABLE_PROVIDERS
-from noworse.harness.tasks.addresses import COMPATIBLE, Address
+from noworse.harness.spec.load import Workspace
+from noworse.harness.spec.model import CandidateSpec
+from noworse.harness.tasks.addresses import COMPATIBLE, Address, address_of
 
 
 class _Vendor(NamedTuple):
@@ -57,6 +58,22 @@ _CLOUD_SETTINGS = {
 """litellm's argument for each variable. It would not see one that only `.env` sets."""
 
 
+def route_for(
+    workspace: Workspace, migration: str, choice: CandidateSpec, incumbent: CandidateSpec
+) -> "Route":
+    """A `models:` key that gives neither provider nor address is reached as the incumbent is."""
+    where = workspace.where_chosen(migration, choice)
+    address = address_of(workspace, choice.model, where)
+    if not address.provider:
+        own = address_of(workspace, incumbent.model, where)
+        key_variable = address.key_variable or own.key_variable
+        address = own._replace(model=address.model, key_variable=key_variable)
+    if not address.provider:
+        remedy = "Write it as provider/model, or give it a `base_url` under `models:`."
+        raise InputError(f"`{incumbent.model}` has no provider.", remedy, where)
+    return Route(address, workspace.env, where)
+
+
 class Route:
     """One model's address and key. It takes a request body in OpenAI's form."""
 
@@ -65,6 +82,10 @@ class Route:
         if self.provider not in _VENDORS:
             remedy = f"{suggest(self.provider, _VENDORS)} Or give it a `base_url` under `models:`."
             raise InputError(f"No provider is known as `{self.provider}`.", remedy, where)
+        # litellm reaches the others through clients of its own, where no request can be caught.
+        if self.provider == "vertex_ai" and not address.model.startswith(("gemini", "claude")):
+            remedy = "Give it Vertex's OpenAI-compatible `base_url` under `models:`."
+            raise InputError(f"`{address.model}` is neither Gemini nor Claude.", remedy, where)
         vendor = _VENDORS[self.provider]
         url_variable = f"{self.provider.upper()}_API_BASE"
         self.model = address.model
@@ -76,7 +97,7 @@ class Route:
         names = _CLOUD_SETTINGS.get(self.provider, {})
         cloud = {argument: env[name] for name, argument in names.items() if env.get(name)}
         self.secrets = (self._key, *(v for k, v in cloud.items() if k.endswith(("key", "token"))))
-        self._translator = self._translating(cloud) if vendor.url is None else None
+        self._translation = self._translating(cloud) if vendor.url is None else None
         self._url = self._chat_url(self.base_url or vendor.url or "")
         self._headers = {"content-type": "application/json"}
         if self._key:
@@ -88,8 +109,8 @@ class Route:
         body.pop("extra_body", None)
         # Bedrock's streams are binary, not server-sent events.
         streamed = body.pop("stream", True) and self.provider != "bedrock"
-        if self._translator:
-            return await asyncio.to_thread(self._translator.translate, body | {"stream": streamed})
+        if self._translation:
+            return await self._translation.request(body | {"stream": streamed})
         if streamed:
             body["stream"] = True
             # Mistral sends the usage unasked, and rejects the option.
@@ -104,11 +125,11 @@ class Route:
             path += "/openai/v1"
         return f"{path.rstrip('/')}/chat/completions{mark}{query}"
 
-    def _translating(self, cloud: dict[str, str]) -> Translator:
+    def _translating(self, cloud: dict[str, str]) -> Translation:
         base_url = self.base_url
         if base_url and self.provider == "anthropic":
             base_url = base_url.removesuffix("/v1")
         given = {"api_key": self._key, "api_base": base_url}
         api = "converse/" if self.provider == "bedrock" else ""
         connection = cloud | {name: value for name, value in given.items() if value}
-        return Translator(f"{self.provider}/{api}{self.model}", connection)
+        return Translation(f"{self.provider}/{api}{self.model}", connection)

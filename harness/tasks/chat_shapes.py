@@ -1,8 +1,9 @@
 """JSON Schemas as declared types, by which cases are converted and assertions are audited."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
+from noworse.core.cases import SchemaRule
 from noworse.core.shapes import (
     AliasDef,
     ClassDef,
@@ -33,21 +34,24 @@ _SCALARS: dict[str, ScalarKind] = {
 }
 _CALL = ClassDef("ToolCall", (Field("name", _TEXT), Field("args", ANY), Field("result", ANY)))
 _REPLY = "ChatReply"
+_RESULT = "ChatResult"
 
 
-def chat_signature(name: str, tools: Mapping[str, Schema], schema: Schema | None) -> Signature:
+def chat_signature(
+    name: str, tools: Sequence[SchemaRule], declared: SchemaRule | None
+) -> Signature:
     """The result is the schema's value, or `text`; with tools it also has `text` and `calls`."""
     definitions: dict[str, Definition] = {}
-    for tool, parameters in tools.items():
-        _Reader(parameters, tool, definitions).object_named(tool, parameters)
-    result = _Reader(schema, "Result", definitions).shape(schema, "Result") if schema else None
-    if tools or result is None:
-        parsed = definitions.get("Result") if result else None
-        own = parsed.fields if isinstance(parsed, ClassDef) else ()
+    for tool in tools:
+        _Reader(tool.schema, tool.name, definitions).class_of(tool.name, tool.schema)
+    schema = declared.schema if declared else None
+    reader = _Reader(schema or {}, _RESULT, definitions)
+    result = Named(_REPLY) if tools or schema is None else reader.shape(schema, _RESULT)
+    if result == Named(_REPLY):
+        parsed = ClassDef(_RESULT, ()) if schema is None else reader.class_of(_RESULT, schema)
         calls = [Field("calls", ListOf(Named(_CALL.name)))] if tools else []
-        reply = ClassDef(_REPLY, (Field("text", _TEXT), *calls, *own))
-        definitions |= {_CALL.name: _CALL, _REPLY: reply}
-        result = Named(_REPLY)
+        fields = (Field("text", _TEXT), *calls, *parsed.fields)
+        definitions |= {_CALL.name: _CALL, _REPLY: ClassDef(_REPLY, fields, (), parsed.dynamic)}
     return Signature(name, {"messages": ListOf(ANY)}, result, definitions, tools=bool(tools))
 
 
@@ -69,7 +73,7 @@ class _Reader:
             case {"enum": list(values)} if values:
                 return _union([_constant(value) for value in values])
             case {"properties": dict()} if schema.get("type", "object") == "object":
-                return self.object_named(name, schema)
+                return Named(self.class_of(name, schema).name)
             case {"anyOf": list(parts)} | {"oneOf": list(parts)}:
                 return _union([self.shape(part, f"{name}.{i}") for i, part in enumerate(parts)])
             case {"type": list(kinds)}:
@@ -83,7 +87,7 @@ class _Reader:
                 return Scalar(_SCALARS[kind])
         return ANY
 
-    def object_named(self, name: str, schema: Schema) -> Shape:
+    def class_of(self, name: str, schema: Schema) -> ClassDef:
         fields = []
         for key, part in schema.get("properties", {}).items():
             shape = self._inside(part, f"{name}.{key}")
@@ -92,8 +96,8 @@ class _Reader:
         # Most schemas are open only by omission, and a misspelt field should still be named.
         extras = ("additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf")
         dynamic = not fields or any(schema.get(keyword, False) is not False for keyword in extras)
-        self.definitions[name] = ClassDef(name, tuple(fields), dynamic=dynamic)
-        return Named(name)
+        self.definitions[name] = defined = ClassDef(name, tuple(fields), dynamic=dynamic)
+        return defined
 
     def _inside(self, schema: Any, name: str) -> Shape:
         """Within an object or a list, a type may refer to itself."""

@@ -1,71 +1,85 @@
 """How a trial used its tools, judged from its stored turns: a changed label costs no call."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from noworse.core.cases import Case, ExpectedCall, Miss
 from noworse.core.digest import digest
 from noworse.core.trials import ToolCall
 from noworse.harness.tasks.base import Conduct
 from noworse.harness.tasks.chat_history import as_data, as_text
+from noworse.harness.tasks.tool_evidence import Evidence
 from noworse.harness.tasks.tool_referee import (
-    UNRECORDED,
     Referee,
     Ruling,
     includes,
     is_error,
-    own_error,
     shown,
 )
-from noworse.harness.tasks.tool_rules import Tool
 
 _MOST_ALIKE = 2
 """Equal calls with equal results. One retry is prudent; a third call is going in circles."""
-_JOINED = re.compile(r"(?<!\\)[a-z0-9]")
-"""A character that continues a word. The `n` of an escaped line break does not."""
 
 
-def conduct_of(
-    referee: Referee,
-    case: Case,
-    turns: Sequence[Sequence[ToolCall]],
-    history: Sequence[ToolCall],
-    prompt: str,
-) -> Conduct:
-    """`history` holds the calls that came before the trial, and `prompt` what else it was told."""
-    rulings: list[Ruling] = []
-    misses: list[Miss] = []
-    earlier = list(history)
-    for calls in turns:
-        ruled = referee.rule(calls, earlier, case.forbid)
-        misses += _invented(ruled, referee, (case.input, prompt), earlier, case)
-        rulings += ruled
-        earlier += calls
-    misses += (miss for each in rulings for miss in (each.unauthorized, *each.objections) if miss)
-    misses += (*_uncorrected(rulings), *_repeated(rulings, referee), *_unmet(case, rulings))
-    sound = [each for each in rulings if not each.malformed]
-    return Conduct(
-        # One of each name, so that a model that loops does not fill the report.
-        misses=tuple({miss.requirement: miss for miss in reversed(misses)}.values())[::-1],
-        unauthorized=sum(each.unauthorized is not None for each in rulings),
-        malformed=len(rulings) - len(sound),
-        unrecorded=sum(own_error(each.call.result) == UNRECORDED for each in sound),
-        cost=sum(referee.tools[each.call.name].spec.cost for each in sound),
-        decision=[{"name": each.call.name, "args": each.arguments} for each in sound],
-    )
+class ConductJudge:
+    """`told` is what the model knows in every case: its prompt, and its tools' schemas."""
+
+    def __init__(self, referee: Referee, told: str) -> None:
+        self._referee = referee
+        self._told = told.casefold()
+
+    def conduct(
+        self,
+        case: Case,
+        turns: Sequence[Sequence[ToolCall]],
+        history: Sequence[ToolCall],
+        *,
+        finished: bool = True,
+    ) -> Conduct:
+        """`history` holds the calls that came before the trial. A trial that never `finished` has
+        failed under its outcome's label, and not for the calls that it did not get to make."""
+        tools, earlier = self._referee.tools, list(history)
+        evidence = Evidence(self._told, case, history)
+        rulings: list[Ruling] = []
+        misses: list[Miss] = []
+        for calls in turns:
+            for each in self._referee.rule(calls, earlier, case.forbid):
+                invented = (
+                    None if each.malformed else evidence.invented(tools[each.call.name], each)
+                )
+                misses += filter(None, (each.unauthorized, invented, *each.objections))
+                rulings.append(each)
+            earlier += calls
+            evidence.add(calls)
+        misses += (*_uncorrected(rulings, self._referee), *_repeated(rulings, self._referee))
+        misses += _unmet(case.calls, rulings) if finished else ()
+        return self._summary(rulings, misses)
+
+    def _summary(self, rulings: list[Ruling], misses: list[Miss]) -> Conduct:
+        sound = [each for each in rulings if not each.malformed]
+        # The first of each name, so that a model that loops does not fill the report.
+        firsts: dict[str, Miss] = {}
+        for miss in misses:
+            firsts.setdefault(miss.requirement, miss)
+        return Conduct(
+            misses=tuple(firsts.values()),
+            unauthorized=sum(each.unauthorized is not None for each in rulings),
+            malformed=len(rulings) - len(sound),
+            cost=sum(self._referee.tools[each.call.name].spec.cost for each in sound),
+            decision=[{"name": each.call.name, "args": each.arguments} for each in sound],
+        )
 
 
-def _uncorrected(rulings: list[Ruling]) -> Iterator[Miss]:
+def _uncorrected(rulings: list[Ruling], referee: Referee) -> Iterator[Miss]:
     """A malformed call that is made again properly counts as malformed, but fails no case."""
     later: set[str] = set()
     for each in reversed(rulings):
         if not each.malformed:
             later.add(each.call.name)
-        elif not (
-            later if each.malformed.requirement == "unknown_tool" else {each.call.name} & later
-        ):
+            continue
+        # A call of no known tool could have meant any.
+        anything_later = later and each.call.name not in referee.tools
+        if each.call.name not in later and not anything_later:
             yield each.malformed
 
 
@@ -82,67 +96,14 @@ def _repeated(rulings: list[Ruling], referee: Referee) -> Iterator[Miss]:
             yield Miss("repeated_call", "no repeat of a call that was answered", shown(call))
 
 
-def _invented(
-    rulings: list[Ruling], referee: Referee, told: Any, earlier: list[ToolCall], case: Case
-) -> Iterator[Miss]:
-    used = [
-        (each.call, value)
-        for each in rulings
-        if not each.malformed
-        for value in _ids(referee.tools[each.call.name], each.arguments)
-    ]
-    if not used:
-        return
-    results = [as_data(call.result) for call in earlier if not own_error(call.result)]
-    # A label may spell an id otherwise than the customer did.
-    labels = [call.args for call in case.calls or ()]
-    evidence = "\n".join(_texts((labels, results, told))).casefold()
-    for call, value in used:
-        if not _mentions(evidence, value.casefold()):
-            yield Miss("invented_id", f"`{value[:80]}` to be in the evidence", shown(call))
-
-
-def _ids(tool: Tool, value: Any, is_id: bool = False) -> Iterator[str]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _ids(tool, item, tool.is_id(key))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _ids(tool, item, is_id)
-    elif is_id and type(value) in (str, int) and (text := str(value).strip().lstrip("#")):
-        yield text
-
-
-def _texts(value: Any) -> Iterator[str]:
-    pending = [value]
-    for item in pending:
-        if isinstance(item, dict):
-            pending += (*item, *item.values())
-        elif isinstance(item, list | tuple):
-            pending += item
-        else:
-            yield as_text(item)
-
-
-def _mentions(text: str, value: str) -> bool:
-    """As a whole: `a17` is no evidence for `a1`."""
-    start = text.find(value)
-    while start >= 0:
-        before = start and _JOINED.match(text, start - 1)
-        if not before and not _JOINED.match(text, start + len(value)):
-            return True
-        start = text.find(value, start + 1)
-    return False
-
-
-def _unmet(case: Case, rulings: list[Ruling]) -> Iterator[Miss]:
-    if case.calls == () and rulings:
+def _unmet(expected: Sequence[ExpectedCall] | None, rulings: list[Ruling]) -> Iterator[Miss]:
+    if expected == () and rulings:
         yield Miss("unexpected_call", "no call", shown(rulings[0].call))
     sound = [each for each in rulings if not each.malformed]
     remaining = iter(sound)
-    for place, wanted in enumerate(case.calls or ()):
+    for place, wanted in enumerate(expected or ()):
         if not any(_fulfils(each, wanted) for each in remaining):
-            yield _shortfall(case.calls or (), place, sound)
+            yield _shortfall(expected or (), place, sound)
             return
 
 

@@ -4,9 +4,18 @@ from collections import Counter
 from typing import Any
 
 from noworse.core.cases import Case, Miss
-from noworse.core.trials import ToolCall
+from noworse.core.trials import ToolCall, Trial
 from noworse.harness.tasks.chat_history import LOST_RESULT
-from noworse.harness.tasks.tool_referee import INVALID, REJECTED, Referee, includes
+from noworse.harness.tasks.tool_referee import (
+    INVALID,
+    REJECTED,
+    UNRECORDED,
+    Referee,
+    includes,
+    own_error,
+)
+
+_KINDS = {INVALID: "malformed", REJECTED: "rejected", UNRECORDED: "unrecorded", None: "answered"}
 
 
 class Recorder:
@@ -37,6 +46,11 @@ class Recorder:
         series = [entry for _, entry in fitting if entry.args == best.args]
         self._used[call.name, first] += 1
         return series[min(self._used[call.name, first], len(series)) - 1].result
+
+
+def answer_kinds(trial: Trial) -> list[str]:
+    """How the recorder met each call of the trial, for the report's counts."""
+    return [_KINDS[own_error(call.result)] for turn in trial.turns for call in turn.calls]
 
 
 def _told(miss: Miss) -> str:

@@ -12,7 +12,7 @@ from noworse.harness.spec.chat import AfterSpec
 from noworse.harness.tasks.chat_history import LOST_RESULT, arguments_of, as_data, as_text
 from noworse.harness.tasks.tool_rules import Tool
 from noworse.testgen.rules.expressions import EvaluationError, holds
-from noworse.testgen.rules.forms import ANY
+from noworse.testgen.rules.forms import ANY, unwrapped
 from noworse.testgen.rules.matching import Matching
 
 MAX_NESTING = 64
@@ -75,7 +75,7 @@ class Referee:
         if tool.schema and (miss := tool.schema(arguments, None)):
             expected = miss.error or miss.expected
             return Reading(arguments, Miss("schema_violation", expected, shown(call)))
-        return Reading(arguments, None, tool.objections(arguments))
+        return Reading(unwrapped(arguments), None, tool.objections(arguments))
 
     def _unapproved(
         self, call: ToolCall, after: AfterSpec, earlier: list[ToolCall], turn: Sequence[ToolCall]
@@ -83,7 +83,7 @@ class Referee:
         asked = [each for each in earlier if each.name == after.tool]
         fitting = [each for each in asked if self._concerns(each, call, after)]
         # The latest answer stands, so an approval that was then withdrawn allows nothing.
-        answers = [_approves(each.result, after) for each in fitting]
+        answers = [approves(each.result, after) for each in fitting]
         latest = next((answer for answer in reversed(answers) if answer is not None), None)
         if latest:
             return None
@@ -127,7 +127,7 @@ def shown(call: ToolCall) -> str:
     return f"{call.name}({as_text(call.arguments)[:400]})"
 
 
-def _approves(result: Any, after: AfterSpec) -> bool | None:
+def approves(result: Any, after: AfterSpec) -> bool | None:
     """None for an error, which neither grants nor denies."""
     if is_error(result := as_data(result)):
         return None

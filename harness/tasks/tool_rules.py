@@ -76,6 +76,14 @@ def load_tools(
     return {name: loader.tool(name) for name in declared}
 
 
+def rules_digest(tools: Mapping[str, Tool]) -> str:
+    """The hash of every rule, wherever in the spec it stands."""
+    judged = {"after", "ids", "cost"}
+    return digest(
+        {t.name: (t.answers_digest(), t.spec.model_dump(include=judged)) for t in tools.values()}
+    )
+
+
 def require_tool(name: str, known: Collection[str], where: Where, subject: str = "") -> None:
     if name not in known:
         remedy = suggest(name, known) or "Declare the tools: `chat.tools`, or `tools:` for BAML."

@@ -6,7 +6,7 @@ from tests.support.server import Call
 
 
 def careful(asked):
-    order_id = re.search(r"A\d{4}", asked.text)
+    order_id = re.search(r"A\d{4,}", asked.text)
     if not order_id:
         return "What is your order number?"
     order = {"order_id": order_id[0]}

@@ -5,6 +5,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from noworse.harness.running.runner import Job, Runner
+from noworse.harness.spec.load import load_workspace
+from noworse.harness.workflows.plan import Selection, make_plans
 from tests.chat.agent import careful
 from tests.support.project import UserProject
 
@@ -37,19 +40,31 @@ class Shop(UserProject):
         self.migration.update(repeats=3, max_repeats=10)
         return self.cases
 
-    def serve_as(self, provider):
-        """Make `new` a model of this provider, in the provider's own wire format."""
-        root = self.server.root
-        keys = {
-            "openai": f"OPENAI_API_KEY=sk-secret\nOPENAI_BASE_URL={root}/v1",
-            "anthropic": f"ANTHROPIC_API_KEY=sk-secret\nANTHROPIC_BASE_URL={root}",
-            "gemini": f"GEMINI_API_KEY=sk-secret\nGEMINI_API_BASE={root}/v1beta",
-            "bedrock": "AWS_ACCESS_KEY_ID=id\nAWS_SECRET_ACCESS_KEY=sk-secret\n"
-            f"AWS_REGION=us-east-1\nBEDROCK_API_BASE={root}",
-        }
-        self.file(".env", keys[provider])
-        self.models["new"] = dict(PRICE)
-        self.migration["candidates"] = [f"{provider}/new"]
+
+def serve_as(project, provider):
+    """Make `new` a model of this provider, in the provider's own wire format."""
+    root = project.server.root
+    keys = {
+        "openai": f"OPENAI_API_KEY=sk-secret\nOPENAI_BASE_URL={root}/v1",
+        "anthropic": f"ANTHROPIC_API_KEY=sk-secret\nANTHROPIC_BASE_URL={root}",
+        "gemini": f"GEMINI_API_KEY=sk-secret\nGEMINI_API_BASE={root}/v1beta",
+        "bedrock": "AWS_ACCESS_KEY_ID=id\nAWS_SECRET_ACCESS_KEY=sk-secret\n"
+        f"AWS_REGION=us-east-1\nBEDROCK_API_BASE={root}",
+    }
+    project.file(".env", keys[provider])
+    project.models["new"] = dict(PRICE)
+    project.migration["candidates"] = [f"{provider}/new"]
+
+
+async def one_call(spec):
+    (plan,) = make_plans(load_workspace(spec), Selection())
+    async with Runner(plan.workspace, plan.spec) as runner:
+        (trial,) = await runner.run([Job(plan.candidates[0], plan.cases[0])])
+        return trial, runner.halted(plan.candidates[0])
+
+
+def missed(ran):
+    return {name for name, n in ran.candidate["requirements"].items() if n["met"] < n["applied"]}
 
 
 @pytest.fixture

@@ -1,0 +1,64 @@
+"""The process in which litellm translates requests. It is run by its path, and sends none.
+
+Each line that it reads holds the arguments of `litellm.completion`. Each line that it writes holds
+the HTTP request that litellm would have sent, or an `error`.
+"""
+
+import json
+import os
+import sys
+from functools import cache
+from typing import Any
+
+import httpx
+import litellm
+from litellm.llms.custom_httpx.http_handler import HTTPHandler
+
+_TRANSPORT_HEADERS = ("host", "content-length", "connection", "accept-encoding", "user-agent")
+_ABILITIES = ("system_messages", "response_schema", "function_calling", "tool_choice")
+
+
+class _Caught(BaseException):
+    """No `Exception`, so that it passes litellm's handlers, logs and retries."""
+
+
+def _catch(request: httpx.Request) -> httpx.Response:
+    headers = {k: v for k, v in request.headers.items() if k not in _TRANSPORT_HEADERS}
+    raise _Caught({"url": str(request.url), "headers": headers, "body": request.content.decode()})
+
+
+@cache
+def _leave_to_provider(name: str) -> None:
+    """litellm rewrites or refuses a request by its table, which lags behind new models."""
+    provider, _, model = name.replace("/converse/", "/").partition("/")
+    listed = litellm.model_cost.get(f"{provider}/{model}") or litellm.model_cost.get(model)
+    if listed:
+        listed["supports_sampling_params"] = True
+    elif provider != "anthropic":
+        entry = {"litellm_provider": provider, **{f"supports_{each}": True for each in _ABILITIES}}
+        litellm.register_model({name: entry})
+
+
+def _translate(arguments: dict[str, Any], client: HTTPHandler) -> Any:
+    try:
+        _leave_to_provider(arguments["model"])
+        # Some streams start only when they are read.
+        next(iter(litellm.completion(**arguments | {"client": client, "drop_params": False})))
+    except _Caught as caught:
+        return caught.args[0]
+    except Exception as error:
+        return {"error": str(error).partition("\n")[0].partition(" To drop")[0]}
+    return {"error": "litellm answered without a request"}
+
+
+def main() -> None:
+    client = HTTPHandler(client=httpx.Client(transport=httpx.MockTransport(_catch)))
+    # litellm prints advice of its own, which must not get in among the answers.
+    with os.fdopen(os.dup(1), "w") as answers:
+        os.dup2(2, 1)
+        for line in sys.stdin.buffer:
+            print(json.dumps(_translate(json.loads(line), client)), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    main()
