@@ -87,10 +87,11 @@ def _target(plan: Plan) -> Target:
     task, chat = plan.task, plan.spec.chat
     redactor = plan.spec.redact.redactor(plan.workspace.root)
     if isinstance(task, BamlTask):
-        return Target(
-            task.signature, redactor, Unrenderer(task.project, task.function.name).arguments
-        )
-    return Target(task.signature, redactor, has_system_prompt=bool(chat and chat.system))
+        unrenderer = Unrenderer(task.project, task.function.name)
+        return Target(task.signature, redactor, unrenderer.arguments)
+    # A chat's signature declares each tool's arguments as a class of the tool's name.
+    tools = task.signature.definitions if task.signature.tools else ()
+    return Target(task.signature, redactor, None, bool(chat and chat.system), tools)
 
 
 def _check_strata(importer: Importer) -> None:

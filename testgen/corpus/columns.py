@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from noworse.baml.forms import is_optional
+from noworse.baml.forms import admits
 from noworse.core.errors import InputError, Where, suggest
 from noworse.core.shapes import ClassDef, EnumDef, ListOf, Scalar, Shape, Signature
 from noworse.testgen.corpus.chat import replies_in_text
@@ -46,8 +46,8 @@ class Header:
                     f"{suggest(name, self.known())} To keep it as a note, start its name with `#`.",
                     where,
                 )
-            if clash := column and next((c for c in columns if _overlap(c, column)), None):
-                other = header.cells[columns.index(clash)]
+            if column and (clashes := [c for c in columns if _overlap(c, column)]):
+                other = header.cells[columns.index(clashes[0])]
                 raise InputError(f"`{other}` and `{name}` are the same column.", "Keep one.", where)
             columns.append(column)
         return columns
@@ -70,7 +70,15 @@ class Header:
     def known(self) -> list[str]:
         return [*self.signature.parameters, *self._fields(), *KEYS]
 
-    def shape(self, column: Column) -> Shape | None:
+    def takes(self, column: Column, *kinds: str) -> bool:
+        shape = self._shape(column)
+        return shape is not None and any(admits(self.signature, shape, kind) for kind in kinds)
+
+    def is_required_text(self, column: Column) -> bool:
+        optional = any(self.takes(column[:end], "null") for end in range(2, len(column) + 1))
+        return column[:1] == ("input",) and self.takes(column, "string") and not optional
+
+    def _shape(self, column: Column) -> Shape | None:
         found = None
         if column[:1] == ("expect",):
             found = follow(self.signature.result, ".".join(column[1:]), self.signature)
@@ -149,22 +157,12 @@ class RowReader:
 
     def __init__(self, header: Header, columns: list[Column]) -> None:
         self.columns = columns
-        shapes = [header.shape(column) for column in columns]
-        kinds = [_kinds(shape, header.signature) for shape in shapes]
-        self.numeric = [index for index, kind in enumerate(kinds) if kind & {"int", "float"}]
-        # An empty cell says nothing, except that a required text may be empty.
-        self.keeps_empty = [
-            column[:1] == ("input",)
-            and "string" in kind
-            and not (shape and is_optional(header.signature, shape))
-            and (len(column) == 2 or not self._optional_parameter(column, header.signature))
-            for column, shape, kind in zip(columns, shapes, kinds, strict=True)
+        self.numeric = [
+            i for i, column in enumerate(columns) if header.takes(column, "int", "float")
         ]
+        # An empty cell says nothing, except that a required text may be empty.
+        self.keeps_empty = [header.is_required_text(column) for column in columns]
         self.has_input = any(column[:1] == ("input",) for column in columns)
-
-    @staticmethod
-    def _optional_parameter(column: Column, signature: Signature) -> bool:
-        return is_optional(signature, signature.parameters[column[1]])
 
     def marks(self, rows: Iterable[Row], separator: str) -> Marks:
         cells = (row.cells[index] for row in rows for index in self.numeric)
@@ -184,11 +182,6 @@ class RowReader:
         elif self.has_input:
             record.setdefault("input", {})
         return record
-
-
-def _kinds(shape: Shape | None, signature: Signature) -> set[str]:
-    options = signature.options(shape) if shape else []
-    return {option.kind for option in options if isinstance(option, Scalar)}
 
 
 def _overlap(one: Column, other: Column) -> bool:

@@ -15,6 +15,7 @@ from noworse.testgen.files.text import MAX_FILE_BYTES
 DELIMITED = (".csv", ".tsv")
 WORKBOOKS = (".xlsx",)
 SEPARATORS = ",;\t|"
+MAX_CELLS = 20_000_000
 HEADER_WITHIN = 30
 """The rows in which the header is looked for, since titles and notes may stand above it."""
 
@@ -144,22 +145,25 @@ def _sheets(data: bytes, path: Path) -> dict[str, list[Row]]:
 
     try:
         if sum(part.file_size for part in ZipFile(io.BytesIO(data)).infolist()) > MAX_FILE_BYTES:
-            raise BadZipFile(f"it unpacks to over {MAX_FILE_BYTES >> 20} MB")
+            raise ValueError(f"it unpacks to over {MAX_FILE_BYTES >> 20} MB")
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         return {
             sheet.name: _sheet_rows(book.get_sheet_by_name(sheet.name, load_merged_cells=True))
             for sheet in book.sheets_metadata
             if sheet.visible == SheetVisibleEnum.Visible
         }
-    except (BadZipFile, CalamineError) as error:
+    except (BadZipFile, CalamineError, ValueError) as error:
         raise InputError(
             f"The workbook cannot be read: {error}.",
-            "Save it again as .xlsx without a password, or as CSV UTF-8.",
+            "Save it again as .xlsx with no password and no stray cells, or as CSV UTF-8.",
             Where(str(path)),
         ) from None
 
 
 def _sheet_rows(sheet: Any) -> list[Row]:
+    last_row, last_column = sheet.end or (0, 0)
+    if (last_row + 1) * (last_column + 1) > MAX_CELLS:
+        raise ValueError(f"the sheet `{sheet.name}` spans over {MAX_CELLS:,} cells")
     values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     rows = [Row(line, line, [_text(cell) for cell in row]) for line, row in enumerate(values, 1)]
     # A cell that is merged downwards holds its value for each row that it spans.

@@ -21,6 +21,7 @@ from noworse.testgen.logs.messages import normalised, unpacked
 TAKEN_WHOLE = (
     "The prompt was not the function's own, so the user's last message was taken as the argument"
 )
+OTHER_INSTRUCTIONS = "The arguments were found, in a prompt whose other messages have since changed"
 MAX_VARIANTS = 16
 _BETWEEN = "\ue002"
 _HOLE = re.compile("\ue000([\\w.]+)\ue001")
@@ -54,8 +55,6 @@ class Unrenderer:
         self.own_lines = [line for line in lines if len(line) >= _TELLING_LINE and "{" not in line]
 
     def arguments(self, messages: list[Message], notes: set[str]) -> dict[str, Any]:
-        while len(messages) > 1 and messages[-1]["role"] in ("assistant", "tool"):
-            messages = messages[:-1]
         text = _flattened(messages)
         for template in self.templates:
             found = _filled(template, text)
@@ -66,6 +65,10 @@ class Unrenderer:
     def _from_user(self, messages: list[Message], notes: set[str]) -> dict[str, Any]:
         said = [message for message in messages if message["role"] == "user"]
         text = _flattened(said[-1:])
+        for template in filter(None, map(_own_message, self.templates)):
+            if (found := _filled(template, text)) is not None:
+                notes.add(OTHER_INSTRUCTIONS)
+                return found
         if isinstance(given := unpacked(text), dict) and given.keys() >= {*self.required} > set():
             return given
         is_one = len(self.required) == 1 and text and _BETWEEN not in text
@@ -82,11 +85,11 @@ class Unrenderer:
         parameters = self.signature.parameters
         given = {name: shape for name, shape in parameters.items() if name not in absent}
         prompt = _TAG.sub(lambda tag: self._marked(tag, given), self.function.prompt)
-        examples = {name: _example(shape, name, self.signature) for name, shape in given.items()}
         try:
+            examples = {name: _example(given[name], name, self.signature) for name in given}
             project = self.project.with_prompt(self.function.name, prompt)
             text = _rendered(Runtime(project, self.function.name, _CLIENT, {}), examples)
-        except InputError:
+        except (InputError, RecursionError):
             return None
         pieces = _HOLE.split(text)
         if not {path.partition(".")[0] for path in pieces[1::2]} >= {*self.required}:
@@ -107,6 +110,15 @@ class Unrenderer:
             return not _has_media(case.input) and _rendered(self.runtime, case.input) == text
         except InputError:
             return False
+
+
+def _own_message(template: _Template) -> _Template | None:
+    """The template of just the message that holds the arguments, if it has words of its own."""
+    if not (template.is_plain and template.holes):
+        return None
+    first, *middle, last = template.literals
+    literals = [first.rpartition(_BETWEEN)[2], *middle, last.partition(_BETWEEN)[0]]
+    return template._replace(literals=literals) if "".join(literals).strip() else None
 
 
 def _marker(path: str) -> str:
@@ -144,8 +156,10 @@ def _rendered(runtime: Runtime, arguments: dict[str, Any]) -> str:
 
 
 def _flattened(messages: list[Message]) -> str:
-    """Without roles, and without the borders between messages and parts: providers differ there."""
-    pieces = (piece for message in messages for piece in _texts(message["content"]))
+    """The prompt as one text, since providers differ in roles and in how they group parts."""
+    asked = (i for i, message in enumerate(messages, 1) if message["role"] in ("system", "user"))
+    before_reply = messages[: max(asked, default=0)]
+    pieces = (piece for message in before_reply for piece in _texts(message["content"]))
     parts = (part.strip() for piece in pieces for part in piece.split(_BETWEEN))
     return _BETWEEN.join(filter(None, parts))
 

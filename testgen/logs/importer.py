@@ -1,7 +1,7 @@
 """From the calls in logs to redacted, distinct cases."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from noworse.testgen.logs.translation import translate
 
 ID_PREFIX = "log-"
 SYSTEM_DROPPED = "System messages were dropped, since the spec's own system prompt is sent"
+OTHER_TOOLS = "Results of tools that the migration does not have were dropped"
 NO_STRATUM = "none"
 _LABELS = ("expect", "also_accept", "assert", "forbid")
 _LOG = Where("")
@@ -48,6 +49,7 @@ class Target:
     unrender: Unrender | None = None
     """For a function, whose input is its arguments."""
     has_system_prompt: bool = False
+    tools: Collection[str] = ()
 
 
 class Importer:
@@ -68,7 +70,7 @@ class Importer:
             try:
                 if isinstance(call, Skip):
                     raise call
-                self._take(call, notes)
+                self.take(call, notes)
             except Skip as skip:
                 self.skipped.add(skip.reason, f"{place} ({skip.detail})" if skip.detail else place)
             except RecursionError:
@@ -80,13 +82,13 @@ class Importer:
     def redacted(self, value: Any) -> Any:
         return self.target.redactor.redact(value) if self.target.redactor else value
 
-    def _take(self, call: Call, notes: set[str]) -> None:
+    def take(self, call: Call, notes: set[str]) -> None:
         for key, wanted in self.choices.where.items():
             if wanted not in _values(call.source, key):
                 raise Skip(f"`{key}` is not `{wanted}`")
         stratum = self._stratum(call)
         for draft, is_new in self._drafts(call, notes):
-            record = self._record(draft | call.stated, call.checks)
+            record = self._record(self._with_own_tools(draft | call.stated, notes), call.checks)
             if stratum:
                 record["tags"] = [*record.get("tags", ()), stratum]
             key = normalised_key(record["input"], *(record[k] for k in _LABELS if k in record))
@@ -120,6 +122,13 @@ class Importer:
                 cut.is_new,
             )
 
+    def _with_own_tools(self, draft: dict[str, Any], notes: set[str]) -> dict[str, Any]:
+        results = draft.get("tool_results")
+        if isinstance(results, dict) and results.keys() - self.target.tools:
+            notes.add(OTHER_TOOLS)
+            draft["tool_results"] = {k: v for k, v in results.items() if k in self.target.tools}
+        return draft
+
     def _record(self, draft: dict[str, Any], checks: list[Any]) -> dict[str, Any]:
         # Redaction comes first, since the messages of what follows quote values.
         draft, checks = self.redacted([draft, checks])
@@ -132,8 +141,8 @@ class Importer:
         if self.maker.references.media_hashes:
             self.maker.references.media_hashes.clear()
             raise Skip("names a file on this machine, which a log may not do")
-        is_bare = not (case.expect or case.tool_results or case.calls is not None)
-        if is_bare and draft.keys() <= {"input", "tool_results"}:
+        if draft.keys() <= {"input", "tool_results"} and not case.tool_results:
+            # The usual entry, which needs none of `record_of`'s work.
             return {"id": "", "input": case.input}
         return record_of(case)
 

@@ -13,7 +13,7 @@ from noworse.testgen.logs.messages import unpacked
 from noworse.testgen.logs.sources import CONTAINERS, Entries, TableRow, read_entries
 
 _REQUEST_KEYS = ("messages", "contents")
-_INPUT_KEYS = ("input", "inputs", "args", "arguments", "prompt")
+_INPUT_KEYS = ("input", "inputs", "args", "arguments", "prompt", "question", "query")
 _SYSTEM_KEYS = ("system", "instructions", "system_instruction", "systemInstruction")
 _WRAPPERS = ("request", "body", "kwargs", "input", "params", "payload")
 _STATED = ("expect", "also_accept", "tags", "tool_results", "forbid")
@@ -46,7 +46,7 @@ class LogReader:
                 )
                 for at, test in tests:
                     yield from ((at, each) for each in promptfoo.expanded(test, self.signature))
-            elif (inner := _contained(entry)) is not None:
+            elif (inner := _contained(entry, self.signature)) is not None:
                 yield from ((f"{place}, part {n}", each) for n, each in enumerate(inner, 1))
             else:
                 yield place, entry
@@ -112,10 +112,10 @@ class LogReader:
         parameters = self.signature.parameters
         if (messages := _wrapped_conversation(entry)) is not None:
             call = Call(entry, "chat", messages)
-        elif key := next((key for key in _INPUT_KEYS if key in entry.keys() - parameters), None):
+        elif named := {name: entry[name] for name in parameters if name in entry}:
+            call = Call(entry, "arguments", arguments=named)
+        elif key := next((key for key in _INPUT_KEYS if key in entry), None):
             call = self._given(entry, entry[key], "arguments")
-        elif entry.keys() & parameters:
-            call = Call(entry, "arguments", None, {k: entry[k] for k in parameters if k in entry})
         elif "choices" in entry:
             raise Skip("a response without its request; log the messages too")
         else:
@@ -143,10 +143,10 @@ def _names_any(value: Any, signature: Signature) -> bool:
     return isinstance(value, dict) and bool(value.keys() & signature.parameters)
 
 
-def _contained(entry: dict[str, Any]) -> list[Any] | None:
+def _contained(entry: dict[str, Any], signature: Signature) -> list[Any] | None:
     if otel.is_envelope(entry):
         return list(otel.spans(entry))
-    if entry.keys().isdisjoint(CONTAINERS) or not entry.keys().isdisjoint(_REQUEST_KEYS):
+    if not entry.keys() & CONTAINERS or entry.keys() & {*_REQUEST_KEYS, *signature.parameters}:
         return None
     # A trace has an input of its own, but `items` beside `input` is more likely a field.
     keys = ("observations",) if "input" in entry else CONTAINERS

@@ -71,10 +71,11 @@ class _Sweep:
         self.by_context: dict[str, str] = {}
         self.serials: dict[tuple[str, str], int] = {}
         self.last_serial: dict[str, int] = {}
-        self.known_by_word: dict[str, list[tuple[int, str]]] = {}
+        # By its first word: how far before that word a known text starts, and how long it is.
+        self.extents: dict[str, set[tuple[int, int]]] = {}
         for text in known:
             if word := _WORDS.search(text):
-                self.known_by_word.setdefault(word[0], []).append((word.start(), text))
+                self.extents.setdefault(word[0], set()).add((word.start(), len(text)))
 
     def value(self, value: Any, key: str = "") -> Any:
         if isinstance(value, str):
@@ -96,11 +97,13 @@ class _Sweep:
             return text
         if text.startswith(("{", "[")) and (inner := _parsed(text)) is not None:
             # Escapes would hide a value from the patterns, and a stand-in could break them.
-            redacted = self.value(inner)
-            return text if redacted == inner else json.dumps(redacted, ensure_ascii=False)
-        redacted = self.replaced(text, [*self.redactor.finds(text), *self._in_context(text, key)])
-        if self.redactor.function:
-            redacted = _applied(self.redactor.function, redacted)
+            data = self.value(inner, key)
+            redacted = text if data == inner else json.dumps(data, ensure_ascii=False)
+        else:
+            finds = [*self.redactor.finds(text), *self._in_context(text, key)]
+            redacted = self.replaced(text, finds)
+            if self.redactor.function:
+                redacted = _applied(self.redactor.function, redacted)
         # The class says how the text was written, which its conversion needs to know.
         return text if redacted == text else type(text)(redacted)
 
@@ -110,9 +113,10 @@ class _Sweep:
         if names := self.redactor.names:
             yield from name_words(text, 0, len(text)) if is_name_key(key) else names.finds(text)
         for word in _WORDS.finditer(text) if self.known else ():
-            for offset, known in self.known_by_word.get(word[0], ()):
-                if (start := word.start() - offset) >= 0 and text.startswith(known, start):
-                    yield Find(start, start + len(known), self.known[known])
+            for offset, length in self.extents.get(word[0], ()):
+                start = word.start() - offset
+                if start >= 0 and (kind := self.known.get(text[start : start + length])):
+                    yield Find(start, start + length, kind)
 
     def replaced(self, text: str, finds: list[Find]) -> str:
         if not finds:

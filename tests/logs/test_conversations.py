@@ -74,6 +74,14 @@ def test_an_imported_conversation_passes_the_check(chat):
     assert noworse("check").code != 2
 
 
+def test_results_of_a_tool_that_the_migration_lacks_are_dropped_and_that_is_said(chat):
+    other = call()
+    other["tool_calls"][0]["function"]["name"] = "get_weather"
+    assert "does not have" in chat.run([{"messages": [user("Rain?"), other, result()]}]).out
+    assert "tool_results" not in chat.cases[0]
+    assert noworse("check").code != 2
+
+
 def test_the_requests_of_one_turn_are_one_case_with_all_their_results(chat):
     chat.run([{"messages": [user("Find it")]}, {"messages": [user("Find it"), call(), result()]}])
     assert [(case["count"], case["tool_results"]) for case in chat.cases] == [(1, RESULTS)]

@@ -209,3 +209,17 @@ def test_an_older_version_of_the_prompt_is_not_taken_for_an_argument(importing):
     report = importing.report([{"messages": [user(f"{line}\nReceipt: tea")]}, asked("tea")])
     assert importing.inputs == [{"note": "tea"}]
     assert "taken as the argument" in report["notes"][0]["reason"]
+
+
+def test_arguments_are_found_though_the_system_prompt_has_since_changed(importing):
+    prompt = '{{ _.role("system") }} New rules. {{ _.role("user") }} From {{ a }}: {{ b }}'
+    importing.with_function("function Extract(a: string, b: int) -> Expense", prompt)
+    messages = [{"role": "system", "content": "Old rules."}, user("From Oslo: 12")]
+    assert "since changed" in importing.run([{"messages": messages}]).out
+    assert importing.inputs == [{"a": "Oslo", "b": 12}]
+
+
+def test_a_list_in_a_cell_is_still_a_list_once_it_is_redacted(importing):
+    importing.with_function("function Extract(items: string[]) -> Expense", "{{ items }}")
+    importing.run('items\n"[""jo@acme.com""]"\n', name="log.csv")
+    assert importing.inputs == [{"items": ["person1@redacted.example"]}]
