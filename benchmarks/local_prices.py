@@ -25,7 +25,7 @@ def timings(server: str, prompt: list[int], reply_tokens: int) -> dict[str, floa
 
 
 def one_round(server: str, first_token: int) -> tuple[float, float, float, float]:
-    """Milliseconds: an input token, an output token, a call, the same call after a cached prefix."""
+    """Milliseconds: an input token, an output token, a call, and that call after a prefix."""
     prefix = list(range(first_token, first_token + PREFIX_TOKENS))
     note = list(range(500, 500 + NEW_TOKENS))
     prefill = timings(server, prefix, 1)
