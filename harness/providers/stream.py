@@ -134,7 +134,7 @@ def _calls(deltas: list[Json]) -> list[Json]:
 
 
 def _starts_another(call: Json, call_id: str | None, name: str | None) -> bool:
-    """Some servers give every call the same index, or none. Others repeat the name in each piece."""
+    """Some servers give every call one index, or none. Others repeat the name in each piece."""
     if not (name and call["name"]):
         return False
     if call_id:

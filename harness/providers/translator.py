@@ -15,7 +15,7 @@ import litellm
 from litellm.llms.custom_httpx.http_handler import HTTPHandler
 
 _TRANSPORT_HEADERS = ("host", "content-length", "connection", "accept-encoding", "user-agent")
-_ABILITIES = ("system_messages", "response_schema", "function_calling", "tool_choice")
+_ABILITIES = {"supports_system_messages": True, "supports_response_schema": True}
 
 
 class _Caught(BaseException):
@@ -30,13 +30,12 @@ def _catch(request: httpx.Request) -> httpx.Response:
 @cache
 def _leave_to_provider(name: str) -> None:
     """litellm rewrites or refuses a request by its table, which lags behind new models."""
-    provider, _, model = name.replace("/converse/", "/").partition("/")
-    listed = litellm.model_cost.get(f"{provider}/{model}") or litellm.model_cost.get(model)
+    provider, _, model = name.partition("/")
+    listed = litellm.model_cost.get(name) or litellm.model_cost.get(model)
     if listed:
         listed["supports_sampling_params"] = True
-    elif provider != "anthropic":
-        entry = {"litellm_provider": provider, **{f"supports_{each}": True for each in _ABILITIES}}
-        litellm.register_model({name: entry})
+    elif provider in ("gemini", "vertex_ai"):
+        litellm.register_model({name: {"litellm_provider": provider, **_ABILITIES}})
 
 
 def _translate(arguments: dict[str, Any], client: HTTPHandler) -> Any:
@@ -52,7 +51,9 @@ def _translate(arguments: dict[str, Any], client: HTTPHandler) -> Any:
 
 
 def main() -> None:
-    client = HTTPHandler(client=httpx.Client(transport=httpx.MockTransport(_catch)))
+    # The session is for routes on which litellm uses OpenAI's SDK, and ignores `client`.
+    litellm.client_session = httpx.Client(transport=httpx.MockTransport(_catch))
+    client = HTTPHandler(client=litellm.client_session)
     # litellm prints advice of its own, which must not get in among the answers.
     with os.fdopen(os.dup(1), "w") as answers:
         os.dup2(2, 1)

@@ -130,6 +130,5 @@ class Route:
         if base_url and self.provider == "anthropic":
             base_url = base_url.removesuffix("/v1")
         given = {"api_key": self._key, "api_base": base_url}
-        api = "converse/" if self.provider == "bedrock" else ""
         connection = cloud | {name: value for name, value in given.items() if value}
-        return Translation(f"{self.provider}/{api}{self.model}", connection)
+        return Translation(f"{self.provider}/{self.model}", connection)

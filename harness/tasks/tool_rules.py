@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 from collections.abc import Callable, Collection, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
@@ -59,11 +60,11 @@ class Tool:
             structs.replace(miss, requirement=f"{self.name}.{miss.requirement}") for miss in misses
         )
 
-    def answers_digest(self) -> str | None:
-        """The hash of all that decides what the model is told; None if there is nothing."""
+    def answers_digest(self) -> str:
+        """The hash of all that decides what the model is told."""
         rules = [structs.replace(rule, where=None) for rule in self.rules.rubric.assertions]
-        parts = (self.spec.result, rules or None, self.validator and _source(self.validator))
-        return None if parts == (None, None, None) else digest(self.spec.validator, *parts)
+        ref = self.spec.validator
+        return digest(self.spec.result, rules, ref, ref and _source(ref))
 
 
 def load_tools(
@@ -185,7 +186,7 @@ def _rejection(validator: Callable[..., Any], arguments: dict[str, Any]) -> str 
     return None
 
 
-def _source(function: Callable[..., Any]) -> bytes:
-    """The whole module, since a limit may be a constant beside the function."""
-    file = getattr(inspect.getmodule(function), "__file__", None)
-    return Path(file).read_bytes().replace(b"\r\n", b"\n") if file else b""
+def _source(ref: str) -> bytes:
+    """The validator's whole module, since a limit may be a constant beside the function."""
+    file = Path(getattr(sys.modules[ref.partition(":")[0]], "__file__", None) or "")
+    return file.read_bytes().replace(b"\r\n", b"\n") if file.is_file() else b""
