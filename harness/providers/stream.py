@@ -1,7 +1,7 @@
 """A streamed reply, timed to its first usable output and put together as if it had come whole."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 import aiohttp
@@ -19,22 +19,31 @@ _UNREADABLE = (NotAReply, ValueError, LookupError, TypeError, AttributeError, Re
 _decode = msgspec.json.Decoder().decode
 
 
-async def read_stream(response: aiohttp.ClientResponse) -> ChatReply:
-    """Reads server-sent events, or the plain JSON of a server that ignores `stream`."""
+OnText = Callable[[str], Awaitable[None]]
+
+
+async def read_stream(response: aiohttp.ClientResponse, on_text: OnText | None = None) -> ChatReply:
+    """Reads server-sent events, or the plain JSON of a server that ignores `stream`.
+
+    `on_text` gets each piece of a streamed reply's text as it arrives.
+    """
     body, events, first_ms = bytearray(), list[Any](), None
     read = 0
     try:
         async for chunk in chunks(response):
             body += chunk
             # Once the first output is timed, the rest can wait and be decoded in one go.
-            if first_ms is None and (end := _last_event_end(body, len(chunk))) and _is_stream(body):
+            wanted = on_text or first_ms is None
+            if wanted and (end := _last_event_end(body, len(chunk))) and _is_stream(body):
                 fresh, read = list(_events(body[read:end])), end
                 events += fresh
-                first_ms = elapsed_ms() if any(map(_is_usable, fresh)) else None
+                if first_ms is None and any(map(_is_usable, fresh)):
+                    first_ms = elapsed_ms()
+                await _pass_on(fresh, on_text)
         if not _is_stream(body):
             return read_chat(_decode(body))
-        events += _events(body[read:])
-        return read_chat(_assemble(events, b"[DONE]" in body[-20:]), first_ms)
+        await _pass_on(fresh := list(_events(body[read:])), on_text)
+        return read_chat(_assemble(events + fresh, b"[DONE]" in body[-20:]), first_ms)
     except _UNREADABLE:
         shown = body[-400:].decode(errors="replace")
         message = f"HTTP {response.status}, but the reply is torn or unreadable: {shown}"
@@ -57,16 +66,27 @@ def _events(data: bytearray) -> Iterator[Any]:
             yield _decode(text)
 
 
+async def _pass_on(events: list[Json], on_text: OnText | None) -> None:
+    if on_text and (text := "".join(_output(event)[0] for event in events)):
+        await on_text(text)
+
+
 def _is_usable(event: Json) -> bool:
-    """Whether it holds text or the start of a call. A role, a ping or reasoning is of no use."""
+    """A role, a ping, a blank or reasoning is of no use to the app."""
+    text, calling = _output(event)
+    return calling or bool(text.strip())
+
+
+def _output(event: Json) -> tuple[str, bool]:
+    """The reply's text in an event, and whether it holds a piece of a call."""
     if choices := event.get("choices"):
         delta = choices[0].get("delta") or {}
-        return bool(delta.get("tool_calls") or _text_of(delta.get("content")).strip())
+        return _text_of(delta.get("content")), bool(delta.get("tool_calls"))
     if candidates := event.get("candidates"):
         parts = [part for part in _parts(candidates[0]) if not part.get("thought")]
-        return any("functionCall" in part or part.get("text", "").strip() for part in parts)
+        return "".join(p.get("text", "") for p in parts), any("functionCall" in p for p in parts)
     block = event.get("content_block") or event.get("delta") or {}
-    return bool(block.get("type") == "tool_use" or block.get("text", "").strip())
+    return block.get("text", ""), block.get("type") == "tool_use"
 
 
 def _assemble(events: list[Json], done: bool) -> Json:

@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec import structs
 
+from noworse.baml.declarations import Function
 from noworse.baml.forms import form_of
-from noworse.baml.project import Function
 from noworse.core.cases import Case
 from noworse.core.shapes import ClassDef, Constant, ListOf, Named, Shape
 from noworse.core.trials import Outcome, ToolCall, Trial

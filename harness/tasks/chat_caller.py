@@ -13,7 +13,7 @@ from noworse.core.trials import Outcome, Trial, Turn
 from noworse.harness.providers.chat_reply import ChatReply
 from noworse.harness.providers.faults import Fault
 from noworse.harness.providers.line import Line
-from noworse.harness.providers.stream import read_stream
+from noworse.harness.providers.stream import OnText, read_stream
 from noworse.harness.providers.wire import Json, Reply
 from noworse.harness.tasks.base import answered, unanswered
 from noworse.harness.tasks.chat_history import (
@@ -59,7 +59,7 @@ class ChatCaller:
         self.route = route
         self._referee = referee
         self._max_turns = max_turns
-        self._result = result
+        self.result = result
 
     def request_text(self, case: Case) -> str:
         messages = opening(self.bundle, case.input["messages"]).messages
@@ -77,7 +77,9 @@ class ChatCaller:
         error = f"It was still calling tools after {self._max_turns} turns."
         return Trial(Outcome.LOOP, tuple(turns), time.time(), error=error)
 
-    async def turn(self, body: Json, line: Line) -> tuple[Turn, ChatReply]:
+    async def turn(
+        self, body: Json, line: Line, on_text: OnText | None = None
+    ) -> tuple[Turn, ChatReply]:
         """One round trip. The request is made before the clock starts."""
         replies = [_NOTHING]
         try:
@@ -86,7 +88,7 @@ class ChatCaller:
             return await line.turn(partial(_fail, fault)), _NOTHING
 
         async def read(response: Any) -> Reply:
-            replies.append(await read_stream(response))
+            replies.append(await read_stream(response, on_text))
             return replies[-1]
 
         return await line.turn(lambda: line.http.post(url, headers, content, read)), replies[-1]
@@ -97,7 +99,7 @@ class ChatCaller:
         if turns[-1].outcome is not Outcome.ANSWERED and not silent:
             return unanswered(turns)
         try:
-            return answered(turns, self._result(turns))
+            return answered(turns, self.result(turns))
         except NotTheResult as error:
             return Trial(Outcome.UNPARSEABLE, tuple(turns), time.time(), error=str(error)[:600])
 

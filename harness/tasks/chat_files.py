@@ -46,24 +46,24 @@ def read_workflow(workspace: Workspace, migration: str) -> Workflow:
     assert chat
     assert incumbent
 
-    def read(key: str, name: str | None, reader: Callable[[Path], _T], absent: _T) -> _T:
+    def read(key: str, name: str | None, reader: Callable[[Path], _T]) -> _T | None:
         # A prompt that was pasted in place of its path can be too long to look up.
         if name and (len(name.encode()) > _LONGEST_PATH or not (workspace.root / name).is_file()):
             where = workspace.where("migrations", migration, "chat", key)
             problem = f"There is no file `{name[:80]}` for `{key}`."
             raise InputError(problem, "Give its path, relative to the spec.", where)
-        return reader(workspace.root / name) if name else absent
+        return reader(workspace.root / name) if name else None
 
-    tools = read("tools", chat.tools, _read_tools, ())
-    declared = read("schema", chat.result_schema, _read_response_format, {})
+    tools = read("tools", chat.tools, _read_tools) or ()
+    declared = read("schema", chat.result_schema, _read_response_format) or {}
     params = declared | chat.params | incumbent.params
     tools_file = Where(str(workspace.root / (chat.tools or "")))
     where = workspace.where("migrations", migration, "chat", "schema" if declared else "params")
     functions = [tool["function"] for tool in tools]
     return Workflow(
         incumbent,
-        read("system", incumbent.prompt or chat.system, read_prompt, ""),
-        read("demonstrations", chat.demonstrations, _read_demonstrations, ()),
+        read("system", incumbent.prompt or chat.system, read_prompt) or "",
+        read("demonstrations", chat.demonstrations, _read_demonstrations) or (),
         tools,
         params,
         chat.max_turns,

@@ -19,6 +19,7 @@ from noworse.core.shapes import (
     Shape,
     Signature,
 )
+from noworse.testgen.corpus.chat import REPLY
 from noworse.testgen.rules.forms import ANY
 
 Schema = dict[str, Any]
@@ -33,7 +34,6 @@ _SCALARS: dict[str, ScalarKind] = {
     "null": "null",
 }
 _CALL = ClassDef("ToolCall", (Field("name", _TEXT), Field("args", ANY), Field("result", ANY)))
-_REPLY = "ChatReply"
 _RESULT = "ChatResult"
 
 
@@ -46,12 +46,12 @@ def chat_signature(
         _Reader(tool.schema, tool.name, definitions).class_of(tool.name, tool.schema)
     schema = declared.schema if declared else None
     reader = _Reader(schema or {}, _RESULT, definitions)
-    result = Named(_REPLY) if tools or schema is None else reader.shape(schema, _RESULT)
-    if result == Named(_REPLY):
+    result = Named(REPLY) if tools or schema is None else reader.shape(schema, _RESULT)
+    if result == Named(REPLY):
         parsed = ClassDef(_RESULT, ()) if schema is None else reader.class_of(_RESULT, schema)
         calls = [Field("calls", ListOf(Named(_CALL.name)))] if tools else []
         fields = (Field("text", _TEXT), *calls, *parsed.fields)
-        definitions |= {_CALL.name: _CALL, _REPLY: ClassDef(_REPLY, fields, (), parsed.dynamic)}
+        definitions |= {_CALL.name: _CALL, REPLY: ClassDef(REPLY, fields, (), parsed.dynamic)}
     return Signature(name, {"messages": ListOf(ANY)}, result, definitions, tools=bool(tools))
 
 

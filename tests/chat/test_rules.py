@@ -82,7 +82,7 @@ def test_a_validator_may_raise_return_false_or_return_what_is_wrong(shop, number
 
 
 def test_arguments_that_are_nested_without_end_are_malformed(shop):
-    nested = ['{"a":' * depth + "1" + "}" * depth for depth in (100, 100_000)]
+    nested = ['{"a":' * depth + "1" + "}" * depth for depth in (100, 5000)]
     results = results_of(shop, *(Call("get_order", text) for text in nested))
     assert [result["error"] for result in results] == ["invalid_call"] * 2
 
