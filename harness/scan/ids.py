@@ -7,6 +7,7 @@ from typing import NamedTuple
 import re2
 
 from noworse.harness.scan.listings import listings, maker, providers, table_provider
+from noworse.harness.spec.catalog import Listing
 
 # Retired models drop out of the table, so these must not depend on it.
 _FAMILIES = "|".join(
@@ -153,7 +154,7 @@ def _options() -> re2.Options:
     return options
 
 
-def _is_text(row: dict[str, object]) -> bool:
+def _is_text(row: Listing) -> bool:
     return row.get("mode") in ("chat", "responses", "completion", "embedding", None)
 
 

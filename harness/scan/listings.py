@@ -4,7 +4,7 @@ import re
 from functools import cache
 
 from noworse.core.models import ModelFacts
-from noworse.harness.spec.catalog import TABLE_PROVIDERS, Catalog, Row, table
+from noworse.harness.spec.catalog import TABLE_PROVIDERS, Catalog, Listing, table
 
 # Resellers keep listing a closed model after its maker has dropped it, so they say nothing of it.
 _MAKERS = {
@@ -21,6 +21,7 @@ _MAKERS = {
 }
 
 
+@cache
 def table_provider(provider: str) -> str:
     """One name for a provider, whether BAML, a prefix or a section of the table spelled it."""
     provider = TABLE_PROVIDERS.get(provider, provider).removeprefix("text-completion-")
@@ -35,9 +36,9 @@ def split_key(key: str) -> tuple[str, str]:
 
 
 @cache
-def listings() -> dict[str, dict[str, Row]]:
+def listings() -> dict[str, dict[str, Listing]]:
     """Rows by id, then by provider."""
-    index: dict[str, dict[str, Row]] = {}
+    index: dict[str, dict[str, Listing]] = {}
     for key, row in table().items():
         # The table's other entries describe its own format.
         if key != "sample_spec" and row.keys() & {"litellm_provider", "alias_of"}:

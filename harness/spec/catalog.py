@@ -6,7 +6,7 @@ from datetime import date
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 from urllib.parse import urlsplit
 
 import msgspec
@@ -17,6 +17,13 @@ if TYPE_CHECKING:
     from noworse.harness.spec.model import ModelSpec
 
 Row = dict[str, Any]
+
+
+class Listing(TypedDict, total=False):
+    litellm_provider: str
+    alias_of: str
+    mode: str
+
 
 TABLE_PROVIDERS = {
     "openai-responses": "openai",
@@ -67,9 +74,10 @@ def _raw_rows() -> dict[str, msgspec.Raw]:
 
 
 @cache
-def table() -> dict[str, Row]:
-    """Every row, by the table's own key."""
-    return {key: msgspec.json.decode(row) for key, row in _raw_rows().items()}
+def table() -> dict[str, Listing]:
+    """What each row is, by the table's own key. Decoding their prices too would take 15 MB."""
+    decode = msgspec.json.Decoder(Listing).decode
+    return {key: decode(row) for key, row in _raw_rows().items()}
 
 
 @cache
