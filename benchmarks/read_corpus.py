@@ -27,7 +27,7 @@ def record(number: int) -> dict[str, object]:
 
 
 def main() -> None:
-    size = int(sys.argv[1]) if sys.argv[1:] else 100_000
+    size = int(sys.argv[1]) if sys.argv[1:] else 20_000
     print(f"| {size:,} cases | CPU s to read | CPU s to change one |\n|---|---|---|")
     for suffix in ("jsonl", "json", "csv", "yaml", "xlsx"):
         with tempfile.TemporaryDirectory() as folder:

@@ -50,7 +50,7 @@ def import_logs(
     dry_run: bool = False,
 ) -> Imported:
     (plan,) = make_plans(workspace, Selection([migration]))
-    target = _target(plan)
+    target = target_of(plan)
     with closing(Pool()) as pool:
         importer = Importer(target, choices, pool)
         for log in logs:
@@ -83,7 +83,7 @@ def import_logs(
         )
 
 
-def _target(plan: Plan) -> Target:
+def target_of(plan: Plan) -> Target:
     task, chat = plan.task, plan.spec.chat
     redactor = plan.spec.redact.redactor(plan.workspace.root)
     if isinstance(task, BamlTask):

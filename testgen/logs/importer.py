@@ -111,6 +111,8 @@ class Importer:
             yield {"input": call.arguments}, True
             return
         messages = normalised(call.messages or _conversation(call.arguments), notes)
+        if not messages:
+            raise Skip("has no input")
         if self.target.unrender and not self.is_chat:
             yield {"input": self.target.unrender(messages, notes)}, True
             return

@@ -128,6 +128,7 @@ def test_a_data_set_and_an_expect_column_keep_their_labels(importing):
         (span({"gen_ai.operation.name": "execute_tool"}), "not a call to a model"),
         (generation("x") | {"type": "SPAN"}, "not a call to a model"),
         (generation(None), "has no input"),
+        (asked(""), "has no input"),
         ({"input": {"note": ["a"]}}, "does not fit"),
         ({"level": "info"}, "no known layout"),
         ([1], "not a JSON object"),
