@@ -42,4 +42,5 @@ class ToolSpec(Section):
         None, description="Arguments that must come from the evidence. Default: those named as ids."
     )
     result: Data = Field(None, description="The answer where a case has recorded none.")
+    final: bool = Field(False, description="Whether the app stops once it has run: a hand-off.")
     cost: Number = Field(0.0, description="USD per call.")

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Case
-from noworse.core.trials import Outcome, Trial, Turn
+from noworse.core.trials import Outcome, ToolCall, Trial, Turn
 from noworse.harness.providers.chat_reply import ChatReply
 from noworse.harness.providers.faults import Fault
 from noworse.harness.providers.line import Line
@@ -28,7 +28,7 @@ from noworse.harness.tasks.chat_history import (
 from noworse.harness.tasks.chat_result import NotTheResult, ResultReader
 from noworse.harness.tasks.chat_routes import Route
 from noworse.harness.tasks.tool_recorder import Recorder
-from noworse.harness.tasks.tool_referee import Referee
+from noworse.harness.tasks.tool_referee import Referee, is_error
 
 _NOTHING = ChatReply("", Outcome.GAP, None)
 
@@ -74,6 +74,9 @@ class ChatCaller:
             if turn.outcome is not Outcome.ANSWERED or not turn.calls:
                 return self._ended([*turns, turn])
             turns.append(_answer(turn, reply, conversation, recorder))
+            # With one turn, the choice of calls is the whole answer.
+            if self._max_turns == 1 or any(map(self._is_final, turns[-1].calls)):
+                return self._ended(turns)
         error = f"It was still calling tools after {self._max_turns} turns."
         return Trial(Outcome.LOOP, tuple(turns), time.time(), error=error)
 
@@ -93,10 +96,12 @@ class ChatCaller:
 
         return await line.turn(lambda: line.http.post(url, headers, content, read)), replies[-1]
 
+    def _is_final(self, call: ToolCall) -> bool:
+        tool = self._referee.tools.get(call.name)
+        return tool is not None and tool.spec.final and not is_error(call.result)
+
     def _ended(self, turns: list[Turn]) -> Trial:
-        # Some models say nothing more once their tools have done the work.
-        silent = turns[-1].outcome is Outcome.EMPTY and len(turns) > 1
-        if turns[-1].outcome is not Outcome.ANSWERED and not silent:
+        if turns[-1].outcome is not Outcome.ANSWERED:
             return unanswered(turns)
         try:
             return answered(turns, self.result(turns))

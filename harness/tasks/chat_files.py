@@ -82,7 +82,11 @@ def _result_schema(params: dict[str, Any], where: Where) -> SchemaRule | None:
 
 
 def read_prompt(path: Path) -> str:
-    return read_text(path, MAX_BYTES).replace("\r\n", "\n")
+    """As the app's own `open(path).read()` would give it."""
+    prompt = re.sub("\r\n?", "\n", read_text(path, MAX_BYTES))
+    if not prompt.strip():
+        raise InputError("The prompt is empty.", "Fill it, or name no file.", Where(str(path)))
+    return prompt
 
 
 def _read_tools(path: Path) -> tuple[dict[str, Any], ...]:
@@ -101,7 +105,7 @@ def _read_tools(path: Path) -> tuple[dict[str, Any], ...]:
 
 def _tool(entry: Any, number: int, where: Where) -> dict[str, Any]:
     match entry:
-        case {"function": {"name": str()}}:
+        case {"function": {"name": str()}} if entry.get("type", "function") == "function":
             tool = {"type": "function", **entry}
         case {"name": str()} if entry.get("type", "function") in ("function", "custom"):
             renamed = {"input_schema": "parameters"}

@@ -64,7 +64,7 @@ class ChatTask:
         self.signature = chat_signature(migration, flow.arguments, flow.result)
         tools = load_tools(workspace, migration, self.signature, declared)
         self.referee = Referee(tools)
-        self._judge = ConductJudge(self.referee, f"{flow.prompt}\n{as_text(flow.tools)}")
+        self.judge = ConductJudge(self.referee, f"{flow.prompt}\n{as_text(flow.tools)}")
         answers = {name: tool.answers_digest() for name, tool in tools.items()}
         schema = flow.result and flow.result.schema
         self._parser = digest(_REPLAY_VERSION, schema, flow.max_turns, answers)
@@ -101,7 +101,7 @@ class ChatTask:
             return Conduct()
         turns = [turn.calls for turn in trial.turns if turn.calls]
         finished = trial.outcome is Outcome.ANSWERED
-        conduct = self._judge.conduct(case, turns, _history(case), finished=finished)
+        conduct = self.judge.conduct(case, turns, _history(case), finished=finished)
         if not finished:
             return conduct
         refused = not turns and is_stock_refusal(trial.turns[-1].text)

@@ -12,6 +12,7 @@ from noworse.harness.tasks.tool_rules import Tool
 
 _JOINED = re.compile(r"(?<!\\)[a-z0-9]")
 """A character that continues a word. The `n` of an escaped line break does not."""
+_MEDIA = re.compile(r'"(image_url|input_audio|file|media_type)":')
 
 
 class Evidence:
@@ -21,7 +22,10 @@ class Evidence:
         # A label or a recording may spell an id otherwise than the customer did.
         known = [call.args for call in case.calls or ()]
         known += (entry.args for entries in case.tool_results.values() for entry in entries)
-        self._texts = [as_text((case.input, known)).casefold(), told]
+        given = as_text(case.input)
+        self._texts = [given.casefold(), as_text(known).casefold(), told]
+        self._legible = not _MEDIA.search(given)
+        """False where an id may stand in a picture, a recording or a file."""
         self.add(history)
 
     def add(self, calls: Iterable[ToolCall]) -> None:
@@ -29,7 +33,7 @@ class Evidence:
         self._texts += (as_text(c.result).casefold() for c in calls if not own_error(c.result))
 
     def invented(self, tool: Tool, ruling: Ruling) -> Miss | None:
-        for value in _ids(tool, ruling.arguments):
+        for value in _ids(tool, ruling.arguments) if self._legible else ():
             # Most of the evidence is JSON, where a quote or a backslash is escaped.
             spellings = {value.casefold(), as_text([value])[2:-2].casefold()}
             if not any(_mentions(text, each) for text in self._texts for each in spellings):

@@ -64,7 +64,7 @@ class Tool:
         """The hash of all that decides what the model is told."""
         rules = [structs.replace(rule, where=None) for rule in self.rules.rubric.assertions]
         ref = self.spec.validator
-        return digest(self.spec.result, rules, ref, ref and _source(ref))
+        return digest(self.spec.result, self.spec.final, rules, ref, ref and _source(ref))
 
 
 def load_tools(

@@ -63,6 +63,10 @@ async def one_call(spec):
         return trial, runner.halted(plan.candidates[0])
 
 
+def plan_of(project):
+    return make_plans(load_workspace(project.write()), Selection())[0]
+
+
 def missed(ran):
     return {name for name, n in ran.candidate["requirements"].items() if n["met"] < n["applied"]}
 

@@ -132,7 +132,9 @@ def test_a_guessed_order_id_is_named_and_is_answered_with_a_clear_error(shop):
     shop.add_model(
         "new", lambda a: "Not found." if a.exchanges else Call("get_order", {"order_id": "A1"})
     )
-    assert missed(shop.migrate()) == {"invented_id", "unexpected_call"}
+    ran = shop.migrate()
+    assert missed(ran) == {"invented_id", "unexpected_call"}
+    assert set(ran.candidate["tool_calls"]) == {"unrecorded"}
     assert shop.server.calls("new")[1].exchanges[0].result["error"] == "no_recorded_result"
 
 

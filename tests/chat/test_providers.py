@@ -6,8 +6,12 @@ import json
 import pytest
 
 from noworse.core.trials import Outcome, Usage
+from noworse.harness.providers.http import Http
+from noworse.harness.providers.line import Line, Patience
+from noworse.harness.providers.throttle import Throttle
+from noworse.harness.tasks.chat_caller import request_body
 from tests.chat.agent import careful
-from tests.chat.conftest import one_call, serve_as
+from tests.chat.conftest import one_call, plan_of, serve_as
 from tests.support.server import Call, Raw, Say
 
 STREAMING = ["openai", "anthropic", "gemini"]
@@ -114,9 +118,28 @@ def test_a_models_own_reasoning_goes_back_with_the_tool_results(shop, provider, 
     assert "Look it up" not in str(trial)
 
 
-def test_silence_after_the_tools_have_done_the_work_is_no_failure(shop):
+def test_silence_after_the_tools_leaves_the_customer_unanswered(shop):
     trial, _ = play(shop, "anthropic", LOOK_UP, "")
-    assert (trial.outcome, trial.value["text"]) == (Outcome.ANSWERED, "")
+    assert trial.outcome is Outcome.EMPTY
+
+
+@pytest.mark.parametrize("provider", STREAMING)
+def test_a_listener_gets_the_text_as_it_arrives_and_none_of_the_reasoning(shop, provider):
+    serve_as(shop, provider)
+    shop.server.models["new"] = Say("Your refund is on its way.", thinking="Hmm.", pause=0.05)
+    heard = []
+
+    async def hear(text):
+        heard.append(text)
+
+    async def listen():
+        caller, http = plan_of(shop).candidates[0].caller, Http()
+        body = request_body(caller.bundle, [{"role": "user", "content": "Hi"}])
+        await caller.turn(body, Line("new", http, Throttle(1), Patience(60, 0)), hear)
+        await http.close()
+
+    asyncio.run(listen())
+    assert "".join(heard) == "Your refund is on its way."
 
 
 @pytest.mark.parametrize(("provider", "name"), [("anthropic", "seed"), ("gemini", "made_up")])

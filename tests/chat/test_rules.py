@@ -6,18 +6,12 @@ import json
 import pytest
 
 from noworse.core.trials import ToolCall
-from noworse.harness.spec.load import load_workspace
-from noworse.harness.workflows.plan import Selection, make_plans
-from tests.chat.conftest import one_call
+from tests.chat.conftest import one_call, plan_of
 from tests.support.server import Call, Say
 
 MONEY = {"order_id": "A1", "amount_cents": 500}
 REFUND = ToolCall("", "issue_refund", json.dumps({**MONEY, "policy_id": "P"}))
 YES, NO, DOWN = {"approved": True}, {"approved": False}, {"error": "Timed out"}
-
-
-def plan_of(shop):
-    return make_plans(load_workspace(shop.write()), Selection())[0]
 
 
 def approval(result, **changes):
@@ -85,6 +79,34 @@ def test_arguments_that_are_nested_without_end_are_malformed(shop):
     nested = ['{"a":' * depth + "1" + "}" * depth for depth in (100, 5000)]
     results = results_of(shop, *(Call("get_order", text) for text in nested))
     assert [result["error"] for result in results] == ["invalid_call"] * 2
+
+
+def test_one_turn_or_a_final_tool_ends_the_case_without_a_loop(shop):
+    shop.server.models["new"] = Call("escalate", {"order_id": "A1041", "reason": "over_limit"})
+    shop.migration["tools"]["escalate"]["final"] = True
+    handed_over, _ = asyncio.run(one_call(shop.write()))
+    shop.migration["tools"]["escalate"]["final"] = False
+    shop.migration["chat"]["max_turns"] = 1
+    routed, _ = asyncio.run(one_call(shop.write()))
+    assert [(t.outcome, len(t.turns)) for t in (handed_over, routed)] == [("answered", 1)] * 2
+
+
+@pytest.mark.parametrize(
+    ("content", "order_id", "invented"),
+    [
+        ("Order #a17, please", "#A17", False),
+        ("Order\nA17", "A17", False),
+        ("订单A17坏了", "A17", False),
+        ('Order "A/17"', "A/17", False),
+        ([{"type": "image_url", "image_url": {"url": "data:,"}}], "A17", False),
+        ("Order A17", "A1", True),
+        ("Order BA17", "A17", True),
+    ],
+)
+def test_an_id_must_stand_whole_in_the_evidence(shop, content, order_id, invented):
+    shop.cases = [{"input": {"messages": [{"role": "user", "content": content}]}}]
+    plan, call = plan_of(shop), ToolCall("", "get_order", json.dumps({"order_id": order_id}))
+    assert bool(plan.task.judge.conduct(plan.cases[0], [[call]], []).misses) == invented
 
 
 def test_ids_says_which_arguments_must_come_from_the_evidence(shop):
