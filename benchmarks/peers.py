@@ -1,7 +1,7 @@
 """noworse beside other harnesses: the same calls and checks, on the same loopback server.
 
-It installs the others under .tools/ (promptfoo needs micromamba, for Node), and then measures inside
-a network namespace that has only loopback, since promptfoo reports home even when told not to.
+It installs the others under .tools/ (promptfoo needs micromamba, for Node), and then measures
+in a network namespace that has only loopback, since promptfoo reports home even when told not to.
 """
 
 import argparse

@@ -42,11 +42,11 @@ class Contest:
         # For each side and case: the slots that the stages call for, and those plus probes.
         self._planned: Counts = np.zeros((1 + candidates, len(cases)), np.intp)
         self._asked: Counts = self._planned.copy()
-        self._running = set(range(1, 1 + candidates))
+        self.running = set(range(1, 1 + candidates))
 
     def next_draws(self) -> Sequence[Draw]:
         """The next batch, or nothing when all is settled. Record all of it before asking again."""
-        while self._running:
+        while self.running:
             sides, places, repeats = self._ledger.missing(self._wanted(), LARGEST_BATCH)
             if len(sides):
                 cases = self._order[places]
@@ -59,7 +59,7 @@ class Contest:
 
     def withdraw(self, side: int) -> None:
         """Draw nothing more for a candidate. What it has answered still counts."""
-        self._running.discard(side)
+        self.running.discard(side)
 
     def estimate(self, side: int) -> Estimate:
         return self._comparison(side).detailed(self._budget)
@@ -74,7 +74,7 @@ class Contest:
 
     def _wanted(self) -> Counts:
         wanted = np.zeros_like(self._asked)
-        for side in self._running:
+        for side in self.running:
             wanted[side] = self._asked[side]
         wanted[INCUMBENT] = wanted.max(0)
         return wanted
@@ -82,9 +82,9 @@ class Contest:
     def _advance(self) -> None:
         """Look at each candidate, and plan the next stage for those that go on."""
         stage = next(self._stages, None)
-        for side in sorted(self._running):
+        for side in sorted(self.running):
             if stage is None or not self._extend(side, stage):
-                self._running.discard(side)
+                self.running.discard(side)
         self._stage = stage
 
     def _extend(self, side: int, stage: Stage) -> bool:

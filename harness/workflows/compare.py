@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Literal
 
 from noworse.core.cases import Case
@@ -19,6 +20,10 @@ from noworse.harness.workflows.tally import Tally
 
 MOST_CHANGES = 10_000
 """Cases shown in full for one candidate. The estimate lists the ids of them all."""
+
+_LEAST_BATCH = 2048
+_WAVES = 64
+"""Of calls in a batch, so that waiting for its last call wastes little time."""
 
 _Kind = Literal["broke", "fixed", "flaky", "differs", "critical"]
 
@@ -64,35 +69,27 @@ async def compare(
     contest = Contest(cases, labelled, len(candidates), sampling, budget, plan.name)
     tallies = [Tally(side, cases, plan.examiner, runner, series) for side in sides]
     stopped: dict[int, str] = {}
-    while draws := contest.next_draws():
-        for side in await _run(draws, contest, tallies, runner):
-            halt = runner.halted(sides[side]) or runner.halted(plan.incumbent)
-            for each in {draw.side for draw in draws} if side == INCUMBENT and halt else {side}:
-                stopped.setdefault(each, str(halt))
-                contest.withdraw(each)
-        if INCUMBENT in stopped:
-            break
+    for draws in _batches(contest, max(_LEAST_BATCH, _WAVES * plan.spec.concurrency)):
+        jobs = [tallies[side].job(case, repeat) for side, case, repeat in draws]
+        for draw, trial in zip(draws, await runner.run(jobs, plan.incumbent), strict=True):
+            if trial is not None:
+                contest.record(draw, tallies[draw.side].observe(draw.case, draw.repeat, trial))
+        for side in list(contest.running):
+            if halt := runner.halted(sides[side]) or runner.halted(plan.incumbent):
+                stopped[side] = str(halt)
+                contest.withdraw(side)
     results = [
         _result(budget, contest, side, tallies, stopped.get(side)) for side in range(1, len(sides))
     ]
     return Comparison(tallies[INCUMBENT].side(contest.figures(INCUMBENT)), results, tallies)
 
 
-async def _run(
-    draws: Sequence[Draw], contest: Contest, tallies: list[Tally], runner: Runner
-) -> list[int]:
-    """Make and record one batch, and give the sides whose calls were stopped."""
-    jobs = [tallies[side].job(case, repeat) for side, case, repeat in draws]
-    trials = await runner.run(jobs, vital=tallies[INCUMBENT].entrant)
-    cut_short = set()
-    for draw, trial in sorted(zip(draws, trials, strict=True), key=lambda pair: pair[0].repeat):
-        if trial is not None:
-            contest.record(draw, tallies[draw.side].observe(draw.case, draw.repeat, trial))
-        if trial is None or (
-            trial.outcome is Outcome.GAP and runner.halted(tallies[draw.side].entrant)
-        ):
-            cut_short.add(draw.side)
-    return sorted(cut_short, reverse=True)
+def _batches(contest: Contest, size: int) -> Iterator[Sequence[Draw]]:
+    """What the contest asks for, a case's repeats in order, and not too much to hold at once."""
+    while draws := sorted(contest.next_draws(), key=attrgetter("repeat")):
+        for start in range(0, len(draws), size):
+            if contest.running:
+                yield draws[start : start + size]
 
 
 def _result(
