@@ -5,6 +5,8 @@ import io
 import os
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -38,17 +40,28 @@ class _Commands(click.Group):
             return command
         return None
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _exit_codes():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _exit_codes():
             return super().invoke(ctx)
-        except (click.ClickException, click.exceptions.Exit, SystemExit):
-            raise
-        except (KeyboardInterrupt, click.Abort):
-            click.echo("Interrupted. Finished calls are kept for the next run.", err=True)
-            ctx.exit(_INTERRUPTED)
-        # A panic inside BAML is not an `Exception`, and click would give a broken pipe FAIL's code.
-        except BaseException as error:
-            ctx.exit(_explain(error))
+
+
+@contextmanager
+def _exit_codes() -> Iterator[None]:
+    """Python and click end a crash, an interrupt and a broken pipe with 1, which here is FAIL."""
+    try:
+        yield
+    except (click.ClickException, click.exceptions.Exit, SystemExit):
+        raise
+    except (KeyboardInterrupt, click.Abort):
+        click.echo("Interrupted. Finished calls are kept for the next run.", err=True)
+        raise SystemExit(_INTERRUPTED) from None
+    # A panic inside BAML is not an `Exception`.
+    except BaseException as error:
+        raise SystemExit(_explain(error)) from None
 
 
 def _modules() -> dict[str, str]:
