@@ -1,6 +1,6 @@
 """CPU per round trip of a chat, beside a BAML call's; and recorded conversations at each provider.
 
-    python -m benchmarks.chat [--cases 1000] [--histories FILE]
+    python -m benchmarks.chat [--cases 5000] [--histories FILE]
 
 Models are scripted, on loopback, and their thread's CPU is left out. FILE is JSON Lines with
 `messages` in OpenAI's form, such as tau-bench's historical trajectories.
@@ -119,7 +119,7 @@ def _strict(asked):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", type=int, default=1000)
+    parser.add_argument("--cases", type=int, default=5000)
     parser.add_argument("--histories", type=Path)
     options = parser.parse_args()
     if options.histories:

@@ -1,6 +1,5 @@
 """A streamed reply, timed to its first usable output and put together as if it had come whole."""
 
-import re
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
@@ -13,7 +12,6 @@ from noworse.harness.providers.faults import Fault, Kind, classify
 from noworse.harness.providers.http import chunks
 from noworse.harness.providers.wire import Json, NotAReply
 
-_EVENT_END = re.compile(rb"\r?\n\r?\n")
 _STREAM_STARTS = (b"data:", b"event:", b"id:", b"retry:", b":")
 _UNREADABLE = (NotAReply, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _decode = msgspec.json.Decoder().decode
@@ -60,10 +58,15 @@ def _last_event_end(body: bytearray, fresh: int) -> int:
 
 
 def _events(data: bytearray) -> Iterator[Any]:
-    for event in _EVENT_END.split(data):
-        text = b"".join(line[5:] for line in event.splitlines() if line.startswith(b"data:"))
-        if text.strip() not in (b"", b"[DONE]"):
-            yield _decode(text)
+    """An event's data may take several lines, and a blank line ends it."""
+    text = bytearray()
+    for line in (*bytes(data).splitlines(), b""):
+        if line.startswith(b"data:"):
+            text += line[5:]
+        elif text and not line:
+            if text.strip() not in (b"", b"[DONE]"):
+                yield _decode(text)
+            text = bytearray()
 
 
 async def _pass_on(events: list[Json], on_text: OnText | None) -> None:

@@ -4,10 +4,14 @@ import asyncio
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from noworse.core.trials import Outcome, Usage
+from noworse.harness.providers.clock import start_clock
 from noworse.harness.providers.http import Http
 from noworse.harness.providers.line import Line, Patience
+from noworse.harness.providers.stream import read_stream
 from noworse.harness.providers.throttle import Throttle
 from noworse.harness.tasks.chat_caller import request_body
 from tests.chat.agent import careful
@@ -191,3 +195,28 @@ def test_another_vendor_with_openais_format_needs_only_its_variables(shop, provi
     shop.migration["candidates"] = [f"{provider}/new"]
     trial, _ = asyncio.run(one_call(shop.write()))
     assert (len(trial.turns), shop.server.asked[0].path) == (5, f"{path}/chat/completions")
+
+
+class Trickle:
+    """A response whose bytes arrive in the given chunks."""
+
+    status = 200
+
+    def __init__(self, chunks):
+        self.content, self._chunks = self, iter(chunks)
+
+    async def readany(self):
+        return next(self._chunks, b"")
+
+
+@given(st.text(min_size=1, max_size=20).filter(str.strip), st.integers(1, 90), st.booleans())
+def test_a_stream_reads_the_same_wherever_the_network_cuts_it(text, size, windows):
+    parts = [json.dumps(delta(content=each), ensure_ascii=False) for each in text]
+    whole = events(*parts, delta("stop"), end="\r\n\r\n" if windows else "\n\n").body.encode()
+
+    async def read():
+        start_clock()
+        return await read_stream(Trickle(whole[i : i + size] for i in range(0, len(whole), size)))
+
+    reply = asyncio.run(read())
+    assert (reply.text, reply.first_ms is None) == (text, False)
