@@ -23,7 +23,15 @@ candidates = click.option(
     metavar="X",
     help="Only this candidate: a listed one, a BAML client, a `models:` key or provider/model.",
 )
+store = click.option(
+    "--store",
+    metavar="URL",
+    help="A PostgreSQL URL or SQLite file. Default: NOWORSE_STORE, or .noworse/live.sqlite.",
+)
 cost_down = click.option("--cost-down", is_flag=True, help="Judge under the `cost_down` budgets.")
+ray = click.option(
+    "--ray", metavar="ADDRESS", help="Make the calls on a Ray cluster: `auto`, or HOST:PORT."
+)
 
 
 def print_json(document: object) -> None:

@@ -1,0 +1,185 @@
+"""`noworse rollout`."""
+
+from collections.abc import Callable, Iterator
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from noworse.harness.commands import options
+
+if TYPE_CHECKING:
+    from noworse.harness.workflows.rollout import Rollout, Status
+
+_EXAMPLES = """\b
+Examples:
+  noworse rollout shadow 10%     sample requests for `noworse shadow` to replay
+  noworse rollout canary 5%      after a PASS: some users get the candidate
+  noworse rollout drill          prove that the rollback works
+  noworse rollout promote        everyone gets the candidate
+"""
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+_migration = click.option("--migration", metavar="NAME", help="Needed if there are several.")
+_release = click.option("--release", type=_FILE, help="An exported file, in place of the project.")
+_candidate = click.option("--candidate", metavar="X", help="Default: the one that passed.")
+
+
+def _read_share(ctx: click.Context, parameter: click.Parameter, text: str) -> float:
+    from pydantic import TypeAdapter
+
+    from noworse.harness.spec.section import Share
+
+    try:
+        if (share := TypeAdapter[float](Share).validate_python(text.strip())) <= 1:
+            return share
+    except ValueError:
+        pass
+    raise click.BadParameter("write a share from 0 to 1 or a percentage, such as 0.1 or 10%.")
+
+
+_share = click.argument("share", callback=_read_share)
+
+
+@click.group("rollout", epilog=_EXAMPLES)
+@_migration
+@options.spec
+@click.pass_context
+def command(ctx: click.Context, migration: str | None, spec: Path | None) -> None:
+    """Take a candidate through shadow and canary to all users, or back."""
+    ctx.obj = spec
+    ctx.default_map = {name: {"migration": migration} for name in command.commands}
+
+
+def _step(action: Callable[..., dict[str, Any] | None]) -> click.Command:
+    """A subcommand that is given the rollout, and after which the status is printed."""
+
+    @command.command(action.__name__)
+    @_migration
+    @_release
+    @options.store
+    @options.as_json
+    @options.spec
+    @wraps(action)
+    def run(
+        migration: str | None,
+        release: Path | None,
+        store: str | None,
+        as_json: bool,
+        spec: Path | None,
+        **given: Any,
+    ) -> None:
+        from noworse.harness.workflows.origins import find_origins
+        from noworse.harness.workflows.rollout import Rollout, choose
+
+        origins = find_origins(spec, [release] if release else [], [migration] if migration else [])
+        origin = choose(origins, store, starting="share" in given)
+        with origin, Rollout(origin, store) as rollout:
+            extra = action(rollout, **given) or {}
+            _show(rollout.status(), extra, as_json)
+        if extra.get("passed") is False:
+            raise SystemExit(1)
+
+    return run
+
+
+@_step
+def status(rollout: "Rollout") -> None:
+    """Show the stage, its reason, the counts and the routers."""
+
+
+@_step
+@_share
+@_candidate
+def shadow(rollout: "Rollout", share: float, candidate: str | None) -> None:
+    """The incumbent answers, and SHARE of the requests is queued. 0 turns it off."""
+    rollout.shadow(share, candidate)
+
+
+@_step
+@_share
+@_candidate
+def canary(rollout: "Rollout", share: float, candidate: str | None) -> None:
+    """SHARE of the users get the bundle that passed."""
+    rollout.canary(share, candidate)
+
+
+@_step
+@click.option("--reason", default="Rolled back by hand.", help="Kept with the change.")
+def rollback(rollout: "Rollout", reason: str) -> None:
+    """Everyone gets the incumbent again."""
+    rollout.rollback(reason)
+
+
+@_step
+@click.option("--input", "file", type=_FILE, help="JSON to send. Default: the first case's input.")
+def drill(rollout: "Rollout", file: Path | None) -> dict[str, Any]:
+    """Roll the canary back, check each step, and restore it. Exits 1 if a step fails."""
+    import asyncio
+
+    from noworse.harness.workflows.drill import drill, read_input
+
+    steps = asyncio.run(drill(rollout, read_input(file) if file else None))
+    return {"passed": all(step.passed for step in steps), "steps": steps}
+
+
+@_step
+def promote(rollout: "Rollout") -> None:
+    """Everyone gets the candidate. It needs a passed drill."""
+    rollout.promote()
+
+
+@command.command("export")
+@_migration
+@_candidate
+@click.option("--out", type=_FILE, help="Default: MIGRATION.release.json beside the spec.")
+@options.as_json
+@options.spec
+def export(
+    migration: str | None, candidate: str | None, out: Path | None, as_json: bool, spec: Path | None
+) -> None:
+    """Write the passing bundle and its verdict as one file, for production."""
+    from noworse.harness.workflows.export import export
+    from noworse.harness.workflows.origins import find_origins, only
+
+    origin = only(find_origins(spec, (), [migration] if migration else []))
+    path = export(origin.workspace, origin.name, candidate, out)
+    if as_json:
+        options.print_json({"file": str(path)})
+    else:
+        click.echo(f"Wrote {path}. Commit it, and start routers from it with --release.")
+
+
+def _show(status: "Status", extra: dict[str, Any], as_json: bool) -> None:
+    from msgspec import structs
+
+    from noworse.harness.reports.text import one_line
+
+    if as_json:
+        options.print_json(structs.asdict(status) | extra)
+        return
+    for step in extra.get("steps", ()):
+        click.echo(f"{'ok' if step.passed else 'FAILED':7}{step.name:10}{one_line(step.detail)}")
+    for label, text in _lines(status):
+        if text:
+            click.echo(f"{label:11}{one_line(text)}")
+
+
+def _lines(status: "Status") -> Iterator[tuple[str, str | None]]:
+    from noworse.harness.reports.text import count
+
+    of = {"shadow": "requests", "canary": "users"}.get(status.stage)
+    share = f", {status.share * 100:g}% of {of}" if of else ""
+    yield "Stage", f"{status.migration}: {status.stage}{share}"
+    yield "Reason", status.reason
+    yield "Models", status.candidate and f"{status.incumbent} to {status.candidate}"
+    drilled = "passed" if status.drilled else "not passed"
+    yield "Evidence", status.run and f"PASS in run {status.run}; drill {drilled}"
+    yield "No plan", status.no_plan
+    yield "Shutdown", f"{status.shutdown}" if status.shutdown and not status.no_plan else None
+    yield "Counts", ", ".join(f"{name} {amount:,}" for name, amount in status.counts.items())
+    yield "Queue", count(status.queued, "sample") if status.queued else None
+    yield "Routers", f"{len(status.routers)} running"
+    for router in status.routers:
+        yield "Warning", router.problem and f"{router.id} keeps to the incumbent. {router.problem}"

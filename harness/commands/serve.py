@@ -1,0 +1,56 @@
+"""`noworse serve`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+
+from noworse.harness.commands import options
+
+_EXAMPLES = """\b
+Examples:
+  noworse serve --port 8400
+  NOWORSE_TOKEN=... noworse serve --host 0.0.0.0 --release refund.release.json
+"""
+
+
+@click.command("serve", epilog=_EXAMPLES)
+@options.names
+@click.option("--port", type=click.IntRange(0, 65535), default=8400, help="Default 8400; 0 is any.")
+@click.option("--host", default="127.0.0.1", help="Any but loopback needs NOWORSE_TOKEN.")
+@click.option(
+    "--release",
+    "releases",
+    multiple=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Start from this exported file, and not from the project. Repeatable.",
+)
+@options.store
+@options.spec
+def command(
+    names: tuple[str, ...],
+    port: int,
+    host: str,
+    releases: tuple[Path, ...],
+    store: str | None,
+    spec: Path | None,
+) -> None:
+    """Route chat workflows through an OpenAI-compatible endpoint.
+
+    The request's `model` is a migration's name. The base URL is printed once it answers.
+    """
+    import asyncio
+
+    from noworse.core.errors import InputError
+    from noworse.harness.live.access import TOKEN_VARIABLE, Access
+    from noworse.harness.live.server import Server
+    from noworse.harness.workflows.origins import find_origins
+
+    found = find_origins(spec, releases, names)
+    origins = [each for each in found if each.spec.chat]
+    if not origins or (names and origins != found):
+        raise InputError("Only chat workflows are served.", "Call a function with noworse.Router.")
+    access = Access(host, origins[0].workspace.env.get(TOKEN_VARIABLE))
+    with ExitStack() as stack:
+        dispatchers = [stack.enter_context(each).dispatcher(store) for each in origins]
+        asyncio.run(Server(dispatchers, access).run(host, port, click.echo))

@@ -1,0 +1,51 @@
+"""`noworse shadow`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+
+from noworse.harness.commands import options
+
+
+@click.command("shadow", epilog="Example: noworse rollout shadow 10% && noworse shadow")
+@options.names
+@click.option("--once", is_flag=True, help="Stop when the queue is empty; exit 3 if halted before.")
+@options.store
+@options.as_json
+@options.spec
+def command(
+    names: tuple[str, ...], once: bool, store: str | None, as_json: bool, spec: Path | None
+) -> None:
+    """Replay sampled live requests on the candidate, until Ctrl-C.
+
+    No tool is executed. Disagreements go to `noworse harvest --list` and `noworse review`.
+    """
+    import asyncio
+
+    from noworse.core.errors import Halt
+    from noworse.harness.reports.progress import ConsoleProgress
+    from noworse.harness.reports.text import count, plain, usd
+    from noworse.harness.workflows.origins import find_origins
+    from noworse.harness.workflows.rollout import Rollout
+    from noworse.harness.workflows.shadow import Worker, run_all
+
+    with ExitStack() as stack:
+        progress = stack.enter_context(ConsoleProgress(options.console(stderr=True)))
+        progress.stage("Shadowing")
+        rollouts = [stack.enter_context(Rollout(o, store)) for o in find_origins(spec, (), names)]
+        workers = [Worker(rollout, once, progress) for rollout in rollouts]
+        if not once:
+            progress.say("Waiting for samples. Ctrl-C stops it; --once stops at an empty queue.")
+        asyncio.run(run_all(workers))
+    results = [worker.drained for worker in workers]
+    if as_json:
+        options.print_json({"migrations": results})
+    for each in () if as_json else results:
+        found = f"{count(each.disagreements, 'disagreement')}, {each.unusable:,} unusable"
+        line = (
+            f"{each.name}: {count(each.replayed, 'sample')} replayed, {found}, {usd(each.spend)}."
+        )
+        click.echo(plain(f"{line} {each.halted or ''}".rstrip()))
+    if any(each.halted for each in results):
+        raise SystemExit(Halt.exit_code)
