@@ -64,7 +64,7 @@ def _events(data: bytearray) -> Iterator[Any]:
         if line.startswith(b"data:"):
             text += line[5:]
         elif text and not line:
-            if text.strip() not in (b"", b"[DONE]"):
+            if bytes(text).strip() not in (b"", b"[DONE]"):
                 yield _decode(text)
             text = bytearray()
 

@@ -7,7 +7,7 @@ from noworse.core.cases import Case, ExpectedCall, Miss
 from noworse.core.digest import digest
 from noworse.core.trials import ToolCall
 from noworse.harness.tasks.base import Conduct
-from noworse.harness.tasks.chat_history import as_data, as_text
+from noworse.harness.tasks.chat_history import as_data
 from noworse.harness.tasks.tool_evidence import Evidence
 from noworse.harness.tasks.tool_referee import (
     Referee,
@@ -15,6 +15,7 @@ from noworse.harness.tasks.tool_referee import (
     includes,
     is_error,
     shown,
+    written,
 )
 
 _MOST_ALIKE = 2
@@ -114,7 +115,7 @@ def _fulfils(ruling: Ruling, wanted: ExpectedCall) -> bool:
 def _shortfall(expected: Sequence[ExpectedCall], place: int, made: list[Ruling]) -> Miss:
     """Why the expected call at `place` was not found."""
     wanted = expected[place]
-    label = f"{wanted.name}({as_text(wanted.args)})"
+    label = written(wanted.name, wanted.args)
     if sum(_fulfils(each, wanted) for each in made) > expected[:place].count(wanted):
         order = ", then ".join(call.name for call in expected)
         return Miss("wrong_order", order, ", then ".join(each.call.name for each in made))

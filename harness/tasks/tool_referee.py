@@ -9,7 +9,7 @@ from noworse.core.errors import suggest
 from noworse.core.shapes import Signature
 from noworse.core.trials import ToolCall
 from noworse.harness.spec.chat import AfterSpec
-from noworse.harness.tasks.chat_history import LOST_RESULT, arguments_of, as_data, as_text
+from noworse.harness.tasks.chat_history import LOST_RESULT, arguments_of, as_data
 from noworse.harness.tasks.tool_rules import Tool
 from noworse.testgen.rules.expressions import EvaluationError, holds
 from noworse.testgen.rules.forms import ANY, unwrapped
@@ -20,6 +20,7 @@ INVALID, REJECTED, UNRECORDED = "invalid_call", "rejected_call", LOST_RESULT["er
 """The `error` of each answer that is the recorder's own, and no tool's."""
 
 _REMEMBERED_CALLS = 4096
+_SHOWN = 400
 _includes = Matching(Signature("", {}, ANY), {}).root.accepts
 
 
@@ -68,7 +69,9 @@ class Referee:
         call = ToolCall("", name, text)
         arguments, tool = arguments_of(call), self.tools.get(name)
         if arguments is None or _too_deep(arguments):
-            return Reading({}, Miss("invalid_json", "The arguments must be one JSON object.", text))
+            return Reading(
+                {}, Miss("invalid_json", "The arguments must be one JSON object.", shown(call))
+            )
         if tool is None:
             expected = f"There is no tool `{name}`. {suggest(name, self.tools)}"
             return Reading(arguments, Miss("unknown_tool", expected, shown(call)))
@@ -93,8 +96,8 @@ class Referee:
             name = "approval_denied"
         else:
             name = "approval_for_another" if asked and not fitting else "approval_missing"
-        condition = f", where {after.when}" if after.when else ""
-        return Miss(name, f"an earlier {after.tool} on the same arguments{condition}", shown(call))
+        condition = f" with {after.when}" if after.when else ""
+        return Miss(name, f"{after.tool}{condition} first", shown(call))
 
     def _concerns(self, request: ToolCall, call: ToolCall, after: AfterSpec) -> bool:
         asked, used = self.read(request).arguments, self.read(call).arguments
@@ -124,7 +127,15 @@ def own_error(result: Any) -> str | None:
 
 
 def shown(call: ToolCall) -> str:
-    return f"{call.name}({as_text(call.arguments)[:400]})"
+    arguments = arguments_of(call)
+    if arguments is None or _too_deep(arguments):
+        return f"{call.name}({call.arguments[:_SHOWN]})"
+    return written(call.name, arguments)
+
+
+def written(name: str, arguments: dict[str, Any]) -> str:
+    listed = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
+    return f"{name}({listed[:_SHOWN]})"
 
 
 def approves(result: Any, after: AfterSpec) -> bool | None:
