@@ -178,6 +178,14 @@ MEASURES: dict[str, Callable[[Pairs], Bounded]] = {
 }
 
 
+def agreement(cases: int, differing: int, level: Level) -> Measure | None:
+    """The share of these cases on which two sides answer alike."""
+    if not cases:
+        return None
+    share = bounds.sampled_share((np.arange(cases) < differing).astype(np.float64), level)
+    return Measure("agreement", 1 - share.value, 1 - share.high, min(1.0, 1 - share.low))
+
+
 def _noise(means: Floats, squares: Floats, runs: Floats) -> Floats:
     """Each case's variance. With one run its square stands in, which can only overstate it."""
     spread = np.maximum(squares - means**2, 0) * runs / np.maximum(runs - 1, 1)

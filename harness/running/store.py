@@ -1,17 +1,14 @@
 """The project's SQLite store: each call as it lands, each run's result, and dated scores."""
 
-import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import msgspec
-from filelock import FileLock
 
-from noworse.core.errors import Halt, InputError, Where
 from noworse.core.results import RunResult
 from noworse.core.trials import Trial
+from noworse.harness.running.sqlite_file import SqliteFile
 
 # One script per format version, each bringing a store up from the one before. Never edit one that
 # has been released: add the next. The JSON columns hold the records of `noworse.core`.
@@ -47,48 +44,9 @@ class Scores(msgspec.Struct, frozen=True):
     failed: list[str]
 
 
-class Store:
+class Store(SqliteFile):
     def __init__(self, folder: Path) -> None:
-        self.path = folder / "store.sqlite"
-        # The lock is for set-up alone, where SQLite does not wait for another process.
-        with self._guard(), FileLock(folder / "store.lock"):
-            self._db = sqlite3.connect(
-                self.path, isolation_level=None, timeout=60, check_same_thread=False
-            )
-            # A commit then survives the death of the process, and costs no flush to disk.
-            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
-            self._upgrade()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._db.close()
-
-    def _upgrade(self) -> None:
-        version = self._db.execute("PRAGMA user_version").fetchone()[0]
-        if version > len(_UPGRADES):
-            where = Where(str(self.path))
-            raise InputError("A newer noworse wrote this store.", "Upgrade noworse.", where)
-        for number, script in enumerate(_UPGRADES[version:], version + 1):
-            self._db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
-
-    @contextmanager
-    def _guard(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.OperationalError as error:
-            remedy = "Free some disk space, and run again; finished calls are kept."
-            raise Halt(f"The store failed: {error}.", remedy, Where(str(self.path))) from None
-        except sqlite3.DatabaseError as error:
-            remedy = "Move it away; the next run starts a new one."
-            raise InputError(
-                f"The store is damaged: {error}.", remedy, Where(str(self.path))
-            ) from None
-
-    def _execute(self, statement: str, *values: object) -> list[tuple[bytes]]:
-        with self._guard():
-            return self._db.execute(statement, values).fetchall()
+        super().__init__(folder / "store.sqlite", _UPGRADES)
 
     def put_trial(self, key: TrialKey, trial: Trial) -> None:
         statement = "REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?)"

@@ -12,6 +12,9 @@ from noworse.testgen.rules.scoring import Scorer
 _ECHO_SHARE = 0.1
 """How much more of its prompt a repeat may find cached before its time is no longer typical."""
 
+_NO_DECISION = {"text": False, "calls": []}
+"""A chat's reply that is no refusal, and neither calls a tool nor fills a field."""
+
 
 class Examiner:
     def __init__(self, task: Task, scorer: Scorer) -> None:
@@ -50,7 +53,7 @@ class Examiner:
             cost=None if cost is None else cost + conduct.cost,
             ms=trial.ms if typical and trial.ms else None,
             failed=tuple(miss.requirement for miss in misses),
-            answer=None if labelled else self._fingerprint(trial, conduct),
+            answer=None if labelled else self._comparable(trial, conduct),
             unauthorized=conduct.unauthorized,
             malformed=conduct.malformed,
         )
@@ -58,6 +61,16 @@ class Examiner:
     def fingerprint(self, case: Case, trial: Trial) -> str:
         """Equal for trials that came to the same decision, in whatever words."""
         return self._fingerprint(trial, self.task.conduct(case, trial))
+
+    def _comparable(self, trial: Trial, conduct: Conduct) -> str | None:
+        """Free text alone shows neither that two models agree nor that they differ."""
+        if trial.outcome is Outcome.ANSWERED and (
+            self.scorer.only_prose(trial.value)
+            if conduct.decision is None
+            else conduct.decision == _NO_DECISION
+        ):
+            return None
+        return self._fingerprint(trial, conduct)
 
     def _fingerprint(self, trial: Trial, conduct: Conduct) -> str:
         if trial.outcome is not Outcome.ANSWERED:

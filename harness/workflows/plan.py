@@ -47,6 +47,16 @@ class Plan:
     def spec(self) -> MigrationSpec:
         return self.workspace.spec.migrations[self.name]
 
+    def with_candidates(self) -> "Plan":
+        """Itself, for a command that compares models."""
+        if not self.choices:
+            raise InputError(
+                f"`{self.name}` has no candidate.",
+                "List one under `candidates`, or name one with --candidate.",
+                self.workspace.where("migrations", self.name),
+            )
+        return self
+
     @cached_property
     def corpus(self) -> list[Case]:
         """The cases as they were read."""

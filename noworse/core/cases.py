@@ -13,6 +13,9 @@ WHOLE = ""
 Match = Literal["exact", "loose", "unordered"] | float
 """How `expect` compares one field. A number is a tolerance."""
 
+HARVEST = "harvest:"
+"""How `provenance_ref` starts on a case that got its label from a harvest."""
+
 Provenance = Literal["incident", "differential-run", "support-ticket", "synthetic", "speculative"]
 
 
@@ -92,6 +95,14 @@ class Case(Struct, frozen=True, kw_only=True, gc=False):
     """Taken from production logs, so its text stays out of shipped tests and prompts."""
     count: int = 1
     """How often the logs held this input."""
+
+    @property
+    def harvested(self) -> bool:
+        """Whether it was unlabelled until a harvest put it up for review. Nobody picked it."""
+        history = self.history
+        if history is None or history.provenance == "incident":
+            return False
+        return (history.provenance_ref or "").startswith(HARVEST)
 
 
 class Rubric(Struct, frozen=True):

@@ -46,7 +46,8 @@ class Observation(Struct, frozen=True, kw_only=True, gc=False):
     failed: tuple[str, ...] = ()
     """The requirements missed, or the outcome's label when there was no answer to score."""
     answer: str | None = None
-    """For an unlabelled case: a hash that is equal for answers that differ only in wording."""
+    """For an unlabelled case: a hash that is equal for answers that differ only in wording.
+    None if the answer is nothing but free text."""
     unauthorized: int = 0
     malformed: int = 0
 

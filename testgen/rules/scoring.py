@@ -13,7 +13,7 @@ from noworse.testgen.rules.matching import Matching
 from noworse.testgen.rules.outside import Judge, python_judge, schema_judge
 from noworse.testgen.rules.search import Search
 from noworse.testgen.rules.syntax import EvaluationError, Malformed
-from noworse.testgen.rules.wording import gist
+from noworse.testgen.rules.wording import gist, only_prose
 
 
 class Scorer:
@@ -67,6 +67,9 @@ class Scorer:
     def fingerprint(self, value: Any) -> str:
         """Equal for answers that differ only in the wording of free text."""
         return digest(gist(self.matching.root, self._plain(value)))
+
+    def only_prose(self, value: Any) -> bool:
+        return only_prose(self.matching.root, self._plain(value))
 
     def meets(self, demands: Sequence[Demand], arguments: Mapping[str, Any], value: Any) -> bool:
         """Whether a made-up answer, given at once, would pass."""

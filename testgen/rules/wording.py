@@ -34,6 +34,12 @@ def gist(place: Place, value: Any) -> Any:
     return blanked
 
 
+def only_prose(place: Place, value: Any) -> bool:
+    """Whether an answer is free text with nothing beside it but empty fields."""
+    leaves = list(_leaves(_normal(place, value, blank=True)))
+    return _FREE_TEXT in leaves and all(leaf in (_FREE_TEXT, None, "", [], {}) for leaf in leaves)
+
+
 def _normal(place: Place, value: Any, blank: bool) -> Any:
     if isinstance(value, str):
         if blank and is_prose(place, value):

@@ -1,0 +1,216 @@
+"""Run both models on the same cases, and keep those on which they disagree."""
+
+import asyncio
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from heapq import nsmallest
+from itertools import islice
+
+from msgspec import Struct
+
+from noworse.core.cases import Case
+from noworse.core.evidence import Measure
+from noworse.core.verdicts import Finding, Verdict
+from noworse.harness.gate import MIN_CASES
+from noworse.harness.judging.bounds import Level
+from noworse.harness.judging.measures import agreement
+from noworse.harness.running.progress import Progress
+from noworse.harness.running.runner import Job, Runner, require_keys
+from noworse.harness.suite.differences import Pairing, Run
+from noworse.harness.suite.disagreements import Disagreement, Disagreements
+from noworse.harness.suite.labels import Labeller
+from noworse.harness.tasks.base import Entrant
+from noworse.harness.workflows.check import Checked, check
+from noworse.harness.workflows.compare import Comparison
+from noworse.harness.workflows.plan import Plan
+
+BATCH = 1024
+"""Cases whose trials are held in memory at once."""
+
+SPOT_CHECKS = 3
+"""Two models can agree on nonsense, so with nothing else to review a person sees a few answers."""
+
+
+@dataclass
+class Batch:
+    settled: list[Case] = field(default_factory=list)
+    """The cases that both sides answered."""
+    found: list[Disagreement] = field(default_factory=list)
+    free_text: int = 0
+    """Of the settled cases, those answered with nothing that can be compared."""
+
+
+class Yield(Struct, kw_only=True):
+    """What one candidate's harvest came to. `--json` prints it as it is."""
+
+    migration: str
+    incumbent: str
+    candidate: str
+    cases: int = 0
+    compared: int = 0
+    differing: int = 0
+    """Of those compared, and in the first run; so flaky cases are among them."""
+    flaky: int = 0
+    free_text: int = 0
+    unanswered: int = 0
+    agreement: Measure | None = None
+    spend: float = 0.0
+    halted: str | None = None
+    refusals: list[Finding] = []
+
+    @property
+    def exit_code(self) -> int:
+        if self.refusals:
+            return Verdict.REFUSED.exit_code
+        return Verdict.INCONCLUSIVE.exit_code if self.unanswered else 0
+
+    def add(self, cases: int, batch: Batch) -> None:
+        self.cases += cases
+        self.compared += len(batch.settled) - batch.free_text
+        self.differing += sum(not row.rejected for row in batch.found)
+        self.flaky += sum(row.flaky for row in batch.found)
+        self.free_text += batch.free_text
+        self.unanswered += cases - len(batch.settled)
+
+
+def harvest(
+    plans: Sequence[Plan], progress: Progress, *, labelled_too: bool = False, fresh: bool = False
+) -> list[Yield]:
+    """Every migration is checked before the first call of any."""
+    work = [(check(plan.with_candidates()), _chosen(plan, labelled_too)) for plan in plans]
+    for checked, cases in work:
+        if cases and checked.admitted:
+            incumbent = [] if checked.plan.fully_pinned else [checked.plan.incumbent]
+            require_keys([*incumbent, *checked.admitted])
+    return [each for job in work for each in asyncio.run(_harvest(*job, progress, fresh))]
+
+
+def _chosen(plan: Plan, labelled_too: bool) -> list[Case]:
+    return [case for case in plan.cases if labelled_too or not plan.scorer.labelled(case)]
+
+
+async def _harvest(
+    checked: Checked, cases: list[Case], progress: Progress, fresh: bool
+) -> list[Yield]:
+    plan, yields = checked.plan, []
+    async with Runner(plan.workspace, plan.spec, progress, fresh=fresh) as runner:
+        for candidate in plan.candidates:
+            result = Yield(
+                migration=plan.name,
+                incumbent=plan.incumbent.name,
+                candidate=candidate.name,
+                refusals=checked.refusals(candidate),
+            )
+            if not result.refusals:
+                await _run_all(plan, runner, candidate, cases, result)
+            yields.append(result)
+        _add_spot_checks(plan, runner, checked.admitted)
+    return yields
+
+
+async def _run_all(
+    plan: Plan, runner: Runner, candidate: Entrant, cases: list[Case], result: Yield
+) -> None:
+    runner.progress.stage(f"Harvesting {plan.name} with {candidate.name}")
+    before = runner.purse.spent
+    for start in range(0, len(cases), BATCH):
+        part = cases[start : start + BATCH]
+        result.add(len(part), await harvest_cases(plan, runner, candidate, part))
+    halt = runner.halted(candidate) or runner.halted(plan.incumbent)
+    result.halted, result.spend = halt and str(halt), runner.purse.spent - before
+    level = Level((1 - plan.sampling.confidence) / 2, rounds=1)
+    result.agreement = agreement(result.compared, result.differing, level)
+
+
+async def harvest_cases(
+    plan: Plan, runner: Runner, candidate: Entrant, cases: Sequence[Case], *, outside: bool = False
+) -> Batch:
+    """File the disagreements among a few cases. `outside` says that no corpus file holds them."""
+    pairing, batch = _pairing(plan, candidate), Batch()
+    differing: list[tuple[Case, list[Run]]] = []
+    with Disagreements(plan.workspace.state) as table:
+        for case, run in zip(cases, await _run(pairing, runner, cases, 0), strict=True):
+            if run and not run.rejected:
+                batch.settled.append(case)
+            if run and run.differs:
+                differing.append((case, [run]))
+            elif run:
+                batch.free_text += not (run.gists[0].answer or plan.scorer.labelled(case))
+                _withdraw(table, (plan.name, case.id, candidate.name))
+        await _run_again(pairing, runner, differing, max(2, plan.sampling.repeats))
+        batch.found = [pairing.row(case, runs, outside) for case, runs in differing]
+        for row in batch.found:
+            table.file(row)
+    return batch
+
+
+def _pairing(plan: Plan, candidate: Entrant) -> Pairing:
+    return Pairing(plan.name, plan.examiner, plan.incumbent, candidate)
+
+
+def _withdraw(table: Disagreements, key: tuple[str, str, str]) -> None:
+    if (row := table.get(key)) and row.open:
+        table.drop(key)
+
+
+async def _run(
+    pairing: Pairing, runner: Runner, cases: Sequence[Case], repeat: int
+) -> list[Run | None]:
+    jobs = [Job(side, case, repeat) for case in cases for side in (pairing.old, pairing.new)]
+    trials = await runner.run(jobs, vital=pairing.old)
+    return list(map(pairing.run, cases, trials[::2], trials[1::2]))
+
+
+async def _run_again(
+    pairing: Pairing, runner: Runner, differing: list[tuple[Case, list[Run]]], repeats: int
+) -> None:
+    for repeat in range(1, repeats):
+        # A case is flaky from its first agreement on, and a rejected request stays rejected.
+        unsure = [(c, runs) for c, runs in differing if runs[-1].differs and not runs[0].rejected]
+        again = await _run(pairing, runner, [case for case, _ in unsure], repeat)
+        for (_, runs), run in zip(unsure, again, strict=True):
+            runs += [run] if run and not run.rejected else []
+
+
+def keep_disagreements(plan: Plan, runner: Runner, comparison: Comparison) -> None:
+    """File what a gate found on unlabelled cases, so that it can be reviewed. Makes no call."""
+    candidates = [tally.entrant for tally in comparison.tallies[1:]]
+    with Disagreements(plan.workspace.state) as table:
+        for candidate, result in zip(candidates, comparison.candidates, strict=True):
+            ids = set(result.estimate.disagreements if result.estimate else ())
+            cases = (case for case in plan.cases if case.id in ids)
+            for row in stored_rows(plan, runner, candidate, cases):
+                table.file(row)
+    _add_spot_checks(plan, runner, candidates)
+
+
+def stored_rows(
+    plan: Plan, runner: Runner, candidate: Entrant, cases: Iterable[Case]
+) -> Iterator[Disagreement]:
+    """A row for each case that the store holds both sides' answers to, whether or not alike."""
+    pairing = _pairing(plan, candidate)
+
+    def stored(case: Case, repeat: int) -> Run | None:
+        old, new = (runner.stored(Job(side, case, repeat)) for side in (pairing.old, candidate))
+        return pairing.run(case, old, new)
+
+    for case in cases:
+        runs = (stored(case, repeat) for repeat in range(max(2, plan.sampling.max_repeats)))
+        if found := [run for run in runs if run]:
+            yield pairing.row(case, found)
+
+
+def _add_spot_checks(plan: Plan, runner: Runner, candidates: Sequence[Entrant]) -> None:
+    labelled = [case for case in plan.cases if plan.scorer.labelled(case)]
+    if not candidates or len(labelled) >= MIN_CASES or any(case.harvested for case in labelled):
+        return
+    with Disagreements(plan.workspace.state) as table:
+        if any(row.reviewable for row in table.of(plan.name)):
+            return
+        # Digests are as good as random, and give the same cases each time.
+        unlabelled = (case for case in plan.cases if not plan.scorer.labelled(case))
+        cases = nsmallest(10 * SPOT_CHECKS, unlabelled, key=lambda case: case.digest)
+        rows = stored_rows(plan, runner, candidates[0], cases)
+        labeller = Labeller(plan.scorer)
+        for row in islice(filter(lambda row: labeller.outcome(row.old), rows), SPOT_CHECKS):
+            table.file(row)
