@@ -22,6 +22,7 @@ Examples:
 @click.option("--no-optimize", is_flag=True, help="Do not repair a failed candidate's prompt.")
 @click.option("--exhaustive", is_flag=True, help="Run every repeat of every case.")
 @click.option("--fresh", is_flag=True, help="Reuse no stored call.")
+@options.ray
 @options.spec
 @options.as_json
 def command(
@@ -31,6 +32,7 @@ def command(
     no_optimize: bool,
     exhaustive: bool,
     fresh: bool,
+    ray: str | None,
     spec: Path | None,
     as_json: bool,
 ) -> None:
@@ -45,7 +47,7 @@ def command(
     workspace = load_workspace(spec)
     selection = Selection(names, candidates, cost_down, exhaustive)
     with ConsoleProgress(options.console(stderr=True)) as progress:
-        run = migrate(workspace, selection, Options(not no_optimize, fresh), progress)
+        run = migrate(workspace, selection, Options(not no_optimize, fresh, ray), progress)
         progress.say(f"Report: {page_path(workspace, run)}")
     if as_json:
         options.print_json(run_document(run))

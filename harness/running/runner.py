@@ -2,10 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from msgspec import structs
@@ -16,6 +16,7 @@ from noworse.core.trials import Outcome, Trial, Usage
 from noworse.harness.local.host import LocalHost
 from noworse.harness.providers.line import Line, Patience
 from noworse.harness.providers.throttle import Throttle
+from noworse.harness.running.messages import ClusterLost, WorkerLost
 from noworse.harness.running.progress import Progress
 from noworse.harness.running.spend import Purse
 from noworse.harness.running.store import Store, TrialKey
@@ -25,6 +26,7 @@ from noworse.harness.tasks.base import Entrant
 
 if TYPE_CHECKING:
     from noworse.harness.providers.http import Http
+    from noworse.harness.running.cluster import Cluster
 
 REUSE_SECONDS = 24 * 3600
 
@@ -56,6 +58,8 @@ class Account:
     answered: int = 0
     priced: int = 0
     line: Line | None = None
+    remote: Callable[[Case], Awaitable[Trial]] | None = None
+    """Makes a call on a cluster's worker, where the entrant is not called from here."""
 
 
 class Runner:
@@ -68,6 +72,7 @@ class Runner:
         progress: Progress | None = None,
         *,
         fresh: bool = False,
+        cluster: "Cluster | None" = None,
     ) -> None:
         self.workspace = workspace
         self.spec = spec
@@ -79,14 +84,16 @@ class Runner:
         self.since = self.started - (0 if fresh else REUSE_SECONDS)
         self._accounts: dict[str, Account] = {}
         self._throttles: dict[tuple[str, ...], Throttle] = {}
-        self._capped: Halt | None = None
+        self._cluster = cluster
+        self._stopped: Halt | None = None
 
     async def __aenter__(self) -> Self:
-        self._resources = AsyncExitStack()
-        self.store = self._resources.enter_context(Store(self.workspace.state))
-        self._host = self._resources.enter_context(
-            LocalHost(self.workspace.root, self.progress.say)
-        )
+        async with AsyncExitStack() as resources:
+            self.store = resources.enter_context(Store(self.workspace.state))
+            self._host = resources.enter_context(LocalHost(self.workspace.root, self.progress.say))
+            if self._cluster:
+                await resources.enter_async_context(self._cluster)
+            self._resources = resources.pop_all()
         return self
 
     @cached_property
@@ -105,9 +112,9 @@ class Runner:
         return self._accounts.setdefault(entrant.key, Account())
 
     def halted(self, entrant: Entrant) -> Halt | None:
-        """Why `entrant` is no longer called: the spend cap, or its provider's fault."""
+        """Why `entrant` is no longer called: the spend cap, a dead cluster, or its provider."""
         line = self.account(entrant).line
-        return (line and line.error) or self._capped
+        return (line and line.error) or self._stopped
 
     def stored(self, job: Job) -> Trial | None:
         pinned = job.entrant.pinned.get((job.case.digest, job.repeat))
@@ -154,16 +161,24 @@ class Runner:
         return trials
 
     async def _call(self, job: Job, account: Account) -> Trial | None:
-        assert account.line
         reserved = account.dearest
         try:
             await self.purse.reserve(reserved)
         except Halt as halt:
-            self._capped = halt
+            self._stopped = halt
             return None
-        await self._http.pace()
         cold = not account.answered
-        trial = await job.entrant.caller.call(job.case, account.line)
+        try:
+            trial = await self._trial(job, account)
+        except WorkerLost:
+            # The model may have been paid for the answer that was lost.
+            self.purse.settle(reserved, reserved)
+            account.spent += reserved
+            return await self._call(job, account)
+        except ClusterLost as halt:
+            self.purse.settle(reserved, 0.0)
+            self._stopped = halt
+            return None
         if cold:
             trial = structs.replace(trial, cold=True)
         # A gap says nothing about the model, so the next run asks again.
@@ -171,6 +186,13 @@ class Runner:
             self.store.put_trial(job.key, trial)
         self._charge(job.entrant, account, trial, reserved)
         return trial
+
+    async def _trial(self, job: Job, account: Account) -> Trial:
+        assert account.line
+        if account.remote:
+            return await account.remote(job.case)
+        await self._http.pace()
+        return await job.entrant.caller.call(job.case, account.line)
 
     def _charge(self, entrant: Entrant, account: Account, trial: Trial, reserved: float) -> None:
         cost = entrant.cost(trial.turns)
@@ -201,19 +223,22 @@ class Runner:
                     raise InputError(f"No price is known for {entrant.bundle.model}.", remedy)
                 # Not zero, so that a cap of zero allows no paid call.
                 account.dearest = price.cost(_LEAST_CALL)
-                account.line = await self._line(entrant)
+                await self._connect(entrant, account)
 
-    async def _line(self, entrant: Entrant) -> Line:
+    async def _connect(self, entrant: Entrant, account: Account) -> None:
         bundle = entrant.bundle
         entry = self.workspace.catalog.entry(bundle.provider, bundle.model)
         local = entry and entry.local
         url = await asyncio.to_thread(self._host.base_url, local) if local else None
         # Local models share this machine's cores, so they take turns.
         model = () if local else (bundle.provider, bundle.endpoint, bundle.model)
-        if model not in self._throttles:
-            self._throttles[model] = Throttle(self._width(entrant), entry.rpm if entry else None)
+        rpm = entry.rpm if entry else None
+        throttle = self._throttles.setdefault(model, Throttle(self._width(entrant), rpm))
         patience = Patience(self.spec.timeout, self.spec.retries)
-        return Line(bundle.name, self._http, self._throttles[model], patience, entrant.secrets, url)
+        line = Line(bundle.name, self._http, throttle, patience, entrant.secrets, url)
+        if self._cluster and not local and await self._cluster.adopt(entrant, line):
+            account.remote = partial(self._cluster.call, entrant, line, throttle, bool(rpm))
+        account.line = line
 
     def _width(self, entrant: Entrant) -> int:
         return 1 if entrant.bundle.endpoint.startswith("local:") else self.spec.concurrency

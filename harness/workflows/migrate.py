@@ -10,7 +10,6 @@ from pathlib import Path
 
 from msgspec import structs
 
-from noworse.core.errors import InputError
 from noworse.core.results import CandidateResult, MigrationResult, RunResult, Side
 from noworse.core.verdicts import Decision, Finding, Verdict
 from noworse.harness.gate import best
@@ -26,7 +25,9 @@ from noworse.harness.spec.model import CandidateSpec
 from noworse.harness.tasks.base import Entrant
 from noworse.harness.workflows.check import Checked, check
 from noworse.harness.workflows.compare import Comparison, compare
-from noworse.harness.workflows.plan import Plan, Selection, make_plans
+from noworse.harness.workflows.harvest import keep_disagreements
+from noworse.harness.workflows.packing import cluster_for
+from noworse.harness.workflows.plan import Selection, make_plans
 from noworse.harness.workflows.testgen import refresh_tests
 from noworse.testgen.files.text import write_atomically
 
@@ -35,6 +36,8 @@ from noworse.testgen.files.text import write_atomically
 class Options:
     optimize: bool = True
     fresh: bool = False
+    ray: str | None = None
+    """The address of a Ray cluster whose workers make the calls."""
 
 
 def migrate(
@@ -43,7 +46,7 @@ def migrate(
     """Every migration is checked before the first call of any. The result is stored."""
     started = time.time()
     plans = make_plans(workspace, selection)
-    checks = [check(_with_candidates(plan)) for plan in plans]
+    checks = [check(plan.with_candidates()) for plan in plans]
     require_keys([entrant for each in checks for entrant in _to_call(each, options)])
     stale = refresh_tests(workspace, [each.plan for each in checks if each.admitted])
     checks[0].findings.extend(stale)
@@ -76,16 +79,6 @@ def _to_call(checked: Checked, options: Options) -> list[Entrant]:
     return entrants
 
 
-def _with_candidates(plan: Plan) -> Plan:
-    if not plan.choices:
-        raise InputError(
-            f"`{plan.name}` has no candidate.",
-            "List one under `candidates`, or name one with --candidate.",
-            plan.workspace.where("migrations", plan.name),
-        )
-    return plan
-
-
 async def _migrate(checked: Checked, options: Options, progress: Progress) -> MigrationResult:
     plan = checked.plan
     if checked.forecast is None:
@@ -98,11 +91,14 @@ async def _migrate(checked: Checked, options: Options, progress: Progress) -> Mi
         if finding.code == "underpowered":
             progress.say(f"{finding.message} {finding.fix}")
     progress.say(checked.forecast.sentence(plan.spec.max_spend))
-    async with Runner(plan.workspace, plan.spec, progress, fresh=options.fresh) as runner:
+    cluster = cluster_for(plan, options.ray, progress)
+    runner = Runner(plan.workspace, plan.spec, progress, fresh=options.fresh, cluster=cluster)
+    async with runner:
         progress.stage("Gating")
         first = await compare(plan, runner, checked.admitted)
         for tally in first.tallies:
             runner.store.put_scores(plan.name, tally.scores())
+        keep_disagreements(plan, runner, first)
         incumbent, results = first.incumbent, first.candidates
         failed = all(each.decision.verdict is not Verdict.PASS for each in results)
         if failed and options.optimize and plan.spec.optimize.enabled:
