@@ -23,8 +23,9 @@ def judge(estimate: Estimate, budget: Budget) -> Decision:
         failures.append(reasons.critical_failed(estimate))
     if failures:
         return Decision(Verdict.FAIL, tuple(failures), checks)
-    doubts = [*obstacles(estimate, budget), *_unfinished(estimate)]
-    doubts += [reasons.unsettled(c, estimate) for c in checks if c.verdict is not Verdict.PASS]
+    unsettled = [reasons.unsettled(c, estimate) for c in checks if c.verdict is not Verdict.PASS]
+    # Past an obstacle, more calls would settle nothing, so none are asked for.
+    doubts = list(obstacles(estimate, budget)) or [*_unfinished(estimate), *unsettled]
     if doubts:
         return Decision(Verdict.INCONCLUSIVE, tuple(doubts), checks)
     return Decision(Verdict.PASS, tuple(map(reasons.inside, checks)), checks)

@@ -171,6 +171,10 @@ class TestMissingEvidenceNeverPasses:
     def test_no_cases_at_all_is_inconclusive(self, gate):
         assert gate.judge(evidence(cases=0), BUDGET).verdict is INCONCLUSIVE
 
+    def test_an_obstacle_is_given_alone_since_more_calls_would_not_help(self, gate):
+        decision = gate.judge(evidence(drop(-0.9, 0.9), CHEAP, cases=3, unrun=1), BUDGET)
+        assert "at least 10 labelled cases" in only_reason(decision, INCONCLUSIVE)
+
     def test_an_obstacle_is_what_further_repeats_cannot_mend(self, gate):
         assert not any(gate.obstacles(evidence(unrun=5, critical_open=ids(1)), BUDGET))
         assert any(gate.obstacles(evidence(cases=3), BUDGET))

@@ -26,7 +26,7 @@ def underpowered(
         return [_warning(problem, f"Label or add {MIN_CASES - count} or more.")]
     level = schedule.level(len(cases), candidates, sampling)
     return [
-        _too_few(name, limit, tag, size, sampling, level)
+        _too_few(name, limit, tag, size, sampling, candidates, level)
         for name, limit, tag, size in _limits(cases, labelled, budget)
         if not size or size * _most_rounds(sampling) < _calls_needed(name, limit, level)
     ]
@@ -82,7 +82,13 @@ def _calls_needed(name: str, limit: float, level: Level) -> float:
 
 
 def _too_few(
-    name: str, limit: float, tag: str | None, size: int, sampling: Sampling, level: Level
+    name: str,
+    limit: float,
+    tag: str | None,
+    size: int,
+    sampling: Sampling,
+    candidates: int,
+    level: Level,
 ) -> Finding:
     subject = f"`{name}: {limit:g}`" + (f" for the tag `{tag}`" if tag else "")
     if not size:
@@ -97,6 +103,8 @@ def _too_few(
     if name in _SHARES:
         smallest = ceil(1000 * bounds.unseen_flips(level) / (size * rounds)) / 1000
         fixes.append(f"set the limit to {smallest:g}, the smallest that these cases can settle")
+    if limit > 0 and candidates > 1:
+        fixes.append(f"try fewer candidates at once, since the {candidates} share the error rate")
     basis = "as a sample of traffic" if sampling.claim == "traffic" else f"run {rounds} times"
     return _warning(
         f"With {size:,} cases {basis}, an equal model cannot be shown to meet {subject}.",

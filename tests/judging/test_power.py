@@ -50,6 +50,11 @@ def test_the_number_of_cases_that_it_asks_for_is_enough():
     assert warnings(enough - 1, {"accuracy_drop": 0.03}, claim="traffic")
 
 
+def test_it_says_when_fewer_candidates_would_help():
+    [finding] = underpowered(plain_cases(12), [True] * 12, Sampling(), Budget(DEFAULTS), 4)
+    assert "try fewer candidates" in finding.fix
+
+
 def test_a_tag_is_measured_by_its_own_cases():
     cases = cases_with(200, tags=lambda index: ("eu",) if index < 4 else ())
     budget = Budget(DEFAULTS, {"eu": {"accuracy_drop": 0.05}})
