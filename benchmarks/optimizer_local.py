@@ -31,7 +31,13 @@ REPOSITORY = Path(__file__).parent.parent
 STOCK = Stock(minibatch=8, validation=25, selection="pareto")
 """The best settings in the simulation."""
 
-INTENTS = ("card_arrival", "exchange_rate", "change_pin", "request_refund")
+INTENTS = {
+    "card_arrival": "delivery",
+    "exchange_rate": "exchange",
+    "change_pin": "pin",
+    "request_refund": "refund",
+}
+# Without the examples neither model answers with a category, and there is nothing to migrate.
 BANKING = """
 function Route(message: string) -> Intent {
   client Smol360M
@@ -40,9 +46,11 @@ function Route(message: string) -> Intent {
     Name the topic of the bank customer's message.
 
     {{ ctx.output_format }}
-    {{ _.role("user") }}
-    Message: {{ message }}
-    Which topic is it?
+    {{ _.role("user") }}Has the card been posted?{{ _.role("assistant") }}delivery
+    {{ _.role("user") }}What do I get for a dollar?{{ _.role("assistant") }}exchange
+    {{ _.role("user") }}I want a new secret code.{{ _.role("assistant") }}pin
+    {{ _.role("user") }}Give me my money back.{{ _.role("assistant") }}refund
+    {{ _.role("user") }}{{ message }}
   "#
 }
 """
@@ -77,8 +85,7 @@ def write_project(work: Path, banking77: Path) -> Path:
     """The repository's own example, and beside it intent routing on the same two models."""
     for folder in ("baml_src", "corpus"):
         shutil.copytree(REPOSITORY / folder, work / folder, dirs_exist_ok=True)
-    aliases = {name.capitalize(): name.replace("_", " ") for name in INTENTS}
-    values = "\n".join(f'  {name} @alias("{alias}")' for name, alias in aliases.items())
+    values = "\n".join(f'  {name.capitalize()} @alias("{word}")' for name, word in INTENTS.items())
     (work / "baml_src/banking.baml").write_text(f"enum Intent {{\n{values}\n}}\n{BANKING}")
     with banking77.open(newline="", encoding="utf-8") as file:
         rows = [row for row in csv.DictReader(file) if row["category"] in INTENTS]

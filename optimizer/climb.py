@@ -51,7 +51,7 @@ class Climb:
 
     def ending(self) -> Ending | None:
         standing = self.standing
-        if standing.load <= 1 and self._on_aim(standing) and self.current not in self._refused:
+        if standing.load <= 1 and self._on_aim(self.current, standing):
             return Ending.REACHED
         if self._out_of_moves or (standing.load <= 1 and not standing.trouble):
             return Ending.OUT_OF_MOVES
@@ -119,7 +119,9 @@ class Climb:
         self._refused.update(self.history.numbers)
         self._exacting = True
 
-    def _on_aim(self, standing: Standing) -> bool:
+    def _on_aim(self, prompt: Prompt, standing: Standing) -> bool:
+        if prompt in self._refused:
+            return False
         if standing.unrun:
             return standing.convincing and not self._exacting
         return standing.accurate(0.0 if self._exacting else AIM)
@@ -132,7 +134,7 @@ class Climb:
         trouble = {pair.case.id for pair in self.standing.trouble}
         met = set(self.board.readings(self.current))
         while (standing := self.board.standing(prompt)).unrun:
-            if self._hopeless(prompt, standing) or self._on_aim(standing):
+            if self._hopeless(prompt, standing) or self._on_aim(prompt, standing):
                 return
             queue = sorted(
                 standing.unrun, key=lambda c: (not (c.critical or c.id in trouble), c.id in met)
@@ -146,7 +148,8 @@ class Climb:
         if prompt == self.board.original:
             # The first moves need a few failures to learn from, and others to be tested on.
             slack = max(slack, 1.5)
-        return (standing.cost_load > 1 and cases >= _BATCH) or not standing.accurate(slack=slack)
+        dear = standing.cost_load > 1 or (standing.convincing and standing.load > 1)
+        return (dear and cases >= _BATCH) or not standing.accurate(slack=slack)
 
     def _over_budget(self) -> bool:
         standing = self.standing

@@ -31,7 +31,7 @@ class Moves:
     def __init__(self, board: Scoreboard) -> None:
         self._board = board
         self._problem = board.problem
-        self._vetting = Vetting(board.original.instructions, board.problem.cases)
+        self._vetting = Vetting(board.original.instructions, board.cases)
         self._random = Random(0)
         self._failures: Counter[str] = Counter()
         self._proposed = {board.original}

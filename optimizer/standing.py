@@ -18,6 +18,9 @@ _RESOLUTION_MS = 100.0
 _PRIOR_FLIPS = 1.4
 """Leaves room for doubt in a run without a flip: at a margin of 5 points, it takes 24 cases."""
 
+_HEADROOM = 0.95
+"""The gate judges the upper end of an interval, so a cost right on the limit would not pass."""
+
 _FEWEST_CASES = 16
 _FEWEST_COSTS = 2
 
@@ -83,7 +86,7 @@ class Standing:
             return 0.0
         # The first call with a new prompt misses the provider's cache, which few later ones will.
         usual = _without_largest(sorted(costs))
-        return sum(own for own, _ in usual) / sum(other for _, other in usual) / limit
+        return sum(own for own, _ in usual) / sum(other for _, other in usual) / (_HEADROOM * limit)
 
     @property
     def load(self) -> float:

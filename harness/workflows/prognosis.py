@@ -1,7 +1,7 @@
 """Whether a prompt could mend a failure, and whether a gate could then show it. Costs no call."""
 
 from collections.abc import Sequence
-from statistics import fmean
+from statistics import fmean, median
 
 from noworse.core.evidence import Sampling
 from noworse.core.results import CandidateResult
@@ -28,7 +28,9 @@ def beyond_a_prompt(
     if result.halted:
         return "its calls were stopped, which no prompt can mend"
     failed = [reading for reading in new if reading.observation.passed is False]
-    cut_off = sum(reading.trial.outcome is Outcome.TRUNCATED for reading in failed)
+    # A reply that is cut off at twice the incumbent's length rambles, which a prompt can mend.
+    roomy = 2 * median(map(_length, old)) if old else 0
+    cut_off = sum(r.trial.outcome is Outcome.TRUNCATED and _length(r) <= roomy for r in failed)
     if cut_off > _MOSTLY * len(failed):
         return (
             f"{cut_off} of its {count(len(failed), 'failed call')} ran into the token cap. "
@@ -75,6 +77,13 @@ def too_dear(
     )
 
 
+def short_of_accuracy(result: CandidateResult) -> bool:
+    """Whether a repair missed on its answers, which is all that a further search can improve."""
+    missed = {check.name for check in result.decision.checks if check.verdict is not Verdict.PASS}
+    critical = result.estimate and result.estimate.critical_failed
+    return not result.halted and bool(critical or missed - {"cost_ratio", "p95_ratio", "p95_ms"})
+
+
 def _only_slow(result: CandidateResult) -> bool:
     failed = [check.name for check in result.decision.checks if check.verdict is Verdict.FAIL]
     critical = result.estimate and result.estimate.critical_failed
@@ -96,6 +105,10 @@ def _cheapest_ratio(
         output=min(usage.output, _usage(old).output) // 2,
     )
     return price.cost(least) / per_completed
+
+
+def _length(reading: Reading) -> int:
+    return sum(len(turn.text) + len(str(turn.calls)) for turn in reading.trial.turns)
 
 
 def _usage(readings: Sequence[Reading]) -> Usage:

@@ -34,21 +34,26 @@ async def repair(
     plan: Plan, runner: Runner, first: Comparison
 ) -> tuple[Side, list[CandidateResult]]:
     """The first gate's results, each followed by its repairs. Cheap models go first."""
-    parts = _divide(plan)
     broken = [
         side
         for side, result in enumerate(first.candidates, 1)
         if result.decision.verdict is Verdict.FAIL or result.halted
     ]
+    if not broken:
+        return first.incumbent, first.candidates
+    parts = _divide(plan)
     broken.sort(key=lambda side: first.candidates[side - 1].side.figures.cost_per_call or inf)
     rivals = sum(not first.candidates[side - 1].halted for side in broken)
     results = [[result] for result in first.candidates]
+    # A repair is shown beside the incumbent on the same cases, not on the first gate's few.
+    incumbent = first.incumbent
     for side in broken:
         mending = _Repair(plan, runner, first, side, parts, rivals)
         results[side - 1] = await mending.run()
+        incumbent = mending.incumbent or incumbent
         if results[side - 1][-1].decision.verdict is Verdict.PASS:
             break
-    incumbent = structs.replace(first.incumbent, spend=runner.account(plan.incumbent).spent)
+    incumbent = structs.replace(incumbent, spend=runner.account(plan.incumbent).spent)
     return incumbent, [result for own in results for result in own]
 
 
@@ -73,6 +78,8 @@ class _Repair:
         self._repaired: list[CandidateResult] = []
         self._summaries: list[str] = []
         self._best: Prompt | None = None
+        self.incumbent: Side | None = None
+        """On the held-out cases, once a repair has been gated."""
 
     async def run(self) -> list[CandidateResult]:
         if reason := self._reason_not_to():
@@ -128,13 +135,15 @@ class _Repair:
         entrant = self._calls.revised(climb.board.bundle(best), name)
         result = await self._gate(entrant, climb.board.scorable(best, self._parts.training))
         self._repaired.append(structs.replace(result, repaired_from=self._failed.name))
-        return result.decision.verdict is not Verdict.PASS and not result.halted
+        return prognosis.short_of_accuracy(result)
 
     async def _gate(self, entrant: Entrant, training: Sequence[Case]) -> CandidateResult:
         plan, look = self._plan, self._looks.begin(entrant.bundle)
         sampling = at_attempt(plan.sampling, look.attempt, self._rivals)
         held_out = Part(self._parts.held_out, sampling, plan.budget)
-        result = await gate_again(plan, self._runner, entrant, held_out, training, look.series)
+        self.incumbent, result = await gate_again(
+            plan, self._runner, entrant, held_out, training, look.series
+        )
         if result.decision.verdict is Verdict.PASS:
             self._looks.mark_passed(look)
         return result

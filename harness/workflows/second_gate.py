@@ -8,7 +8,7 @@ from msgspec import structs
 
 from noworse.core.cases import Case
 from noworse.core.evidence import Estimate, Sampling
-from noworse.core.results import CandidateResult
+from noworse.core.results import CandidateResult, Side
 from noworse.core.verdicts import Budget, Verdict
 from noworse.harness.gate import MIN_CASES
 from noworse.harness.reports.rulings import decide
@@ -43,27 +43,28 @@ async def gate_again(
     held_out: Part,
     training: Sequence[Case],
     series: str,
-) -> CandidateResult:
-    """No call of another `series` is reused, for either side."""
+) -> tuple[Side, CandidateResult]:
+    """The incumbent on the held-out cases, and the verdict. No other `series` lends a call."""
 
-    async def contest(part: Part, kind: str) -> CandidateResult:
+    async def contest(part: Part, kind: str) -> tuple[Side, CandidateResult]:
         cases, sampling, budget = part
         runner.progress.stage(f"Gating {entrant.name} on {count(len(cases), f'{kind} case')}")
         comparison = await compare(
             plan, runner, [entrant], cases=cases, sampling=sampling, budget=budget, series=series
         )
-        return comparison.candidates[0]
+        return comparison.incumbent, comparison.candidates[0]
 
-    unseen = await contest(held_out, "held-out")
+    incumbent, unseen = await contest(held_out, "held-out")
     assert unseen.estimate
     if unseen.decision.verdict is not Verdict.PASS:
         # The unrun training cases keep a looser budget from reading this as a PASS in a report.
         unrun = unseen.estimate.unrun + len(training)
-        return structs.replace(unseen, estimate=structs.replace(unseen.estimate, unrun=unrun))
-    seen = await contest(training_part(training, held_out), TRAINING)
+        estimate = structs.replace(unseen.estimate, unrun=unrun)
+        return incumbent, structs.replace(unseen, estimate=estimate)
+    _, seen = await contest(training_part(training, held_out), TRAINING)
     assert seen.estimate
     estimate = combine(unseen.estimate, seen.estimate)
-    return CandidateResult(
+    return incumbent, CandidateResult(
         side=structs.replace(unseen.side, spend=seen.side.spend),
         decision=decide(estimate, plan.budget, seen.halted),
         estimate=estimate,

@@ -2,6 +2,11 @@
 
 import json
 import re
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
 
 import pytest
 
@@ -293,3 +298,33 @@ def test_a_search_leaves_a_run_folder_that_git_ignores(project, server):
     assert (folder.parent / ".gitignore").read_text() == "*\n"
     best = json.loads((folder / "final_results.json").read_text())["best_candidate_id"]
     assert RULE in (folder / f"candidates/{best:02}_candidate.json").read_text()
+
+
+def test_a_model_that_rambles_into_its_token_cap_is_repaired(project, server):
+    rambling = Say("Thank you for this interesting note. " * 9, finish="length")
+    server.models["new"] = lambda asked: right(asked) if has_turns(asked) else rambling
+    assert project.migrate().code == 0
+
+
+def test_ctrl_c_ends_a_search_at_once_and_the_next_run_resumes_it(project, server):
+    mended, reached = mended_by(has_rule), threading.Event()
+
+    def hangs_on_the_new_prompt(asked):
+        if has_rule(asked):
+            reached.set()
+            return Say(delay=600)
+        return mended(asked)
+
+    server.models["new"] = hangs_on_the_new_prompt
+    project.write()
+    with subprocess.Popen([Path(sys.executable).with_name("noworse"), "migrate"]) as running:
+        try:
+            assert reached.wait(120)
+            running.send_signal(signal.SIGINT)
+            assert running.wait(60) not in (0, 1, 5)
+        finally:
+            running.kill()
+    server.asked.clear()
+    server.models["new"] = mended
+    assert project.migrate().code == 0
+    assert server.calls("thinker") == []

@@ -4,6 +4,7 @@ from msgspec import structs
 from noworse.core.errors import ProviderError, SpendCapReached
 from noworse.core.verdicts import Budget
 from noworse.optimizer.climb import PATIENCE, Ending
+from noworse.optimizer.search import search
 from tests.optimizer.support import PROMPT, Task, every_third, numbered
 
 RULE = f"{PROMPT} Mind the total."
@@ -193,3 +194,19 @@ def test_the_same_answers_lead_to_the_same_search():
 def test_a_search_prints_nothing(capfd):
     Task(needs_rule, [RULE]).search()
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_rare_failure_is_looked_for_since_the_gate_has_shown_that_there_is_one():
+    task = Task(lambda bundle, case: RULE in bundle.prompt or int(case.id[1:]) < 50, [RULE])
+    assert task.search().instructions == RULE
+
+
+def test_after_a_failed_gate_only_a_prompt_that_is_better_on_all_cases_is_offered():
+    def right(bundle, case):
+        return "Mind the tax" in bundle.prompt if case.id == "c58" else needs_rule(bundle, case)
+
+    task = Task(right, [RULE, f"{RULE} Mind the tax."])
+    assert task.search().instructions == RULE
+    task.climb.raise_aim()
+    assert search(task.climb) is Ending.REACHED
+    assert "Mind the tax" in task.climb.best().instructions
