@@ -93,7 +93,8 @@ def requirements(incumbent: Side, candidate: Side) -> Table:
         for side in (incumbent, candidate)
     )
     # A fault, such as an invented id, is listed only for a side that committed it.
-    old = dict.fromkeys(new, 1.0) | old if old else old
+    if incumbent.figures.calls:
+        old = dict.fromkeys(new, 1.0) | old
     ordered = sorted(new, key=lambda name: (new[name] - old.get(name, new[name]), name))
     rows = [(name or "the result", percent(old.get(name)), percent(new[name])) for name in ordered]
     return Table(("Requirement", "Incumbent", "Candidate"), rows)

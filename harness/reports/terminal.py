@@ -1,6 +1,7 @@
 """A run in the terminal. It ends with the verdict, its reasons and the next step."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from rich import box
 from rich.console import Console, Group, RenderableType
@@ -100,34 +101,41 @@ def _labelled(entries: Iterable[tuple[str, str]]) -> RichTable:
 
 
 def _evidence(migration: MigrationResult, started: float) -> Iterator[RenderableType]:
+    """The leading candidate in full and the others in brief, then all of them side by side."""
+    if not any(side.figures.calls for side in wording.sides(migration)):
+        return
+    leader = wording.leader(migration)
     for candidate in migration.candidates:
-        if candidate.estimate:
-            yield from _details(candidate, migration)
-    yield draw(tables.prices(migration))
-    if notes := list(wording.notes(migration, started)):
-        yield _labelled(notes)
-    if any(side.figures.calls for side in wording.sides(migration)):
-        yield draw(tables.models(migration))
-    if trade_off := list(wording.trade_off(migration)):
-        yield _labelled(trade_off)
+        if candidate.estimate and candidate is not leader:
+            yield _facts(candidate, wording.gist(candidate, migration))
+    if leader and leader.estimate:
+        yield _facts(leader, wording.facts(leader, migration))
+        for table in tables.highlights(leader, migration.incumbent, ROWS):
+            yield Padding.indent(draw(table), 2)
+    yield draw(tables.models(migration))
+    notes = (wording.prices(migration), wording.notes(migration, started))
+    yield _labelled(chain(*notes, wording.trade_off(migration)))
 
 
-def _details(candidate: CandidateResult, migration: MigrationResult) -> Iterator[RenderableType]:
-    facts = _labelled(wording.facts(candidate, migration))
-    yield Group(_heading(candidate), Padding.indent(facts, 2))
-    for table in tables.highlights(candidate, migration.incumbent, ROWS):
-        yield Padding.indent(draw(table), 2)
+def _facts(candidate: CandidateResult, facts: Iterable[tuple[str, str]]) -> Group:
+    return Group(Text(one_line(candidate.name), "bold"), Padding.indent(_labelled(facts), 2))
 
 
 def _conclusion(migration: MigrationResult) -> Iterator[RenderableType]:
     badge = (f" {migration.verdict.upper()} ", f"bold reverse {COLOURS[migration.verdict]}")
-    yield Text.assemble(badge, " ", (wording.headline(migration), "bold"))
+    headline = Text.assemble(badge, " ", (wording.headline(migration), "bold"))
+    leader = wording.leader(migration)
+    yield Group(headline, _reasons(leader)) if leader else headline
     if migration.rejudged:
         yield Text(wording.REJUDGED, "yellow")
     for candidate in wording.ranked(migration):
-        reasons = _labelled(("-", reason) for reason in candidate.decision.reasons)
-        yield Group(_heading(candidate), reasons)
+        if candidate is not leader:
+            yield Group(_heading(candidate), _reasons(candidate))
     for step in wording.next_steps(migration):
         line = Text.assemble(("Next: ", "bold"), step)
         line.highlight_regex("`[^`]+`", "cyan")
         yield line
+
+
+def _reasons(candidate: CandidateResult) -> RichTable:
+    return _labelled(("-", reason) for reason in candidate.decision.reasons)

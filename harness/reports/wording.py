@@ -72,8 +72,9 @@ def adoption(migration: MigrationResult) -> str:
 
 
 def trade_off(migration: MigrationResult) -> Iterator[tuple[str, str]]:
-    """The frontier, when no candidate wins on every axis."""
-    if len(names := frontier(migration.candidates)) > 1:
+    """The frontier, when none wins on every axis. What failed is no choice beside a pass."""
+    passing = [each for each in migration.candidates if each.decision.verdict is Verdict.PASS]
+    if len(names := frontier(passing or migration.candidates)) > 1:
         choice = " Of those that pass, the cheapest is recommended." * bool(migration.recommended)
         yield (
             "Frontier",
@@ -120,6 +121,18 @@ def reused_age(side: Side, started: float) -> float | None:
     return None if side.oldest_at is None else max(0.0, started - side.oldest_at)
 
 
+def prices(migration: MigrationResult) -> Iterator[tuple[str, str]]:
+    """Each model's input and output rates, by where they came from."""
+    by_source: dict[str, dict[str, str]] = {}
+    for side in sides(migration):
+        if price := side.facts.price:
+            rates = f"${price.rates.input:g}/${price.rates.output:g}"
+            by_source.setdefault(price.source, {})[side.bundle.model] = rates
+    for source, models in by_source.items():
+        listed = ", ".join(f"{model} {rates}" for model, rates in models.items())
+        yield "Prices", one_line(f"{listed} per million tokens in/out, from {source}")
+
+
 def notes(migration: MigrationResult, started: float) -> Iterator[tuple[str, str]]:
     """For each side, what a reader should know of how its figures came about."""
     for side in sides(migration):
@@ -134,8 +147,8 @@ def _side_notes(side: Side, started: float) -> Iterator[str]:
         if calls and outcome is not Outcome.ANSWERED:
             yield f"{calls:,} {'unanswered by the provider' if outcome is Outcome.GAP else outcome}"
     for kind, meaning in TOOL_FAULTS.items():
-        if calls := side.tool_calls.get(kind):
-            yield f"{count(calls, 'tool call')} {meaning}"
+        if faulty := side.tool_calls.get(kind):
+            yield f"{count(faulty, 'tool call')} {meaning}"
     if side.facts.shutdown:
         yield f"shuts down on {side.facts.shutdown}"
 
@@ -162,13 +175,8 @@ def _changes(part: str, old: Bundle, new: Bundle) -> Iterator[str]:
 
 def facts(candidate: CandidateResult, migration: MigrationResult) -> Iterator[tuple[str, str]]:
     """Labelled lines on one candidate: what it changes, and what came of that."""
-    old, new = migration.incumbent.bundle, candidate.side.bundle
-    yield "Changes", one_line("; ".join(differences(old, new))) or "nothing"
-    yield "Bundle", f"{old.digest} → {new.digest}"
-    if candidate.repaired_from:
-        yield "Repaired", f"from {candidate.repaired_from}, and judged on held-out cases"
-    if candidate.search:
-        yield "Optimizer", search_summary(candidate.search)
+    yield "Bundle", f"{migration.incumbent.bundle.digest} → {candidate.side.bundle.digest}"
+    yield from gist(candidate, migration)
     if estimate := candidate.estimate:
         if estimate.unrun:
             yield "Stopped", f"with {count(estimate.unrun, 'case')} not yet compared"
@@ -176,7 +184,18 @@ def facts(candidate: CandidateResult, migration: MigrationResult) -> Iterator[tu
         before, after = percent(estimate.incumbent.accuracy), percent(estimate.candidate.accuracy)
         yield "Accuracy", f"{before} → {after} on the cases that both answered"
         yield from _claims(estimate, migration.sampling.claim)
-        yield from _case_lists(estimate)
+
+
+def gist(candidate: CandidateResult, migration: MigrationResult) -> Iterator[tuple[str, str]]:
+    """The facts that hold no statistics."""
+    changed = differences(migration.incumbent.bundle, candidate.side.bundle)
+    yield "Changes", one_line("; ".join(changed)) or "nothing"
+    if candidate.repaired_from:
+        yield "Repaired", f"from {candidate.repaired_from}, and judged on held-out cases"
+    if candidate.search:
+        yield "Optimizer", search_summary(candidate.search)
+    if candidate.estimate:
+        yield from _case_lists(candidate.estimate)
 
 
 def _claims(estimate: Estimate, deciding: Claim) -> Iterator[tuple[str, str]]:

@@ -43,12 +43,14 @@ def test_it_says_what_differs_where_prices_came_from_and_how_old_reused_calls_ar
     output = words(runs.alone(replace(changed, side=replace(changed.side, bundle=bundle))))
     assert "model gpt-4o → mini; temperature unset → 0" in output
     assert f"{runs.INCUMBENT.bundle.digest} → {bundle.digest}" in output
-    assert "gpt-4o migrations.yaml 2.5" in output
+    assert "Prices gpt-4o $2.5/$10" in output
+    assert "from migrations.yaml" in output
     assert "112 stored calls reused, the oldest 3.0 h old" in output
 
 
 def test_the_worst_tag_comes_first_and_long_lists_are_cut_with_their_count():
-    output = words(runs.full_story())
+    failed = runs.full_story().migrations[0].candidates[0]
+    output = words(runs.alone(failed))
     assert "eu 50 95.0% → 69.0% 2,800 ms → 2,240 ms us 50" in output
     assert "eu-5 total: expected 12.5, got 1250 and 8 more" in output
 
@@ -67,6 +69,21 @@ def test_a_fault_of_the_candidate_alone_is_a_loss_and_unrecorded_calls_are_count
     output = words(runs.alone(replace(faulty, side=side)))
     assert "invented_id 100.0% 75.0%" in output
     assert "7 tool calls answered with an error" in output
+
+
+def test_an_incumbent_with_no_named_requirement_is_still_free_of_the_candidates_fault():
+    faulty = runs.candidate(drop=0)
+    run = runs.alone(replace(faulty, side=replace(faulty.side, requirements={"loop": (3, 4)})))
+    migration = replace(run.migrations[0], incumbent=replace(runs.INCUMBENT, requirements={}))
+    assert "loop 100.0% 75.0%" in words(replace(run, migrations=(migration,)))
+
+
+def test_only_the_leading_candidate_gets_tables_and_its_verdict_heads_no_second_block():
+    output = words(runs.alone(runs.candidate("good"), runs.candidate("bad", drop=0.3, cost=0.1)))
+    assert output.count("Check Verdict") == 1
+    assert output.count("PASS good") == 1
+    assert "FAIL bad - Accuracy fell" in output
+    assert "Frontier" not in output
 
 
 def test_figures_from_part_of_the_corpus_say_so():
