@@ -47,6 +47,13 @@ class BamlForm:
         self._layout = cache(self._lay_out)
         self._runtime = cache(self._compile)
 
+    def complete(self, rewrite: str, instructions: str) -> str:
+        if _has_tag(rewrite):
+            return rewrite
+        first, *later = turns(instructions)
+        tags = [line for line in _statements(first[1]) if _has_tag(line)]
+        return join_turns([(first[0], "\n\n".join([literal(rewrite), *tags])), *later])
+
     def fault(self, instructions: str) -> str | None:
         try:
             self._project.with_prompt(self._function, instructions)
@@ -131,6 +138,10 @@ class BamlForm:
 def _covers(used: set[str], need: str) -> bool:
     """A whole input stands for each of its fields."""
     return any(need == path or need.startswith(f"{path}.") for path in used)
+
+
+def _has_tag(template: str) -> bool:
+    return "{{" in template or "{%" in template
 
 
 def _is_label(line: str) -> bool:

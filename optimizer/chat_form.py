@@ -21,6 +21,9 @@ class ChatForm:
     def __init__(self, candidate: Bundle) -> None:
         self._candidate = candidate
 
+    def complete(self, rewrite: str, instructions: str) -> str:
+        return rewrite
+
     def fault(self, instructions: str) -> str | None:
         return None
 

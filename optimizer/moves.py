@@ -74,8 +74,7 @@ class Moves:
             return None
         if move in FOR_COST and len(child.instructions) >= len(parent.instructions):
             return "it is no shorter"
-        text = child.instructions
-        return self._vetting.fault(text) or self._problem.form.fault(text)
+        return self._problem.form.fault(child.instructions)
 
     def _demonstrate(self, parent: Prompt, standing: Standing) -> Prompt | None:
         """Twice as many as before, so that few are paid for where few are enough."""
@@ -134,7 +133,12 @@ class Moves:
         # Without the number, the store would answer a second request with the first reply.
         rules = f"{self._problem.form.rules} This is attempt {self._reflections}."
         text = propose(self._problem.reflect, task, rules, parent.instructions, examples)
-        return "the reply held no instruction" if text is None else self._revised(parent, text)
+        if text is None:
+            return "the reply held no instruction"
+        # Vetted as written: the template that is put back around it would hide its opening words.
+        if fault := self._vetting.fault(text):
+            return fault
+        return self._revised(parent, self._problem.form.complete(text, parent.instructions))
 
     def _revised(self, parent: Prompt, instructions: str) -> Prompt:
         """The demonstrations stay, unless the new instructions leave no place for them."""

@@ -50,6 +50,9 @@ class Form(Protocol):
     rules: str
     """What the reflection model must know to write valid instructions."""
 
+    def complete(self, rewrite: str, instructions: str) -> str:
+        """A rewrite of `instructions` that is prose alone, with the rest of them put back."""
+
     def fault(self, instructions: str) -> str | None:
         """Why the task cannot use these instructions."""
 

@@ -1,5 +1,6 @@
 """Asks the reflection model for new instructions, through DSPy's proposer."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,12 +11,17 @@ from dspy.utils.exceptions import AdapterParseError
 
 from noworse.optimizer.problem import Reflect
 
+_FENCED = re.compile(r"^```[\w-]*\n(.*)\n```", re.DOTALL | re.MULTILINE)
+_MARKED = re.compile(r"\[\[ ## new_instruction ## \]\](.*?)(?:\[\[ ## |\Z)", re.DOTALL)
+_DATA = re.compile(r'\s*(?:\{\s*"|\[\s*[{"])')
+
 
 class _Engine:
     """Sends DSPy's requests through `reflect`, and so through the store and the spend cap."""
 
     def __init__(self, reflect: Reflect) -> None:
         self._reflect = reflect
+        self.reply = ""
         self.error: Exception | None = None
 
     def complete(self, request: Any) -> Any:
@@ -24,14 +30,14 @@ class _Engine:
             text = "".join(part.text for part in message.parts)
             messages.append({"role": message.role, "content": text})
         try:
-            reply = self._reflect(messages)
+            self.reply = self._reflect(messages)
         except Exception as error:
             self.error = error
             raise
         return lm15.Response(
             id=None,
             model="reflection",
-            message=lm15.Message.assistant([lm15.TextPart(reply)]),
+            message=lm15.Message.assistant([lm15.TextPart(self.reply)]),
             finish_reason="stop",
             usage=lm15.Usage(),
         )
@@ -52,5 +58,16 @@ def propose(
         if engine.error is not None:
             raise engine.error from None
         if isinstance(error, AdapterParseError | ValueError):
-            return None
+            return _outside_json(engine.reply)
         raise
+
+
+def _outside_json(reply: str) -> str | None:
+    """Weak models ignore the form that they are asked for, and just write the instructions."""
+    marked = _MARKED.search(reply)
+    text = (marked[1] if marked else reply).strip()
+    # Instructions may hold a fenced example of their own, so only a fence near the top wraps them.
+    fenced = _FENCED.search(text)
+    if fenced and text.count("\n", 0, fenced.start()) <= 2 and not _DATA.match(fenced[1]):
+        text = fenced[1].strip()
+    return text if text and not _DATA.match(text.removeprefix("```json")) else None

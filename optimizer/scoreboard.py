@@ -38,6 +38,7 @@ class Scoreboard:
         self.readings = cache(self._readings_of)
         self.cases = self._working_set()
         self._by_id = {case.id: case for case in self.cases}
+        self._critical_families = {self._family(c.id) for c in problem.cases if c.critical}
 
     def charge(self, calls: int) -> None:
         if self.calls + calls > self.problem.max_calls:
@@ -59,9 +60,8 @@ class Scoreboard:
 
     def scorable(self, prompt: Prompt, cases: Sequence[Case]) -> list[Case]:
         """The cases that the prompt does not give away."""
-        family = self.problem.family
-        shown = {family.get(case, case) for case in prompt.demonstrations}
-        return [case for case in cases if family.get(case.id, case.id) not in shown]
+        shown = set(map(self._family, prompt.demonstrations))
+        return [case for case in cases if self._family(case.id) not in shown]
 
     def standing(self, prompt: Prompt) -> Standing:
         own, cases = self.readings(prompt), self.scorable(prompt, self.cases)
@@ -74,8 +74,9 @@ class Scoreboard:
         return Standing(pairs, unrun, self.problem.budget)
 
     def may_show(self, case: Case) -> bool:
-        # A critical case must be seen to pass, and a demonstration is not scored.
-        return not case.critical and case.id not in self.problem.private
+        # A critical case must be seen to pass, and a demonstration's family is not scored.
+        vital = self._family(case.id) in self._critical_families
+        return not vital and case.id not in self.problem.private
 
     def right_answer(self, case: Case) -> Trial | None:
         """A model's answer that met every requirement. A label may list only some fields."""
@@ -87,6 +88,9 @@ class Scoreboard:
     def turns(self, instructions: str, case: Case) -> tuple[Message, ...]:
         answer = self.right_answer(case)
         return self.problem.form.messages(instructions, case, answer) if answer else ()
+
+    def _family(self, case: str) -> str:
+        return self.problem.family.get(case, case)
 
     def _bundle(self, prompt: Prompt) -> Bundle:
         if prompt == self.original:

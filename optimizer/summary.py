@@ -32,7 +32,7 @@ def _obstacle(climb: Climb) -> str:
         return ""
     if standing.cost_load > 1 or (standing.load > 1 and not standing.trouble):
         budget = "cost" if standing.cost_load > 1 else "cost or latency"
-        return f"The best prompt still takes {standing.load:.2f} times what the {budget} budget leaves."
+        return f"The best prompt takes {standing.load:.2f} times what the {budget} budget leaves."
     if not standing.trouble:
         return (
             "No training case is behind the incumbent, so nothing shows what to mend: "

@@ -328,3 +328,11 @@ def test_ctrl_c_ends_a_search_at_once_and_the_next_run_resumes_it(project, serve
     server.models["new"] = mended
     assert project.migrate().code == 0
     assert server.calls("thinker") == []
+
+
+def test_a_rewrite_that_is_prose_alone_gets_the_templates_tags_back(project, server):
+    server.models.update(new=mended_by(has_rule), thinker=RULE)
+    assert project.migrate().code == 0
+    (_, system), (_, user) = server.calls("new")[-1].messages
+    assert system.startswith(RULE) and "merchant: string" in system
+    assert user.startswith("Paid")

@@ -210,3 +210,32 @@ def test_after_a_failed_gate_only_a_prompt_that_is_better_on_all_cases_is_offere
     task.climb.raise_aim()
     assert search(task.climb) is Ending.REACHED
     assert "Mind the tax" in task.climb.best().instructions
+
+
+def test_no_near_duplicate_of_a_critical_case_is_shown_since_that_would_leave_it_unscored():
+    cases = numbered(60)
+    cases[0] = structs.replace(cases[0], critical=True)
+    task = Task(needs_turns(2), cases=cases, family={f"c{n}": "vital" for n in range(20)})
+    best = task.search()
+    assert cases[0] in task.climb.board.scorable(best, cases)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{}",
+        "```\n{}\n```",
+        "Here is a better one:\n\n```text\n{}\n```\nGood luck!",
+        "[[ ## new_instruction ## ]]\n{}\n\n[[ ## completed ## ]]",
+        '```json\n{{"reasoning": "Hm.", "new_instruction": "{}"}}\n```',
+    ],
+)
+def test_a_rewrite_is_read_in_any_of_the_usual_forms(form):
+    assert Task(needs_rule, reflect=lambda _: form.format(RULE)).search().instructions == RULE
+
+
+@pytest.mark.parametrize("reply", ["", '{"total": 4}', '```json\n{"total": 4}\n```'])
+def test_a_reply_that_answers_the_task_is_no_rewrite(reply):
+    task = Task(never_learns, reflect=lambda _: reply)
+    task.search()
+    assert task.steps[2].rejected == "the reply held no instruction"
