@@ -6,11 +6,7 @@ from dataclasses import dataclass, field
 from heapq import nsmallest
 from itertools import islice
 
-from msgspec import Struct
-
 from noworse.core.cases import Case
-from noworse.core.evidence import Measure
-from noworse.core.verdicts import Finding, Verdict
 from noworse.harness.gate import MIN_CASES
 from noworse.harness.judging.bounds import Level
 from noworse.harness.judging.measures import agreement
@@ -19,9 +15,11 @@ from noworse.harness.running.runner import Job, Runner, require_keys
 from noworse.harness.suite.differences import Pairing, Run
 from noworse.harness.suite.disagreements import Disagreement, Disagreements
 from noworse.harness.suite.labels import Labeller
+from noworse.harness.suite.listing import Yield
 from noworse.harness.tasks.base import Entrant
 from noworse.harness.workflows.check import Checked, check
 from noworse.harness.workflows.compare import Comparison
+from noworse.harness.workflows.desk import Desk
 from noworse.harness.workflows.plan import Plan
 
 BATCH = 1024
@@ -38,39 +36,6 @@ class Batch:
     found: list[Disagreement] = field(default_factory=list)
     free_text: int = 0
     """Of the settled cases, those answered with nothing that can be compared."""
-
-
-class Yield(Struct, kw_only=True):
-    """What one candidate's harvest came to. `--json` prints it as it is."""
-
-    migration: str
-    incumbent: str
-    candidate: str
-    cases: int = 0
-    compared: int = 0
-    differing: int = 0
-    """Of those compared, and in the first run; so flaky cases are among them."""
-    flaky: int = 0
-    free_text: int = 0
-    unanswered: int = 0
-    agreement: Measure | None = None
-    spend: float = 0.0
-    halted: str | None = None
-    refusals: list[Finding] = []
-
-    @property
-    def exit_code(self) -> int:
-        if self.refusals:
-            return Verdict.REFUSED.exit_code
-        return Verdict.INCONCLUSIVE.exit_code if self.unanswered else 0
-
-    def add(self, cases: int, batch: Batch) -> None:
-        self.cases += cases
-        self.compared += len(batch.settled) - batch.free_text
-        self.differing += sum(not row.rejected for row in batch.found)
-        self.flaky += sum(row.flaky for row in batch.found)
-        self.free_text += batch.free_text
-        self.unanswered += cases - len(batch.settled)
 
 
 def harvest(
@@ -99,9 +64,10 @@ async def _harvest(
                 migration=plan.name,
                 incumbent=plan.incumbent.name,
                 candidate=candidate.name,
-                refusals=checked.refusals(candidate),
+                cases=len(cases),
+                findings=checked.refusals(candidate),
             )
-            if not result.refusals:
+            if not result.findings:
                 await _run_all(plan, runner, candidate, cases, result)
             yields.append(result)
         _add_spot_checks(plan, runner, checked.admitted)
@@ -115,7 +81,12 @@ async def _run_all(
     before = runner.purse.spent
     for start in range(0, len(cases), BATCH):
         part = cases[start : start + BATCH]
-        result.add(len(part), await harvest_cases(plan, runner, candidate, part))
+        batch = await harvest_cases(plan, runner, candidate, part)
+        result.compared += len(batch.settled) - batch.free_text
+        result.differing += sum(not row.rejected for row in batch.found)
+        result.flaky += sum(row.flaky for row in batch.found)
+        result.free_text += batch.free_text
+        result.unanswered += len(part) - len(batch.settled)
     halt = runner.halted(candidate) or runner.halted(plan.incumbent)
     result.halted, result.spend = halt and str(halt), runner.purse.spent - before
     level = Level((1 - plan.sampling.confidence) / 2, rounds=1)
@@ -172,6 +143,15 @@ async def _run_again(
             runs += [run] if run and not run.rejected else []
 
 
+def on_file(plan: Plan) -> list[Disagreement]:
+    """The rows of the selected candidates, less those that edits of the corpus have overtaken."""
+    wanted = {choice.label for choice in plan.choices} if plan.selection.candidates else None
+    with Disagreements(plan.workspace.state) as table:
+        rows = [row for row in table.of(plan.name) if not wanted or row.new.name in wanted]
+    desk = Desk(plan)
+    return [row for row in rows if not desk.is_stale(row)]
+
+
 def keep_disagreements(plan: Plan, runner: Runner, comparison: Comparison) -> None:
     """File what a gate found on unlabelled cases, so that it can be reviewed. Makes no call."""
     candidates = [tally.entrant for tally in comparison.tallies[1:]]
@@ -204,9 +184,9 @@ def _add_spot_checks(plan: Plan, runner: Runner, candidates: Sequence[Entrant]) 
     labelled = [case for case in plan.cases if plan.scorer.labelled(case)]
     if not candidates or len(labelled) >= MIN_CASES or any(case.harvested for case in labelled):
         return
+    if any(row.reviewable for row in on_file(plan)):
+        return
     with Disagreements(plan.workspace.state) as table:
-        if any(row.reviewable for row in table.of(plan.name)):
-            return
         # Digests are as good as random, and give the same cases each time.
         unlabelled = (case for case in plan.cases if not plan.scorer.labelled(case))
         cases = nsmallest(10 * SPOT_CHECKS, unlabelled, key=lambda case: case.digest)

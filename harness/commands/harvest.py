@@ -1,0 +1,51 @@
+"""`noworse harvest`: the cases on which the two models disagree."""
+
+from pathlib import Path
+
+import click
+
+from noworse.harness.commands import options
+
+_EXAMPLES = """\b
+Examples:
+  noworse harvest                    then `noworse review`, and `noworse migrate`
+  noworse harvest expense --all      labelled cases too
+  noworse harvest --list --json      what is on file; no model is called
+"""
+
+
+@click.command("harvest", epilog=_EXAMPLES)
+@options.names
+@options.candidates
+@click.option("--list", "only_list", is_flag=True, help="List what is on file, and call no model.")
+@click.option("--all", "labelled_too", is_flag=True, help="Run the labelled cases too.")
+@click.option("--fresh", is_flag=True, help="Reuse no stored call.")
+@options.spec
+@options.as_json
+def command(
+    names: tuple[str, ...],
+    candidates: tuple[str, ...],
+    only_list: bool,
+    labelled_too: bool,
+    fresh: bool,
+    spec: Path | None,
+    as_json: bool,
+) -> None:
+    """Run both models on the unlabelled cases, and keep the disagreements."""
+    from noworse.harness.reports.progress import ConsoleProgress
+    from noworse.harness.spec.load import load_workspace
+    from noworse.harness.suite.listing import harvest_document, print_harvest
+    from noworse.harness.workflows.harvest import harvest, on_file
+    from noworse.harness.workflows.plan import Selection, make_plans
+
+    plans = make_plans(load_workspace(spec), Selection(names, candidates))
+    yields = []
+    if not only_list:
+        with ConsoleProgress(options.console(stderr=True)) as progress:
+            yields = harvest(plans, progress, labelled_too=labelled_too, fresh=fresh)
+    rows = [row for plan in plans for row in on_file(plan) if not row.bucket]
+    if as_json:
+        options.print_json(harvest_document(rows, yields))
+    else:
+        print_harvest(rows, yields, options.console())
+    raise SystemExit(max((each.exit_code for each in yields), default=0))

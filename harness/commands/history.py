@@ -1,0 +1,41 @@
+"""`noworse history`: bring the cases' history fields up to date with the gate's results."""
+
+import json
+from pathlib import Path
+
+import click
+
+from noworse.harness.commands import options
+
+_SHOWN = 20
+
+
+@click.command("history")
+@options.names
+@click.option("--write", is_flag=True, help="Write the new values into the corpus.")
+@options.spec
+@options.as_json
+def command(names: tuple[str, ...], write: bool, spec: Path | None, as_json: bool) -> None:
+    """Record in each case which models failed and passed it, and when."""
+    from noworse.harness.reports.text import count, one_line
+    from noworse.harness.spec.load import load_workspace
+    from noworse.harness.workflows.plan import Selection, make_plans
+    from noworse.harness.workflows.retire import outdated_histories, write_histories
+
+    workspace, rows = load_workspace(spec), []
+    for plan in make_plans(workspace, Selection(names or list(workspace.spec.migrations))):
+        updates = outdated_histories(plan)
+        if write:
+            write_histories(plan, updates)
+        rows += [{"migration": plan.name, "id": case.id, **fields} for case, fields in updates]
+    if as_json:
+        options.print_json({"cases": rows, "written": write})
+        return
+    for row in rows[:_SHOWN]:
+        click.echo(one_line(json.dumps(row, ensure_ascii=False, default=str)))
+    if write or not rows:
+        click.echo(
+            f"Updated {count(len(rows), 'case')}." if rows else "Every history is up to date."
+        )
+    else:
+        click.echo(f"{count(len(rows), 'case')} to update. Add --write to do so.")

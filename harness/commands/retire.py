@@ -1,0 +1,80 @@
+"""`noworse retire`: the cases that the retirement rule releases."""
+
+from collections.abc import Iterator
+from datetime import date, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from noworse.harness.commands import options
+
+if TYPE_CHECKING:
+    from noworse.harness.workflows.plan import Plan
+    from noworse.harness.workflows.retire import Released
+
+_RULE = """\b
+A case is released when
+  - the result's type now enforces all that it requires, or a validator does (--enforced); or
+  - `noworse migrate` has seen it pass on the incumbent and every candidate for two consecutive
+    quarters, and it is neither critical nor from an incident.
+"""
+
+
+@click.command("retire", epilog=_RULE)
+@options.names
+@click.option("--write", is_flag=True, help="Delete them, and log each in the suite's changelog.")
+@click.option(
+    "--enforced",
+    nargs=2,
+    multiple=True,
+    metavar="ID VALIDATOR",
+    help="This validator in your own code now enforces what the case tests. Repeatable.",
+)
+@click.option(
+    "--as-of", type=click.DateTime(["%Y-%m-%d"]), metavar="YYYY-MM-DD", help="Default: today."
+)
+@options.spec
+@options.as_json
+def command(
+    names: tuple[str, ...],
+    write: bool,
+    enforced: tuple[tuple[str, str], ...],
+    as_of: datetime | None,
+    spec: Path | None,
+    as_json: bool,
+) -> None:
+    """List the cases that no longer earn their place; --write deletes them."""
+    from noworse.harness.reports.text import plain
+    from noworse.harness.spec.load import load_workspace
+    from noworse.harness.workflows.plan import Selection, make_plans
+    from noworse.harness.workflows.retire import released, retire
+
+    workspace, today = load_workspace(spec), as_of.date() if as_of else date.today()
+    plans = make_plans(workspace, Selection(names or list(workspace.spec.migrations)))
+    found = list(zip(plans, released(plans, today, dict(enforced)), strict=True))
+    for plan, leaving in found if write else ():
+        retire(plan, leaving, today)
+    if not as_json:
+        click.echo(plain("\n".join(line for each in found for line in _lines(*each, write))))
+        return
+    cases = [
+        {"migration": plan.name, "id": case.id, "condition": why.condition, "reason": why.reason}
+        for plan, leaving in found
+        for case, why in leaving
+    ]
+    options.print_json({"cases": cases, "written": write})
+
+
+def _lines(plan: "Plan", leaving: "Released", write: bool) -> Iterator[str]:
+    from noworse.harness.reports.text import count, one_line
+    from noworse.harness.suite.changelog import changelog_path
+
+    yield from (f"{one_line(case.id)}: {one_line(why.reason)}" for case, why in leaving)
+    share = f"{len(leaving):,} of {count(len(plan.corpus), 'case')}"
+    if not leaving:
+        yield f"{plan.name}: the rule releases no case. `noworse retire --help` states it."
+    elif write:
+        yield f"{plan.name}: deleted {share}. See {changelog_path(plan.workspace, plan.name)}."
+    else:
+        yield f"{plan.name}: the rule releases {share}. Add --write to delete them."

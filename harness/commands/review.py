@@ -1,0 +1,44 @@
+"""`noworse review`: blind review of the open disagreements, in a browser."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from noworse.harness.commands import options
+
+
+@click.command("review")
+@options.names
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="Default: a free one.")
+@click.option("--no-browser", is_flag=True, help="Only print the page's address.")
+@options.spec
+def command(names: tuple[str, ...], port: int, no_browser: bool, spec: Path | None) -> None:
+    """Judge disagreements side by side, without knowing which model said what."""
+    import webbrowser
+
+    from noworse.harness.reports.text import count
+    from noworse.harness.spec.load import load_workspace
+    from noworse.harness.suite.disagreements import Disagreements
+    from noworse.harness.suite.review_server import ReviewServer
+    from noworse.harness.workflows.plan import Selection, make_plans
+    from noworse.harness.workflows.review import Review
+
+    workspace = load_workspace(spec)
+    plans = make_plans(workspace, Selection(names or list(workspace.spec.migrations)))
+    with Disagreements(workspace.state) as table:
+        if not (review := Review(plans, table)):
+            click.echo("Nothing awaits review. `noworse harvest` finds where the models disagree.")
+            return
+        with ReviewServer(review, port) as server, suppress(KeyboardInterrupt):
+            click.echo(f"{count(len(review), 'case')} to review at {server.url}")
+            click.echo("Each choice is saved at once. Stop with Ctrl+C.")
+            if sys.stdout.isatty() and not no_browser:
+                webbrowser.open(server.url)
+            server.serve_forever()
+        # A choice that is being saved must land before the table closes.
+        with server.lock:
+            click.echo(
+                f"\nReviewed {review.reviewed:,} of {len(review):,}. Next: `noworse migrate`."
+            )

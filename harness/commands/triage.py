@@ -1,0 +1,64 @@
+"""`noworse triage`: file a disagreement in one bucket."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from noworse.harness.commands import options
+
+_EXAMPLES = """\b
+Buckets:
+  A  a new case. Its label comes from a review, or from the side that passed
+  B  the case encoded the old model. By default its label is widened to accept the new one
+  C  an adapter bug. No case is added; a reproduction is written for a unit test
+
+\b
+Examples:
+  noworse triage log-3f9a1c --bucket A --accept old --critical
+  noworse triage eu-7 --bucket B --assert '"refund" in this.reason|lower'
+  noworse triage log-77b2e0 --bucket C
+"""
+_DONE = {"A": "is a case in", "B": "is rewritten in", "C": "adds no case. Its reproduction is"}
+
+
+@click.command("triage", epilog=_EXAMPLES)
+@click.argument("case_id", metavar="ID")
+@click.option("--bucket", type=click.Choice(["A", "B", "C"], case_sensitive=False), required=True)
+@click.option("--accept", type=click.Choice(["old", "new", "both"]), help="Whose answer is right.")
+@click.option("--expect", metavar="JSON", help="The right result, in place of the case's own.")
+@click.option(
+    "--assert", "assertions", multiple=True, metavar="EXPRESSION", help="Likewise. Repeatable."
+)
+@click.option("--critical", is_flag=True, help="The case must pass in every repeat.")
+@click.option("--incident", metavar="REF", help="The incident that the case stands for.")
+@click.option("--owner", metavar="NAME", help="Who answers for the case.")
+@click.option("--note", metavar="TEXT", help="Why, for the changelog or the reproduction.")
+@click.option("--migration", metavar="NAME", help="Needed if several have a case with this id.")
+@options.candidates
+@options.spec
+@options.as_json
+def command(
+    case_id: str,
+    migration: str | None,
+    candidates: tuple[str, ...],
+    spec: Path | None,
+    as_json: bool,
+    **given: Any,
+) -> None:
+    """File a disagreement as a new case, a rewritten case or an adapter bug."""
+    from noworse.harness.reports.text import plain
+    from noworse.harness.spec.load import load_workspace
+    from noworse.harness.workflows.plan import Selection, make_plans
+    from noworse.harness.workflows.triage import Filing, triage
+
+    filing, workspace = Filing(**given), load_workspace(spec)
+    names = [migration] if migration else list(workspace.spec.migrations)
+    filed = triage(make_plans(workspace, Selection(names, candidates)), case_id, filing)
+    if as_json:
+        options.print_json(filed)
+        return
+    click.echo(plain(f"Bucket {filed.bucket}: `{filed.id}` {_DONE[filed.bucket]} {filed.file}"))
+    if filed.label:
+        click.echo(plain(json.dumps(filed.label, ensure_ascii=False)))
