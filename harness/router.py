@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import threading
 from collections.abc import Coroutine, Mapping, Sequence
@@ -49,6 +50,7 @@ class Router:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="noworse", daemon=True)
         self._thread.start()
+        atexit.register(self.close)
 
     def __enter__(self) -> Self:
         return self
@@ -98,14 +100,20 @@ class Router:
         self._start(self._dispatcher.report(self._questions.signal_name(signal), user))
 
     def close(self) -> None:
-        """Stores the samples and counts that are still in memory."""
+        """Lets requests finish, and stores the samples and counts that are still in memory."""
         if self._pid == os.getpid():
-            self._start(self._dispatcher.close()).result()
-            self._pid = None
+            finishing, self._pid = self._start(self._finish()), None
+            finishing.result()
+            atexit.unregister(self.close)
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
             self._loop.close()
             self._origin.__exit__()
+
+    async def _finish(self) -> None:
+        if others := self._asyncio.all_tasks() - {self._asyncio.current_task()}:
+            await self._asyncio.wait(others)
+        await self._dispatcher.close()
 
     def _chat(
         self, messages: Sequence[Any], user: str | None, forbid: Sequence[str]

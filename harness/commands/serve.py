@@ -47,9 +47,10 @@ def command(
     from noworse.harness.workflows.origins import find_origins
 
     found = find_origins(spec, releases, names)
-    origins = [each for each in found if each.spec.chat]
+    origins = [each for each in found if each.spec.chat and (names or not each.spec.manual)]
     if not origins or (names and origins != found):
-        raise InputError("Only chat workflows are served.", "Call a function with noworse.Router.")
+        problem = "Only chat workflows are served, and a `manual` one only when it is named."
+        raise InputError(problem, "Call a BAML function through noworse.Router.")
     access = Access(host, origins[0].workspace.env.get(TOKEN_VARIABLE))
     with ExitStack() as stack:
         dispatchers = [stack.enter_context(each).dispatcher(store) for each in origins]

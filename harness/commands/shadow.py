@@ -2,10 +2,14 @@
 
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from noworse.harness.commands import options
+
+if TYPE_CHECKING:
+    from noworse.harness.workflows.shadow import Drained
 
 
 @click.command("shadow", epilog="Example: noworse rollout shadow 10% && noworse shadow")
@@ -25,7 +29,6 @@ def command(
 
     from noworse.core.errors import Halt
     from noworse.harness.reports.progress import ConsoleProgress
-    from noworse.harness.reports.text import count, plain, usd
     from noworse.harness.workflows.origins import find_origins
     from noworse.harness.workflows.rollout import Rollout
     from noworse.harness.workflows.shadow import Worker, run_all
@@ -41,11 +44,19 @@ def command(
     results = [worker.drained for worker in workers]
     if as_json:
         options.print_json({"migrations": results})
-    for each in () if as_json else results:
-        found = f"{count(each.disagreements, 'disagreement')}, {each.unusable:,} unusable"
-        line = (
-            f"{each.name}: {count(each.replayed, 'sample')} replayed, {found}, {usd(each.spend)}."
-        )
-        click.echo(plain(f"{line} {each.halted or ''}".rstrip()))
+    else:
+        click.echo("\n".join(map(_summary, results)))
     if any(each.halted for each in results):
         raise SystemExit(Halt.exit_code)
+
+
+def _summary(drained: "Drained") -> str:
+    from noworse.harness.reports.text import count, one_line, usd
+
+    parts = (
+        f"{count(drained.replayed, 'sample')} replayed for {usd(drained.spend)}",
+        count(drained.disagreements, "disagreement"),
+        f"{drained.not_compared:,} not compared (prose only)" * bool(drained.not_compared),
+        f"{drained.unusable:,} unusable" * bool(drained.unusable),
+    )
+    return one_line(f"{drained.name}: {', '.join(filter(None, parts))}. {drained.halted or ''}")

@@ -1,11 +1,15 @@
 """A flag at an OpenFeature provider, which has a say in who gets the candidate."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from noworse.core.errors import InputError
 from noworse.harness.spec.rollout import OpenFeatureSpec
 from noworse.testgen.rules.outside import import_function
+
+_PATIENCE_SECONDS = 0.5
 
 Feature = Callable[[str, bool], Awaitable[bool]]
 """Takes the user, and what to assume if the provider fails."""
@@ -28,9 +32,15 @@ def open_feature(spec: OpenFeatureSpec, migration: str, root: Path) -> Feature:
         except Exception as error:
             problem = f"`{spec.provider}` gave no working provider: {error}."
             raise InputError(problem, "Have it return an OpenFeature provider.") from None
-    client = api.get_client(domain)
+    evaluate = api.get_client(domain).get_boolean_value
+    # Most providers block, even behind the SDK's async methods, and some ask a server each time.
+    threads = ThreadPoolExecutor(16, "noworse-feature")
 
     async def feature(user: str, default: bool) -> bool:
-        return await client.get_boolean_value_async(spec.flag, default, EvaluationContext(user))
+        asked = threads.submit(evaluate, spec.flag, default, EvaluationContext(user))
+        try:
+            return await asyncio.wait_for(asyncio.wrap_future(asked), _PATIENCE_SECONDS)
+        except TimeoutError:
+            return default
 
     return feature

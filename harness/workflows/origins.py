@@ -174,7 +174,7 @@ class ReleaseOrigin(Origin):
     def _entrants(self, pairing: Pairing | None) -> tuple[Task, Entrant, Entrant | None]:
         own = self.release.permit.pairing
         task, incumbent = self._side("incumbent", own.incumbent)
-        if pairing is None:
+        if pairing is None or _is_applied(own.incumbent, pairing):
             return task, incumbent, None
         if pairing != own:
             remedy = "Export the bundle that passed, and start the router from that file."
@@ -237,5 +237,5 @@ def only(origins: list[Origin]) -> Origin:
 
 
 def _is_applied(own: Bundle, pairing: Pairing) -> bool:
-    """Whether `apply` has since made the candidate the source's own model."""
+    """Whether `apply` has since made the candidate the incumbent."""
     return own.digest == pairing.candidate.digest and own.digest != pairing.incumbent.digest

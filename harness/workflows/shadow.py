@@ -41,6 +41,8 @@ class Drained(Struct):
     name: str
     replayed: int = 0
     disagreements: int = 0
+    not_compared: int = 0
+    """Replayed, but answered in prose alone."""
     unusable: int = 0
     """No case could be made of them, or a provider rejected it."""
     spend: float = 0.0
@@ -111,6 +113,7 @@ class Worker:
         queue.remove(done)
         queue.give_back(list(batch))
         self._count(len(replayed), len(found.found), len(done) - len(replayed))
+        self.drained.not_compared += found.free_text
         if isinstance(halt, SpendCapReached):
             remedy = "Samples stay queued. Raise `rollout.shadow.max_spend`, or wait for tomorrow."
             raise Halt(f"The shadow has reached its ${cap:g} for today.", remedy)
