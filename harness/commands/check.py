@@ -32,11 +32,13 @@ def command(
 ) -> None:
     """Show that the suite can pass, and what it will cost. Calls no model."""
     from noworse.harness.spec.load import load_workspace
-    from noworse.harness.workflows.check import check
+    from noworse.harness.workflows.check import check, reflection_findings
     from noworse.harness.workflows.plan import Selection, make_plans
 
     plans = make_plans(load_workspace(spec), Selection(names, candidates, cost_down))
     checks = [check(plan) for plan in plans]
+    for each in checks:
+        each.findings.extend(reflection_findings(each.plan))
     if as_json:
         options.print_json({"run": None, "migrations": [_document(each) for each in checks]})
     else:

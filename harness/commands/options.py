@@ -1,5 +1,7 @@
 """Options and output that several commands share."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,13 +10,26 @@ import click
 if TYPE_CHECKING:
     from rich.console import Console
 
+_JSON_STREAM = "noworse.json_stream"
+
+
+def _reserve_stdout(ctx: click.Context, _: click.Parameter, wanted: bool) -> bool:
+    """What a user's assertion or a library prints must not land in the JSON."""
+    if wanted:
+        ctx.meta[_JSON_STREAM] = sys.stdout
+        ctx.with_resource(redirect_stdout(sys.stderr))
+    return wanted
+
+
 spec = click.option(
     "--spec",
     type=click.Path(dir_okay=False, path_type=Path),
     callback=lambda ctx, _, value: value or ctx.obj,
     help="The spec. Default: migrations.yaml in this folder or above it.",
 )
-as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+as_json = click.option(
+    "--json", "as_json", is_flag=True, callback=_reserve_stdout, help="Print one JSON document."
+)
 names = click.argument("names", nargs=-1, metavar="[MIGRATION]...")
 candidates = click.option(
     "--candidate",
@@ -37,7 +52,8 @@ ray = click.option(
 def print_json(document: object) -> None:
     import msgspec
 
-    click.echo(msgspec.json.format(msgspec.json.encode(document)))
+    stream = click.get_current_context().meta.get(_JSON_STREAM)
+    click.echo(msgspec.json.format(msgspec.json.encode(document)), stream)
 
 
 def console(*, stderr: bool = False) -> "Console":

@@ -12,6 +12,7 @@ from noworse.harness.judging.power import underpowered
 from noworse.harness.reports.text import some
 from noworse.harness.running.pins import pin_path
 from noworse.harness.scan.deadlines import deadline_findings
+from noworse.harness.spec.model import CandidateSpec
 from noworse.harness.tasks.baml_task import BamlTask
 from noworse.harness.tasks.base import Entrant
 from noworse.harness.workflows.forecast import Forecast, context_findings, forecast
@@ -52,10 +53,26 @@ def check(plan: Plan) -> Checked:
         *deadline_findings(known[0], known[1:], plan.workspace.catalog, date.today()),
     ]
     admitted = [each for each in plan.candidates if not _errors(findings, each.name)]
-    findings += [_keyless(side) for side in sides if side.missing_keys and not side.pinned]
+    findings += _keyless([side for side in sides if not side.pinned])
     return Checked(
         plan, findings, admitted, forecast(plan, admitted, labelled) if admitted else None
     )
+
+
+def reflection_findings(plan: Plan) -> Iterator[Finding]:
+    """Apart from `check`, since only a run that may optimize needs this model."""
+    optimize = plan.spec.optimize
+    if not (optimize.enabled and optimize.reflection):
+        return
+    if missing := plan.task.freeform(CandidateSpec(model=optimize.reflection)).missing_keys:
+        yield Finding(
+            code="missing_key",
+            severity="warning",
+            message=f"The optimizer's reflection model, {optimize.reflection}, needs "
+            f"{' and '.join(missing)}, which is not set.",
+            fix="Set it in the environment or in `.env` beside the spec, or pass `--no-optimize`.",
+            where=plan.workspace.where("migrations", plan.name, "optimize", "reflection"),
+        )
 
 
 def _errors(findings: list[Finding], candidate: str | None) -> list[Finding]:
@@ -99,10 +116,12 @@ def _pin_findings(plan: Plan) -> Iterator[Finding]:
         yield Finding(code="pinned", severity="note", message=message, where=where)
 
 
-def _keyless(side: Entrant) -> Finding:
-    return Finding(
-        code="missing_key",
-        severity="warning",
-        message=f"{side.name} needs {' and '.join(side.missing_keys)}, which is not set.",
-        fix="Set it in the environment, or in `.env` beside the spec.",
-    )
+def _keyless(sides: list[Entrant]) -> Iterator[Finding]:
+    for key in dict.fromkeys(key for side in sides for key in side.missing_keys):
+        names = [side.name for side in sides if key in side.missing_keys]
+        yield Finding(
+            code="missing_key",
+            severity="warning",
+            message=f"{key} is not set. It is needed for {some(names)}.",
+            fix="Set it in the environment, or in `.env` beside the spec.",
+        )

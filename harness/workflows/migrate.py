@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from importlib.metadata import version
@@ -10,6 +11,8 @@ from pathlib import Path
 
 from msgspec import structs
 
+from noworse.core.cases import Case, Miss
+from noworse.core.errors import InputError
 from noworse.core.results import CandidateResult, MigrationResult, RunResult, Side
 from noworse.core.verdicts import Decision, Finding, Verdict
 from noworse.harness.gate import best
@@ -21,9 +24,8 @@ from noworse.harness.running.runner import Runner, require_keys
 from noworse.harness.running.store import Store
 from noworse.harness.scan.deadlines import way_out
 from noworse.harness.spec.load import Workspace
-from noworse.harness.spec.model import CandidateSpec
 from noworse.harness.tasks.base import Entrant
-from noworse.harness.workflows.check import Checked, check
+from noworse.harness.workflows.check import Checked, check, reflection_findings
 from noworse.harness.workflows.compare import Comparison, compare
 from noworse.harness.workflows.harvest import keep_disagreements
 from noworse.harness.workflows.packing import cluster_for
@@ -47,7 +49,7 @@ def migrate(
     started = time.time()
     plans = make_plans(workspace, selection)
     checks = [check(plan.with_candidates()) for plan in plans]
-    require_keys([entrant for each in checks for entrant in _to_call(each, options)])
+    _require_keys(checks, options)
     stale = refresh_tests(workspace, [each.plan for each in checks if each.admitted])
     checks[0].findings.extend(stale)
     results = tuple(asyncio.run(_migrate(each, options, progress)) for each in checks)
@@ -69,14 +71,13 @@ def page_path(workspace: Workspace, run: RunResult) -> Path:
     return workspace.state / "reports" / f"{run.run}.html"
 
 
-def _to_call(checked: Checked, options: Options) -> list[Entrant]:
-    plan, optimize = checked.plan, checked.plan.spec.optimize
-    if not checked.admitted:
-        return []
-    entrants = list(checked.admitted) if plan.fully_pinned else [plan.incumbent, *checked.admitted]
-    if options.optimize and optimize.enabled and optimize.reflection:
-        entrants.append(plan.task.freeform(CandidateSpec(model=optimize.reflection)))
-    return entrants
+def _require_keys(checks: list[Checked], options: Options) -> None:
+    ready = [each for each in checks if each.admitted]
+    incumbents = [each.plan.incumbent for each in ready if not each.plan.fully_pinned]
+    require_keys([*incumbents, *(entrant for each in ready for entrant in each.admitted)])
+    for each in ready if options.optimize else ():
+        for keyless in reflection_findings(each.plan):
+            raise InputError(keyless.message, keyless.fix or "", keyless.where)
 
 
 async def _migrate(checked: Checked, options: Options, progress: Progress) -> MigrationResult:
@@ -145,17 +146,25 @@ def _conclude(
 
 
 def _suspect_labels(comparison: Comparison) -> list[Finding]:
-    suspects = comparison.suspects()
+    suspects, incumbent = comparison.suspects(), comparison.tallies[0]
     return [
-        Finding(
-            code="suspect_label",
-            severity="warning",
-            message=f"Every model missed {some([f'`{name}`' for name in suspects[case.id]])} "
-            "every time.",
-            fix="Check the label. If it is right, the case is just hard.",
-            case=case.id,
-            where=case.where,
-        )
-        for case in comparison.tallies[0].cases
+        _suspect(case, suspects[case.id], incumbent.answer(index).misses)
+        for index, case in enumerate(incumbent.cases)
         if case.id in suspects
     ]
+
+
+def _suspect(case: Case, names: list[str], misses: Sequence[Miss]) -> Finding:
+    message = f"Every model missed {some([f'`{name}`' for name in names])} every time."
+    fix = "Check the label. If it is right, the case is just hard."
+    if broken := next((miss for miss in misses if miss.error and miss.requirement in names), None):
+        message += f" `{broken.requirement}` could not be evaluated: {broken.error}"
+        fix = "Mend the assertion and run again. Stored answers are scored anew, for free."
+    return Finding(
+        code="suspect_label",
+        severity="warning",
+        message=message,
+        fix=fix,
+        case=case.id,
+        where=case.where,
+    )

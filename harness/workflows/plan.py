@@ -61,9 +61,8 @@ class Plan:
     def corpus(self) -> list[Case]:
         """The cases as they were read."""
         trust = (*self.workspace.spec.trust, *self.spec.trust)
-        cases = read_corpus(
-            self.workspace.corpus_paths(self.name), self.task.signature, trust=trust
-        )
+        paths = self.workspace.corpus_paths(self.name)
+        cases = read_corpus(paths, self.task.signature, trust=trust, root=self.workspace.root)
         if not cases:
             where = self.workspace.where("migrations", self.name, "corpus")
             raise InputError(

@@ -96,6 +96,15 @@ class Case(Struct, frozen=True, kw_only=True, gc=False):
     count: int = 1
     """How often the logs held this input."""
 
+    # A user's Python assertion may read its case as the JSON in which it was written.
+    def __getitem__(self, key: str) -> Any:
+        if key not in self.__struct_fields__:
+            raise KeyError(key)
+        return getattr(self, key)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self.__struct_fields__ else default
+
     @property
     def harvested(self) -> bool:
         """Whether it was unlabelled until a harvest put it up for review. Nobody picked it."""
