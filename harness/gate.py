@@ -48,9 +48,9 @@ def obstacles(estimate: Estimate, budget: Budget) -> Iterator[str]:
     """What rules out a PASS, however well further repeats go."""
     if not budget.limits:
         yield reasons.NO_LIMITS
-    if estimate.cases - estimate.unlabelled < MIN_CASES:
+    if estimate.cases - estimate.unlabelled + estimate.agreed < MIN_CASES:
         yield reasons.too_few_cases(estimate, MIN_CASES)
-    if estimate.incumbent.accuracy == 0:
+    if estimate.incumbent.accuracy == 0 or estimate.unvouched:
         yield reasons.INCUMBENT_PASSES_NOTHING
     if estimate.critical_shared:
         yield reasons.critical_shared(estimate)

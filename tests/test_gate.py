@@ -149,6 +149,14 @@ class TestMissingEvidenceNeverPasses:
         decision = gate.judge(evidence(unlabelled=91), BUDGET)
         assert "at least 10 labelled cases" in only_reason(decision, INCONCLUSIVE)
 
+    def test_after_a_review_the_cases_that_both_answer_alike_count_towards_the_ten(self, gate):
+        assert gate.judge(evidence(unlabelled=98, agreed=8), BUDGET).verdict is PASS
+        assert gate.judge(evidence(unlabelled=98, agreed=7), BUDGET).verdict is INCONCLUSIVE
+
+    def test_agreement_shows_nothing_while_neither_side_meets_any_label(self, gate):
+        decision = gate.judge(evidence(unlabelled=98, agreed=98, unvouched=True), BUDGET)
+        assert "incumbent passed no case" in only_reason(decision, INCONCLUSIVE)
+
     def test_matching_an_incumbent_that_passes_nothing_shows_nothing(self, gate):
         decision = gate.judge(evidence(incumbent=replace(HEALTHY, accuracy=0.0)), BUDGET)
         assert "incumbent passed no case" in only_reason(decision, INCONCLUSIVE)

@@ -34,8 +34,8 @@ class Contest:
         self._sampling, self._budget, self._candidates = sampling, budget, candidates
         self._order = _shuffled(cases, seed)
         self._places: list[int] = np.argsort(self._order).tolist()
-        flags = np.array(labelled, dtype=np.bool_)[self._order]
-        self._roster = Roster([cases[index] for index in self._order.tolist()], flags, sampling)
+        order = self._order.tolist()
+        self._roster = Roster([cases[i] for i in order], [labelled[i] for i in order], sampling)
         self._ledger = Ledger(1 + candidates, len(cases))
         self._stages = schedule.stages(len(cases), sampling)
         self._stage: Stage | None = None
@@ -69,7 +69,7 @@ class Contest:
         cells = self._ledger.cells[side]
         slots = np.arange(len(cells))[:, None]
         planned = self._planned.max(0) if side == INCUMBENT else self._planned[side]
-        calls = Calls(cells, cells["answered"] & (slots < planned), self._roster.labelled)
+        calls = Calls(cells, cells["answered"] & (slots < planned), self._roster.labels)
         return calls.figures(np.ones(cells.shape, np.bool_))
 
     def _wanted(self) -> Counts:

@@ -11,8 +11,9 @@ from noworse.core.evidence import Branch, Claim, Estimate, Measure, Sampling
 from noworse.core.verdicts import Budget, Check
 from noworse.harness.judging import bounds
 from noworse.harness.judging.bounds import Level
+from noworse.harness.judging.labels import agreeing, differing, labels_of
 from noworse.harness.judging.ledger import Cells, Counts, Flags
-from noworse.harness.judging.measures import MEASURES, Pairs, measure
+from noworse.harness.judging.measures import MEASURES, Pairs, agreement, measure
 
 CLAIMS: tuple[Claim, ...] = ("corpus", "traffic")
 
@@ -20,10 +21,11 @@ CLAIMS: tuple[Claim, ...] = ("corpus", "traffic")
 class Roster:
     """The cases in the order in which they run, as columns, and how they are sampled."""
 
-    def __init__(self, cases: Sequence[Case], labelled: Flags, sampling: Sampling) -> None:
+    def __init__(self, cases: Sequence[Case], labelled: Sequence[bool], sampling: Sampling) -> None:
         self.sampling = sampling
         self.ids = np.array([case.id for case in cases], dtype=object)
-        self.labelled = labelled
+        self.labels = labels_of(cases, labelled)
+        self.labelled = self.labels.given
         self.critical: Flags = np.array([case.critical for case in cases], dtype=np.bool_)
         tagged = defaultdict(list)
         for place, case in enumerate(cases):
@@ -35,7 +37,8 @@ class Roster:
         """The cases whose repeats would narrow these checks; given no check, every case."""
         chosen = np.full(len(self.ids), not checks)
         for check in checks:
-            useful = self.labelled | (check.name != "accuracy_drop")
+            on_all = check.name != "accuracy_drop" or (self.labels.pooled and not check.part)
+            useful = self.labels.picked | on_all
             places = slice(None) if check.tag is None else self.tags.get(check.tag, slice(0))
             chosen[places] |= useful[places]
         return chosen
@@ -67,6 +70,8 @@ class Comparison:
         old_failed, new_failed = (self._failed(cells) for cells in (self._old, self._new))
         short = roster.critical & (self._paired.sum(0) < roster.sampling.repeats)
         differ = self._disagreements()
+        alike = (self._paired & agreeing(self._old, self._new)).any(0)
+        agreed = int((alike & ~differ & ~roster.labelled).sum())
         return Estimate(
             incumbent=pairs.old.figures(self._asked),
             candidate=pairs.new.figures(self._asked),
@@ -85,7 +90,9 @@ class Comparison:
             critical_open=roster.named(short),
             unlabelled=int((~roster.labelled).sum()),
             disagreements=roster.named(differ),
-            agreement=self._agreement(differ),
+            agreement=agreement(agreed + int(differ.sum()), int(differ.sum()), self._level),
+            agreed=agreed if roster.labels.pooled else 0,
+            unvouched=roster.labels.pooled and not self._some_label_is_met(),
         )
 
     def detailed(self, budget: Budget) -> Estimate:
@@ -108,20 +115,15 @@ class Comparison:
         return failed
 
     def _disagreements(self) -> Flags:
-        """Unlabelled cases on which the two sides' first answers differ."""
-        old, new = self._old, self._new
-        differ = (old["answer"] != new["answer"]) | (old["sound"] != new["sound"])
-        # Only the first pair counts, or every further repeat would add disagreements.
-        first = self._paired & (self._paired.cumsum(0) == 1)
-        found: Flags = ~self._roster.labelled & (first & differ).any(0)
+        """Unlabelled cases on which the sides differ."""
+        # Only the first pair counts, or every further repeat would add disagreements. But a pooled
+        # drop counts each pair against the candidate, so each must come up for review.
+        counted = self._paired & ((self._paired.cumsum(0) == 1) | self._roster.labels.pooled)
+        found: Flags = ~self._roster.labelled & (counted & differing(self._old, self._new)).any(0)
         return found
 
-    def _agreement(self, differ: Flags) -> Measure | None:
-        compared = ~self._roster.labelled & self._all.old.ran
-        if not compared.any():
-            return None
-        share = bounds.sampled_share(differ[compared].astype(np.float64), self._level)
-        return Measure("agreement", 1 - share.value, 1 - share.high, min(1.0, 1 - share.low))
+    def _some_label_is_met(self) -> bool:
+        return bool(((self._old["sound"] | self._new["sound"]) & self._roster.labelled).any())
 
     def _by_tag(self, budget: Budget) -> Iterator[Measure]:
         shared = self._level._replace(ways_to_fail=1 + sum(map(len, budget.tags.values())))
@@ -136,4 +138,4 @@ class Comparison:
     def _pairs(self, places: Counts | slice, level: Level) -> Pairs:
         old, new, planned = self._old[:, places], self._new[:, places], self._planned[:, places]
         roster = self._roster
-        return Pairs(old, new, planned, roster.labelled[places], roster.sampling.claim, level)
+        return Pairs(old, new, planned, roster.labels.at(places), roster.sampling.claim, level)

@@ -1,14 +1,17 @@
 """Each figure that a budget can limit, with its bounds, from the calls of two sides."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from functools import cached_property
 from math import inf, isfinite, nan, sqrt
 
 import numpy as np
+from msgspec.structs import replace
 
 from noworse.core.evidence import LATENCY_FLOOR_MS, NO_FINITE_RATIO, Claim, Figures, Measure
+from noworse.harness.gate import MIN_CASES
 from noworse.harness.judging import bounds
 from noworse.harness.judging.bounds import Bounded, Floats, Level
+from noworse.harness.judging.labels import HAND_PICKED, Labels, agreeing, differing
 from noworse.harness.judging.ledger import Cells, Flags
 
 UNKNOWN = Bounded(nan, -inf, inf)
@@ -17,8 +20,8 @@ UNKNOWN = Bounded(nan, -inf, inf)
 class Calls:
     """One side's calls, by slot and case. Every case weighs the same, however often it ran."""
 
-    def __init__(self, cells: Cells, counted: Flags, labelled: Flags) -> None:
-        self.cells, self.counted, self.labelled = cells, counted, labelled
+    def __init__(self, cells: Cells, counted: Flags, labels: Labels) -> None:
+        self.cells, self.counted, self.labels = cells, counted, labels
         runs = counted.sum(0)
         self.ran: Flags = runs > 0
         self.runs: Floats = runs[self.ran].astype(np.float64)
@@ -29,8 +32,9 @@ class Calls:
 
     @cached_property
     def scored(self) -> Flags:
-        """Of the cases that ran, those that can be completed: all, if none has a label."""
-        return (self.labelled | ~self.labelled.any())[self.ran]
+        """Of the cases that ran, those that can be completed: all, if pooled or with no label."""
+        given = self.labels.given
+        return (given | (self.labels.pooled or not given.any()))[self.ran]
 
     @cached_property
     def completed(self) -> float:
@@ -64,7 +68,7 @@ class Calls:
             calls=int(answered.sum()) + gaps,
             errors=gaps,
             without_usage=int(np.isnan(self.cells["cost"][answered]).sum()),
-            accuracy=known(self.completed) if self.labelled.any() else None,
+            accuracy=known(_mean(self.per_case(self.cells["sound"])[self.labels.picked[self.ran]])),
             cost_per_call=known(self.cost),
             cost_per_completed=known(self.cost / self.completed) if self.completed else None,
             p50_ms=known(self.exceeded_by(0.5)),
@@ -76,27 +80,54 @@ class Pairs:
     """The slots that both sides answered, on all cases or on those of one tag."""
 
     def __init__(
-        self, old: Cells, new: Cells, planned: Flags, labelled: Flags, claim: Claim, level: Level
+        self, old: Cells, new: Cells, planned: Flags, labels: Labels, claim: Claim, level: Level
     ) -> None:
         paired = old["answered"] & new["answered"]
-        self.old = Calls(old, paired & planned, labelled)
-        self.new = Calls(new, paired & planned, labelled)
+        self.old = Calls(old, paired & planned, labels)
+        self.new = Calls(new, paired & planned, labels)
+        self._labels = labels
         # A probe repeats a case because of its first result. It would bias a mean, but not noise.
         self._probes = paired & ~planned
         self._claim, self._level = claim, level
         # Until every case has run, those that have are a sample under either claim.
         self._sampled = claim == "traffic" or not self.old.ran.all()
 
-    def measures(self, names: Iterable[str], tag: str | None = None) -> list[Measure]:
-        return [measure(name, MEASURES[name](self), tag) for name in names]
+    def measures(self, names: Collection[str], tag: str | None = None) -> list[Measure]:
+        found = [measure(name, MEASURES[name](self), tag) for name in names]
+        return found + self._hand_picked(tag) if "accuracy_drop" in names else found
 
     def drop(self, claim: Claim | None = None) -> Bounded:
-        return self._fewer_completed[claim or self._claim] if self.old.labelled.any() else UNKNOWN
+        measured = self._labels.pooled or self._labels.given.any()
+        return self._fewer_completed[claim or self._claim] if measured else UNKNOWN
 
     @cached_property
     def _fewer_completed(self) -> dict[Claim, Bounded]:
-        old, new = self.old, self.new
-        return self._excess(old.cells["sound"], new.cells["sound"], old.scored, self._level)
+        return self._pooled_drop() if self._labels.pooled else self._drop_on(self.old.scored)
+
+    def _drop_on(self, on: Flags) -> dict[Claim, Bounded]:
+        return self._excess(self.old.cells["sound"], self.new.cells["sound"], on, self._level)
+
+    def _pooled_drop(self) -> dict[Claim, Bounded]:
+        """Equal answers differ by zero under any label. Unequal ones may go either way."""
+        old, new, given = self.old.cells, self.new.cells, self._labels.given
+        unsure = differing(old, new) & ~given
+        on = (given | (self.old.counted & (unsure | agreeing(old, new))).any(0))[self.old.ran]
+
+        def drop(old_right: Flags, new_right: Flags) -> dict[Claim, Bounded]:
+            return self._excess(old["sound"] & old_right, new["sound"] & new_right, on, self._level)
+
+        seen = drop(given, given)
+        least, most = drop(given, given | unsure), drop(given | unsure, given)
+        return {c: Bounded(seen[c].value, least[c].low, most[c].high) for c in seen}
+
+    def _hand_picked(self, tag: str | None) -> list[Measure]:
+        """A handful could never be shown inside the margin, so they count only once they drop."""
+        picked = self._labels.picked
+        if not self._labels.pooled:
+            return []
+        drop = self._drop_on(picked[self.old.ran])[self._claim]
+        counts = picked.sum() >= MIN_CASES or drop.value > 0
+        return [replace(measure("accuracy_drop", drop, tag), part=HAND_PICKED)] if counts else []
 
     def unauthorized(self) -> Bounded:
         count = float(self.new.cells["unauthorized"].sum())

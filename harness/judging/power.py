@@ -9,6 +9,7 @@ from noworse.core.verdicts import Budget, Finding
 from noworse.harness.gate import MIN_CASES
 from noworse.harness.judging import bounds, schedule
 from noworse.harness.judging.bounds import Level
+from noworse.harness.judging.labels import labels_of
 
 _SHARES = ("accuracy_drop", "malformed_rise")
 
@@ -21,9 +22,11 @@ def underpowered(
     candidates: int = 1,
 ) -> list[Finding]:
     """The limits that not even a candidate with the incumbent's every answer could pass."""
-    if (count := sum(labelled)) < MIN_CASES:
+    labels = labels_of(cases, labelled)
+    if (count := sum(labelled)) < MIN_CASES and not (labels.pooled and len(cases) >= MIN_CASES):
         problem = f"A pass needs at least {MIN_CASES} labelled cases, and the corpus has {count}."
-        return [_warning(problem, f"Label or add {MIN_CASES - count} or more.")]
+        review = ", or run `noworse harvest` and `noworse review`" * (len(cases) >= MIN_CASES)
+        return [_warning(problem, f"Label or add {MIN_CASES - count} or more{review}.")]
     level = schedule.level(len(cases), candidates, sampling)
     return [
         _too_few(name, limit, tag, size, sampling, candidates, level)
@@ -62,10 +65,14 @@ def _limits(
     cases: Sequence[Case], labelled: Sequence[bool], budget: Budget
 ) -> Iterator[tuple[str, float, str | None, int]]:
     """Each limit with its tag, and the number of cases that measure it."""
+    labels = labels_of(cases, labelled)
     for tag, limits in [(None, budget.limits), *budget.tags.items()]:
-        flags = [f for case, f in zip(cases, labelled, strict=True) if not tag or tag in case.tags]
+        own = [not tag or tag in case.tags for case in cases]
+        picked = int(labels.picked[own].sum())
+        # Of the two checks on a pooled drop, that on the hand-picked cases has the fewer.
+        measuring = sum(own) if labels.pooled and picked < MIN_CASES else picked
         for name, limit in limits.items():
-            yield name, limit, tag, sum(flags) if name == "accuracy_drop" else len(flags)
+            yield name, limit, tag, measuring if name == "accuracy_drop" else sum(own)
 
 
 def _most_rounds(sampling: Sampling) -> int:

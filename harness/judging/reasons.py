@@ -76,11 +76,11 @@ def too_few_cases(estimate: Estimate, needed: int) -> str:
         return (
             "No case is labelled, so accuracy is unknown. The models agree on "
             f"{share.value:.1%} of the cases (between {share.low:.1%} and {share.high:.1%}). "
-            f"Label at least {needed} with `noworse review`."
+            "A verdict follows once the rows in `noworse review` are judged."
         )
     return (
         f"A pass needs at least {needed} labelled cases, and the corpus has {labelled}. "
-        f"Add {needed - labelled} or more."
+        f"Add {needed - labelled} or more{', or run `noworse review`' * bool(estimate.agreement)}."
     )
 
 
@@ -151,7 +151,11 @@ def _why_unknown(check: Check, estimate: Estimate) -> str:
 
 def _remedy(check: Check, value: float, estimate: Estimate) -> str:
     branch = None if check.tag is None else estimate.tags.get(check.tag)
-    unlabelled = estimate.unlabelled if check.name == "accuracy_drop" else 0
+    pooled = check.name == "accuracy_drop" and estimate.agreed and not check.part
+    if pooled and estimate.disagreements:
+        unsure = _count(len(estimate.disagreements), "disagreement")
+        return f"Settle {unsure} with `noworse review`: until then, each may go either way."
+    unlabelled = estimate.unlabelled if check.name == "accuracy_drop" and not pooled else 0
     cases = max(branch.cases if branch else estimate.cases - unlabelled, 1)
     rounds = (branch.candidate.calls / cases if branch else estimate.rounds) or 1
     traffic = estimate.claim == "traffic"

@@ -182,7 +182,9 @@ def stored_rows(
 
 def _add_spot_checks(plan: Plan, runner: Runner, candidates: Sequence[Entrant]) -> None:
     labelled = [case for case in plan.cases if plan.scorer.labelled(case)]
-    if not candidates or len(labelled) >= MIN_CASES or any(case.harvested for case in labelled):
+    harvested = [case.history for case in labelled if case.harvested and case.history]
+    vouched = any(history.models_seen_passing for history in harvested)
+    if not candidates or len(labelled) - len(harvested) >= MIN_CASES or vouched:
         return
     if any(row.reviewable for row in on_file(plan)):
         return

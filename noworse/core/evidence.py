@@ -62,7 +62,7 @@ class Measure(Struct, frozen=True):
     high: float | None
     tag: str | None = None
     part: str | None = None
-    """`training`, on the cases that the optimizer saw."""
+    """`training`, on the cases that the optimizer saw, or `hand-picked`."""
 
 
 class Figures(Struct, frozen=True, kw_only=True):
@@ -118,6 +118,10 @@ class Estimate(Struct, frozen=True, kw_only=True):
     """Unlabelled cases on which the sides differ."""
     agreement: Measure | None = None
     """The share of the unlabelled cases on which the sides agree."""
+    agreed: int = 0
+    """Unlabelled cases whose agreement bounds the accuracy drop. None do before a review."""
+    unvouched: bool = False
+    """After a review, neither side meets any label: what they agree on may be nonsense."""
     broke: tuple[str, ...] = ()
     fixed: tuple[str, ...] = ()
     flaky: tuple[str, ...] = ()

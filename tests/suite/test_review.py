@@ -122,8 +122,8 @@ def test_any_type_of_result_can_be_labelled(logs, server, result, old, new):
             assert visitor.choose(0, choice) is None
             noworse("migrate", "--exhaustive")
             assert not noworse("history", "--json").json["cases"]
-            outcomes.append(saved(logs)["c3"]["models_seen_failing"])
-    assert sorted(outcomes) == [["new"], ["old"], ["old", "new"]]
+            outcomes.append(sorted(saved(logs)["c3"]["models_seen_failing"]))
+    assert sorted(outcomes) == [["new"], ["new", "old"], ["old"]]
 
 
 def test_nothing_that_the_server_sends_tells_which_model_said_what(logs, server):
