@@ -7,8 +7,10 @@ from heapq import nsmallest
 from itertools import islice
 
 from noworse.core.cases import Case
+from noworse.core.trials import Trial
 from noworse.harness.gate import MIN_CASES
 from noworse.harness.judging.bounds import Level
+from noworse.harness.judging.ledger import ATTEMPTS, REDRAW
 from noworse.harness.judging.measures import agreement
 from noworse.harness.running.progress import Progress
 from noworse.harness.running.runner import Job, Runner, require_keys
@@ -152,30 +154,36 @@ def on_file(plan: Plan) -> list[Disagreement]:
     return [row for row in rows if not desk.is_stale(row)]
 
 
-def keep_disagreements(plan: Plan, runner: Runner, comparison: Comparison) -> None:
+def keep_disagreements(
+    plan: Plan, runner: Runner, comparison: Comparison, series: str = ""
+) -> None:
     """File what a gate found on unlabelled cases, so that it can be reviewed. Makes no call."""
     candidates = [tally.entrant for tally in comparison.tallies[1:]]
     with Disagreements(plan.workspace.state) as table:
         for candidate, result in zip(candidates, comparison.candidates, strict=True):
             ids = set(result.estimate.disagreements if result.estimate else ())
             cases = (case for case in plan.cases if case.id in ids)
-            for row in stored_rows(plan, runner, candidate, cases):
+            for row in stored_rows(plan, runner, candidate, cases, series):
                 table.file(row)
     _add_spot_checks(plan, runner, candidates)
 
 
 def stored_rows(
-    plan: Plan, runner: Runner, candidate: Entrant, cases: Iterable[Case]
+    plan: Plan, runner: Runner, candidate: Entrant, cases: Iterable[Case], series: str = ""
 ) -> Iterator[Disagreement]:
     """A row for each case that the store holds both sides' answers to, whether or not alike."""
     pairing = _pairing(plan, candidate)
 
-    def stored(case: Case, repeat: int) -> Run | None:
-        old, new = (runner.stored(Job(side, case, repeat)) for side in (pairing.old, candidate))
-        return pairing.run(case, old, new)
+    def stored(side: Entrant, case: Case, repeat: int) -> Trial | None:
+        # The gate numbers a repeat anew when it draws it again after a gap.
+        jobs = (Job(side, case, repeat + gaps * REDRAW, series) for gaps in range(ATTEMPTS))
+        return next(filter(None, map(runner.stored, jobs)), None)
 
     for case in cases:
-        runs = (stored(case, repeat) for repeat in range(max(2, plan.sampling.max_repeats)))
+        runs = (
+            pairing.run(case, stored(pairing.old, case, repeat), stored(candidate, case, repeat))
+            for repeat in range(max(2, plan.sampling.max_repeats))
+        )
         if found := [run for run in runs if run]:
             yield pairing.row(case, found)
 

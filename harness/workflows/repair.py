@@ -58,10 +58,21 @@ async def repair(
 
 
 def _divide(plan: Plan) -> Split:
-    """A case without a label can teach nothing, so it is held out."""
     parts = split([case for case in plan.cases if plan.scorer.labelled(case)])
-    parts.held_out.extend(case for case in plan.cases if not plan.scorer.labelled(case))
+    parts.held_out.extend(_unlabelled(plan, parts)[1])
     return parts
+
+
+def _unlabelled(plan: Plan, parts: Split) -> tuple[list[Case], list[Case]]:
+    """Those that are gated with the training cases, and those that are held out.
+
+    They teach nothing. But their agreement stands behind the reviewed cases, so they go in the
+    same shares, or a drop on the held-out ones would be diluted.
+    """
+    cases = sorted((c for c in plan.cases if not plan.scorer.labelled(c)), key=lambda c: c.digest)
+    trained, reviewed = (sum(c.harvested for c in part) for part in (parts.training, plan.cases))
+    cut = len(cases) * trained // max(reviewed, 1)
+    return cases[:cut], cases[cut:]
 
 
 class _Repair:
@@ -141,6 +152,7 @@ class _Repair:
         plan, look = self._plan, self._looks.begin(entrant.bundle)
         sampling = at_attempt(plan.sampling, look.attempt, self._rivals)
         held_out = Part(self._parts.held_out, sampling, plan.budget)
+        training = [*training, *_unlabelled(plan, self._parts)[0]]
         self.incumbent, result = await gate_again(
             plan, self._runner, entrant, held_out, training, look.series
         )

@@ -16,6 +16,7 @@ from noworse.harness.reports.text import count
 from noworse.harness.running.runner import Runner
 from noworse.harness.tasks.base import Entrant
 from noworse.harness.workflows.compare import compare
+from noworse.harness.workflows.harvest import keep_disagreements
 from noworse.harness.workflows.plan import Plan
 
 TRAINING = "training"
@@ -52,6 +53,7 @@ async def gate_again(
         comparison = await compare(
             plan, runner, [entrant], cases=cases, sampling=sampling, budget=budget, series=series
         )
+        keep_disagreements(plan, runner, comparison, series)
         return comparison.incumbent, comparison.candidates[0]
 
     incumbent, unseen = await contest(held_out, "held-out")

@@ -8,8 +8,10 @@ import pytest
 from benchmarks.gate_worlds import mix
 from benchmarks.harvest import play_reviewed
 from noworse.core.verdicts import Verdict
-from tests.suite.conftest import directions, harvest, reviewing, unlabelled
+from tests.optimizer.test_repair import RULE, has_rule, mended_by, rewriting
+from tests.suite.conftest import directions, harvest, listed, reviewing, unlabelled
 from tests.support.project import case, noworse, right, wrong, wrong_on
+from tests.support.server import error
 
 
 def migrate():
@@ -112,3 +114,24 @@ def test_on_the_margin_a_review_of_every_disagreement_seldom_misleads():
     verdicts = [play_reviewed(mix("rare slips", 100), rng) for _ in range(40)]
     # A gate that errs in 5% of runs exceeds 4 of 40 on one seed in twenty.
     assert max(verdicts.count(Verdict.PASS), verdicts.count(Verdict.FAIL)) <= 4
+
+
+def test_a_repair_is_judged_with_the_same_share_of_agreeing_cases_in_both_parts(project, server):
+    reviewed = {"provenance_ref": "harvest: old -> new"}
+    project.cases = [unlabelled(n) if n % 2 else case(n, **reviewed) for n in range(100, 260)]
+    project.models["new"] = {"price": {"input": 0.2, "output": 0.4}}
+    project.migration["optimize"] = {"reflection": "thinker"}
+    project.add_model("thinker", rewriting(lambda old: f"{RULE} {old}"))
+    mended = mended_by(has_rule)
+    server.models["new"] = lambda a: (wrong if has_rule(a) and "Shop 101" in a.last else mended)(a)
+    ran = project.migrate()
+    assert (ran.code, "96 cases are held out" in ran.text) == (0, True)
+    [row] = listed().json["disagreements"]
+    assert (row["id"], row["new"]["name"]) == ("c101", "New+repair")
+
+
+def test_a_disagreement_in_a_call_that_was_drawn_again_can_be_reviewed(logs, server):
+    logs.migration["retries"], replies = 0, iter([error(503, "Busy")])
+    server.models["new"] = lambda a: next(replies, wrong(a)) if "Shop 3" in a.last else right(a)
+    logs.migrate()
+    assert directions(listed()) == {"c3": "differs"}
