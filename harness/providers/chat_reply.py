@@ -33,10 +33,11 @@ def read_chat(document: Any, first_ms: float | None = None) -> ChatReply:
         raise NotAReply from error
     calls = tuple(call for call, _ in proposed)
     outcome = Outcome.ANSWERED if calls and reply.outcome is Outcome.EMPTY else reply.outcome
+    read = ChatReply(reply.text, outcome, reply.usage, (), first_ms, reply.model)
     if len(calls) == 1 and calls[0].name == _SCHEMA_TOOL:
-        return ChatReply(calls[0].arguments, outcome, reply.usage, (), first_ms)
+        return structs.replace(read, text=calls[0].arguments)
     signatures = tuple(signature for _, signature in proposed)
-    return ChatReply(reply.text, outcome, reply.usage, calls, first_ms, reasoning, signatures)
+    return structs.replace(read, calls=calls, reasoning=reasoning, signatures=signatures)
 
 
 def _proposed(document: Json, reply: Reply) -> _Proposed:

@@ -8,11 +8,12 @@ from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from aiohttp.connector import Connection
+from msgspec import structs
 from yarl import URL
 
 from noworse.harness.providers.clock import start_clock
-from noworse.harness.providers.faults import Fault, Kind, classify
-from noworse.harness.providers.wire import NotAReply, Reply, read_reply
+from noworse.harness.providers.faults import Fault, Kind, classify, without_error
+from noworse.harness.providers.wire import NotAReply, Reply, decode, read_document
 
 MAX_REPLY_BYTES = 64 << 20
 
@@ -38,8 +39,8 @@ async def chunks(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
 async def read_whole(response: aiohttp.ClientResponse) -> Reply:
     body = b"".join([chunk async for chunk in chunks(response)])
     try:
-        return read_reply(body)
-    except NotAReply:
+        return read_document(without_error(decode(body)))
+    except (NotAReply, ValueError, RecursionError):
         message = f"HTTP {response.status}, but no reply: {body[:2000].decode(errors='replace')}"
         raise Fault(Kind.SERVER, message, response.status) from None
 
@@ -76,7 +77,7 @@ class Http:
                 if response.status >= 300:
                     text = b"".join([chunk async for chunk in chunks(response)])[:20_000]
                     raise classify(response.status, response.headers, text.decode(errors="replace"))
-                return await read(response)
+                return structs.replace(await read(response), headers=response.headers)
         except aiohttp.ClientConnectorError as error:
             raise Fault(Kind.UNREACHABLE, f"{error.host}:{error.port}: {error.os_error}") from None
         except ValueError as error:

@@ -8,13 +8,12 @@ import msgspec
 
 from noworse.harness.providers.chat_reply import ChatReply, read_chat
 from noworse.harness.providers.clock import elapsed_ms
-from noworse.harness.providers.faults import Fault, Kind, classify
+from noworse.harness.providers.faults import Fault, Kind, without_error
 from noworse.harness.providers.http import chunks
-from noworse.harness.providers.wire import Json, NotAReply
+from noworse.harness.providers.wire import Json, NotAReply, decode
 
 _STREAM_STARTS = (b"data:", b"event:", b"id:", b"retry:", b":")
 _UNREADABLE = (NotAReply, ValueError, LookupError, TypeError, AttributeError, RecursionError)
-_decode = msgspec.json.Decoder().decode
 
 
 OnText = Callable[[str], Awaitable[None]]
@@ -39,7 +38,7 @@ async def read_stream(response: aiohttp.ClientResponse, on_text: OnText | None =
                     first_ms = elapsed_ms()
                 await _pass_on(fresh, on_text)
         if not _is_stream(body):
-            return read_chat(_decode(body))
+            return read_chat(without_error(decode(body)))
         await _pass_on(fresh := list(_events(body[read:])), on_text)
         return read_chat(_assemble(events + fresh, b"[DONE]" in body[-20:]), first_ms)
     except _UNREADABLE:
@@ -65,7 +64,7 @@ def _events(data: bytearray) -> Iterator[Any]:
             text += line[5:]
         elif text and not line:
             if bytes(text).strip() not in (b"", b"[DONE]"):
-                yield _decode(text)
+                yield decode(text)
             text = bytearray()
 
 
@@ -94,20 +93,12 @@ def _output(event: Json) -> tuple[str, bool]:
 
 def _assemble(events: list[Json], done: bool) -> Json:
     for event in events:
-        if error := event.get("error"):
-            raise _fault(error)
+        without_error(event)
     if any("choices" in event for event in events):
         return _openai(events, done)
     if any(event.get("type") == "message_start" for event in events):
         return _anthropic(events)
     return _google(events)
-
-
-def _fault(error: Any) -> Fault:
-    """An error that came after the headers had said 200."""
-    code = error.get("code") if isinstance(error, dict) else None
-    status = code if isinstance(code, int) and code >= 400 else 500
-    return classify(status, {}, msgspec.json.encode({"error": error}).decode())
 
 
 def _openai(events: list[Json], done: bool) -> Json:
@@ -129,7 +120,9 @@ def _openai(events: list[Json], done: bool) -> Json:
     ]
     message["tool_calls"] = _calls([d for piece in pieces.get("tool_calls", ()) for d in piece])
     usage = next(filter(None, (event.get("usage") for event in reversed(events))), None)
-    return {"choices": [{"message": message, "finish_reason": finish}], "usage": usage}
+    model = next(filter(None, (event.get("model") for event in reversed(events))), None)
+    choice = {"message": message, "finish_reason": finish}
+    return {"choices": [choice], "usage": usage, "model": model}
 
 
 def _text_of(content: str | list[Json] | None) -> str:
@@ -179,6 +172,7 @@ def _anthropic(events: list[Json]) -> Json:
             counts = event.get("message", event).get("usage") or {}
             message["usage"].update((key, n) for key, n in counts.items() if n is not None)
             message["stop_reason"] = event.get("delta", {}).get("stop_reason")
+            message.setdefault("model", event.get("message", {}).get("model"))
     if not message["stop_reason"]:
         raise NotAReply
     for (index, key), texts in pieces.items():

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from datetime import date
 from functools import cache
 from importlib.util import find_spec
+from math import prod
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 from urllib.parse import urlsplit
@@ -48,13 +50,29 @@ VENDOR_HOSTS = {
     "api.mistral.ai": "mistral",
     "api.cerebras.ai": "cerebras",
     "api.x.ai": "xai",
+    "openai.azure.com": "azure",
+    "services.ai.azure.com": "azure_ai",
+    "ai-gateway.vercel.sh": "vercel_ai_gateway",
+    "router.huggingface.co": "huggingface",
+    "inference.baseten.co": "baseten",
+    "integrate.api.nvidia.com": "nvidia_nim",
+    "api.inference.wandb.ai": "wandb",
+    "api.sambanova.ai": "sambanova",
+    "api.perplexity.ai": "perplexity",
+    "api.moonshot.ai": "moonshot",
+    "api.novita.ai": "novita",
+    "api.z.ai": "zai",
+}
+"""Who sets the price at a host, and at the hosts under it."""
+_SERVICE_TIERS = {"fast": "_priority"} | {
+    name: f"_{name}" for name in ("priority", "flex", "balanced", "ultrafast")
 }
 _COLUMNS = {
-    "input": "input_cost_per_token",
-    "output": "output_cost_per_token",
-    "cached_input": "cache_read_input_token_cost",
-    "cache_write": "cache_creation_input_token_cost",
-    "cache_write_1h": "cache_creation_input_token_cost_above_1hr",
+    "input": ("input_cost_per_token",),
+    "output": ("output_cost_per_token",),
+    "cached_input": ("cache_read_input_token_cost", "input_cost_per_token_cache_hit"),
+    "cache_write": ("cache_creation_input_token_cost",),
+    "cache_write_1h": tuple(f"cache_creation_input_token_cost_above_{n}hr" for n in (1, 12)),
 }
 _TIER = re.compile(r"input_cost_per_token(_above_(\d+)k_tokens)")
 
@@ -97,14 +115,14 @@ class Catalog:
         return next((self.models[name] for name in names if name in self.models), None)
 
     def facts(
-        self, provider: str, model: str, endpoint: str = "", service_tier: object = None
+        self, provider: str, model: str, endpoint: str = "", params: Row | None = None
     ) -> ModelFacts:
         own = self.entry(provider, model)
         # The vendor's list price says nothing about weights that are served here.
         found = None if own and own.local else _find(provider, model, endpoint)
         if found and (target := found[1].get("alias_of")) in _raw_rows():
             found = target, msgspec.json.decode(_raw_rows()[target])
-        listed = row_facts(*found, service_tier) if found else ModelFacts()
+        listed = row_facts(*found, params) if found else ModelFacts()
         if own is None:
             return listed
         price = own.price and Price(Rates(**own.price.model_dump()), self.spec_name)
@@ -123,9 +141,7 @@ def vendor_of(model: str) -> str:
 
 def _find(provider: str, model: str, endpoint: str) -> tuple[str, Row] | None:
     """The row with exactly this id at the provider in use: others charge other prices for it."""
-    vendor = VENDOR_HOSTS.get(
-        urlsplit(endpoint).hostname or "", TABLE_PROVIDERS.get(provider, provider)
-    )
+    vendor = _vendor_at(endpoint) or TABLE_PROVIDERS.get(provider, provider)
     rows = _raw_rows()
     if (key := f"{vendor}/{model}") in rows:
         return key, msgspec.json.decode(rows[key])
@@ -137,39 +153,58 @@ def _find(provider: str, model: str, endpoint: str) -> tuple[str, Row] | None:
     return None
 
 
-def row_facts(key: str, row: Row, service_tier: object = None) -> ModelFacts:
+@cache
+def _vendor_at(endpoint: str) -> str | None:
+    host = f".{urlsplit(endpoint).hostname}"
+    return next((name for at, name in VENDOR_HOSTS.items() if host.endswith(f".{at}")), None)
+
+
+def row_facts(key: str, row: Row, params: Row | None = None) -> ModelFacts:
+    """`params` are a request's, some of which change its price."""
     shutdown = row.get("deprecation_date")
     context = row.get("max_input_tokens")
-    suffix = f"_{service_tier}" if service_tier in ("priority", "flex") else ""
     return ModelFacts(
-        _price(row, f"{table_version()}: {key}", suffix),
+        _price(_as_of_today(row), f"{table_version()}: {key}", params or {}),
         int(context) if isinstance(context, int | float) else None,
         date.fromisoformat(shutdown) if shutdown and shutdown[0].isdigit() else None,
         row.get("successor_model"),
     )
 
 
-def _price(row: Row, source: str, suffix: str) -> Price | None:
+def _as_of_today(row: Row) -> Row:
+    for change in sorted(row.get("scheduled_pricing", ()), key=itemgetter("effective_at")):
+        if change["effective_at"][:10] <= date.today().isoformat():
+            row = row | change
+    return row
+
+
+def _price(row: Row, source: str, params: Row) -> Price | None:
+    suffix = _SERVICE_TIERS.get(str(params.get("service_tier")).lower(), "")
+    factors = row.get("provider_specific_entry", {})
+    factor = prod(factors.get(str(params.get(name)), 1) for name in ("speed", "inference_geo"))
     output = row.get("output_cost_per_token")
     # `Usage` counts reasoning as output, so a rate of its own could not be applied.
     if row.get("output_cost_per_reasoning_token", output) != output:
         return None
     if "tiered_pricing" in row:
         bands = [band for band in row["tiered_pricing"] if "range" in band]
-        steps = [(int(band["range"][0]), _rates(band, suffix)) for band in bands]
+        steps = [(int(band["range"][0]), _rates(band, suffix, factor)) for band in bands]
     else:
         above = [tier for key in row if (tier := _TIER.fullmatch(key))]
-        steps = [(0, _rates(row, suffix))]
-        steps += [(int(tier[2]) * 1000, _rates(row, tier[1] + suffix)) for tier in above]
+        steps = [(0, _rates(row, suffix, factor))]
+        steps += [(int(tier[2]) * 1000, _rates(row, tier[1] + suffix, factor)) for tier in above]
     tiers = sorted((start, rates) for start, rates in steps if rates)
     if not tiers or len(tiers) < len(steps):
         return None
     return Price(tiers[0][1], source, tuple(tiers[1:]))
 
 
-def _rates(row: Row, suffix: str) -> Rates | None:
+def _rates(row: Row, suffix: str, factor: float) -> Rates | None:
     """None where the table gives no rate, or a zero that nobody has verified."""
-    per_token = {name: row.get(column + suffix) for name, column in _COLUMNS.items()}
-    if not (per_token["input"] and per_token["output"]):
-        return None
-    return Rates(**{name: round(rate * 1e6, 9) for name, rate in per_token.items() if rate})
+    per_million = {
+        name: round(rate * factor * 1e6, 9)
+        for name, columns in _COLUMNS.items()
+        for column in reversed(columns)
+        if (rate := row.get(column + suffix))
+    }
+    return Rates(**per_million) if per_million.keys() >= {"input", "output"} else None

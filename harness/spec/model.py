@@ -52,6 +52,7 @@ class ModelSpec(Section):
         None, pattern=r"^[A-Za-z_]\w*$", description="The name of the variable that holds its key."
     )
     rpm: Positive | None = Field(None, description="The most requests a minute to send it.")
+    answers_as: Names = Field((), description="Other models that its replies may name.")
     local: str | None = Field(None, description="A hub model or .gguf file, served on loopback.")
 
 

@@ -129,10 +129,10 @@ class ChatTask:
             tools=flow.tools,
             parser=self._parser,
         )
-        tier = bundle.params.get("service_tier")
+        catalog = self.workspace.catalog
         return Entrant(
             bundle,
-            self.workspace.catalog.facts(bundle.provider, bundle.model, bundle.endpoint, tier),
+            catalog.facts(bundle.provider, bundle.model, bundle.endpoint, bundle.params),
             ChatCaller(bundle, route, self.referee, flow.max_turns, result),
             missing_keys=route.missing_keys,
             secrets=route.secrets,

@@ -11,7 +11,7 @@ def proposals(provider: str, model: str) -> dict[str, str]:
     """The vendor's successor and cheaper models, each with a remark on its price."""
     catalog = Catalog()
     names = alternatives(provider, model, catalog, date.today())
-    facts = {name: catalog.facts(*name.split("/", 1)) for name in names}
+    facts = {name: catalog.facts(*name.partition("/")[::2]) for name in names}
     return {name: remark(each) for name, each in facts.items() if each.price}
 
 

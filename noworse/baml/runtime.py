@@ -1,5 +1,6 @@
 """One BAML function on one client, run in process with no generated code."""
 
+import math
 import re
 from collections.abc import Mapping
 from types import ModuleType
@@ -105,6 +106,13 @@ class Runtime:
         """The result as plain data. A value with a `@check` is `{"value", "checks"}`."""
         if limit := exceeded_limit(text, self._structured):
             raise Unparseable(f"The reply is past the limit of {limit}.")
+        value = self._parsed(text)
+        # JSON has no such number, so the store would give back another answer than was judged.
+        if not _is_finite(value):
+            raise Unparseable("The reply holds a number that is NaN or infinite.")
+        return value
+
+    def _parsed(self, text: str) -> Any:
         try:
             return self._baml.parse_llm_response(
                 self._function.name,
@@ -157,6 +165,12 @@ class Runtime:
             "Check the case's input against the function's parameters and prompt.",
             self._function.where,
         )
+
+
+def _is_finite(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return all(map(_is_finite, value.values() if isinstance(value, dict) else value))
+    return not isinstance(value, float) or math.isfinite(value)
 
 
 def _needed(project: Project, env: Mapping[str, str]) -> dict[str, str]:

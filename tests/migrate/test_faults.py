@@ -33,6 +33,10 @@ def first_time(fault, every=4):
         Raw(200, '{"choices": [{"mess'),
         Raw(200, {"error": {"message": "Upstream failed"}}),
         Raw(200, {"choices": []}),
+        Raw(200, {"choices": [{"message": {"content": "{"}, "finish_reason": "network_error"}]}),
+        Raw(200, {"output": [], "status": "cancelled"}),
+        error(424, "The model failed"),
+        error(429, "Usage limit reached: 60 requests per minute, 5000 per day"),
     ],
 )
 def test_a_passing_fault_is_retried_and_costs_no_accuracy(project, fault):
@@ -92,9 +96,14 @@ def test_rpm_spaces_the_requests(project):
         (error(429, "Quota exceeded", quotaId="RequestsPerDayPerProject"), "Add credit", 1),
         (error(429, "Later", {"retry-after": "86400"}), "86400 s", 1),
         (error(400, "Unsupported value", param="temperature"), "{temperature: null}", 1),
-        (error(400, "This model does not support assistant message prefill"), "shape", 1),
-        (error(400, "Unsupported role: system"), "allowed_roles", 1),
-        (error(400, "No."), "the provider's message", 2),
+        (error(200, "Out of credit", code=402), "Add credit", 1),
+        (error(400, "`temperature` is deprecated for this model"), "Remove the parameter", 1),
+        (error(400, "This model does not support assistant message prefill"), "shape", 4),
+        (error(400, "Unsupported role: system"), "allowed_roles", 4),
+        (error(400, "'max_tokens' is too large. The maximum context length is 9"), "Lower", 4),
+        (error(413, "Request too large on tokens per minute (TPM): Limit 60"), "account", 4),
+        (error(403, "Forbidden"), "Check the API key", 4),
+        (error(400, "No."), "the provider's message", 4),
         (Raw(307, "", {"location": "/elsewhere"}), "base URL", 1),
         (error(500, "Down"), "Run again later", 4),
         (error(429, "Slow down"), "Set `rpm`", 4),
@@ -108,6 +117,27 @@ def test_a_hopeless_endpoint_is_found_within_a_few_calls(project, fault, said, m
     assert said in ran.candidate["reasons"][0]
     assert len(project.server.calls("new")) == most
     assert len(project.server.calls("old")) <= 1
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        error(400, "Unsupported image format"),
+        error(400, "Conversation roles must alternate"),
+        Raw(422, {"detail": [{"msg": "Bad", "loc": ["body", 0], "input": "My daily API key"}]}),
+        Raw(403, "<html>Blocked by the firewall</html>"),
+        Raw(413, "<html>Request Entity Too Large</html>"),
+    ],
+)
+def test_a_rejection_of_the_first_case_alone_stops_no_other(project, fault):
+    def reply(asked):
+        first = project.server.calls("new")[0]
+        return fault if number_in(asked) == number_in(first) else right(asked)
+
+    project.server.models["new"] = reply
+    project.migration["repeats"] = 1
+    ran = project.migrate("--exhaustive")
+    assert (ran.code, ran.candidate["outcomes"]["answered"]) == (3, 39)
 
 
 def test_a_dead_incumbent_stops_the_candidates_calls(project):
@@ -184,6 +214,11 @@ def test_a_body_that_breaks_off_is_the_providers_fault(project, listener):
         (Say("", "length"), "truncated"),
         (Say("I would rather chat."), "unparseable"),
         (Say("[" * 100_000), "unparseable"),
+        (Say('{"merchant": "Shop", "total": NaN}'), "unparseable"),
+        (Say('{"merchant": "Shop", "total": 1e999}'), "unparseable"),
+        (Say("{}", "sensitive"), "refusal"),
+        (error(400, "Output blocked by content filtering policy"), "refusal"),
+        (error(400, "Input length and max_tokens exceed context limit"), "too_long"),
         (error(400, "Filtered", code="content_filter"), "refusal"),
         (error(400, "Too long", code="context_length_exceeded"), "too_long"),
     ],

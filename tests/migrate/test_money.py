@@ -22,6 +22,12 @@ def claude(**usage):
     return {**CLAUDE, "usage": {"input_tokens": 10, "output_tokens": 5, **usage}}
 
 
+def bedrock(**usage):
+    counts = {"inputTokens": 10, "outputTokens": 5, "cacheWriteInputTokens": 1000, **usage}
+    output = {"message": {"content": [{"text": ANSWER}]}}
+    return {"output": output, "stopReason": "end_turn", "usage": counts}
+
+
 def gemini(**usage):
     return {**GEMINI, "usageMetadata": {"promptTokenCount": 100, **usage}}
 
@@ -44,6 +50,11 @@ THREE_BUCKETS = 10 * 10 + 1000 * 12 + 500 * 1 + 5 * 50
         (gemini(candidatesTokenCount=1000, **THINKING), 51_000),
         (chat(100, 1000, completion_tokens_details={"reasoning_tokens": 950}), 51_000),
         (chat(100, 50, total_tokens=1100), 51_000),
+        (claude(iterations=[{"input_tokens": 500, "output_tokens": 50}] * 2), 15_000),
+        (bedrock(cacheDetails=[{"ttl": "1h", "inputTokens": 400}]), 100 + 7200 + 8000 + 250),
+        (chat(1000, 10, cached_tokens=900), 1000 + 900 + 500),
+        (chat(10**400, 1), None),
+        (chat(float("inf"), 1), None),
         (CHAT, None),
         (chat(0, 0), None),
         (chat(-5, 1), None),
@@ -132,6 +143,35 @@ def test_the_table_is_matched_by_exact_id_at_the_provider_in_use():
     assert catalog.facts("anthropic", "claude-sonnet-5-invented").price is None
 
 
-def test_a_service_tier_has_its_own_price():
-    plain, priority = (Catalog().facts("openai", "gpt-4o", "", t) for t in (None, "priority"))
-    assert priority.price.rates.input > plain.price.rates.input
+@pytest.mark.parametrize(
+    ("params", "rate"),
+    [
+        ({}, 1),
+        ({"service_tier": "priority"}, 3),
+        ({"service_tier": "fast"}, 3),
+        ({"speed": "fast", "inference_geo": "us"}, 2.2),
+        ({"service_tier": "ultrafast"}, None),
+    ],
+)
+def test_a_parameter_that_changes_the_price_is_priced(params, rate):
+    row = {"input_cost_per_token": 1e-6, "output_cost_per_token": 2e-6}
+    row |= {f"{key}_priority": 3 * rate for key, rate in row.items()}
+    row["provider_specific_entry"] = {"fast": 2, "us": 1.1}
+    price = row_facts("model", row, params).price
+    assert (price and price.rates.input) == rate
+
+
+def test_a_scheduled_price_applies_from_its_day():
+    changes = [
+        {"effective_at": f"{year}-01-01T00:00:00Z", "input_cost_per_token": rate}
+        for year, rate in ((2999, 9e-6), (2020, 3e-6))
+    ]
+    row = {"input_cost_per_token": 0, "output_cost_per_token": 2e-6, "scheduled_pricing": changes}
+    assert row_facts("model", row).price.rates.input == 3
+
+
+def test_the_host_decides_whose_price_applies():
+    catalog = Catalog()
+    azure = catalog.facts("openai", "gpt-4o", "https://acme.openai.azure.com/openai/v1")
+    resold = catalog.facts("openai-generic", "gpt-4o", "https://ai-gateway.vercel.sh/v1")
+    assert (azure.price.source.endswith(": azure/gpt-4o"), resold.price) == (True, None)
