@@ -10,6 +10,7 @@ from noworse.core.errors import ProviderError
 from noworse.core.trials import Attempt, Outcome, Turn
 from noworse.harness.providers.clock import elapsed_ms, start_clock
 from noworse.harness.providers.faults import RETRIED, Fault, Kind
+from noworse.harness.providers.origin import Identity, fell_back, is_cached
 from noworse.harness.providers.throttle import Throttle
 from noworse.harness.providers.wire import Reply
 
@@ -22,6 +23,8 @@ Request = Callable[[], Awaitable[Reply]]
 # Calls in a row that may end with no answer, before and after the line has shown that it works.
 _GAPS_UNPROVEN = 2
 _GAPS_PROVEN = 10
+_REJECTIONS = 4
+"""A rejection may be its case's fault. So many stop a line, plus one for as many answers."""
 _MOST_TIMEOUTS = 2
 _MODEL_FAILURES = {Kind.FILTERED: Outcome.REFUSAL, Kind.TOO_LONG: Outcome.TOO_LONG}
 _backoff = wait_random_exponential(multiplier=0.5, max=30)
@@ -30,6 +33,8 @@ _backoff = wait_random_exponential(multiplier=0.5, max=30)
 class Patience(NamedTuple):
     timeout: float
     retries: int
+    identity: Identity | None = None
+    """Whose own, new answers alone count. None takes any, as serving a user must."""
 
 
 class Line:
@@ -51,8 +56,10 @@ class Line:
         """Why the line was hung up. It then answers every turn with a gap, and sends nothing."""
         self._throttle = throttle
         self._secrets = sorted({s for s in secrets if len(s) > 3}, key=len, reverse=True)
-        self._proven = False
+        self.answers = 0
+        """Turns that the model is known to have answered."""
         self._gaps = 0
+        self._rejections = 0
 
     async def turn(self, request: Request, model: str | None = None) -> Turn:
         """One round trip with its retries. A provider's fault gives a gap, never an exception."""
@@ -61,7 +68,7 @@ class Line:
             reply: Reply = await self._retrying(attempts)(self._attempt, request, attempts, model)
         except Fault as fault:
             return Turn(tuple(attempts), outcome=self._give_up(fault))
-        self._proven, self._gaps = True, 0
+        self.answers, self._gaps = self.answers + 1, 0
         await self.http.pace()
         return Turn(tuple(attempts), reply.text, reply.calls, reply.outcome, reply.first_ms)
 
@@ -82,12 +89,14 @@ class Line:
                 raise Fault(Kind.FATAL, self.error.problem)
             start_clock()
             try:
-                reply = await self._within_timeout(request)
+                reply = self._own(await self._within_timeout(request))
             except Fault as fault:
                 fault.message = self._without_secrets(fault.message)
                 timed_out = fault.kind is Kind.TIMEOUT
                 log.append(
-                    Attempt(fault.status, elapsed_ms(), None, model, fault.message, timed_out)
+                    Attempt(
+                        fault.status, elapsed_ms(), fault.usage, model, fault.message, timed_out
+                    )
                 )
                 if fault.kind is Kind.THROTTLED:
                     self._throttle.narrow(granted_at, fault.wait)
@@ -103,12 +112,25 @@ class Line:
         except TimeoutError:
             raise Fault(Kind.TIMEOUT, f"No reply within {self.patience.timeout:g} s") from None
 
+    def _own(self, reply: Reply) -> Reply:
+        identity = None if self.local_url else self.patience.identity
+        if identity and (fault := _borrowed(reply, identity)):
+            fault.usage = reply.usage
+            raise fault
+        return reply
+
     def _give_up(self, fault: Fault) -> Outcome:
         if fault.kind in _MODEL_FAILURES:
             return _MODEL_FAILURES[fault.kind]
-        self._gaps += 1
-        hopeless = fault.kind is Kind.FATAL or (fault.kind is Kind.UNREACHABLE and not self._proven)
-        if hopeless or self._gaps >= (_GAPS_PROVEN if self._proven else _GAPS_UNPROVEN):
+        if fault.kind is Kind.REJECTED:
+            self._rejections += 1
+            hopeless = self._rejections >= _REJECTIONS + self.answers // _REJECTIONS
+        else:
+            self._gaps += 1
+            dead = fault.kind is Kind.UNREACHABLE and not self.answers
+            most = _GAPS_PROVEN if self.answers else _GAPS_UNPROVEN
+            hopeless = fault.kind is Kind.FATAL or dead or self._gaps >= most
+        if hopeless:
             self.hang_up(f"cannot be called. {fault.message}", fault.remedy)
         return Outcome.GAP
 
@@ -116,6 +138,20 @@ class Line:
         for secret in self._secrets:
             message = message.replace(secret, "[key]")
         return message[:600]
+
+
+def _borrowed(reply: Reply, identity: Identity) -> Fault | None:
+    if is_cached(reply.headers):
+        remedy = "Turn that cache off for this key: it hides the model's time and its variance."
+        return Fault(Kind.FATAL, "Its gateway answered from a cache", 200, remedy)
+    remedy = "Turn off the gateway's fallbacks."
+    if fell_back(reply.headers):
+        return Fault(Kind.REJECTED, "Its gateway fell back to another model", 200, remedy)
+    if reply.model and identity.is_another(reply.model):
+        entry = f"`{identity.own[0]}: {{answers_as: {reply.model}}}`"
+        remedy += f" If that is the model you mean, add {entry} under `models:`."
+        return Fault(Kind.REJECTED, f"The reply came from `{reply.model}`", 200, remedy)
+    return None
 
 
 _worth_retrying = retry_if_exception(lambda e: isinstance(e, Fault) and e.kind in RETRIED)
