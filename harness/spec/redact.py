@@ -18,8 +18,8 @@ def _compilable(patterns: tuple[str, ...]) -> tuple[str, ...]:
     for pattern in patterns:
         try:
             re.compile(pattern)
-        except re.error as error:
-            raise ValueError(f"`{pattern}` is no regular expression ({error.msg})") from None
+        except (re.error, RecursionError, OverflowError) as error:
+            raise ValueError(f"`{pattern}` is no regular expression ({error})") from None
     return patterns
 
 

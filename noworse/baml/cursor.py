@@ -13,7 +13,7 @@ from noworse.core.errors import InputError, Where
 MAX_NESTING = 64
 
 WORD = re.compile(r"[A-Za-z_][\w-]*(?:(?:\.|::)[A-Za-z_][\w-]*)*")
-RAW_STRING = re.compile(r'(?:[A-Za-z][\w-]*)?(#{1,5})"(.*?)"\1', re.DOTALL)
+RAW_STRING = re.compile(r'(?:[A-Za-z][\w-]*)?(#{1,5})"(.*?)(?:"\1|\Z)', re.DOTALL)
 QUOTED_STRING = re.compile(r'"((?:\\"|[^"\r\n])*+)"')
 JINJA = re.compile(r"\{\{(.*?)\}\}", re.DOTALL)
 

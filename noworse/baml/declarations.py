@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from noworse.baml.clients import Client, provider_name
 from noworse.baml.cursor import RAW_STRING, Cursor, Unreadable
+from noworse.baml.prompts import check_size
 from noworse.baml.shapes import (
     Attribute,
     constraints_in,
@@ -153,6 +154,7 @@ def _function(cursor: Cursor, name: str, where: Where) -> Function | None:
     if not {"client", "prompt"} <= body.spans.keys():
         raise cursor.error("a client and a prompt")
     client, prompt = str(body.values["client"]), str(body.values["prompt"])
+    check_size(prompt, where)
     spans = body.spans["client"], body.spans["prompt"]
     return Function(name, signature, client, prompt, where, *spans, header)
 
@@ -176,6 +178,7 @@ def _template(cursor: Cursor, name: str, where: Where) -> Template:
     cursor.take("=")
     parameters = read_parameters(cursor) if cursor.match(_PARAMETERS) else {}
     if found := cursor.match(RAW_STRING):
+        check_size(found[2], where)
         return Template(name, parameters, raw_text(found[2]), where)
     raise cursor.error("a raw string")
 

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 
 from minijinja import Environment, TemplateError
 
-from noworse.core.errors import InputError
+from noworse.core.errors import InputError, Where
 
 BUILT_IN = frozenset({"_", "ctx", "debug", "dict", "namespace", "range"})
 """The names that BAML gives to every template."""
 
 ROLE_TAG = re.compile(
-    r"""\{\{-?\s*_\.(?:role|chat)\(\s*(?:role\s*=\s*)?["'](\w+)["'].*?\)\s*-?\}\}""", re.DOTALL
+    r"""\{\{-?\s*_\.(?:role|chat)\(\s*(?:role\s*=\s*)?["'](\w+)["'](?:(?!\{\{).)*?\)\s*-?\}\}""",
+    re.DOTALL,
 )
 """Matches `{{ _.role("user") }}`. Its group is the role."""
 
@@ -26,12 +27,27 @@ _UNSAFE = re.compile(
 )
 _JINJA = Environment()
 
+MAX_TAG_PARTS = 1000
+_TAG = re.compile(r"""\{[{%](?:"[^"]*"|'[^']*'|(?![%}]\}).)*+""", re.DOTALL)
+_PART = re.compile(r""""[^"]*"|'[^']*'|(\w+|[^\w\s,])""")
+_ELIF = re.compile(r"\{%-?\s*elif\b")
+
+
+def check_size(template: str, where: Where | None = None) -> None:
+    """Jinja's compiler follows a chain of operators by recursion, and a long one kills it."""
+    long_tags = (tag for tag in _TAG.findall(template) if len(tag) > MAX_TAG_PARTS)
+    sizes = [sum(map(bool, _PART.findall(tag))) for tag in long_tags]
+    if max([len(_ELIF.findall(template)), *sizes]) > MAX_TAG_PARTS:
+        problem = f"A template has over {MAX_TAG_PARTS:,} parts in one tag, or as many `elif`s."
+        raise InputError(problem, "Split it up.", where)
+
 
 def variables(prompt: str, *, nested: bool = False) -> set[str]:
     """The names that a template takes from outside, BAML's own and template strings included.
 
     With `nested`, dotted paths such as `ctx.output_format`.
     """
+    check_size(prompt)
     try:
         return set(_JINJA.undeclared_variables_in_str(prompt, nested))
     except TemplateError as error:

@@ -26,7 +26,7 @@ from noworse.core.shapes import (
 
 _SCALARS = {kind: Scalar(kind) for kind in get_args(ScalarKind) if kind != "any"}
 _BUILT_IN: dict[str, Shape] = {**_SCALARS, "true": Constant(True), "false": Constant(False)}
-_INTEGER = re.compile(r"-?\d+")
+_INTEGER = re.compile(r"-?\d{1,400}")
 _MAP = re.compile(r"map[ \t]*<")
 _SUFFIX = re.compile(r"\[\]|\?")
 _METHOD = re.compile(r"function[ \t]+\w+[ \t]*\(")

@@ -10,9 +10,10 @@ from typing import Any
 from msgspec import Struct
 
 from noworse.baml.cursor import JINJA, QUOTED_STRING, RAW_STRING, Cursor
+from noworse.baml.prompts import check_size
 from noworse.core.errors import InputError
 
-_NUMBER = re.compile(r"-?\d+(\.\d+)?(?=[ \t]*(?:[\r\n,)\]}@]|//|$))")
+_NUMBER = re.compile(r"-?\d{1,400}(\.\d+)?(?=[ \t]*(?:[\r\n,)\]}@]|//|$))")
 _UNQUOTED = re.compile(r"""(?:(?! //)[^#@{}()\[\]<>,';"\r\n])+""")
 _CALLEE = re.compile(r"[A-Za-z]\w*(?=\()")
 _ENV = re.compile(r"env\.([\w-]+)")
@@ -51,6 +52,7 @@ class Inexpressible(InputError):
 
 def read_value(cursor: Cursor) -> Any:
     if found := cursor.match(JINJA):
+        check_size(found[0], cursor.where)
         return Jinja(found[1].strip())
     if cursor.sees("{"):
         return {read_key(cursor): read_value(cursor) for _ in cursor.items("{", "}")}

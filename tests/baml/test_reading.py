@@ -188,3 +188,22 @@ def test_damaged_source_is_read_or_refused_but_never_crashes_the_reader(at, cut,
     with contextlib.suppress(InputError):
         spans = [each.span for each in read_declarations("main.baml", damaged)]
         assert all(0 <= span.start < span.end <= len(damaged) for span in spans)
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "{{ a" + '~"{{"' * 30_000 + " }}",
+        "{% if a %}" + "{% elif a %}" * 30_000 + "{% endif %}",
+    ],
+    ids=["operators", "elifs"],
+)
+def test_a_template_that_would_overflow_the_compilers_stack_is_refused(tmp_path, prompt):
+    source = f'function F(a: string) -> int {{\n client "openai/m"\n prompt #"{prompt}"#\n}}'
+    with pytest.raises(InputError, match="over 1,000 parts"):
+        Project(tmp_path, {"main.baml": source})
+
+
+def test_a_number_of_any_length_is_no_crash(tmp_path):
+    with pytest.raises(InputError):
+        Project(tmp_path, {"main.baml": f"type T = {'9' * 5000}\ntest t {{ a {'9' * 5000} }} }}"})
