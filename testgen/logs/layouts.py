@@ -1,5 +1,6 @@
 """Finds the request in a log's entry. Each entry is recognised by itself, so a log may mix them."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,10 @@ _INPUT_KEYS = ("input", "inputs", "args", "arguments", "prompt", "question", "qu
 _SYSTEM_KEYS = ("system", "instructions", "system_instruction", "systemInstruction")
 _WRAPPERS = ("request", "body", "kwargs", "input", "params", "payload")
 _STATED = ("expect", "also_accept", "tags", "tool_results", "forbid")
-_CHAT_CALLS = ("completion", "responses", "messages", "generate_content")
+_CUT_BY_LITELLM = re.compile(
+    r"litellm_truncated skipped|base64_data truncated|truncated by litellm"
+)
+_SPAN_KEYS = ("name", "spanId", "eventName", "event_name")
 _NO_MODEL_CALL = "not a call to a model"
 
 
@@ -62,9 +66,10 @@ class LogReader:
             raise Skip("not a JSON object")
         if "vars" in entry or promptfoo.is_row(entry):
             return promptfoo.call(entry, path.parent, self.signature)
-        if "attributes" in entry and ("name" in entry or "spanId" in entry):
+        if "attributes" in entry and entry.keys() & _SPAN_KEYS:
             attributes = otel.attributes_of(entry)
-            return Call(entry | attributes, "OpenTelemetry", otel.span_messages(entry, attributes))
+            messages = _whole(otel.span_messages(entry, attributes))
+            return Call(entry | attributes, "OpenTelemetry", messages)
         if "type" in entry and ("traceId" in entry or "trace_id" in entry):
             return self._observation(entry)
         if "expectedOutput" in entry or "datasetName" in entry or "datasetId" in entry:
@@ -158,14 +163,23 @@ def _lists_objects(value: Any) -> bool:
 
 
 def _litellm(entry: dict[str, Any]) -> Call:
-    if not str(entry["call_type"]).endswith(_CHAT_CALLS):
+    if not str(entry["call_type"]).endswith(otel.MODEL_CALLS):
         raise Skip(_NO_MODEL_CALL)
     if entry.get("status") == "failure":
         raise Skip("the call failed")
-    messages = _conversation(entry)
-    if not messages or "redacted-by-litellm" in str(messages[0])[:100]:
+    # The proxy's table of spend holds `{}` for the messages, and the request in another column.
+    request = entry if unpacked(entry.get("messages")) else entry.get("proxy_server_request")
+    return Call(entry, "LiteLLM", _whole(_conversation(unpacked(request))))
+
+
+def _whole(messages: list[Any] | None) -> list[Any]:
+    """LiteLLM leaves a mark in place of what it withholds or cuts, in its spans too."""
+    text = str(messages)
+    if not messages or "redacted-by-litellm" in text:
         raise Skip("LiteLLM's logging of messages is off")
-    return Call(entry, "LiteLLM", messages)
+    if "truncated" in text and _CUT_BY_LITELLM.search(text):
+        raise Skip("LiteLLM truncated its messages")
+    return messages
 
 
 def _batch(entry: dict[str, Any]) -> Call:

@@ -1,4 +1,4 @@
-"""OpenTelemetry spans that follow the GenAI conventions, in their present and older names."""
+"""OpenTelemetry spans and events that follow the GenAI conventions, present or older."""
 
 import re
 from collections.abc import Iterator
@@ -9,12 +9,14 @@ from noworse.testgen.logs.messages import unpacked
 
 _FLATTENED = re.compile(r"gen_ai\.prompt\.(\d{1,6})\.(?:tool_calls\.(\d+)\.)?(\w+)")
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
-_MODEL_CALLS = (None, "chat", "text_completion", "generate_content")
-_LEVELS = ("resourceSpans", "scopeSpans", "spans")
+MODEL_CALLS = ("chat", "completion", "responses", "messages", "generate_content", "content_stream")
+"""How the name of a call to a model ends, by the conventions or in LiteLLM (`acompletion`)."""
+_ENVELOPES = ("resourceSpans", "scopeSpans", "resourceLogs", "scopeLogs")
+_LEVELS = (*_ENVELOPES, "spans", "logRecords")
 
 
 def is_envelope(entry: dict[str, Any]) -> bool:
-    return "resourceSpans" in entry or "scopeSpans" in entry
+    return not entry.keys().isdisjoint(_ENVELOPES)
 
 
 def spans(entry: Any) -> Iterator[Any]:
@@ -34,7 +36,8 @@ def attributes_of(holder: Any) -> dict[str, Any]:
 
 def span_messages(span: dict[str, Any], attributes: dict[str, Any]) -> list[Any]:
     is_genai = any(key.startswith("gen_ai.") for key in attributes)
-    if not is_genai or attributes.get("gen_ai.operation.name") not in _MODEL_CALLS:
+    operation = str(attributes.get("gen_ai.operation.name") or "chat")
+    if not (is_genai and operation.endswith(MODEL_CALLS)):
         raise Skip("not a call to a model")
     listed = span.get("events")
     events = (

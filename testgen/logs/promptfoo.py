@@ -23,10 +23,13 @@ _FILE = "file://"
 _TEST_FILES = (".yaml", ".yml", ".json", ".jsonl", ".csv", ".xlsx")
 _TEXT_FILES = (".txt", ".md", ".html", ".xml", ".eml", ".csv", ".json")
 _VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+_NO_EQUIVALENT = ("transform", "transformVars", "prefix", "suffix", "storeOutputAs", "config")
 _TYPED_CELL = re.compile(
     r"((?:not-)?(?:i?contains[\w-]*|is-[\w-]+|equals|regex|starts-with|latency|cost|similar"
     r"|levenshtein|javascript|fn|eval|python|grade|llm-rubric|factuality|model-graded-[\w-]+"
-    r"|answer-relevance|context-\w+|classifier|perplexity[\w-]*|rouge-n|bleu|webhook|moderation))"
+    r"|answer-relevance|context-\w+|classifier|perplexity[\w-]*|rouge-\w|bleu|webhook|moderation"
+    r"|g-eval|gleu|meteor|ruby|pi(?=[:(])|guardrails|finish-reason|conversation-relevance|word-count"
+    r"|tool-call-f1|skill-used|trace-[\w-]+|trajectory(?=:)|search-rubric|select-best|max-score))"
     r"(?:\(([\d.]+)\))?(?::(.*))?",
     re.DOTALL,
 )
@@ -40,6 +43,8 @@ def tests(config: dict[str, Any], path: Path, recognise: Recognise) -> Entries:
     """Each test of a configuration, with what `defaultTest` adds to it."""
     default = config.get("defaultTest") or {}
     listed = config["tests"] if isinstance(config["tests"], list) else [config["tests"]]
+    if config.get("scenarios"):
+        yield str(path), Skip("`scenarios` are not read; write them out as tests")
     for number, item in enumerate(listed, 1):
         place = f"{path}, test {number}"
         found = [(place, item)] if _is_test(item) else _linked(item, place, path.parent, recognise)
@@ -60,11 +65,11 @@ def call(test: dict[str, Any], folder: Path, signature: Signature) -> Call:
     variables, checks = test["vars"], _list(test.get("assert"))
     if not isinstance(variables, dict):
         raise Skip("`vars` is in another file; write it out")
-    if test.get("threshold") or _object(test.get("options")).keys() & {
-        "transform",
-        "transformVars",
-    }:
-        raise Skip("has a `threshold` or `transform`, which has no equivalent")
+    options = {**_object(test.get("options")), "threshold": test.get("threshold")}
+    if name := next((key for key in ("threshold", *_NO_EQUIVALENT) if options.get(key)), None):
+        raise Skip("has an option with no equivalent", f"`{name}`")
+    if any(name in variables for name in _VARIABLE.findall(str(variables))):
+        raise Skip("has a variable that is a template of others")
     variables = {name: _loaded(value, folder) for name, value in variables.items()}
     arguments = {name: variables[name] for name in signature.parameters if name in variables}
     only = next(iter(variables.values())) if len(variables) == 1 else None
@@ -79,7 +84,9 @@ def expanded(test: Any, signature: Signature) -> Iterator[Any]:
         name: value if _is_choice(name, value, signature) else [value]
         for name, value in variables.items()
     }
-    if prod(map(len, choices.values())) > MAX_EXPANSION:
+    if untyped(_object(_object(test).get("options")).get("disableVarExpansion")):
+        yield test
+    elif prod(map(len, choices.values())) > MAX_EXPANSION:
         yield Skip(f"expands to over {MAX_EXPANSION:,} tests")
     elif not variables:
         yield test
@@ -129,6 +136,7 @@ def _from_row(row: TableRow) -> dict[str, Any]:
         "vars": {name: cell for name, cell in row.items() if not name.startswith("__")},
         "assert": [_from_cell(c) for name, c in row.items() if name.startswith("__expected") and c],
         "threshold": row.get("__threshold"),
+        "options": {n[2:].partition(":")[0]: c for n, c in row.items() if n[:2] == "__" and c},
         "metadata": {n.removeprefix(metadata): c for n, c in row.items() if n.startswith(metadata)},
     }
 
@@ -137,9 +145,7 @@ def _from_cell(cell: str) -> dict[str, Any]:
     if not (typed := _TYPED_CELL.fullmatch(cell.strip())):
         return {"type": "equals", "value": cell}
     kind, threshold, value = typed[1], typed[2], (typed[3] or "").strip()
-    is_list = kind.endswith(("-any", "-all"))
-    values = [part.strip() for part in value.split(",")] if is_list else type(cell)(value)
-    return {"type": kind, "value": values, "threshold": threshold}
+    return {"type": kind, "value": type(cell)(value), "threshold": threshold}
 
 
 def _loaded(value: Any, folder: Path) -> Any:

@@ -23,7 +23,7 @@ from noworse.testgen.logs.entries import Skip
 Entries = Iterator[tuple[str, Any]]
 """Each entry after its place in the file. An entry that cannot be read is a `Skip`."""
 
-CONTAINERS = ("data", "observations", "resourceSpans", "logs", "items")
+CONTAINERS = ("data", "observations", "resourceSpans", "resourceLogs", "logs", "items")
 """Keys under which an export lists its entries."""
 MAX_DEPTH = 200
 _FIRST_LINE = 1 << 20

@@ -13,6 +13,9 @@ from noworse.testgen.logs.messages import as_text, unpacked
 from noworse.testgen.rules.engine import searcher
 
 _CONTAINS = re.compile(r"(i?)contains(?:-(any|all))?")
+_LISTED = re.compile(r'"((?:\\.|""|[^"])*+)"|([^,\s][^,]*)', re.DOTALL)
+"""A word between commas, or in quotes, inside which a comma is text."""
+_ESCAPE = re.compile(r'["\\](["\\])')
 _NO_EQUIVALENT = "has an assertion with no exact equivalent"
 
 
@@ -111,7 +114,10 @@ class _Translator:
 def _words(value: Any, several: str | None) -> list[str]:
     if isinstance(value, list):
         return [as_text(word) for word in value]
-    return [word.strip() for word in as_text(value).split(",")] if several else [as_text(value)]
+    if not several:
+        return [as_text(value)]
+    found = _LISTED.findall(as_text(value))
+    return [_ESCAPE.sub(r"\1", quoted) or bare.strip() for quoted, bare in found]
 
 
 def _escaped(text: str) -> str:

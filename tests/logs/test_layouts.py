@@ -33,6 +33,10 @@ def generation(given):
     return {"id": "1", "traceId": "t", "type": "GENERATION", "input": given, "output": "ok"}
 
 
+DETAILS = {
+    "eventName": "gen_ai.client.inference.operation.details",
+    "attributes": otlp({"gen_ai.input.messages": PARTS})["kvlistValue"]["values"],
+}
 LAYOUTS = {
     "chat request": {"model": "m", "messages": MESSAGES},
     "wrapped request": {"at": 1, "req": {"body": {"messages": MESSAGES}}, "res": {"choices": []}},
@@ -43,6 +47,13 @@ LAYOUTS = {
     "anthropic": {"system": "Be brief.", "messages": [user([{"type": "text", "text": TEXT}])]},
     "gemini": {"contents": [{"role": "user", "parts": [{"text": TEXT}]}]},
     "litellm": {"call_type": "acompletion", "status": "success", "messages": MESSAGES},
+    "litellm spend log": {
+        "call_type": "agenerate_content_stream",
+        "messages": "{}",
+        "proxy_server_request": json.dumps({"messages": MESSAGES}),
+    },
+    "otel from litellm": span({"gen_ai.operation.name": "acompletion", "gen_ai.prompt": TEXT}),
+    "otel log record": {"resourceLogs": [{"scopeLogs": [{"logRecords": [DETAILS]}]}]},
     "otel text": span({"gen_ai.input.messages": json.dumps(PARTS)}),
     "otel structured": span({"gen_ai.input.messages": PARTS}),
     "otel flattened": span({"gen_ai.prompt.0.role": "user", "gen_ai.prompt.0.content": TEXT}),
@@ -120,6 +131,9 @@ def test_a_data_set_and_an_expect_column_keep_their_labels(importing):
     [
         ({"custom_id": "1", "response": {"body": {}}}, "import the batch's input file"),
         ({"object": "chat.completion", "choices": []}, "without its request"),
+        ({"call_type": "completion", "messages": "{}"}, "is off"),
+        ({"call_type": "completion", "messages": "[{...truncated by litellm"}, "truncated"),
+        (span({"gen_ai.prompt": "a ... (litellm_truncated skipped 9 chars.) ... z"}), "truncated"),
         ({"call_type": "aembedding", "messages": MESSAGES}, "not a call to a model"),
         ({"call_type": "completion", "status": "failure", "messages": MESSAGES}, "failed"),
         ({"call_type": "completion", "messages": [user("redacted-by-litellm")]}, "is off"),

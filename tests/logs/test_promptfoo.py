@@ -27,6 +27,7 @@ def with_check(kind, value):
         ("contains", 'it\'s "a"\n}}\\', 'so it\'s "a"\n}}\\!', "it's a"),
         ("icontains", "Tea", "a TEA", "coffee"),
         ("contains-any", ["a", "b"], "b", "c"),
+        ("contains-any", r'"a, \"b\"",, c ', 'a, "b"', "a b"),
         ("icontains-all", ["a", "B"], "Ab", "a"),
         ("starts-with", "a.", "a.b", "ab a."),
         ("regex", r'^\d+"$', '12"', 'x12"'),
@@ -72,6 +73,26 @@ def test_a_test_with_an_assertion_that_has_no_equivalent_is_refused_whole(texts,
     test = {"vars": {"note": "a"}, "assert": [{"type": "contains", "value": "a"}, check]}
     assert sum(reasons(texts.report([test])).values()) == 1
     assert texts.cases == []
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "note,__expected\na,word-count:5",
+        "note,__expected\na,g-eval: is kind",
+        "note,__expected\na,trajectory:tool-used:search",
+        "note,__expected,__prefix\na,b,Answer in French.",
+        "note,name,__expected\nHello {{name}},Jo,b",
+    ],
+)
+def test_a_row_that_means_more_than_its_text_is_not_taken_as_text(texts, table):
+    assert sum(reasons(texts.report(table, name="tests.csv")).values()) == 1
+    assert texts.cases == []
+
+
+def test_a_list_that_promptfoo_would_not_expand_gives_no_case_for_each_item(texts):
+    test = {"vars": {"note": "a", "words": ["b", "c"]}, "options": {"disableVarExpansion": True}}
+    assert texts.report([test])["read"] == 1
 
 
 def test_a_configuration_brings_its_defaults_files_and_expansions(texts):
