@@ -17,6 +17,10 @@ from noworse.testgen.rules.search import Search
 from noworse.testgen.rules.syntax import Malformed, walk
 
 _OPENINGS = {"unsatisfiable": "`{}` can never pass. ", "vacuous": "`{}` can never fail. "}
+_NEVER_FAILED = Fault(
+    "No answer was found that fails it. It is checked, but does not make a case labelled.",
+    "If it is a case's only requirement, add an expected value.",
+)
 _Remark = tuple[str, Severity, Fault]
 
 
@@ -64,7 +68,7 @@ class Inspector:
         self, rule: Expression | SchemaRule, arguments: Mapping[str, Any], causes: list[Fault]
     ) -> list[_Remark]:
         cause = causes[0] if causes else None
-        if self._search.vacuous(rule, arguments, certain=self._certain):
+        if vacuous := self._search.vacuous(rule, arguments, certain=self._certain):
             cause = cause or Fault(
                 "The result type already guarantees it.",
                 "Assert something that a wrong answer would fail, or remove it.",
@@ -75,7 +79,7 @@ class Inspector:
             self._search.answer([rule], arguments, certain=self._certain), Conflict
         ):
             return [("unsatisfiable", "error", cause)]
-        return []
+        return [("vacuity_unknown", "note", _NEVER_FAILED)] if vacuous is None and not cause else []
 
 
 def inspect_constraints(scope: Scope, ledger: Ledger) -> bool:

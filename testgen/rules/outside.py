@@ -4,6 +4,7 @@ import importlib
 import sys
 from collections.abc import Callable, Iterator
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 from noworse.core.cases import Case, Miss, PythonRule, SchemaRule
@@ -79,7 +80,9 @@ def _validator(rule: SchemaRule) -> Any:
         raise InputError(problem, "Correct the schema.", rule.where) from None
     for ref in _references(rule.schema):
         _resolve(rule, ref)
-    bounded = validators.extend(dialect, {"pattern": _pattern})  # type: ignore[no-untyped-call]
+    searches: dict[str, Any] = {"pattern": _pattern, "patternProperties": _pattern_properties}
+    searches["additionalProperties"] = partial(_others, dialect.VALIDATORS["additionalProperties"])
+    bounded = validators.extend(dialect, searches)  # type: ignore[no-untyped-call]
     # Without a dialect of its own, a reference to the root keeps the bounded search.
     schema = {keyword: part for keyword, part in rule.schema.items() if keyword != "$schema"}
     return bounded(schema, registry=Registry())
@@ -118,6 +121,22 @@ def _pattern(_validator: Any, pattern: str, instance: Any, _schema: Any) -> Iter
 
     if isinstance(instance, str) and not _found(pattern, instance):
         yield ValidationError(f"{instance!r} does not match {pattern!r}")
+
+
+def _pattern_properties(
+    validator: Any, patterns: dict[str, Any], instance: Any, _schema: Any
+) -> Iterator[Exception]:
+    for key, value in instance.items() if isinstance(instance, dict) else ():
+        for pattern, schema in patterns.items():
+            if _found(pattern, key):
+                yield from validator.descend(value, schema, path=key, schema_path=pattern)
+
+
+def _others(check: Any, validator: Any, allowed: Any, instance: Any, schema: Any) -> Any:
+    """The library's `additionalProperties`, with the keys that a pattern covers taken out here."""
+    if isinstance(instance, dict) and (patterns := schema.get("patternProperties")):
+        instance = {k: v for k, v in instance.items() if not any(_found(p, k) for p in patterns)}
+    return check(validator, allowed, instance, {"properties": schema.get("properties", {})})
 
 
 def _found(pattern: str, text: str) -> bool:

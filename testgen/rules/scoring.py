@@ -96,7 +96,7 @@ class Scorer:
                 return False
         except Malformed:
             return False
-        return not self.search.vacuous(rule, case.input)
+        return self.search.vacuous(rule, case.input) is False
 
     def _judge(self, rule: SchemaRule | PythonRule) -> Judge:
         # Looked up by identity first, since hashing a schema takes longer than scoring does.

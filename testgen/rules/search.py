@@ -2,11 +2,10 @@
 
 import math
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from noworse.core.cases import Expression, SchemaRule
 from noworse.core.digest import digest
@@ -17,8 +16,12 @@ from noworse.testgen.rules.matching import ABSENT, Matching
 from noworse.testgen.rules.syntax import Malformed
 from noworse.testgen.rules.wishes import ANYTHING, Builder, Wish, together, wish_for_expected
 
+if TYPE_CHECKING:
+    from noworse.testgen.rules.solver import Problem
+
 LEAST_SECONDS, MOST_SECONDS = 0.25, 2.0
 """The time for one question."""
+_POSING_SECONDS = 0.01
 
 Meets = Callable[[Sequence[Demand], Mapping[str, Any], Any], bool]
 """The real evaluator: whether, with these arguments, a result meets all these requirements."""
@@ -38,7 +41,7 @@ class Search:
         """What z3 found for these assertions and, under `()`, most recently. With another case's
         values laid over it, it often fits again."""
         self._answers: dict[str, Witness | Conflict | None] = {}
-        self._vacuous: dict[tuple[str, bool, str], bool] = {}
+        self._vacuous: dict[tuple[str, bool, str], bool | None] = {}
 
     def answer(
         self, demands: Sequence[Demand], arguments: Mapping[str, Any], *, certain: bool = True
@@ -48,8 +51,8 @@ class Search:
 
     def vacuous(
         self, rule: Expression | SchemaRule, arguments: Mapping[str, Any], *, certain: bool = True
-    ) -> bool:
-        """Whether every value of the result type is proved to meet the rule."""
+    ) -> bool | None:
+        """Whether every value of the result type meets the rule. None if neither is shown."""
         try:
             used = _used([rule], arguments)
         except Malformed:
@@ -59,11 +62,12 @@ class Search:
             certain,
             digest(used) if used else "",
         )
-        if (known := self._vacuous.get(key)) is None:
+        if key not in self._vacuous:
             found = self._find([rule], arguments, certain, broken=True)
             # A conflict without the rule in it only shows that the type has no value at all.
-            known = self._vacuous[key] = isinstance(found, Conflict) and bool(found.demands)
-        return known
+            proved = isinstance(found, Conflict) and bool(found.demands)
+            self._vacuous[key] = None if found is None else proved
+        return self._vacuous[key]
 
     def _find(
         self, demands: Sequence[Demand], arguments: Mapping[str, Any], certain: bool, broken: bool
@@ -116,11 +120,10 @@ class Search:
     ) -> Witness | Conflict | None:
         if self.seconds <= 0:
             return None
-        from noworse.testgen.rules.solver import Problem
         from noworse.testgen.rules.terms import Unmodelled
 
-        with _z3_lock, self._allowance() as seconds, suppress(Unmodelled, RecursionError):
-            problem = Problem(self._matching, demands, arguments, broken=broken, seconds=seconds)
+        posed = self._posed(demands, arguments, broken)
+        with _z3_lock, suppress(Unmodelled, RecursionError), posed as problem:
             if isinstance(solution := problem.solve(), Conflict):
                 return solution
             # A guess may know what z3 does not, such as how to satisfy `selectattr`.
@@ -132,11 +135,18 @@ class Search:
         return None
 
     @contextmanager
-    def _allowance(self) -> Iterator[float]:
-        started = time.monotonic()
+    def _posed(
+        self, demands: Sequence[Demand], arguments: Mapping[str, Any] | None, broken: bool
+    ) -> Iterator["Problem"]:
+        from noworse.testgen.rules.solver import Problem
+
         # A few hard questions must leave time for the easy ones that follow.
-        yield min(max(self.seconds / 8, LEAST_SECONDS), MOST_SECONDS)
-        self.seconds -= time.monotonic() - started
+        seconds = min(max(self.seconds / 8, LEAST_SECONDS), MOST_SECONDS)
+        # One that cannot be posed has still taken time.
+        self.seconds -= _POSING_SECONDS
+        problem = Problem(self._matching, demands, arguments, broken=broken, seconds=seconds)
+        yield problem
+        self.seconds -= seconds - problem.seconds
 
 
 @lru_cache(maxsize=1024)

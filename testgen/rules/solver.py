@@ -1,6 +1,5 @@
 """One question for z3: is there a value of the result type that meets these requirements?"""
 
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -34,6 +33,10 @@ from noworse.testgen.rules.wishes import Wish
 MAX_LITERALS = 6
 MAX_UNREAD_DEPTH = 4
 """How far the type's `@assert`s are followed into parts that no requirement reads."""
+STEPS_PER_SECOND = 2_000_000
+"""Time is counted in z3's own steps, so that the machine's load changes no finding."""
+_BACKSTOP = 10
+"""Some of z3's theories count too few steps. The clock stops those, so many times later."""
 
 
 class Problem:
@@ -53,7 +56,8 @@ class Problem:
     ) -> None:
         self._matching, self._arguments = matching, arguments
         self._space = Space(matching.signature, _literals(demands))
-        self._deadline = time.monotonic() + seconds
+        self.seconds = seconds
+        """What is left."""
         self._solver = z3.SimpleSolver()
         # Otherwise z3 takes Ctrl-C for itself, and the command goes on.
         self._solver.set(ctrl_c=False)
@@ -77,10 +81,19 @@ class Problem:
         return self._wishes(switches) if status == z3.sat else iter(())
 
     def _check(self, switches: list[Any]) -> Any:
-        if (left := self._deadline - time.monotonic()) <= 0:
+        if self.seconds <= 0:
             return z3.unknown
-        self._solver.set(timeout=int(left * 1000) + 1)
-        return self._solver.check(switches)
+        steps, ms = self.seconds * STEPS_PER_SECOND, self.seconds * 1000 * _BACKSTOP
+        self._solver.set(rlimit=int(steps) + 1, timeout=int(ms) + 1000)
+        before = self._steps()
+        status = self._solver.check(switches)
+        self.seconds -= (self._steps() - before) / STEPS_PER_SECOND
+        if status == z3.unknown and self._solver.reason_unknown() in ("timeout", "canceled"):
+            self.seconds = 0
+        return status
+
+    def _steps(self) -> int:
+        return int(getattr(self._solver.statistics(), "rlimit_count", 0))
 
     def _needed(self, switches: list[Any]) -> list[Any]:
         core = {switch.get_id() for switch in self._solver.unsat_core()}

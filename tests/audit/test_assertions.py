@@ -94,7 +94,7 @@ def test_a_sound_assertion_gets_no_finding(source):
 def test_a_checked_field_needs_its_value():
     checked = signature("class Sum {\n n int @check(big, {{ this > 5 }})\n}", "Sum")
     assert found(case("this.n.value == 3", expect={"n": 3}), of=checked) == []
-    assert found(case('this.n.checks.big.status == "failed"'), of=checked) == []
+    assert codes(case('this.n.checks.big.status == "failed"'), of=checked) == ["vacuity_unknown"]
     (finding,) = found(case("this.n == 3"), of=checked)
     assert (finding.code, finding.fix) == (NEVER, "Write `this.n.value == 3`.")
 
@@ -169,3 +169,11 @@ def test_hand_written_test_blocks_are_audited(lines, expected):
 
 def test_a_block_for_another_function_is_left_alone():
     assert codes(tests=blocks("@@assert({{ this == 1 }})", function="Other")) == []
+
+
+def test_an_assertion_that_no_known_answer_fails_is_no_label():
+    unproved = case("this.summary|trim == this.summary")
+    assert sorted(finding.code for finding in audit(signature(), [unproved], Rubric())) == [
+        "unlabelled",
+        "vacuity_unknown",
+    ]

@@ -46,7 +46,8 @@ NEVER = "unsatisfiable"
 )
 def test_a_conflict_is_proved_and_only_its_members_are_named(expect, sources):
     one = case(*sources, "this.paid", expect=expect | {"summary": "a"})
-    (finding,) = found(one, shared=["this.summary|length > 0"])
+    findings = found(one, shared=["this.summary|length > 0"])
+    (finding,) = (each for each in findings if each.severity != "note")
     assert (finding.code, finding.severity, finding.case) == (NEVER, "error", "one")
     assert len(finding.expression.splitlines()) == len(expect) + len(sources)
     assert "paid" not in finding.expression and "summary" not in finding.expression

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from noworse.baml.runtime import Runtime
 from noworse.core.cases import Miss, PythonRule, Rubric, SchemaRule
 from noworse.core.errors import InputError
+from noworse.testgen.rules.outside import schema_judge
 from noworse.testgen.rules.scoring import Scorer
 from tests.rules.receipts import RECEIPT, case, project, rules, signature
 
@@ -233,3 +234,10 @@ def test_answers_that_are_nothing_but_prose_never_agree_by_default():
     assert scorer.fingerprint("Yes, we can do that.") != scorer.fingerprint(
         "No, we cannot do that."
     )
+
+
+def test_a_pattern_for_keys_cannot_stall_a_schema():
+    schema = {"patternProperties": {"^(a+)+$": {"type": "integer"}}, "additionalProperties": False}
+    judge = schema_judge(SchemaRule("keys", schema, None))
+    answers = [{"aa": 1}, {"aa": "1"}, {"a" * 80 + "!": 1}]
+    assert [judge(answer, None) is None for answer in answers] == [True, False, False]
