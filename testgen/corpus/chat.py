@@ -1,5 +1,7 @@
 """What only the cases of a chat workflow hold: messages, tool calls and recorded results."""
 
+import re
+from pathlib import PureWindowsPath
 from typing import Any
 
 from noworse.core.cases import ExpectedCall, RecordedResult
@@ -12,12 +14,14 @@ from noworse.testgen.corpus.convert import (
     structured_if_json,
     to_mapping,
 )
+from noworse.testgen.corpus.references import References
 from noworse.testgen.corpus.scalars import Cell, Mismatch, is_null, to_text, wrong
 from noworse.testgen.files.yaml_tree import untyped
 
 ROLES = ("system", "developer", "user", "assistant", "tool")
 REPLY = "ChatReply"
 """The class of a chat's result, unless a schema gives it. Its field `text` is the last reply."""
+_URL = re.compile(r"\w\w+:")
 
 
 def is_chat(signature: Signature) -> bool:
@@ -37,6 +41,18 @@ def to_messages(value: Any) -> list[dict[str, Any]]:
     if not isinstance(value, list) or not value:
         raise wrong(value, "a text or a list of messages")
     return [convert_under(index, _message, item) for index, item in enumerate(value)]
+
+
+def embed_files(messages: list[dict[str, Any]], references: References) -> None:
+    """Where OpenAI's form takes a data URL, a case may give the path of an image or a PDF."""
+    for message in messages:
+        for part in message["content"] if isinstance(message.get("content"), list) else ():
+            match part:
+                case {"image_url": {"url": str(name)} as image} if not _URL.match(name):
+                    image["url"] = references.data_url("image", name)
+                case {"file": {"file_data": str(name)} as file} if name.lower().endswith(".pdf"):
+                    file["file_data"] = references.data_url("pdf", name)
+                    file.setdefault("filename", PureWindowsPath(name).name)
 
 
 def to_calls(value: Any, converter: Converter) -> tuple[ExpectedCall, ...]:

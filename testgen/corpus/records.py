@@ -174,6 +174,7 @@ class CaseMaker:
         try:
             if self.is_chat and "messages" in value:
                 messages = convert_under("messages", chat.to_messages, value["messages"])
+                chat.embed_files(messages, self.references)
                 return {**self.to_arguments({**value, "messages": []}), "messages": messages}
             arguments: dict[str, Any] = self.to_arguments(value)
         except Mismatch as mismatch:

@@ -2,6 +2,7 @@
 
 import mimetypes
 import re
+from base64 import b64encode
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,7 @@ class References:
         self.folders = [folder] if root is None else [folder, root]
         self.data: dict[Path, Any] = {}
         self.media_hashes: dict[str, str] = {}
+        self._data_urls: dict[str, str] = {}
 
     def used(self) -> set[Path]:
         return {*self.data, *map(Path, self.media_hashes)}
@@ -57,6 +59,13 @@ class References:
             if source == {"url"} or value.keys() == {"base64", "media_type"}:
                 return {key: str(part) for key, part in value.items()}
         raise wrong(value, f"the path or URL of the {kind}", "Base64 also needs `media_type`.")
+
+    def data_url(self, kind: str, name: str) -> str:
+        media = self._media_file(kind, name, None)
+        if (file := media["file"]) not in self._data_urls:
+            data = b64encode(read_bytes(Path(file))).decode()
+            self._data_urls[file] = f"data:{media['media_type']};base64,{data}"
+        return self._data_urls[file]
 
     def by_content(self, value: Any) -> Any:
         """`value` with each media path replaced by the hash of the file's bytes."""
