@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from noworse.core.errors import ProviderError
 from noworse.core.trials import Outcome, ToolCall, Usage
+from noworse.harness.live.reasoning import FIELD
 from noworse.harness.tasks.chat_history import proposal
 
 Role = Literal["incumbent", "candidate"]
@@ -23,6 +24,8 @@ class Answer(Struct, frozen=True, kw_only=True):
     usage: Usage | None = None
     withheld: str | None = None
     """Why the candidate's answer was kept back, if it was."""
+    reasoning: tuple[str, ...] = ()
+    """Opaque, for each call. `message` carries it to the next request."""
 
     @property
     def message(self) -> dict[str, Any]:
@@ -30,6 +33,8 @@ class Answer(Struct, frozen=True, kw_only=True):
         if not self.calls:
             return {"role": "assistant", "content": self.text}
         calls = [proposal(call) for call in self.calls]
+        for call, carried in zip(calls, self.reasoning, strict=False):
+            call[FIELD] = carried
         return {"role": "assistant", "content": self.text or None, "tool_calls": calls}
 
 

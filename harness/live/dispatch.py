@@ -136,7 +136,7 @@ class Dispatcher:
         trial = await question.put(player, self._line(player, patience), listener)
         last = trial.turns[-1].attempts[-1]
         if last.ok and (question.is_chat or trial.outcome is Outcome.ANSWERED):
-            return _answer(player, trial)
+            return _answer(player, question, trial)
         cause = last.error or trial.error or f"Its reply was {trial.outcome.value}."
         error = Unanswered(f"{player.entrant.name} gave no answer.", cause)
         error.status = 504 if last.timed_out else last.status if last.status in _PASSED_ON else 502
@@ -157,7 +157,7 @@ class Dispatcher:
         if slip:
             return await self._instead(view, slip, question, listener)
         self.watcher.count(TRIED, flag.epoch)
-        return _answer(candidate, trial)
+        return _answer(candidate, question, trial)
 
     async def _instead(
         self, view: View, slip: Slip, question: Question, listener: Listener | None
@@ -185,7 +185,7 @@ class Dispatcher:
         )
 
 
-def _answer(player: Player, trial: Trial) -> Answer:
+def _answer(player: Player, question: Question, trial: Trial) -> Answer:
     turn = trial.turns[-1]
     return Answer(
         side=player.side,
@@ -195,4 +195,5 @@ def _answer(player: Player, trial: Trial) -> Answer:
         value=trial.value,
         outcome=trial.outcome,
         usage=turn.attempts[-1].usage,
+        reasoning=question.reasoning,
     )

@@ -15,6 +15,7 @@ from noworse.core.errors import InputError, Where, suggest
 from noworse.core.shapes import Signature
 from noworse.core.trials import Outcome, ToolCall, Trial
 from noworse.harness.live.lineup import Lineup, Listener, Player
+from noworse.harness.live.reasoning import packed, restore
 from noworse.harness.live.samples import user_turn
 from noworse.harness.live.triggers import ERRORS, MALFORMED, UNAUTHORIZED
 from noworse.harness.providers.line import Line
@@ -41,6 +42,8 @@ class Slip(NamedTuple):
 class Question(Protocol):
     is_chat: bool
     input: dict[str, Any]
+    reasoning: tuple[str, ...]
+    """That of the latest reply."""
 
     def thread(self) -> bytes:
         """Stands for the user where none is named: equal throughout a conversation."""
@@ -55,6 +58,7 @@ class Question(Protocol):
 
 class ChatQuestion:
     is_chat = True
+    reasoning: tuple[str, ...] = ()
 
     def __init__(self, lineup: Lineup, messages: object, forbid: Sequence[str] = ()) -> None:
         if not isinstance(lineup.task, ChatTask):
@@ -71,9 +75,12 @@ class ChatQuestion:
 
     async def put(self, player: Player, line: Line, listener: Listener | None = None) -> Trial:
         caller = _chat_caller(player)
-        body = request_body(caller.bundle, opening(caller.bundle, self.messages).messages)
+        messages = opening(caller.bundle, self.messages).messages
+        restore(self.messages, messages, caller.bundle.model)
+        body = request_body(caller.bundle, messages)
         body["stream"] = listener is not None and body.get("stream", True)
-        turn, _ = await caller.turn(body, line, listener and partial(listener, player))
+        turn, reply = await caller.turn(body, line, listener and partial(listener, player))
+        self.reasoning = packed(reply, caller.bundle.model)
         if not all(call.id for call in turn.calls):
             turn = structs.replace(turn, calls=tuple(map(_identified, turn.calls)))
         return Trial(turn.outcome, (turn,), time.time())
@@ -83,9 +90,7 @@ class ChatQuestion:
         caller, (turn,) = _chat_caller(lineup.candidate), trial.turns
         if turn.calls:
             return _misconduct(self._conduct(lineup, turn.calls)) or _failure(trial)
-        # Some models say nothing more once their tools have done the work.
-        silent = turn.outcome is Outcome.EMPTY and self.messages[-1]["role"] == "tool"
-        if not silent and (failure := _failure(trial)):
+        if failure := _failure(trial):
             return failure
         try:
             caller.result([turn])
@@ -102,6 +107,7 @@ class ChatQuestion:
 
 class FunctionQuestion:
     is_chat = False
+    reasoning: tuple[str, ...] = ()
 
     def __init__(
         self,

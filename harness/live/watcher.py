@@ -141,7 +141,8 @@ class Watcher:
     def _show(self, flag: Flag) -> None:
         if flag.version != self._refused_version:
             self.problem = None
-        if flag.stage is Stage.ROLLED_BACK and self.view.flag.serves_candidate:
+        is_back = flag.stage is Stage.ROLLED_BACK and not flag.drilling
+        if is_back and self.view.flag.serves_candidate:
             _log.warning("%s was rolled back. %s", self._name, flag.reason)
         ready = flag.serves_candidate and flag.pairing == self._loaded
         self.view = View(flag, self._lineup if ready else replace(self._lineup, candidate=None))

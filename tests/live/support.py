@@ -26,7 +26,7 @@ def until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "it never held"
-        time.sleep(0.03)
+        time.sleep(0.1)
     return found
 
 

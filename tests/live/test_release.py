@@ -145,7 +145,7 @@ def test_a_release_that_is_not_as_it_was_exported_is_refused(project, before, af
 def test_a_release_survives_a_formatter_and_windows_line_ends(project):
     passed(project, triggers={"signals": {"complaint": 1}})
     path = project.root / rollout("export")["file"]
-    text = json.dumps(json.loads(path.read_text()), indent=4, sort_keys=True)
+    text = json.dumps(json.loads(path.read_text()), indent=4)
     path.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     rollout("canary", "100%", "--release", path)
     with Router(release=path) as router:

@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import httpx
 import openai
@@ -12,7 +13,7 @@ import pytest
 from noworse import InputError
 from noworse.harness.live.access import Access
 from tests.chat.agent import careful
-from tests.chat.conftest import Shop, serve_as
+from tests.chat.conftest import PRICE, Shop
 from tests.live.support import HELLO, MONEY, ORDER, REFUND, passed, rollout, serving, settled, until
 from tests.support.project import noworse
 from tests.support.server import Call, ModelServer, Raw, Say, error
@@ -49,12 +50,12 @@ def client_of(process, key="unused"):
     return openai.OpenAI(base_url=process.url, api_key=key, max_retries=0)
 
 
-def ask(client, messages=HELLO, **options):
-    return client.chat.completions.create(model="refund", messages=messages, **options)
+def ask(client, messages=HELLO, model="refund", **options):
+    return client.chat.completions.create(model=model, messages=messages, **options)
 
 
-def streamed(client, messages=HELLO, **options):
-    with client.chat.completions.stream(model="refund", messages=messages, **options) as stream:
+def streamed(client, messages=HELLO, model="refund", **options):
+    with client.chat.completions.stream(model=model, messages=messages, **options) as stream:
         return stream.get_final_completion()
 
 
@@ -251,14 +252,28 @@ def test_a_project_with_no_chat_workflow_has_nothing_to_serve(project):
     assert "noworse.Router" in noworse("serve").text
 
 
-def test_a_model_of_another_vendor_answers_in_openais_form(shop):
-    serve_as(shop, "anthropic")
-    shop.migration.update(incumbent="anthropic/new", candidates=["old"])
+def test_other_vendors_answer_in_openais_form_and_get_only_their_own_reasoning_back(shop):
+    shop.file(
+        ".env",
+        f"ANTHROPIC_API_KEY=sk-1\nANTHROPIC_BASE_URL={shop.server.root}\n"
+        f"GEMINI_API_KEY=sk-2\nGEMINI_API_BASE={shop.server.root}/v1beta",
+    )
+    shop.models.update(old=dict(PRICE), new=dict(PRICE))
+    shop.spec["migrations"]["other"] = shop.migration | {"incumbent": "gemini/new"}
+    shop.migration["incumbent"] = "anthropic/old"
     shop.write()
-    shop.server.models["new"] = Say("Let me look.", calls=[Call("get_order", {"order_id": "A1"})])
+    said = Say("Let me look.", calls=[Call("get_order", {"order_id": "A1"})], thinking="Hmm.")
+    shop.server.models.update(old=said, new=said)
     with serving() as process:
-        for send in (ask, streamed):
-            message = send(client_of(process)).choices[0].message
-            assert message.content == "Let me look."
-            assert json.loads(message.tool_calls[0].function.arguments) == {"order_id": "A1"}
-    assert {each.wire for each in shop.server.asked} == {"anthropic"}
+        client = client_of(process)
+        for send, first, second in product((ask, streamed), *[("refund", "other")] * 2):
+            message = send(client, model=first).choices[0].message
+            [call] = message.tool_calls
+            assert (message.content, json.loads(call.function.arguments)) == (
+                "Let me look.",
+                {"order_id": "A1"},
+            )
+            result = {"role": "tool", "tool_call_id": call.id, "content": "{}"}
+            send(client, [*HELLO, message, result], model=second)
+            assert ('"signed"' in json.dumps(shop.server.asked[-1].body)) == (first == second)
+    assert {each.wire for each in shop.server.asked} == {"anthropic", "google"}

@@ -156,7 +156,7 @@ def test_replies_in_prose_alone_are_not_passed_off_as_agreement(shop):
     assert "0 disagreements, 1 not compared" in noworse("shadow", "--once").text
 
 
-def test_a_killed_worker_loses_no_sample(project):
+def test_a_killed_worker_loses_no_sample(project, store):
     sampled(project, range(100, 110))
     reached = threading.Event()
     project.server.models["new"] = lambda asked: reached.set() or Say(right(asked), delay=3600)
