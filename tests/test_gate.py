@@ -111,7 +111,7 @@ class TestTheVerdict:
         decision = gate.judge(evidence(drop(-0.1, 0.1), CHEAP), BUDGET)
         assert only_reason(decision, INCONCLUSIVE).endswith(
             "About 3 more repeats of each case would settle it "
-            "(600 calls, about $6.00); see `max_repeats`."
+            "(600 calls, about $6.00), with `max_repeats` at 4 or more."
         )
         assert [check.verdict for check in decision.checks] == [INCONCLUSIVE, PASS]
 

@@ -168,7 +168,7 @@ def _remedy(check: Check, value: float, estimate: Estimate) -> str:
     more = max(1, ceil((growth - 1) * rounds))
     return (
         f"About {_count(more, 'more repeat')} of each case would settle it "
-        f"({_bill(more * cases, estimate)}); see `max_repeats`."
+        f"({_bill(more * cases, estimate)}), with `max_repeats` at {ceil(rounds) + more} or more."
     )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Miss
 from noworse.core.errors import Where
-from noworse.core.evidence import LATENCY_FLOOR_MS, Claim, Estimate
+from noworse.core.evidence import LATENCY_FLOOR_MS, Claim, Estimate, Measure
 from noworse.core.results import Answer, CandidateResult, MigrationResult, Search, Side
 from noworse.core.trials import Outcome
 from noworse.core.verdicts import Finding, Verdict
@@ -83,6 +83,9 @@ def trade_off(migration: MigrationResult) -> Iterator[tuple[str, str]]:
 
 
 def _steps(migration: MigrationResult, name: str) -> Iterator[str]:
+    first = leader(migration)
+    if first and first.estimate and first.estimate.disagreements:
+        yield "Settle the disagreements on unlabelled cases with `noworse review`."
     match migration.verdict:
         case Verdict.PASS if not migration.recommended:
             yield (
@@ -103,8 +106,6 @@ def _steps(migration: MigrationResult, name: str) -> Iterator[str]:
             )
         case Verdict.REFUSED:
             yield f"Fix the errors, then confirm with `noworse check {name}`, which calls no model."
-    if (first := leader(migration)) and first.estimate and first.estimate.disagreements:
-        yield "Settle the disagreements on unlabelled cases with `noworse review`."
 
 
 def scope(migration: MigrationResult) -> str:
@@ -182,7 +183,11 @@ def facts(candidate: CandidateResult, migration: MigrationResult) -> Iterator[tu
             yield "Stopped", f"with {count(estimate.unrun, 'case')} not yet compared"
         # The incumbent's own row may rest on other cases and calls than this pairing.
         before, after = percent(estimate.incumbent.accuracy), percent(estimate.candidate.accuracy)
-        yield "Accuracy", f"{before} → {after} on the cases that both answered"
+        cases = "hand-picked cases" if estimate.agreed else "cases that both answered"
+        if estimate.incumbent.accuracy is not None:
+            yield "Accuracy", f"{before} → {after} on the {cases}"
+        if share := estimate.agreement:
+            yield "Agree", _agreement(share, estimate.agreed)
         yield from _claims(estimate, migration.sampling.claim)
 
 
@@ -198,8 +203,16 @@ def gist(candidate: CandidateResult, migration: MigrationResult) -> Iterator[tup
         yield from _case_lists(candidate.estimate)
 
 
+def _agreement(share: Measure, agreed: int) -> str:
+    rate = f"on {percent(share.value)} of the unlabelled cases that can be compared"
+    counted = f"; these {agreed:,} count as no change" if agreed else ""
+    return f"{rate} ({percent(share.low)} to {percent(share.high)}){counted}"
+
+
 def _claims(estimate: Estimate, deciding: Claim) -> Iterator[tuple[str, str]]:
     for claim, drop in estimate.claims.items():
+        if drop.low is None and drop.high is None:
+            continue
         bounds = measures.interval(drop.name, drop.low, drop.high)
         role = "this claim decides" if claim == deciding else "for information"
         yield claim.capitalize(), f"drop in accuracy, in points: {bounds} ({role})"

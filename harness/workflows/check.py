@@ -45,6 +45,7 @@ def check(plan: Plan) -> Checked:
     labelled = [scorer.labelled(case) for case in cases]
     known = [Side(bundle=side.bundle, facts=side.facts) for side in sides]
     findings += [
+        *plan.reading[1],
         *task.findings(cases, sides),
         *(_unpriced(plan, side) for side in sides if side.facts.price is None),
         *context_findings(plan),

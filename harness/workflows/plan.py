@@ -12,7 +12,7 @@ from noworse.core.cases import Assertion, Case, Rubric
 from noworse.core.digest import digest
 from noworse.core.errors import InputError, suggest
 from noworse.core.evidence import Sampling
-from noworse.core.verdicts import Budget
+from noworse.core.verdicts import Budget, Finding
 from noworse.harness.running.pins import Pin, pin_path, read_pin
 from noworse.harness.spec.budgets import CHAT_LIMITS
 from noworse.harness.spec.load import Workspace
@@ -58,17 +58,24 @@ class Plan:
         return self
 
     @cached_property
-    def corpus(self) -> list[Case]:
-        """The cases as they were read."""
+    def reading(self) -> tuple[list[Case], list[Finding]]:
+        """The cases as they were read, and what the reader passed over."""
+        notes: list[Finding] = []
         trust = (*self.workspace.spec.trust, *self.spec.trust)
         paths = self.workspace.corpus_paths(self.name)
-        cases = read_corpus(paths, self.task.signature, trust=trust, root=self.workspace.root)
+        cases = read_corpus(
+            paths, self.task.signature, trust=trust, root=self.workspace.root, report=notes.append
+        )
         if not cases:
             where = self.workspace.where("migrations", self.name, "corpus")
             raise InputError(
                 "The corpus holds no case.", "Add some, or `noworse import` logs.", where
             )
-        return cases
+        return cases, notes
+
+    @property
+    def corpus(self) -> list[Case]:
+        return self.reading[0]
 
     @cached_property
     def cases(self) -> list[Case]:

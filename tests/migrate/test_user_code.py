@@ -53,3 +53,10 @@ def test_a_key_that_several_models_lack_is_named_once(project):
     project.migration["candidates"] = ["one", "two"]
     (finding,) = project.run("check", "--json").findings("missing_key")
     assert "one, two" in finding["message"]
+
+
+def test_a_file_in_the_corpus_folder_that_is_not_read_is_named(project):
+    project.migration["corpus"] = "corpus"
+    project.file("corpus/more_cases.txt", "Paid 1.50 at Shop 1")
+    (finding,) = project.run("check", "--json").findings("unread_files")
+    assert "more_cases.txt" in finding["message"]
