@@ -69,7 +69,7 @@ class _Recipe:
             _under(folder, path).write_bytes(content)
         # A tool's validator is the user's code, which is not sent. The node may share the folder.
         if str(self.spec.parent) not in sys.path:
-            sys.path.insert(0, str(self.spec.parent))
+            sys.path.append(str(self.spec.parent))
         workspace = load_workspace(_under(folder, self.spec))
         merged = workspace.env | self.variables
         env = {name: value for name, value in merged.items() if value is not None}
