@@ -29,7 +29,8 @@ def _reply(request: bytes) -> bytes:
 
 async def _read(reader: asyncio.StreamReader) -> tuple[bytes, bytes]:
     head = await reader.readuntil(b"\r\n\r\n")
-    return head, await reader.readexactly(int(_LENGTH.search(head)[1]))
+    length = _LENGTH.search(head)
+    return head, await reader.readexactly(int(length[1]) if length else 0)
 
 
 def _framed(start: str, body: bytes) -> bytes:

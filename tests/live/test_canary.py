@@ -12,6 +12,7 @@ from openfeature.flag_evaluation import FlagResolutionDetails
 from openfeature.provider.in_memory_provider import InMemoryFlag, InMemoryProvider
 
 from noworse import InputError, Router, Unanswered
+from tests.chat.test_baml_tools import ASK, CLASSES, PAY, UNION
 from tests.live.support import (
     HELLO,
     MONEY,
@@ -291,6 +292,22 @@ def test_a_baml_function_is_routed_parsed_and_checked(project):
         {"merchant": "Shop 7", "total": 7.5, "tax": None},
     )
     assert (withheld.value, withheld.withheld) == (good.value, "malformed: unparseable")
+
+
+def test_a_baml_function_that_proposes_tools_is_held_to_the_approval_boundary(project):
+    approved = {"RequestApproval": [{"args": {"order_id": "A17"}, "result": {"approved": True}}]}
+    project.baml = CLASSES + project.baml.replace("-> Expense", f"-> {UNION}")
+    project.migration["tools"] = {"IssueRefund": {"after": "RequestApproval"}}
+    labels = {"tool_results": approved, "expect": {"calls": ["IssueRefund"]}}
+    project.cases = [{"input": f"Refund A17, ticket {n}", **labels} for n in range(40)]
+    project.migration["budget"]["malformed_rise"] = 0.5
+    project.server.models.update(old=PAY, new=PAY)
+    passed(project).server.models["old"] = ASK
+    rollout("canary", "100%")
+    with Router(release=rollout("export")["file"]) as router:
+        assert router.call({"note": "Refund A17"}, tool_results=approved).value == PAY
+        assert router.call({"note": "Refund A17"}).value == ASK
+        assert "approval_missing" in rolled_back()
 
 
 def test_a_reply_that_breaks_the_workflows_schema_is_withheld(shop):

@@ -219,10 +219,11 @@ def test_a_token_once_set_is_required_and_a_stop_lets_requests_finish(shop):
         await asyncio.sleep(0.3)
         return "Done."
 
-    shop.write()
-    shop.server.models["old"] = slowly
+    passed(shop).server.models["old"] = slowly
+    release = rollout("export")["file"]
+    (shop.root / "migrations.yaml").unlink()
     with (
-        serving(env=os.environ | {"NOWORSE_TOKEN": TOKEN}) as process,
+        serving("--release", release, env=os.environ | {"NOWORSE_TOKEN": TOKEN}) as process,
         ThreadPoolExecutor() as pool,
     ):
         with pytest.raises(openai.AuthenticationError):
