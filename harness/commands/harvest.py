@@ -20,6 +20,7 @@ Examples:
 @click.option("--list", "only_list", is_flag=True, help="List what is on file, and call no model.")
 @click.option("--all", "labelled_too", is_flag=True, help="Run the labelled cases too.")
 @click.option("--fresh", is_flag=True, help="Reuse no stored call.")
+@options.ray
 @options.spec
 @options.as_json
 def command(
@@ -28,6 +29,7 @@ def command(
     only_list: bool,
     labelled_too: bool,
     fresh: bool,
+    ray: str | None,
     spec: Path | None,
     as_json: bool,
 ) -> None:
@@ -42,7 +44,7 @@ def command(
     yields = []
     if not only_list:
         with ConsoleProgress(options.console(stderr=True)) as progress:
-            yields = harvest(plans, progress, labelled_too=labelled_too, fresh=fresh)
+            yields = harvest(plans, progress, labelled_too=labelled_too, fresh=fresh, ray=ray)
     rows = [row for plan in plans for row in on_file(plan) if not row.bucket]
     if as_json:
         options.print_json(harvest_document(rows, yields))

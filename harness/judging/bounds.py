@@ -109,6 +109,14 @@ def sampled_share(means: Floats, level: Level) -> Bounded:
     return _share(means, below / cases, above / cases)
 
 
+def proportion(count: int, cases: int, level: Level) -> Bounded:
+    """Wilson's score bounds."""
+    z, share = level.to_pass, count / cases
+    middle = (count + z * z / 2) / (cases + z * z)
+    reach = z * sqrt(count * (1 - share) + z * z / 4) / (cases + z * z)
+    return Bounded(share, middle - reach if count else 0.0, middle + reach if share < 1 else 1.0)
+
+
 def repeated_share(
     means: Floats, noise: Floats, skews: Floats, runs: Floats, level: Level
 ) -> Bounded:

@@ -213,8 +213,7 @@ def agreement(cases: int, differing: int, level: Level) -> Measure | None:
     """The share of these cases on which two sides answer alike."""
     if not cases:
         return None
-    share = bounds.sampled_share((np.arange(cases) < differing).astype(np.float64), level)
-    return Measure("agreement", 1 - share.value, 1 - share.high, min(1.0, 1 - share.low))
+    return measure("agreement", bounds.proportion(cases - differing, cases, level))
 
 
 def _noise(means: Floats, squares: Floats, runs: Floats) -> Floats:

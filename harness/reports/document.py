@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict
 
-from noworse.core.evidence import Estimate
+from noworse.core.evidence import Estimate, Measure
 from noworse.core.results import CandidateResult, MigrationResult, RunResult, Search, Side
 from noworse.core.verdicts import Finding
 from noworse.harness.gate import frontier
@@ -80,12 +80,14 @@ def _candidate(candidate: CandidateResult, migration: MigrationResult, started: 
 def _evidence(estimate: Estimate | None) -> Document:
     """Null throughout for a candidate that was never called: no broken case is not known."""
     names = ("broke", "fixed", "flaky", "disagreements", "critical_failed", "critical_shared")
-    claims = estimate and {
-        claim: {"value": drop.value, "interval": (drop.low, drop.high)}
-        for claim, drop in estimate.claims.items()
-    }
+    claims = estimate and {claim: figure_document(drop) for claim, drop in estimate.claims.items()}
+    agreement = estimate and figure_document(estimate.agreement)
     listed = {name: estimate and getattr(estimate, name) for name in (*names, "unrun", "tags")}
-    return {"claims": claims, **listed}
+    return {"claims": claims, "agreement": agreement, **listed}
+
+
+def figure_document(figure: Measure | None) -> Document | None:
+    return {"value": figure.value, "interval": (figure.low, figure.high)} if figure else None
 
 
 def _search(search: Search) -> Document:

@@ -5,13 +5,14 @@ import re
 from base64 import b64encode
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from noworse.core.cases import WHOLE
 from noworse.core.trials import Outcome
 from noworse.harness.reports.text import clip, plain
 from noworse.harness.suite.disagreements import Disagreement, Reply
 from noworse.harness.suite.labels import Labeller
+from noworse.testgen.rules.forms import unwrapped
 from noworse.testgen.rules.wording import is_sentence
 
 MOST_CHARACTERS = 50_000
@@ -36,8 +37,8 @@ def blind_view(row: Disagreement, labeller: Labeller, old_is_left: bool) -> View
     ]
     return {
         "input": [part for name, value in row.case.input.items() for part in _input(name, value)],
-        "left": _answer(left, one, other),
-        "right": _answer(right, other, one),
+        "left": _answer(one, other),
+        "right": _answer(other, one),
         "alike": row.direction == "agrees",
         "draft": next((text for text in outcomes if names.hidden(text) == text), ""),
     }
@@ -60,32 +61,41 @@ class _Names:
         return self._pattern.sub(lambda m: m[0] if m[0].lower() in self._asked else "[name]", text)
 
 
-def _fields(reply: Reply, labeller: Labeller, names: _Names) -> dict[str, tuple[str, bool]]:
-    """By path: the text to show, and whether it is free text."""
+class _Field(NamedTuple):
+    text: str
+    telling: bool = True
+    """Whether a difference in it counts. One in free text, or in what a tool said, does not."""
+
+
+def _fields(reply: Reply, labeller: Labeller, names: _Names) -> dict[str, _Field]:
     # The kind of a failure, and its message, would each tell of the provider.
     if reply.outcome is not Outcome.ANSWERED:
         return {}
-    return {
-        plain(path): (names.hidden(_text(leaf)), isinstance(leaf, str) and is_sentence(leaf))
-        for path, leaf in _leaves("", labeller.decision(reply))
-    }
+    value, fields = unwrapped(reply.value), {}
+    if labeller.tools:
+        for number, call in enumerate(value.pop("calls"), 1):
+            fields[f"call {number}"] = _Field(f"{call['name']} {_json(call['args'], None)}")
+            fields[f"result {number}"] = _Field(clip(_json(call["result"], None), 600), False)
+    for path, leaf in _leaves("", value):
+        wording = isinstance(leaf, str) and (
+            is_sentence(leaf) or (labeller.tools and path == "text")
+        )
+        fields[path] = _Field(_text(leaf), not wording)
+    return {plain(p): f._replace(text=names.hidden(_text(f.text))) for p, f in fields.items()}
 
 
-def _answer(
-    reply: Reply, own: dict[str, tuple[str, bool]], other: dict[str, tuple[str, bool]]
-) -> list[View] | None:
-    def differs(path: str) -> bool:
-        wording = own[path][1] and path in other and other[path][1]
-        return bool(other) and own[path] != other.get(path) and not wording
-
-    fields = [{"name": path, "text": own[path][0], "differs": differs(path)} for path in own]
-    return fields if reply.outcome is Outcome.ANSWERED else None
+def _answer(own: dict[str, _Field], other: dict[str, _Field]) -> list[View] | None:
+    shown = [
+        {"name": path, **field._asdict(), "differs": bool(other) and field != other.get(path)}
+        for path, field in own.items()
+    ]
+    return shown or None
 
 
 def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict) and value:
-        # The order of keys is a model's habit. A call reads best with its name first.
-        for key in sorted(value, key=lambda key: (key != "name", key)):
+        # The order of keys is a model's habit.
+        for key in sorted(value):
             yield from _leaves(f"{path}.{key}" if path else key, value[key])
     elif isinstance(value, list) and value:
         for index, item in enumerate(value):
@@ -117,5 +127,5 @@ def _text(value: Any) -> str:
     return plain(clip(value if isinstance(value, str) and value else _json(value), MOST_CHARACTERS))
 
 
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=2, sort_keys=True)
+def _json(value: Any, indent: int | None = 2) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent, sort_keys=True)

@@ -111,7 +111,9 @@ class Disagreements(SqliteFile):
 
 
 def _still_settles(known: Disagreement, found: Disagreement) -> bool:
-    if known.bucket == "C":
+    # These leave a case unlabelled, so they hold for as long as the replies are the same.
+    both_failed = known.review == "neither" and known.old.misses and known.new.misses
+    if known.bucket == "C" or both_failed:
         return (known.old, known.new) == (found.old, found.new)
     # A case in the corpus that is unlabelled again has had its label taken back.
     return not known.open and (found.labelled or found.outside)

@@ -33,22 +33,16 @@ class NoLabel(InputError):
 class Labeller:
     def __init__(self, scorer: Scorer) -> None:
         self._scorer, self._root = scorer, scorer.matching.root
+        self.tools = scorer.signature.tools
 
     def outcome(self, reply: Reply) -> Expected:
         """What a reply says, without its free text. Empty if that leaves nothing."""
         if reply.outcome is not Outcome.ANSWERED:
             return {}
-        value = _facts(self._root, self.decision(reply))
+        value = _facts(self._root, self._decision(reply))
         if isinstance(value, dict) and not self._root.is_map:
-            return {k: v for k, v in value.items() if not (self._tools and k == "text")}
+            return {k: v for k, v in value.items() if not (self.tools and k == "text")}
         return {} if value is _WORDING else {WHOLE: value}
-
-    def decision(self, reply: Reply) -> Any:
-        """The reply's value, less what the model had no say in."""
-        value = unwrapped(reply.value)
-        if not self._tools:
-            return value
-        return value | {"calls": [{"name": c["name"], "args": c["args"]} for c in value["calls"]]}
 
     def passes(self, case: Case, reply: Reply) -> bool:
         """Whether the reply meets the label and the migration's assertions."""
@@ -73,9 +67,12 @@ class Labeller:
                 return form
         raise NoLabel(self._why_not(forms[-1], right))
 
-    @property
-    def _tools(self) -> bool:
-        return self._scorer.signature.tools
+    def _decision(self, reply: Reply) -> Any:
+        """The reply's value, less what the model had no say in."""
+        value = unwrapped(reply.value)
+        if not self.tools:
+            return value
+        return value | {"calls": [{"name": c["name"], "args": c["args"]} for c in value["calls"]]}
 
     def _separates(self, case: Case, right: Sequence[Reply], wrong: Sequence[Reply]) -> bool:
         passed = [self.passes(case, reply) for reply in (*right, *wrong)]
@@ -89,7 +86,7 @@ class Labeller:
 
     def _meets(self, expected: Expected, reply: Reply) -> bool:
         answered = reply.outcome is Outcome.ANSWERED
-        return answered and not self._scorer.matching.differences(expected, self.decision(reply))
+        return answered and not self._scorer.matching.differences(expected, self._decision(reply))
 
     def _expected(self, reply: Reply) -> Expected:
         if reply.outcome is not Outcome.ANSWERED:
@@ -103,7 +100,7 @@ class Labeller:
         if not accepted:
             return [case]
         first, *others = accepted
-        if not (self._tools and "calls" in first):
+        if not (self.tools and "calls" in first):
             return [replace(case, expect=first, also_accept=tuple(others))]
         # `expect.calls` allows further calls, but no alternative. `also_accept` lists them all.
         calls = tuple(ExpectedCall(call["name"], call.get("args", {})) for call in first["calls"])
@@ -126,7 +123,7 @@ class Labeller:
         misses = [miss for reply in right for miss in self._scorer.score(case, reply.value, 0)]
         if misses:
             return f"That would accept an answer that breaks `{misses[0].requirement}`."
-        return "No field tells the right answer from the wrong one, so it takes an assertion."
+        return "No label on fields tells these answers apart. Accept both, or give an assertion."
 
 
 def without_outcomes(case: Case) -> Case:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from noworse.core.evidence import Measure
 from noworse.core.verdicts import Finding, Verdict
-from noworse.harness.reports.document import finding_document
+from noworse.harness.reports.document import figure_document, finding_document
 from noworse.harness.reports.findings import print_findings
 from noworse.harness.reports.tables import Table
 from noworse.harness.reports.terminal import draw
@@ -69,9 +69,8 @@ def _row(row: Disagreement) -> dict[str, Any]:
 
 
 def _yield(each: Yield) -> dict[str, Any]:
-    share = each.agreement
     return structs.asdict(each) | {
-        "agreement": share and {"value": share.value, "interval": [share.low, share.high]},
+        "agreement": figure_document(each.agreement),
         "findings": list(map(finding_document, each.findings)),
     }
 
@@ -130,8 +129,8 @@ def _state(row: Disagreement) -> str:
 def _excerpt(row: Disagreement) -> str:
     match list(row.case.input.values()):
         case [[*_, {"content": said}]] | [said]:
-            return literal(said, 40)
-    return literal(row.case.input, 40)
+            return literal(said, 30)
+    return literal(row.case.input, 30)
 
 
 def _next_steps(rows: Sequence[Disagreement]) -> Iterator[str]:

@@ -22,6 +22,7 @@ from noworse.harness.tasks.base import Entrant
 from noworse.harness.workflows.check import Checked, check
 from noworse.harness.workflows.compare import Comparison
 from noworse.harness.workflows.desk import Desk
+from noworse.harness.workflows.packing import cluster_for
 from noworse.harness.workflows.plan import Plan
 
 BATCH = 1024
@@ -41,7 +42,12 @@ class Batch:
 
 
 def harvest(
-    plans: Sequence[Plan], progress: Progress, *, labelled_too: bool = False, fresh: bool = False
+    plans: Sequence[Plan],
+    progress: Progress,
+    *,
+    labelled_too: bool = False,
+    fresh: bool = False,
+    ray: str | None = None,
 ) -> list[Yield]:
     """Every migration is checked before the first call of any."""
     work = [(check(plan.with_candidates()), _chosen(plan, labelled_too)) for plan in plans]
@@ -49,7 +55,7 @@ def harvest(
         if cases and checked.admitted:
             incumbent = [] if checked.plan.fully_pinned else [checked.plan.incumbent]
             require_keys([*incumbent, *checked.admitted])
-    return [each for job in work for each in asyncio.run(_harvest(*job, progress, fresh))]
+    return [each for job in work for each in asyncio.run(_harvest(*job, progress, fresh, ray))]
 
 
 def _chosen(plan: Plan, labelled_too: bool) -> list[Case]:
@@ -57,10 +63,11 @@ def _chosen(plan: Plan, labelled_too: bool) -> list[Case]:
 
 
 async def _harvest(
-    checked: Checked, cases: list[Case], progress: Progress, fresh: bool
+    checked: Checked, cases: list[Case], progress: Progress, fresh: bool, ray: str | None
 ) -> list[Yield]:
     plan, yields = checked.plan, []
-    async with Runner(plan.workspace, plan.spec, progress, fresh=fresh) as runner:
+    cluster = cluster_for(plan, ray if cases else None, progress)
+    async with Runner(plan.workspace, plan.spec, progress, fresh=fresh, cluster=cluster) as runner:
         for candidate in plan.candidates:
             result = Yield(
                 migration=plan.name,
@@ -90,7 +97,7 @@ async def _run_all(
         result.free_text += batch.free_text
         result.unanswered += len(part) - len(batch.settled)
     halt = runner.halted(candidate) or runner.halted(plan.incumbent)
-    result.halted, result.spend = halt and str(halt), runner.purse.spent - before
+    result.halted, result.spend = str(halt) if halt else None, runner.purse.spent - before
     level = Level((1 - plan.sampling.confidence) / 2, rounds=1)
     result.agreement = agreement(result.compared, result.differing, level)
 
@@ -145,13 +152,17 @@ async def _run_again(
             runs += [run] if run and not run.rejected else []
 
 
-def on_file(plan: Plan) -> list[Disagreement]:
-    """The rows of the selected candidates, less those that edits of the corpus have overtaken."""
+def selected_rows(plan: Plan, table: Disagreements) -> Iterator[Disagreement]:
+    """Those of the candidates that were asked for by name, or else all."""
     wanted = {choice.label for choice in plan.choices} if plan.selection.candidates else None
-    with Disagreements(plan.workspace.state) as table:
-        rows = [row for row in table.of(plan.name) if not wanted or row.new.name in wanted]
+    return (row for row in table.of(plan.name) if not wanted or row.new.name in wanted)
+
+
+def on_file(plan: Plan) -> list[Disagreement]:
+    """The rows that no edit of the corpus has overtaken."""
     desk = Desk(plan)
-    return [row for row in rows if not desk.is_stale(row)]
+    with Disagreements(plan.workspace.state) as table:
+        return [row for row in selected_rows(plan, table) if not desk.is_stale(row)]
 
 
 def keep_disagreements(

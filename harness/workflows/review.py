@@ -62,8 +62,8 @@ class Review:
     def choose(self, index: int, choice: Choice) -> View:
         item = self._items[index]
         row, desk, ruling = self._row(item), item.desk, item.ruling(choice)
-        before = desk.case_of(row)
-        assert before, "stale rows are not queued"
+        if (before := desk.case_of(row)) is None:
+            raise InputError("This case has changed since the review began.", "Skip it.")
         if ruling == "corrected":
             assertions = [choice.assertion] if choice.assertion.strip() else []
             after = desk.corrected(before, choice.expect, assertions)

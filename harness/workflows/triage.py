@@ -16,7 +16,7 @@ from noworse.harness.running.runner import Runner
 from noworse.harness.suite.disagreements import Bucket, Disagreement, Disagreements, Ruling
 from noworse.harness.suite.labels import NoLabel
 from noworse.harness.workflows.desk import Desk, label_of
-from noworse.harness.workflows.harvest import stored_rows
+from noworse.harness.workflows.harvest import selected_rows, stored_rows
 from noworse.harness.workflows.plan import Plan
 from noworse.testgen.files.text import write_atomically
 
@@ -93,10 +93,8 @@ def _find(
 
 
 def _harvested(plan: Plan, table: Disagreements, case_id: str) -> list[Disagreement]:
-    wanted = [choice.label for choice in plan.choices] if plan.selection.candidates else None
-    rows = (row for row in table.of(plan.name) if row.case.id == case_id)
-    chosen = [row for row in rows if wanted is None or row.new.name in wanted]
-    return sorted(chosen, key=lambda row: row.review is None)
+    rows = (row for row in selected_rows(plan, table) if row.case.id == case_id)
+    return sorted(rows, key=lambda row: row.review is None)
 
 
 async def _gated(plan: Plan, case_id: str) -> list[Disagreement]:

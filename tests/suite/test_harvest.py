@@ -4,6 +4,8 @@ import sqlite3
 from collections import Counter
 from contextlib import closing
 
+import pytest
+
 from noworse.core.errors import Where
 from noworse.harness.running.runner import Runner
 from noworse.harness.spec.load import load_workspace
@@ -37,7 +39,7 @@ def test_the_agreement_rate_comes_with_its_interval(logs, server):
     share = harvest(logs).json["harvests"][0]["agreement"]
     low, high = share["interval"]
     # The exact binomial interval for 90 of 100 is 82.4% to 95.1%.
-    assert 0.79 < low <= 0.824 < share["value"] == 0.9 < 0.951 <= high < 0.99
+    assert (low, share["value"], high) == pytest.approx((0.824, 0.9, 0.951), abs=0.006)
     assert "They agree on 90.0% of 100 cases (between" in noworse("harvest").text
 
 

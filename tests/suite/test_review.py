@@ -7,9 +7,10 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from tests.chat.agent import instead_of
 from tests.suite.conftest import Visitor, failing, harvest, listed, reviewing, saved, unlabelled
 from tests.support.project import noworse, number_in, right, wrong, wrong_on
-from tests.support.server import Say
+from tests.support.server import Call, Say
 
 
 @pytest.fixture
@@ -200,3 +201,44 @@ def test_a_port_that_is_taken_is_explained(one):
         ran = noworse("review", "--port", urlsplit(visitor.url).port)
     assert ran.code == 2
     assert "Leave out --port" in ran.text
+
+
+def test_an_image_is_shown_and_its_case_keeps_its_reference(logs, server):
+    logs.baml = logs.baml.replace("note: string", "note: image")
+    logs.file("corpus/scan.png", b"\x89PNG\r\n\x1a\n" + bytes(20))
+    logs.cases = [{"id": "scan", "input": {"note": {"file": "scan.png"}}}]
+    server.models.update(old={"merchant": "Google", "total": 1}, new={"merchant": "X", "total": 1})
+    harvest(logs)
+    with reviewing() as visitor:
+        [item] = visitor.items()
+        assert item["input"][0]["image"].startswith("data:image/png;base64,iVBOR")
+        assert "Google" in json.dumps([item["left"], item["right"]])
+        assert visitor.choose(0, "corrected", expect='{"total": 2}') is None
+    assert saved(logs)["scan"]["input"] == logs.cases[0]["input"]
+
+
+def test_a_chat_is_shown_call_by_call_without_the_providers_call_ids(shop, server):
+    [only] = shop.keep("eligible", 1)
+    del only["expect"], only["forbid"]
+    handover = {"order_id": "A1041", "reason": "over_limit"}
+    server.models["new"] = instead_of("issue_refund", lambda *_: Call("escalate", handover, "tu_1"))
+    harvest(shop)
+    with reviewing() as visitor:
+        [item] = visitor.items()
+        assert visitor.choose(0, "neither") is None
+        visitor.reject_all_with("escalate")
+    marked = [f["text"] for f in item["left"] + item["right"] if f["differs"] and f["telling"]]
+    assert sorted(text.split()[0] for text in marked) == ["escalate", "issue_refund"]
+    assert not re.search("tu_1|call_", json.dumps(item))
+    assert saved(shop)["eligible-0"]["expect"]["calls"][-1]["name"] == "issue_refund"
+
+
+def test_a_second_candidates_answer_can_widen_what_the_first_review_wrote(one):
+    one.add_model("other", lambda a: json.loads(right(a)) | {"tax": 1 if "3" in a.last else None})
+    one.migration["candidates"].append("other")
+    harvest(one)
+    with reviewing() as visitor:
+        visitor.reject_all_with("Nowhere")
+    record = saved(one)["c3"]
+    assert [each["tax"] for each in (record["expect"], *record["also_accept"])] == [None, 1]
+    assert record["models_seen_failing"] == ["new"]

@@ -92,7 +92,8 @@ class TestBucketA:
         assert triage("c3", "A", "--accept", "both").code == 0
         after = path.read_bytes().decode()
         assert all(line in after for line in text.splitlines())
-        assert noworse("migrate", "--json").candidate["accuracy"] == 1
+        merchant = noworse("migrate", "--json").candidate["requirements"]["merchant"]
+        assert merchant["met"] == merchant["applied"] > 0
 
 
 class TestBucketB:

@@ -30,7 +30,8 @@ def test_import_harvest_and_review_lead_to_a_verdict(project, server, broken, co
     rows = (json.dumps(unlabelled(number)["input"]) + "\n" for number in range(200))
     assert project.run("import", project.file("log.jsonl", "".join(rows))).code == 0
     assert len(directions(noworse("harvest", "--json"))) == broken
-    assert migrate().code == 3
+    before = migrate()
+    assert (before.code, before.candidate["agreement"]["value"]) == (3, (200 - broken) / 200)
     review()
     ran = migrate()
     assert (ran.code, ran.candidate["accuracy"]) == (code, None)

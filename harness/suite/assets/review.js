@@ -39,10 +39,11 @@ async function act(action) {
 
 function fill(list, fields) {
   list.replaceChildren();
-  for (const { name, text, image, differs } of fields ?? [{ text: "No usable answer." }]) {
+  for (const { name, text, image, telling, differs } of fields ?? [{ text: "No usable answer." }]) {
     const value = element("dd");
     if (image) value.append(Object.assign(element("img"), { src: image, alt: name }));
-    else value.append(element(differs ? "mark" : fields ? "span" : "i", text));
+    else value.append(element(telling && differs ? "mark" : "span", text));
+    value.classList.toggle("soft", !fields || telling === false);
     list.append(element("dt", name), value);
   }
 }
