@@ -72,9 +72,9 @@ def adoption(migration: MigrationResult) -> str:
 
 
 def trade_off(migration: MigrationResult) -> Iterator[tuple[str, str]]:
-    """The frontier, when none wins on every axis. What failed is no choice beside a pass."""
-    passing = [each for each in migration.candidates if each.decision.verdict is Verdict.PASS]
-    if len(names := frontier(passing or migration.candidates)) > 1:
+    """The frontier, when none wins on every axis. A worse verdict is no choice at all."""
+    rivals = [each for each in migration.candidates if each.decision.verdict is migration.verdict]
+    if len(names := frontier(rivals)) > 1:
         choice = " Of those that pass, the cheapest is recommended." * bool(migration.recommended)
         yield (
             "Frontier",
