@@ -12,7 +12,7 @@ from noworse.optimizer.scoreboard import Scoreboard
 from noworse.optimizer.standing import Standing
 from noworse.optimizer.vetting import Vetting
 
-FOR_ACCURACY = ("demonstrate", "rewrite", "swap")
+FOR_ACCURACY = ("demonstrate", "rewrite", "bare", "swap")
 FOR_COST = ("fewer", "tidy", "shorten", "prune")
 """Each in the order in which they are first tried."""
 
@@ -37,10 +37,12 @@ class Moves:
         self._proposed = {board.original}
         self._too_dear = _MOST_DEMONSTRATIONS + 1
         self._reflections = 0
+        self._last_rewrite: str | None = None
         self.held_back_by_cost = False
         self._makers: dict[str, Callable[[Prompt, Standing], Prompt | str | None]] = {
             "demonstrate": self._demonstrate,
             "rewrite": self._rewrite,
+            "bare": self._bare,
             "swap": self._swap,
             "fewer": self._fewer,
             "tidy": self._tidy,
@@ -58,6 +60,8 @@ class Moves:
             if made is not None and (made not in self._proposed or move in _REFLECTED):
                 rejected = self._fault(made, parent, move)
                 self._proposed.add(made)
+                if move == "rewrite" and not rejected:
+                    self._last_rewrite = made.instructions
                 return Proposal(move, made, rejected)
         return None
 
@@ -107,6 +111,10 @@ class Moves:
         self._random.shuffle(visible)
         examples = [feedback.example(pair) for pair in feedback.varied(visible)[:_EXAMPLES]]
         return self._reflect(parent, feedback.REPAIR, examples) if examples else None
+
+    def _bare(self, parent: Prompt, standing: Standing) -> Prompt | None:
+        """Demonstrations that mended a few cases may be what stands in a good rewrite's way."""
+        return Prompt(self._last_rewrite) if parent.demonstrations and self._last_rewrite else None
 
     def _fewer(self, parent: Prompt, standing: Standing) -> Prompt | None:
         have = parent.demonstrations

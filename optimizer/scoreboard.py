@@ -12,6 +12,7 @@ from noworse.optimizer.standing import Pair, Standing
 _CASES_PER_CALL = 0.2
 """With a fifth as many cases as calls, a search can afford to check several prompts in full."""
 
+_FEWEST_CASES = 80
 _FEWEST_PAIRS = 4
 _SELDOM = 0.1
 
@@ -111,7 +112,7 @@ class Scoreboard:
     def _working_set(self) -> list[Case]:
         """In a large corpus: the known failures, then the other cases that are paid for."""
         own = self.readings(self.original)
-        size = max(8, int(self.problem.max_calls * _CASES_PER_CALL))
+        size = max(_FEWEST_CASES, int(self.problem.max_calls * _CASES_PER_CALL))
         cases = sorted(self.problem.cases, key=lambda case: (not case.critical, case.id not in own))
         lost = [
             case

@@ -21,6 +21,9 @@ _PRIOR_FLIPS = 1.4
 _HEADROOM = 0.95
 """The gate judges the upper end of an interval, so a cost right on the limit would not pass."""
 
+_FATAL = 3
+"""A case that can fail the gate alone weighs as much as this many others."""
+
 _FEWEST_CASES = 16
 _FEWEST_COSTS = 2
 
@@ -106,10 +109,9 @@ class Standing:
 
     def lead_over(self, other: "Standing") -> int:
         """Cases gained less cases given up, among those that both prompts answered."""
-        theirs = {pair.case.id: _merit(pair) for pair in other.pairs}
-        return sum(
-            _merit(pair) - theirs[pair.case.id] for pair in self.pairs if pair.case.id in theirs
-        )
+        theirs = {pair.case.id: pair for pair in other.pairs}
+        both = [(pair, theirs[pair.case.id]) for pair in self.pairs if pair.case.id in theirs]
+        return sum((a.passed - b.passed) * (_FATAL if a.fatal or b.fatal else 1) for a, b in both)
 
     def _branches_hold(self) -> bool:
         for tag, limits in self._budget.tags.items():
@@ -132,10 +134,6 @@ class Standing:
 
 def _deficit(pairs: Sequence[Pair]) -> int:
     return sum(pair.lost - pair.won for pair in pairs)
-
-
-def _merit(pair: Pair) -> int:
-    return pair.passed - 2 * pair.fatal
 
 
 def _p95(readings: Sequence[Reading]) -> float | None:

@@ -24,10 +24,10 @@ _REFUSAL = re.compile(
     re.IGNORECASE,
 )
 _CHATTER = re.compile(
-    r"\A\W*(?:(?:sure|certainly|of course|okay|absolutely)[,.!]"
+    r"\A\W*(?:(?:sure|certainly|of course|okay|absolutely)[,.!]|i(?:['’]m| am) (?:ready|happy)\b"
     r"|(?:here['’]?s|here (?:is|are)|below is|i(?: have|['’]ve))\b[^\n]{0,60}"
     r"\b(?:new|better|improved|revised|updated|rewritten|shorter|shortened)\b)"
-    r"|\b(?:let me know if|i hope this helps)\b[^\n]*\Z",
+    r"|\b(?:new|current)_instruction\b|\b(?:let me know if|i hope this helps)\b[^\n]*\Z",
     re.IGNORECASE,
 )
 

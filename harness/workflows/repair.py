@@ -121,9 +121,9 @@ class _Repair:
             f"{len(parts.held_out):,} cases are held out."
         )
         try:
-            while len(self._repaired) < self._plan.spec.optimize.attempts and await self._try(
-                climb
-            ):
+            for _ in range(self._plan.spec.optimize.attempts):
+                if not await self._try(climb):
+                    break
                 climb.raise_aim()
         except NoworseError as error:
             self._summaries.append(f"The search ended in an error. {error}")

@@ -17,6 +17,8 @@ CASES = [
         (" \n", "empty"),
         ("I’m sorry, but I can’t do that.", "refusal"),
         ("I cannot help with this request.", "refusal"),
+        ("{new_instruction}", "talks about"),
+        ("I'm ready to assist you with your task.", "talks about"),
         ("Sure! Extract the merchant.", "talks about"),
         ("Here's a better instruction:\nExtract the merchant.", "talks about"),
         ("Extract the merchant.\nLet me know if you need more!", "talks about"),

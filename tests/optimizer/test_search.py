@@ -239,3 +239,13 @@ def test_a_reply_that_answers_the_task_is_no_rewrite(reply):
     task = Task(never_learns, reflect=lambda _: reply)
     task.search()
     assert task.steps[2].rejected == "the reply held no instruction"
+
+
+def test_a_rewrite_is_also_tried_without_demonstrations_that_stand_in_its_way():
+    def right(bundle, case):
+        return int(case.id[1:]) < 7 if bundle.demonstrations else needs_rule(bundle, case)
+
+    task = Task(right, [RULE])
+    best = task.search()
+    assert (best.instructions, best.demonstrations) == (RULE, ())
+    assert task.steps[-1].move == "bare"
