@@ -161,8 +161,8 @@ def _error_object(body: str) -> dict[str, Any]:
                 return error
             case {"detail": [{"msg": message, "loc": [*_, field]}, *_]}:
                 return {"message": f"{field}: {message}"}
-            case {"message": str(message), "type": _, **rest}:
-                return {"message": message, **rest}
+            case {"message": str(message), "param": parameter}:
+                return {"message": message, "param": parameter}
             case {"error": str(message)} | {"message": str(message)} | {"detail": str(message)}:
                 return {"message": message}
     return {}

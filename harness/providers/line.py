@@ -56,8 +56,7 @@ class Line:
         """Why the line was hung up. It then answers every turn with a gap, and sends nothing."""
         self._throttle = throttle
         self._secrets = sorted({s for s in secrets if len(s) > 3}, key=len, reverse=True)
-        self.answers = 0
-        """Turns that the model is known to have answered."""
+        self._answers = 0
         self._gaps = 0
         self._rejections = 0
 
@@ -65,15 +64,29 @@ class Line:
         """One round trip with its retries. A provider's fault gives a gap, never an exception."""
         attempts: list[Attempt] = []
         try:
-            reply: Reply = await self._retrying(attempts)(self._attempt, request, attempts, model)
+            reply = await self._retried(request, attempts, model)
         except Fault as fault:
             return Turn(tuple(attempts), outcome=self._give_up(fault))
-        self.answers, self._gaps = self.answers + 1, 0
+        self._answers, self._gaps = self._answers + 1, 0
         await self.http.pace()
         return Turn(tuple(attempts), reply.text, reply.calls, reply.outcome, reply.first_ms)
 
     def hang_up(self, problem: str, remedy: str) -> None:
         self.error = self.error or ProviderError(f"{self.name} {problem.rstrip('.')}.", remedy)
+
+    async def _retried(self, request: Request, log: list[Attempt], model: str | None) -> Reply:
+        # Most first attempts succeed, and setting up the retries costs CPU.
+        try:
+            return await self._attempt(request, log, model)
+        except Fault as fault:
+            first = [fault]
+
+        async def attempt() -> Reply:
+            if first:
+                raise first.pop()
+            return await self._attempt(request, log, model)
+
+        return await self._retrying(log)(attempt)
 
     def _retrying(self, attempts: list[Attempt]) -> AsyncRetrying:
         def exhausted(state: RetryCallState) -> bool:
@@ -124,20 +137,30 @@ class Line:
             return _MODEL_FAILURES[fault.kind]
         if fault.kind is Kind.REJECTED:
             self._rejections += 1
-            hopeless = self._rejections >= _REJECTIONS + self.answers // _REJECTIONS
+            hopeless = self._rejections >= _REJECTIONS + self._answers // _REJECTIONS
         else:
             self._gaps += 1
-            dead = fault.kind is Kind.UNREACHABLE and not self.answers
-            most = _GAPS_PROVEN if self.answers else _GAPS_UNPROVEN
+            dead = fault.kind is Kind.UNREACHABLE and not self._answers
+            most = _GAPS_PROVEN if self._answers else _GAPS_UNPROVEN
             hopeless = fault.kind is Kind.FATAL or dead or self._gaps >= most
         if hopeless:
-            self.hang_up(f"cannot be called. {fault.message}", fault.remedy)
+            partly = f"answered {self._answers:,} calls, but was stopped after others failed"
+            problem = partly if self._answers else "cannot be called"
+            self.hang_up(f"{problem}. {fault.message}", fault.remedy)
         return Outcome.GAP
 
     def _without_secrets(self, message: str) -> str:
         for secret in self._secrets:
             message = message.replace(secret, "[key]")
         return message[:600]
+
+
+_worth_retrying = retry_if_exception(lambda e: isinstance(e, Fault) and e.kind in RETRIED)
+
+
+def _wait(state: RetryCallState) -> float:
+    fault = state.outcome.exception() if state.outcome else None
+    return max(_backoff(state), fault.wait if isinstance(fault, Fault) else 0.0)
 
 
 def _borrowed(reply: Reply, identity: Identity) -> Fault | None:
@@ -152,11 +175,3 @@ def _borrowed(reply: Reply, identity: Identity) -> Fault | None:
         remedy += f" If that is the model you mean, add {entry} under `models:`."
         return Fault(Kind.REJECTED, f"The reply came from `{reply.model}`", 200, remedy)
     return None
-
-
-_worth_retrying = retry_if_exception(lambda e: isinstance(e, Fault) and e.kind in RETRIED)
-
-
-def _wait(state: RetryCallState) -> float:
-    fault = state.outcome.exception() if state.outcome else None
-    return max(_backoff(state), fault.wait if isinstance(fault, Fault) else 0.0)

@@ -15,6 +15,7 @@ from noworse.core.errors import Halt, InputError
 from noworse.core.trials import Outcome, Trial, Usage
 from noworse.harness.local.host import LocalHost
 from noworse.harness.providers.line import Line, Patience
+from noworse.harness.providers.origin import identity_of
 from noworse.harness.providers.throttle import Throttle
 from noworse.harness.running.messages import ClusterLost, WorkerLost
 from noworse.harness.running.progress import Progress
@@ -234,7 +235,8 @@ class Runner:
         model = () if local else (bundle.provider, bundle.endpoint, bundle.model)
         rpm = entry.rpm if entry else None
         throttle = self._throttles.setdefault(model, Throttle(self._width(entrant), rpm))
-        patience = Patience(self.spec.timeout, self.spec.retries)
+        identity = identity_of(self.workspace.catalog, bundle.provider, bundle.model)
+        patience = Patience(self.spec.timeout, self.spec.retries, identity)
         line = Line(bundle.name, self._http, throttle, patience, entrant.secrets, url)
         if self._cluster and not local and await self._cluster.adopt(entrant, line):
             account.remote = partial(self._cluster.call, entrant, line, throttle, bool(rpm))

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from noworse.baml.clients import Client, resolve
 from noworse.baml.names import prompt_findings
-from noworse.baml.project import Project
+from noworse.baml.project import MAX_SOURCE_BYTES, Project
 from noworse.baml.runtime import Runtime
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Case
@@ -76,7 +76,8 @@ class BamlTask:
 
     def prompt(self, choice: CandidateSpec | None) -> str:
         if choice and choice.prompt:
-            return read_text(self.workspace.root / choice.prompt).replace("\r\n", "\n").strip()
+            text = read_text(self.workspace.root / choice.prompt, MAX_SOURCE_BYTES)
+            return text.replace("\r\n", "\n").strip()
         return self.function.prompt
 
     def incumbent(self) -> Entrant:
@@ -145,7 +146,7 @@ class BamlTask:
             for each, model in zip(clients, models, strict=True)
         ]
         facts = [
-            self.workspace.catalog.facts(each.provider, model, at, each.options.get("service_tier"))
+            self.workspace.catalog.facts(each.provider, model, at, each.params)
             for each, model, at in zip(clients, models, endpoints, strict=True)
         ]
         labels = [each.name if len(clients) > 1 else None for each in clients]

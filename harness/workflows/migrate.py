@@ -31,6 +31,7 @@ from noworse.harness.workflows.harvest import keep_disagreements
 from noworse.harness.workflows.packing import cluster_for
 from noworse.harness.workflows.plan import Selection, make_plans
 from noworse.harness.workflows.testgen import refresh_tests
+from noworse.testgen.audit.ledger import Fault, Ledger
 from noworse.testgen.files.text import write_atomically
 
 
@@ -61,9 +62,10 @@ def migrate(
         version=version("noworse"),
         migrations=results,
     )
+    # The page comes first: a run that ends in an error must leave no verdict to unlock `apply`.
+    write_atomically(page_path(workspace, run), render_page(run))
     with Store(workspace.state) as store:
         store.put_run(run)
-    write_atomically(page_path(workspace, run), render_page(run))
     return run
 
 
@@ -106,7 +108,8 @@ async def _migrate(checked: Checked, options: Options, progress: Progress) -> Mi
             from noworse.harness.workflows.repair import repair
 
             incumbent, results = await repair(plan, runner, first)
-        return _conclude(checked, incumbent, results, _suspect_labels(first), runner.purse.spent)
+        noticed = _suspect_labels(first) + _unanswered(first)
+        return _conclude(checked, incumbent, results, noticed, runner.purse.spent)
 
 
 def _uncalled(entrant: Entrant) -> Side:
@@ -143,6 +146,18 @@ def _conclude(
     )
     last_resorts = way_out(result, plan.workspace.catalog, date.today()) if judged else []
     return structs.replace(result, findings=(*result.findings, *last_resorts))
+
+
+def _unanswered(comparison: Comparison) -> list[Finding]:
+    """Of a model that answers nothing, the verdict's reason says it all."""
+    ledger = Ledger()
+    for tally in (each for each in comparison.tallies if any(each.runs)):
+        for index, error in tally.lost.items():
+            if error and not tally.runs[index]:
+                case, why = tally.cases[index], f"{tally.entrant.name} gave no answer. {error}"
+                fault = Fault(why, "If that lasts, mend or remove the case.")
+                ledger.add(fault.finding("unanswered", "warning", case.id, case.where))
+    return ledger.findings()
 
 
 def _suspect_labels(comparison: Comparison) -> list[Finding]:

@@ -65,6 +65,8 @@ class Tally:
         self.failures = [0] * len(cases)
         self.missed: dict[int, Counter[str]] = {}
         """For each case that failed: how often it missed each requirement."""
+        self.lost: dict[int, str] = {}
+        """For each case that had a gap: the provider's last message."""
         self._examiner, self._runner, self._series = examiner, runner, series
         self._first_cached = [0] * len(cases)
         self._shown_repeat = [0] * len(cases)
@@ -91,6 +93,7 @@ class Tally:
             self._reused += 1
             self._oldest = min(self._oldest, trial.at)
         if seen.gap:
+            self.lost[index] = trial.error or self.lost.get(index, "")
             return seen
         if not is_repeat:
             self._first_cached[index] = cached_tokens(trial)

@@ -138,6 +138,9 @@ def test_a_rejection_of_the_first_case_alone_stops_no_other(project, fault):
     project.migration["repeats"] = 1
     ran = project.migrate("--exhaustive")
     assert (ran.code, ran.candidate["outcomes"]["answered"]) == (3, 39)
+    (finding,) = ran.findings("unanswered")
+    assert finding["case"] == f"c{number_in(project.server.calls('new')[0])}"
+    assert f"HTTP {fault.status}" in finding["message"]
 
 
 def test_a_dead_incumbent_stops_the_candidates_calls(project):
