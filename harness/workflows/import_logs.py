@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from pathlib import Path
 
 from msgspec import Struct
@@ -51,7 +50,7 @@ def import_logs(
 ) -> Imported:
     (plan,) = make_plans(workspace, Selection([migration]))
     target = target_of(plan)
-    with closing(Pool()) as pool:
+    with Pool() as pool:
         importer = Importer(target, choices, pool)
         for log in logs:
             importer.read(log)

@@ -3,7 +3,7 @@
 import asyncio
 import signal
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -145,7 +145,7 @@ async def run_all(workers: Sequence[Worker]) -> None:
 def _cases(plan: Plan, samples: Sequence[Sample]) -> dict[Sample, Case | None]:
     """For each sample, the case that importing it from a log would give."""
     cases: dict[Sample, Case | None] = dict.fromkeys(samples)
-    with closing(Pool()) as pool:
+    with Pool() as pool:
         # The router has redacted them.
         importer = Importer(replace(target_of(plan), redactor=None), Choices(), pool)
         for sample in samples:

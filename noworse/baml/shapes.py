@@ -1,6 +1,7 @@
 """Reads BAML's types, classes and enums into shapes."""
 
 import re
+from contextlib import ExitStack
 from typing import Any, get_args
 
 from msgspec import Struct, structs
@@ -111,8 +112,10 @@ def _attributed_shape(cursor: Cursor) -> tuple[Shape, list[Attribute]]:
 
 def _member(cursor: Cursor) -> Shape:
     shape = _atom(cursor)
-    while suffix := cursor.match(_SUFFIX):
-        shape = OneOf((shape, Scalar("null"))) if suffix[0] == "?" else ListOf(shape)
+    with ExitStack() as levels:
+        while suffix := cursor.match(_SUFFIX):
+            levels.enter_context(cursor.nested())
+            shape = OneOf((shape, Scalar("null"))) if suffix[0] == "?" else ListOf(shape)
     return shape
 
 

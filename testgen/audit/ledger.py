@@ -13,6 +13,7 @@ from noworse.core.verdicts import Finding
 MAX_REPEATS = 3
 MAX_SPELLINGS = 20
 MAX_PER_CODE = 50
+MAX_EXPRESSION = 5_000
 
 
 Severity = Literal["error", "warning", "note"]
@@ -39,7 +40,7 @@ class Fault(Struct, frozen=True):
             fix=self.fix,
             case=case,
             where=where,
-            expression=expression,
+            expression=expression and expression[:MAX_EXPRESSION],
         )
 
 

@@ -102,11 +102,7 @@ def _change(changes: Iterable[tuple[Case, Mapping[str, Any] | None]], reader: Co
 
 def _save(contents: dict[Path, bytes]) -> None:
     for path, content in contents.items():
-        try:
-            write_atomically(path, content)
-        except OSError as error:
-            problem = f"The file cannot be written: {error.strerror}."
-            raise InputError(problem, "It is as it was.", Where(str(path))) from None
+        write_atomically(path, content)
 
 
 class _CaseFile:

@@ -11,6 +11,7 @@ from noworse.testgen.corpus.convert import Convert, Converter, structured, struc
 from noworse.testgen.corpus.scalars import Cell, Mismatch, is_null
 
 ANY = Scalar("any")
+MAX_STEPS = 200
 _INDEX = re.compile(r"\[(\d+)\]")
 
 
@@ -84,6 +85,8 @@ class Expectations:
             self.add(expected, prefix + key, item)
 
     def _target(self, path: str) -> _Target:
+        if path.count(".") + path.count("[") > MAX_STEPS:
+            raise Mismatch(f"has a path of over {MAX_STEPS} steps", "Flatten it.")
         declared, shape = follow(self.signature.result, path, self.signature) or (path, ANY)
         options = self.signature.options(shape)
         has_class = any(isinstance(option, ClassDef) for option in options)

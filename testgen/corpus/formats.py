@@ -10,11 +10,10 @@ from noworse.core.errors import InputError, Where, suggest
 from noworse.core.shapes import Signature
 from noworse.testgen.corpus.columns import Header, RowReader
 from noworse.testgen.corpus.records import is_note
-from noworse.testgen.corpus.references import MAX_CASE_BYTES
 from noworse.testgen.corpus.scalars import Marks, is_null
 from noworse.testgen.files import tables
 from noworse.testgen.files.json_text import Member, members, parse_json
-from noworse.testgen.files.text import decode
+from noworse.testgen.files.text import MAX_CASE_BYTES, decode, too_large
 from noworse.testgen.files.yaml_tree import Sequence, parse_yaml
 
 JSON_LINES = (".jsonl", ".ndjson")
@@ -67,7 +66,8 @@ def json_list_opening(text: str) -> int | None:
 def read_table(data: bytes, path: Path, header: Header) -> tables.Table:
     if path.suffix.lower() in tables.WORKBOOKS:
         return tables.read_workbook(data, path, header.recognise)
-    lines = io.StringIO(decode(data, path), newline="")
+    # A StringIO would take four bytes for each character.
+    lines = io.TextIOWrapper(io.BytesIO(decode(data, path).encode()), "utf-8", newline="")
     return tables.read_delimited(lines, path, header.recognise)
 
 
@@ -141,8 +141,4 @@ def _table(data: bytes, path: Path, signature: Signature) -> Records:
 
 def _check_size(size: int, where: Where) -> None:
     if size > MAX_CASE_BYTES:
-        raise InputError(
-            f"This case has {size >> 20} MB, and the limit is {MAX_CASE_BYTES >> 20} MB.",
-            "Give images and PDFs by path.",
-            where,
-        )
+        raise too_large(size, where)

@@ -9,10 +9,8 @@ from typing import Any
 
 from noworse.testgen.corpus.scalars import Mismatch, wrong
 from noworse.testgen.files.json_text import read_json
-from noworse.testgen.files.text import read_bytes
+from noworse.testgen.files.text import MAX_CASE_BYTES, read_bytes
 from noworse.testgen.files.yaml_tree import read_yaml
-
-MAX_CASE_BYTES = 64 << 20
 
 MEDIA_TYPES = {"image": "image/", "audio": "audio/", "video": "video/", "pdf": "application/pdf"}
 _DATA_URL = re.compile(r"data:([\w.+/-]+);base64,(.*)", re.DOTALL)

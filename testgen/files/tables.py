@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime, time
 from itertools import islice
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 from zipfile import BadZipFile, ZipFile
 
 from noworse.core.errors import InputError, Where
-from noworse.testgen.files.text import MAX_FILE_BYTES
+from noworse.testgen.files.text import MAX_CASE_BYTES, MAX_FILE_BYTES, too_large
 
 DELIMITED = (".csv", ".tsv")
 WORKBOOKS = (".xlsx",)
@@ -22,7 +23,7 @@ HEADER_WITHIN = 30
 Recognise = Callable[[list[str]], int]
 """How much a row looks like the header: 0 if it cannot be."""
 
-csv.field_size_limit(MAX_FILE_BYTES)
+csv.field_size_limit(MAX_CASE_BYTES)
 
 
 class Row(NamedTuple):
@@ -57,7 +58,7 @@ class NoHeader(InputError):
 
 def read_delimited(lines: Iterable[str], path: Path, recognise: Recognise) -> Table:
     """`lines` keep their ends. They are consumed as the rows are."""
-    lines = iter(lines)
+    lines = (_within_limit(line, number, path) for number, line in enumerate(lines, 1))
     top = list(islice(lines, HEADER_WITHIN))
     usual = "\t" if path.suffix.lower() == ".tsv" else ","
     tried = {mark: _header(_loose_rows(top, mark), recognise) for mark in usual + SEPARATORS}
@@ -88,6 +89,12 @@ def read_workbook(data: bytes, path: Path, recognise: Recognise) -> Table:
     return Table(header, _data_rows(sheets[found[0]][header.line :], header), sheet=found[0])
 
 
+def _within_limit(line: str, number: int, path: Path) -> str:
+    if len(line) > MAX_CASE_BYTES:
+        raise too_large(len(line), Where(str(path), number))
+    return line
+
+
 def _header(rows: Iterable[Row], recognise: Recognise) -> tuple[int, Row]:
     scored = ((recognise(row.cells), row) for row in rows if any(row.cells))
     return max(scored, key=lambda pair: pair[0], default=(0, Row(1, 1, [])))
@@ -102,8 +109,10 @@ def _no_header(first: Row, path: Path) -> NoHeader:
 def _loose_rows(lines: list[str], separator: str) -> Iterator[Row]:
     reader = csv.reader(lines, delimiter=separator)
     done = 0
-    for cells in reader:
-        yield Row(done + 1, done := reader.line_num, cells)
+    # What is wrong with a row is said when it is read strictly.
+    with suppress(csv.Error):
+        for cells in reader:
+            yield Row(done + 1, done := reader.line_num, cells)
 
 
 def _strict_rows(

@@ -1,5 +1,6 @@
 """Whole text files, in and out."""
 
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -9,9 +10,14 @@ from typing import BinaryIO
 
 import webencodings
 
-from noworse.core.errors import InputError, Where
+from noworse.core.errors import Halt, InputError, Where
 
 MAX_FILE_BYTES = 1 << 30
+MAX_CASE_BYTES = 64 << 20
+
+
+class DiskFull(Halt, InputError):
+    """It has the exit code of a run without a verdict, and is caught like any file's fault."""
 
 
 def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
@@ -27,6 +33,11 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
         raise InputError(
             f"The file cannot be read: {error.strerror}.", "Check its path.", Where(str(path))
         ) from None
+
+
+def too_large(size: int, where: Where) -> InputError:
+    problem = f"This case has {size >> 20} MB, and the limit is {MAX_CASE_BYTES >> 20} MB."
+    return InputError(problem, "Give images and PDFs by path.", where)
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
@@ -62,7 +73,18 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Replace a file so that a crash leaves either the old content or the new."""
-    path = path.resolve()
+    try:
+        with _drafting(path.resolve()) as file:
+            yield file
+    except OSError as error:
+        problem, where = f"The file cannot be written: {error.strerror}.", Where(str(path))
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise DiskFull(problem, "It is as it was. Free some disk space.", where) from None
+        raise InputError(problem, "It is as it was.", where) from None
+
+
+@contextmanager
+def _drafting(path: Path) -> Iterator[BinaryIO]:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from noworse.core.errors import InputError, Where
-from noworse.testgen.files.text import MAX_FILE_BYTES, read_text
+from noworse.testgen.files.text import MAX_CASE_BYTES, MAX_FILE_BYTES, read_text, too_large
 
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 2_000_000
@@ -106,6 +106,8 @@ class _Builder:
         value: Any
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style or event.tag else Unquoted(event.value)
+            if len(value) > MAX_CASE_BYTES:
+                raise too_large(len(value), Where(self.file, _line(event)))
             self.values += len(value) // CHARACTERS_PER_VALUE
         elif isinstance(event, yaml.SequenceStartEvent):
             value = self.sequence(event, depth)

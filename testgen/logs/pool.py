@@ -3,9 +3,10 @@
 import sqlite3
 import unicodedata
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Self
 
 from noworse.core.digest import digest
+from noworse.testgen.files.text import DiskFull
 
 _BATCH = 500
 _SCHEMA = """
@@ -47,8 +48,14 @@ class Pool:
         self._db.executescript(_SCHEMA)
         self._waiting: list[tuple[str, bytes, int, int, str]] = []
 
-    def close(self) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
         self._db.close()
+        if isinstance(error, sqlite3.OperationalError):
+            problem = f"The temporary file for the import failed: {error}."
+            raise DiskFull(problem, "Free some disk space, or set TMPDIR.") from None
 
     def add(self, key: str, line: bytes, weight: int, results: int, stratum: str) -> None:
         self._waiting.append((key, line, weight, results, stratum))

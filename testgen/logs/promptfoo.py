@@ -10,9 +10,8 @@ from typing import Any
 
 from noworse.core.errors import InputError
 from noworse.core.shapes import ListOf, Signature
-from noworse.testgen.corpus.references import MAX_CASE_BYTES
 from noworse.testgen.files.tables import Recognise
-from noworse.testgen.files.text import read_text
+from noworse.testgen.files.text import MAX_CASE_BYTES, read_text
 from noworse.testgen.files.yaml_tree import untyped
 from noworse.testgen.logs.entries import Call, Skip
 from noworse.testgen.logs.messages import as_text

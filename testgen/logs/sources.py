@@ -13,10 +13,9 @@ from jiter import from_json
 
 from noworse.core.errors import InputError, Where
 from noworse.testgen.corpus.formats import YAML
-from noworse.testgen.corpus.references import MAX_CASE_BYTES
 from noworse.testgen.corpus.scalars import Cell
 from noworse.testgen.files import tables
-from noworse.testgen.files.text import read_bytes
+from noworse.testgen.files.text import MAX_CASE_BYTES, read_bytes
 from noworse.testgen.files.yaml_tree import Sequence, read_yaml
 from noworse.testgen.logs.entries import Skip
 
