@@ -61,5 +61,13 @@ def test_the_viewer_shows_a_search_with_a_rejected_step(tmp_path):
     assert all(f"#{step.id}" in screen for step in task.steps)
 
 
+def test_the_viewer_opens_the_run_that_the_repository_keeps():
+    screen, code = view(
+        Path(__file__).parents[2] / ".baml_optimize/run_20270102_103646", "Complete"
+    )
+    assert code == 0
+    assert "ExtractExpense" in screen and "Candidates:2" in screen
+
+
 def test_two_searches_in_one_second_get_folders_of_their_own(tmp_path):
     assert len({new_folder(tmp_path) for _ in range(3)}) == 3
