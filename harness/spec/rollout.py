@@ -9,7 +9,7 @@ from noworse.harness.spec.section import Count, Number, Positive, Section
 
 
 class ShadowSpec(Section):
-    rpm: Positive = Field(60, description="The most requests a minute, per worker and model.")
+    rpm: Positive = Field(300, description="The most requests a minute, per worker and model.")
     max_spend: Number = Field(10.0, description="USD a day (UTC), for all workers together.")
     queue: Count = Field(10_000, description="Samples that may wait; more are dropped.")
 

@@ -79,6 +79,10 @@ class Worker:
         samples = self._rollout.samples
         [plan] = make_plans(workspace, Selection([self.drained.name], [pairing.listed_as]))
         candidate = revived(plan, pairing)
+        self._progress.say(
+            f"{plan.name}: replaying on {candidate.name}, {len(samples):,} queued, at up to "
+            f"{plan.spec.rollout.shadow.rpm:g} requests a minute (`rollout.shadow.rpm`)."
+        )
         async with Runner(_rate_limited(plan, candidate), plan.spec, self._progress) as runner:
             while self._pairing() == pairing:
                 if batch := samples.lease(_BATCH, SETTLE_SECONDS * self._once):
