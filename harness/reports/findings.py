@@ -11,12 +11,12 @@ from noworse.harness.reports.text import count, plain
 from noworse.harness.reports.wording import place
 
 STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
-SHOWN_PER_CODE = 10
+SHOWN_PER_CODE = {"error": 10, "warning": 3, "note": 3}
 
 
 def print_findings(findings: Iterable[Finding], console: Console) -> None:
     """Errors come last, where the eye lands. Lines are not wrapped, so paths stay clickable."""
-    shown, left_out = _sample(findings, SHOWN_PER_CODE)
+    shown, left_out = _sample(findings)
     for severity in reversed(STYLES):
         for finding in (each for each in shown if each.severity == severity):
             console.print(Text("\n").join(_lines(finding)), soft_wrap=True, end="\n\n")
@@ -24,18 +24,20 @@ def print_findings(findings: Iterable[Finding], console: Console) -> None:
         console.print(Text(line, "dim"), soft_wrap=True, end="\n\n")
 
 
-def _sample(findings: Iterable[Finding], per_code: int) -> tuple[list[Finding], list[str]]:
+def _sample(findings: Iterable[Finding]) -> tuple[list[Finding], list[str]]:
     """The first few findings of each code, and a sentence for each code that has more."""
-    seen: Counter[str] = Counter()
+    seen: Counter[tuple[str, str]] = Counter()
+    left_out: Counter[str] = Counter()
     shown = []
     for finding in findings:
-        seen[finding.code] += 1
-        if seen[finding.code] <= per_code:
+        seen[finding.severity, finding.code] += 1
+        if seen[finding.severity, finding.code] <= SHOWN_PER_CODE[finding.severity]:
             shown.append(finding)
+        else:
+            left_out[finding.code] += 1
     return shown, [
-        f"{count(total - per_code, f'more {code} finding')} not shown; `--json` lists them all."
-        for code, total in seen.items()
-        if total > per_code
+        f"{count(more, f'more {code} finding')} not shown; `--json` lists them all."
+        for code, more in left_out.items()
     ]
 
 

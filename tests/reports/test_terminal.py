@@ -126,6 +126,6 @@ def test_a_finding_gives_its_file_line_expression_reason_and_fix():
 def test_a_flood_of_warnings_is_counted_and_does_not_bury_an_error():
     error = replace(runs.BRITTLE, code="unsatisfiable", severity="error")
     output = shown(print_findings, [error, *[runs.BRITTLE] * 5000])
-    assert output.count("warning[") == 10
+    assert output.count("warning[") == 3
     assert output.rindex("warning[") < output.index("error[unsatisfiable]")
-    assert "4,990 more brittle findings" in output
+    assert "4,997 more brittle findings" in output
