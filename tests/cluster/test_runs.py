@@ -1,7 +1,10 @@
 """Runs on a real cluster whose nodes stay up."""
 
 import json
+import signal
 import socket
+import subprocess
+import sys
 from collections import Counter
 from itertools import count
 
@@ -157,3 +160,17 @@ def test_a_harvest_finds_the_same_disagreements_on_a_cluster(project, nodes):
         "Paid 3",
         "Paid 7",
     ]
+
+
+@pytest.mark.parametrize(("ending", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_no_worker_outlives_its_driver(project, nodes, ending, code):
+    project.server.models["new"] = Gauge(60)
+    project.write()
+    command = [sys.executable, "-m", "noworse.harness.cli", "--ray", nodes.address]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as driver:
+        assert eventually(lambda: project.server.calls("new"), 120)
+        assert len(nodes.workers()) == 2
+        driver.send_signal(ending)
+        assert "Traceback" not in driver.communicate(timeout=30)[1]
+    assert driver.returncode == code
+    assert eventually(lambda: not nodes.workers())
