@@ -16,6 +16,7 @@ CHARACTERS_PER_VALUE = 500
 """Long text counts as several values, since an alias multiplies it all the same."""
 
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,99})(\.\d+)?([eE][-+]?\d{1,2})?", re.ASCII)
+_NO_BREAK_SPACE = re.compile(r"^ *(?:\w+:|-)?\xa0", re.MULTILINE)
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 
 
@@ -58,11 +59,12 @@ def parse_yaml(text: str, path: Path) -> Any:
         return _Builder(str(path)).build(text)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        raise InputError(
-            f"This is not valid YAML: {error.problem}.",
-            "Indent with spaces, and quote text that holds `: ` or starts with a symbol.",
-            Where(str(path), line),
-        ) from None
+        remedy = "Indent with spaces, and quote text that holds `: ` or starts with a symbol."
+        if pasted := _NO_BREAK_SPACE.search(text):
+            line = text.count("\n", 0, pasted.start()) + 1
+            remedy = "This line has a no-break space, as pasted text does; type a plain one."
+        problem = f"This is not valid YAML: {error.problem}."
+        raise InputError(problem, remedy, Where(str(path), line)) from None
     except yaml.YAMLError as error:
         raise InputError(
             f"This is not valid YAML: {error}.", "Remove that character.", Where(str(path))

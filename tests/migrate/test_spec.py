@@ -141,3 +141,9 @@ def test_the_json_schema_accepts_a_spec_and_rejects_an_unknown_key():
     text = SPEC.replace("2031-03-01", '"2031-03-01"').replace("0.05", "5%\n    optimize: false")
     assert validator.is_valid(yaml.safe_load(text))
     assert not validator.is_valid(yaml.safe_load(text.replace("corpus:", "corpse:")))
+
+
+def test_a_no_break_space_after_a_key_is_named(project):
+    path = project.write()
+    path.write_text(path.read_text().replace("corpus: ", "corpus:\xa0"), encoding="utf-8")
+    assert "no-break space" in noworse("check").err
