@@ -17,9 +17,9 @@ MAX_CALLS = 400
 Results = Mapping[str, Sequence[Result]]
 
 
-def races(kind: Kind, size: int) -> Iterator[Race]:
+def races(kind: Kind, size: int, first_seed: int) -> Iterator[Race]:
     """Seed after seed, leaving out those on which the first gate does not fail."""
-    every = (Race(Planted(kind, seed, size), MAX_CALLS) for seed in count())
+    every = (Race(Planted(kind, seed, size), MAX_CALLS) for seed in count(first_seed))
     return (race for race in every if race.failed)
 
 
@@ -64,7 +64,7 @@ def main(seeds: int, size: int, tuning: bool) -> None:
     own: dict[str, list[Result]] = defaultdict(list)
     rivals: dict[Stock, dict[str, list[Result]]] = {each: defaultdict(list) for each in GRID}
     for name, kind in (TUNING if tuning else UNSEEN).items():
-        for race in islice(races(kind, size), seeds):
+        for race in islice(races(kind, size, 0 if tuning else 1000), seeds):
             own[name].append(race.run(ours))
             for settings in GRID:
                 rivals[settings][name].append(race.run(partial(stock, settings)))

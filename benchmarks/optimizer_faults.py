@@ -41,10 +41,6 @@ class Kind(NamedTuple):
 TUNING = {
     "one fault": Kind((0.3,)),
     "three faults": Kind((0.15, 0.1, 0.1)),
-}
-"""The constants of the search were chosen on these alone."""
-
-UNSEEN = {
     "many small faults": Kind((0.06,) * 6),
     "one fault hides two": Kind((0.7, 0.15, 0.1)),
     "narrow regression": Kind((0.12,)),
@@ -52,6 +48,18 @@ UNSEEN = {
     "rewrites do harm": Kind((0.2, 0.15), harm=0.5),
     "weak reflection": Kind((0.2, 0.15), insight=0.3, junk=0.3),
     "examples teach it": Kind((0.2, 0.15), shown=True),
+}
+"""The rules and constants of the search were chosen on these alone."""
+
+UNSEEN = {
+    "broken format": Kind((0.95,)),
+    "long tail": Kind((0.25, 0.1, 0.05, 0.03, 0.02)),
+    "four equal faults": Kind((0.1,) * 4, insight=0.5),
+    "weak incumbent": Kind((0.25, 0.1), hard=0.2),
+    "noisy, with side effects": Kind((0.3, 0.1), noise=0.03, harm=0.3),
+    "reflection often refuses": Kind((0.18, 0.12), junk=0.5, insight=0.9),
+    "only just failing": Kind((0.08, 0.06), noise=0.0),
+    "examples teach, rules seldom": Kind((0.2, 0.1, 0.1), shown=True, insight=0.4),
 }
 
 _TASK = "Answer the customer's question. " + "Follow the policy. " * 20

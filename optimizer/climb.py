@@ -16,10 +16,14 @@ from noworse.optimizer.standing import Standing
 AIM = 0.25
 """The share of the margin that a prompt may use on all training cases, which flatter it."""
 
-PATIENCE = 6
+PATIENCE = 16
 """Proposals in a row that gain nothing, after which the search is flat."""
 
 _BATCH = 4
+_STUCK = 4
+
+_CASES_PER_MEND = 6
+"""The more steps a repair took, the likelier that a fault is left, so the more cases it runs."""
 
 
 class Ending(Enum):
@@ -38,6 +42,7 @@ class Climb:
         self._proposal = Proposal("original", self.current)
         self._refused = {self.current}
         self._exacting = False
+        self._mends = 0
         self._flat = 0
         self._out_of_moves = False
 
@@ -91,6 +96,7 @@ class Climb:
             self._gains_nothing(too_dear=self.board.standing(child).cost_load > 1)
             return False
         self.current, self._flat = child, 0
+        self._mends += 1
         return True
 
     def finish_if_close(self) -> None:
@@ -122,16 +128,25 @@ class Climb:
     def _on_aim(self, prompt: Prompt, standing: Standing) -> bool:
         if prompt in self._refused:
             return False
-        if standing.unrun:
-            return standing.convincing and not self._exacting
-        return standing.accurate(0.0 if self._exacting else AIM)
+        if not standing.unrun:
+            return standing.accurate(0.0 if self._exacting else AIM)
+        if self._exacting or not standing.convincing:
+            return False
+        earlier = self._mends - (prompt == self.current)
+        enough = len(standing.pairs) >= _CASES_PER_MEND * (3 + earlier)
+        return enough and self._troublesome().isdisjoint(case.id for case in standing.unrun)
+
+    def _troublesome(self) -> set[str]:
+        """The cases on which any prompt has been behind the incumbent."""
+        standings = map(self.board.standing, self.history.numbers)
+        return {pair.case.id for standing in standings for pair in standing.trouble}
 
     def _race(self, prompt: Prompt) -> None:
         """Run more cases only while the prompt may still be the last one, but is not shown to be.
 
-        The likeliest failures go first: those of its parent, then cases that it has not met.
+        The likeliest failures go first: those seen so far, then cases that its parent has not met.
         """
-        trouble = {pair.case.id for pair in self.standing.trouble}
+        trouble = self._troublesome()
         met = set(self.board.readings(self.current))
         while (standing := self.board.standing(prompt)).unrun:
             if self._hopeless(prompt, standing) or self._on_aim(prompt, standing):
@@ -168,3 +183,6 @@ class Climb:
     def _gains_nothing(self, too_dear: bool = False) -> None:
         self._flat += 1
         self.moves.failed(self._proposal, too_dear)
+        if self._flat % _STUCK == 0 and not self._over_budget():
+            # The few failures at hand may be flukes, or the hardest of their kind.
+            self.board.measure(self.current, self.standing.unrun[: 2 * _BATCH])

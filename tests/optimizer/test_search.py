@@ -153,7 +153,7 @@ def test_a_flat_search_stops_early_and_says_why():
     assert task.search() is None
     assert task.ending is Ending.FLAT
     assert len(task.steps) == 1 + PATIENCE
-    assert task.climb.board.calls < 80
+    assert task.climb.board.calls < 400 / 3
     assert "most often on `total`" in task.summary
 
 
