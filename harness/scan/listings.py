@@ -6,6 +6,9 @@ from functools import cache
 from noworse.core.models import ModelFacts
 from noworse.harness.spec.catalog import TABLE_PROVIDERS, Catalog, Listing, table
 
+SNAPSHOT = r"[-@](\d{4}-\d\d-\d\d|\d{8}|\d{4}|00\d)"
+"""The ending that makes an id name one fixed model."""
+
 # Resellers keep listing a closed model after its maker has dropped it, so they say nothing of it.
 _MAKERS = {
     "vertex_ai": r"claude-.*@",
@@ -79,3 +82,9 @@ def known_facts(provider: str | None, model: str, catalog: Catalog) -> ModelFact
     if row is None:
         return None
     return catalog.facts(*(split_key(row["alias_of"]) if "alias_of" in row else (provider, base)))
+
+
+def listed_provider(provider: str, model: str) -> str:
+    """The table's provider; behind a gateway that it does not know, the model's usual one."""
+    vendor = table_provider(provider)
+    return vendor if vendor in providers() else usual_provider(model) or vendor

@@ -3,7 +3,7 @@
 from datetime import date
 
 from noworse.core.models import ModelFacts
-from noworse.harness.scan.deadlines import alternatives
+from noworse.harness.scan.alternatives import alternatives
 from noworse.harness.spec.catalog import Catalog
 
 

@@ -22,7 +22,7 @@ from noworse.harness.reports.text import count, some
 from noworse.harness.running.progress import Progress
 from noworse.harness.running.runner import Runner, require_keys
 from noworse.harness.running.store import Store
-from noworse.harness.scan.deadlines import way_out
+from noworse.harness.scan.way_out import way_out
 from noworse.harness.spec.load import Workspace
 from noworse.harness.tasks.base import Entrant
 from noworse.harness.workflows.check import Checked, check, reflection_findings
