@@ -4,14 +4,12 @@ from collections.abc import Iterator, Sequence
 from math import ceil
 
 from noworse.core.cases import Case
-from noworse.core.evidence import Sampling
+from noworse.core.evidence import SHARES, Sampling
 from noworse.core.verdicts import Budget, Finding
 from noworse.harness.gate import MIN_CASES
 from noworse.harness.judging import bounds, schedule
 from noworse.harness.judging.bounds import Level
 from noworse.harness.judging.labels import labels_of
-
-_SHARES = ("accuracy_drop", "malformed_rise")
 
 
 def underpowered(
@@ -83,7 +81,7 @@ def _most_rounds(sampling: Sampling) -> int:
 
 
 def _calls_needed(name: str, limit: float, level: Level) -> float:
-    if name in _SHARES:
+    if name in SHARES:
         return bounds.unseen_flips(level) / limit if limit > 0 else float("inf")
     return bounds.calls_for_p95(level) if name.startswith("p95") else 1
 
@@ -107,7 +105,7 @@ def _too_few(
         fixes.append(f"use {ceil(calls / rounds):,} cases or more")
         if sampling.claim == "corpus":
             fixes.append(f"raise `{'repeats' if sampling.exhaustive else 'max_repeats'}`")
-    if name in _SHARES:
+    if name in SHARES:
         smallest = ceil(1000 * bounds.unseen_flips(level) / (size * rounds)) / 1000
         fixes.append(f"set the limit to {smallest:g}, the smallest that these cases can settle")
     if limit > 0 and candidates > 1:

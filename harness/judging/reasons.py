@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import ceil, inf
 
-from noworse.core.evidence import NO_FINITE_RATIO, Estimate, Figures
+from noworse.core.evidence import NO_FINITE_RATIO, SHARES, Estimate, Figures
 from noworse.core.verdicts import Check
 
 NO_LIMITS = "The budget sets no limit, so there is nothing to pass. Set `accuracy_drop`."
@@ -22,7 +22,6 @@ _SUBJECTS = {
     "unauthorized": "The count of unauthorized tool calls",
     "malformed_rise": "The rate of malformed tool calls",
 }
-_IN_POINTS = ("accuracy_drop", "malformed_rise")
 
 
 def inside(check: Check) -> str:
@@ -108,7 +107,7 @@ def _subject(check: Check) -> str:
 
 def _finding(check: Check, value: float) -> str:
     low, high = check.interval
-    if check.name in _IN_POINTS:
+    if check.name in SHARES:
         fell = (value > 0) == (check.name == "accuracy_drop")
         change = f"{'fell' if fell else 'rose'} by {_amount(check, abs(value))}"
         kind = "drop" if check.name == "accuracy_drop" else "rise"
@@ -132,7 +131,7 @@ def _limit(check: Check) -> str:
 
 
 def _amount(check: Check, number: float) -> str:
-    if check.name in _IN_POINTS:
+    if check.name in SHARES:
         return f"{number * 100:z.1f} points"
     if check.name.endswith("_ratio"):
         return f"{number:,.2f}x"
@@ -182,7 +181,7 @@ def _growth(check: Check, value: float, estimate: Estimate, sample: float) -> fl
         return inf
     reach = abs(value if bound is None else bound - value)
     # The room left for unseen flips shrinks with the sample, and the rest with its square root.
-    unseen = 0.0 if check.name not in _IN_POINTS else min(reach, estimate.unseen_flips / sample)
+    unseen = 0.0 if check.name not in SHARES else min(reach, estimate.unseen_flips / sample)
     return (reach * (reach - unseen) + room * unseen) / room**2
 
 

@@ -8,14 +8,13 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from noworse.core.cases import Case, Miss
+from noworse.core.cases import Bucket, Case, Miss
 from noworse.core.trials import Outcome
 from noworse.harness.running.sqlite_file import SqliteFile
 
 Direction = Literal["new_only_fails", "old_only_fails", "differs", "agrees"]
 """`agrees` marks a spot check, which is reviewed but is no disagreement."""
 
-Bucket = Literal["A", "B", "C"]
 Ruling = Literal["old", "new", "both", "neither", "corrected"]
 
 # One script per format version. Never edit one that has been released: add the next.

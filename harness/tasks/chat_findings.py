@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from noworse.core.cases import Case
-from noworse.core.verdicts import Finding
+from noworse.core.verdicts import Finding, Severity
 from noworse.harness.tasks.chat_history import Conversation
-from noworse.testgen.audit.ledger import Fault, Ledger, Severity
+from noworse.testgen.audit.ledger import Fault, Ledger
 
 _ENDS_ON_REPLY = Fault(
     "The conversation ends with the assistant's reply, so there is nothing to answer. "

@@ -5,6 +5,7 @@ from typing import Any
 
 from noworse.core.cases import SchemaRule
 from noworse.core.shapes import (
+    ANY,
     AliasDef,
     ClassDef,
     Constant,
@@ -20,7 +21,7 @@ from noworse.core.shapes import (
     Signature,
 )
 from noworse.testgen.corpus.chat import REPLY
-from noworse.testgen.rules.forms import ANY
+from noworse.testgen.rules.schemas import referred_to
 
 Schema = dict[str, Any]
 
@@ -111,9 +112,7 @@ class _Reader:
         if name in self._opening or not ref.startswith("#"):
             return ANY
         if name not in self.definitions:
-            target: Any = self.root
-            for key in ref.split("/")[1:]:
-                target = target.get(key) if isinstance(target, dict) else None
+            target = referred_to(self.root, ref)
             self.definitions[name] = AliasDef(name, ANY)
             self._opening.add(name)
             if (shape := self.shape(target, name)) != Named(name):

@@ -58,10 +58,6 @@ class Examiner:
             malformed=conduct.malformed,
         )
 
-    def fingerprint(self, case: Case, trial: Trial) -> str:
-        """Equal for trials that came to the same decision, in whatever words."""
-        return self._fingerprint(trial, self.task.conduct(case, trial))
-
     def _comparable(self, trial: Trial, conduct: Conduct) -> str | None:
         """Free text alone shows neither that two models agree nor that they differ."""
         if trial.outcome is Outcome.ANSWERED and (

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from noworse.core.cases import Miss
 from noworse.core.errors import suggest
-from noworse.core.shapes import Signature
+from noworse.core.shapes import ANY, Signature
 from noworse.core.trials import ToolCall
 from noworse.harness.spec.chat import AfterSpec
 from noworse.harness.tasks.chat_history import LOST_RESULT, arguments_of, as_data
 from noworse.harness.tasks.tool_rules import Tool
 from noworse.testgen.rules.expressions import EvaluationError, holds
-from noworse.testgen.rules.forms import ANY, unwrapped
+from noworse.testgen.rules.forms import unwrapped
 from noworse.testgen.rules.matching import Matching
 
 MAX_NESTING = 64

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from noworse.core.cases import Assertion, Case, Expression, Miss, Rubric
+from noworse.core.cases import Assertion, Case, Expression, Miss, Rubric, placeless
 from noworse.core.digest import digest
 from noworse.core.errors import InputError, Where, suggest
 from noworse.core.shapes import Shape, Signature
@@ -62,7 +62,7 @@ class Tool:
 
     def answers_digest(self) -> str:
         """The hash of all that decides what the model is told."""
-        rules = [structs.replace(rule, where=None) for rule in self.rules.rubric.assertions]
+        rules = placeless(self.rules.rubric.assertions)
         ref = self.spec.validator
         return digest(self.spec.result, self.spec.final, rules, ref, ref and _source(ref))
 

@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Literal
 
 from noworse.core.cases import Case
 from noworse.core.evidence import INCUMBENT, Draw, Estimate, Sampling
-from noworse.core.results import CandidateResult, Change, Side
+from noworse.core.results import CandidateResult, Change, ChangeKind, Side
 from noworse.core.trials import Outcome
 from noworse.core.verdicts import Budget
 from noworse.harness.judging.contest import Contest
@@ -24,8 +23,6 @@ MOST_CHANGES = 10_000
 _LEAST_BATCH = 2048
 _WAVES = 64
 """Of calls in a batch, so that waiting for its last call wastes little time."""
-
-_Kind = Literal["broke", "fixed", "flaky", "differs", "critical"]
 
 
 @dataclass(frozen=True)
@@ -106,14 +103,14 @@ def _result(
 
 
 def _changes(estimate: Estimate, incumbent: Tally, candidate: Tally) -> Iterator[Change]:
-    groups: dict[_Kind, Sequence[str]] = {
+    groups: dict[ChangeKind, Sequence[str]] = {
         "critical": estimate.critical_failed + estimate.critical_shared,
         "broke": estimate.broke,
         "differs": estimate.disagreements,
         "fixed": estimate.fixed,
         "flaky": estimate.flaky,
     }
-    kinds: dict[str, _Kind] = {}
+    kinds: dict[str, ChangeKind] = {}
     for kind, ids in groups.items():
         for case_id in ids[: MOST_CHANGES - len(kinds)]:
             kinds.setdefault(case_id, kind)

@@ -16,11 +16,12 @@ from noworse.harness.suite.history import Result, forget_results, with_results
 from noworse.harness.suite.labels import Labeller, NoLabel, without_outcomes
 from noworse.harness.workflows.plan import Plan
 from noworse.testgen.audit.suite import audit
-from noworse.testgen.corpus.edit import REMOVE, append_cases, record_of, update_cases
+from noworse.testgen.corpus.changes import REMOVE
+from noworse.testgen.corpus.edit import append_cases, update_cases
+from noworse.testgen.corpus.json_form import LABEL_KEYS, record_of
 from noworse.testgen.corpus.read import make_case
 from noworse.testgen.files.json_text import parse_json
 
-LABEL_KEYS = ("expect", "also_accept", "assert", "forbid")
 _TYPED = Where("the label")
 
 

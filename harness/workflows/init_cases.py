@@ -2,14 +2,15 @@
 
 import os
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from noworse.baml.declarations import TestBlock
-from noworse.baml.forms import MEDIA, form_of
+from noworse.baml.forms import with_files
 from noworse.baml.values import Call, EnvRef, Jinja
 from noworse.core.errors import InputError, Where
-from noworse.core.shapes import ClassDef, ListOf, MapOf, Scalar, Shape, Signature
+from noworse.core.shapes import Signature
 from noworse.testgen.blocks.block import Names
 from noworse.testgen.corpus.read import CorpusReader
 
@@ -25,8 +26,7 @@ def case_record(test: TestBlock, signature: Signature, corpus: Path) -> dict[str
         record["assert"] = assertions
     source = Path(test.where.file).parent
     CorpusReader(signature).maker(source).make(record, Where(test.where.file))
-    mover = _MediaMover(signature, source, corpus)
-    return record | {"input": mover.members(signature.parameters, given)}
+    return record | {"input": with_files(signature, given, partial(_moved, source, corpus))}
 
 
 def _refuse_expressions(value: Any) -> None:
@@ -48,24 +48,6 @@ def _assertions(test: TestBlock) -> dict[str, str]:
     return assertions
 
 
-class _MediaMover:
+def _moved(source: Path, corpus: Path, media: dict[str, str]) -> dict[str, str]:
     """A test block gives a file's path from its own folder, and a case from the corpus's."""
-
-    def __init__(self, signature: Signature, source: Path, corpus: Path) -> None:
-        self._signature, self._source, self._corpus = signature, source, corpus
-
-    def members(self, shapes: dict[str, Shape], given: dict[str, Any]) -> dict[str, Any]:
-        return {k: self._moved(shapes[k], v) if k in shapes else v for k, v in given.items()}
-
-    def _moved(self, shape: Shape, value: Any) -> Any:
-        match form_of(self._signature, shape, value):
-            case ListOf(item=item):
-                return [self._moved(item, each) for each in value]
-            case MapOf(value=item):
-                return self.members(dict.fromkeys(value, item), value)
-            case ClassDef(fields=fields):
-                return self.members({field.name: field.shape for field in fields}, value)
-            case Scalar(kind=kind) if kind in MEDIA and "file" in value:
-                path = os.path.relpath(self._source / value["file"], self._corpus)
-                return value | {"file": Path(path).as_posix()}
-        return value
+    return media | {"file": Path(os.path.relpath(source / media["file"], corpus)).as_posix()}

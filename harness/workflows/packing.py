@@ -12,11 +12,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from noworse.baml.forms import MEDIA, form_of
+from noworse.baml.forms import with_files
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Case
 from noworse.core.errors import InputError, Where
-from noworse.core.shapes import ClassDef, ListOf, MapOf, Scalar, Shape, Signature
 from noworse.harness.running.cluster import Cluster
 from noworse.harness.running.progress import Progress
 from noworse.harness.spec.load import Workspace, load_workspace
@@ -108,7 +107,7 @@ class PlanPacker:
     def case(self, case: Case) -> Case:
         signature, given = self._plan.task.signature, case.input
         if self._plan.spec.function:
-            given = {k: _inlined(signature, signature.parameters[k], v) for k, v in given.items()}
+            given = with_files(signature, given, _inlined)
         return Case(id="", input=given, digest="", where=_NOWHERE, tool_results=case.tool_results)
 
     @cached_property
@@ -159,19 +158,6 @@ def _schema_refs(assertions: Any) -> Iterator[str]:
             yield from _schema_refs(each)
 
 
-def _inlined(signature: Signature, shape: Shape, value: Any) -> Any:
-    """`value` with the content of each media file in place of its path."""
-    if not isinstance(value, dict | list):
-        return value
-    match form_of(signature, shape, value):
-        case ListOf(item=item):
-            return [_inlined(signature, item, each) for each in value]
-        case MapOf(value=item) if isinstance(value, dict):
-            return {key: _inlined(signature, item, each) for key, each in value.items()}
-        case ClassDef(fields=fields) if isinstance(value, dict):
-            given = [each for each in fields if each.name in value]
-            return value | {f.name: _inlined(signature, f.shape, value[f.name]) for f in given}
-        case Scalar(kind=kind) if kind in MEDIA and isinstance(value, dict) and "file" in value:
-            content = b64encode(read_bytes(Path(value["file"]))).decode()
-            return {"base64": content, "media_type": value["media_type"]}
-    return value
+def _inlined(media: dict[str, str]) -> dict[str, str]:
+    content = b64encode(read_bytes(Path(media["file"]))).decode()
+    return {"base64": content, "media_type": media["media_type"]}

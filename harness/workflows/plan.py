@@ -8,7 +8,7 @@ from functools import cached_property
 from msgspec import structs
 
 from noworse.baml.project import Project
-from noworse.core.cases import Assertion, Case, Rubric
+from noworse.core.cases import Case, Rubric, placeless
 from noworse.core.digest import digest
 from noworse.core.errors import InputError, suggest
 from noworse.core.evidence import Sampling
@@ -99,15 +99,19 @@ class Plan:
     @cached_property
     def suite_digest(self) -> str:
         """The hash of the cases and all that is required of them, wherever they are written."""
-
-        def rules(assertions: Sequence[Assertion]) -> list[Assertion]:
-            return [structs.replace(rule, where=None) for rule in assertions]
-
         cases = [
-            (c.digest, c.expect, c.also_accept, rules(c.assertions), c.critical, c.calls, c.forbid)
+            (
+                c.digest,
+                c.expect,
+                c.also_accept,
+                placeless(c.assertions),
+                c.critical,
+                c.calls,
+                c.forbid,
+            )
             for c in self.corpus
         ]
-        return digest(self.rubric.match, rules(self.rubric.assertions), cases)
+        return digest(self.rubric.match, placeless(self.rubric.assertions), cases)
 
     @cached_property
     def scorer(self) -> Scorer:

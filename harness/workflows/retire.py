@@ -15,7 +15,9 @@ from noworse.harness.suite import changelog
 from noworse.harness.suite.history import Result, read_results, with_results
 from noworse.harness.suite.retirement import BY_TYPE, Release, enforced_by_type, outgrown
 from noworse.harness.workflows.plan import Plan
-from noworse.testgen.corpus.edit import REMOVE, delete_cases, record_of, update_cases
+from noworse.testgen.corpus.changes import REMOVE
+from noworse.testgen.corpus.edit import delete_cases, update_cases
+from noworse.testgen.corpus.json_form import record_of
 from noworse.testgen.corpus.read import CorpusReader
 
 Released = list[tuple[Case, Release]]

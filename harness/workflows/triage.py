@@ -10,10 +10,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from noworse.core.cases import Case, History
+from noworse.core.cases import Bucket, Case, History
 from noworse.core.errors import InputError, suggest
 from noworse.harness.running.runner import Runner
-from noworse.harness.suite.disagreements import Bucket, Disagreement, Disagreements, Ruling
+from noworse.harness.suite.disagreements import Disagreement, Disagreements, Ruling
 from noworse.harness.suite.labels import NoLabel
 from noworse.harness.workflows.desk import Desk, label_of
 from noworse.harness.workflows.harvest import selected_rows, stored_rows

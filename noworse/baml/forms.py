@@ -1,11 +1,13 @@
-"""Which member of a declared type a list or an object belongs to."""
+"""Which member of a declared type a value belongs to, and so where its media lie."""
 
+from collections.abc import Callable
 from typing import Any
 
 from noworse.core.shapes import (
     ClassDef,
     Constant,
     EnumDef,
+    Form,
     ListOf,
     MapOf,
     Scalar,
@@ -15,7 +17,6 @@ from noworse.core.shapes import (
 
 MEDIA = ("image", "audio", "pdf", "video")
 
-Form = Scalar | Constant | ListOf | MapOf | ClassDef | EnumDef
 
 _PYTHON_TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
@@ -68,3 +69,26 @@ def _fits_class(signature: Signature, form: ClassDef, value: dict[str, Any]) -> 
 def _fits_media(kind: str, value: dict[str, Any]) -> bool:
     has_content = any(key in value for key in ("url", "file", "base64"))
     return has_content and kind in value.get("media_type", kind)
+
+
+def with_files(
+    signature: Signature, given: dict[str, Any], change: Callable[[dict[str, str]], dict[str, str]]
+) -> dict[str, Any]:
+    """A function's arguments, with `change` applied to each media value that names a file."""
+
+    def members(shapes: dict[str, Shape], values: dict[str, Any]) -> dict[str, Any]:
+        return {k: changed(shapes[k], v) if k in shapes else v for k, v in values.items()}
+
+    def changed(shape: Shape, value: Any) -> Any:
+        match form_of(signature, shape, value) if isinstance(value, dict | list) else None:
+            case ListOf(item=item):
+                return [changed(item, each) for each in value]
+            case MapOf(value=item):
+                return members(dict.fromkeys(value, item), value)
+            case ClassDef(fields=fields):
+                return members({field.name: field.shape for field in fields}, value)
+            case Scalar(kind=kind) if kind in MEDIA and "file" in value:
+                return change(value)
+        return value
+
+    return members(signature.parameters, given)

@@ -50,7 +50,6 @@ class Exchange(Struct, frozen=True, kw_only=True):
     """The model's reply, on the attempt whose answer BAML used."""
     input_tokens: int | None = None
     output_tokens: int | None = None
-    cached_tokens: int | None = None
     error: str | None = None
 
 
@@ -91,12 +90,18 @@ class Runtime:
         self._baml = compile_files(project.folder, project.files_for(function))
         self._context = self._baml.create_context_manager()
 
-    def request(self, args: Mapping[str, Any], stream: bool = False) -> Request:
+    def request(self, args: Mapping[str, Any]) -> Request:
         """What production sends for these arguments. For a fallback client, its first attempt."""
         name, signature = self._function.name, self._function.signature
         try:
             built = self._baml.build_request_sync(
-                name, arguments(signature, args), self._context, None, None, self._env, stream
+                name,
+                arguments(signature, args),
+                self._context,
+                None,
+                None,
+                self._env,
+                False,
             )
         except BaseException as error:
             raise self._cannot_call(error) from None
@@ -201,6 +206,5 @@ def _exchange(call: LLMCall | LLMStreamCall, text: str | None, failure: str | No
         text=text if answered and call.selected else None,
         input_tokens=usage.input_tokens if usage else None,
         output_tokens=usage.output_tokens if usage else None,
-        cached_tokens=usage.cached_input_tokens if usage else None,
         error=None if answered else response.body.text() if response else failure or "no reply",
     )

@@ -10,6 +10,7 @@ from noworse.baml.cursor import QUOTED_STRING, WORD, Cursor
 from noworse.baml.values import Jinja, read_value, unescape
 from noworse.core.errors import Where
 from noworse.core.shapes import (
+    ANY,
     ClassDef,
     Constant,
     Constraint,
@@ -68,7 +69,7 @@ def read_parameters(cursor: Cursor) -> dict[str, Shape]:
     parameters = {}
     for _ in cursor.items("(", ")"):
         name = cursor.word()
-        parameters[name] = read_shape(cursor) if cursor.take(":") else Scalar("any")
+        parameters[name] = read_shape(cursor) if cursor.take(":") else ANY
     return parameters
 
 

@@ -1,9 +1,10 @@
 """A case, and the requirements that an answer to it must meet."""
 
+from collections.abc import Iterable
 from datetime import date
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from noworse.core.errors import Where
 
@@ -16,6 +17,7 @@ Match = Literal["exact", "loose", "unordered"] | float
 HARVEST = "harvest:"
 """How `provenance_ref` starts on a case that got its label from a harvest."""
 
+Bucket = Literal["A", "B", "C"]
 Provenance = Literal["incident", "differential-run", "support-ticket", "synthetic", "speculative"]
 
 
@@ -46,6 +48,11 @@ class PythonRule(Struct, frozen=True, tag=True):
 Assertion = Expression | SchemaRule | PythonRule
 
 
+def placeless(rules: Iterable[Assertion]) -> tuple[Assertion, ...]:
+    """To compare or hash rules by what they say, wherever they are written."""
+    return tuple(structs.replace(rule, where=None) for rule in rules)
+
+
 class ExpectedCall(Struct, frozen=True):
     name: str
     args: dict[str, Any] = {}
@@ -66,7 +73,7 @@ class History(Struct, frozen=True, omit_defaults=True):
     models_seen_failing: tuple[str, ...] = ()
     models_seen_passing: tuple[str, ...] = ()
     last_failed_on: date | None = None
-    bucket: Literal["A", "B", "C"] | None = None
+    bucket: Bucket | None = None
     owner: str | None = None
 
 

@@ -13,6 +13,9 @@ LATENCY_FLOOR_MS = 50.0
 NO_FINITE_RATIO = 1e9
 """The lower bound of a price over a price of zero. Stored runs are JSON, which has no infinity."""
 
+SHARES = ("accuracy_drop", "malformed_rise")
+"""The budget keys whose limit is a share of the cases, which is told in points."""
+
 Claim = Literal["corpus", "traffic"]
 
 

@@ -11,6 +11,8 @@ from noworse.core.models import ModelFacts
 from noworse.core.trials import Outcome, ToolCall
 from noworse.core.verdicts import Budget, Decision, Finding, Verdict
 
+ChangeKind = Literal["broke", "fixed", "flaky", "differs", "critical"]
+
 
 class Timing(Struct, frozen=True):
     """How one side's calls ran, on all cases or on those of one tag."""
@@ -61,7 +63,7 @@ class Change(Struct, frozen=True, kw_only=True):
     """A case that the two sides do not answer alike."""
 
     case: str
-    kind: Literal["broke", "fixed", "flaky", "differs", "critical"]
+    kind: ChangeKind
     input: dict[str, Any]
     tags: tuple[str, ...] = ()
     critical: bool = False

@@ -28,6 +28,9 @@ class Scalar(_Shape, frozen=True):
     kind: ScalarKind
 
 
+ANY = Scalar("any")
+
+
 class Constant(_Shape, frozen=True):
     """A literal type, such as `"mail"`, `3` or `true`."""
 
@@ -93,6 +96,9 @@ class AliasDef(Struct, frozen=True, tag=True):
 
 Definition = ClassDef | EnumDef | AliasDef
 
+Form = Scalar | Constant | ListOf | MapOf | ClassDef | EnumDef
+"""A type with no union or alias left to open."""
+
 
 class Signature(Struct, frozen=True):
     """What a task takes and returns."""
@@ -104,9 +110,7 @@ class Signature(Struct, frozen=True):
     tools: bool = False
     """Whether the task proposes tool calls, so that `expect.calls` lists calls and is no field."""
 
-    def options(
-        self, shape: Shape
-    ) -> list[Scalar | Constant | ListOf | MapOf | ClassDef | EnumDef]:
+    def options(self, shape: Shape) -> list[Form]:
         """Each form that a value of `shape` can take, with unions and aliases opened."""
         if isinstance(shape, OneOf):
             return [option for member in shape.members for option in self.options(member)]

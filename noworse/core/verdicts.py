@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from noworse.core.errors import Where
 
+Severity = Literal["error", "warning", "note"]
+
 
 class Verdict(StrEnum):
     """In order from best to worst."""
@@ -54,7 +56,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     """Something that `check` or a run noticed. An error refuses what it concerns."""
 
     code: str
-    severity: Literal["error", "warning", "note"]
+    severity: Severity
     message: str
     fix: str | None = None
     case: str | None = None

@@ -5,8 +5,9 @@ from typing import Any
 
 from noworse.core.cases import Expression, SchemaRule
 from noworse.core.shapes import Constraint
+from noworse.core.verdicts import Severity
 from noworse.testgen.audit.brittle import brittle_parts
-from noworse.testgen.audit.ledger import Fault, Ledger, Severity
+from noworse.testgen.audit.ledger import Fault, Ledger
 from noworse.testgen.audit.names import undefined_names
 from noworse.testgen.audit.scope import Scope
 from noworse.testgen.audit.slips import needless_null_tests, slips

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from noworse.baml.forms import Form
-from noworse.core.shapes import ClassDef, EnumDef, ListOf, MapOf, Scalar
+from noworse.core.shapes import ClassDef, EnumDef, Form, ListOf, MapOf, Scalar
 from noworse.testgen.audit.ledger import Fault
 from noworse.testgen.audit.wording import described, nearest_field, nearest_value, shown
 from noworse.testgen.rules.forms import closed_values, is_any

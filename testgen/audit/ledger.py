@@ -2,21 +2,17 @@
 
 from collections import Counter
 from collections.abc import Hashable
-from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from noworse.core.errors import Where
-from noworse.core.verdicts import Finding
+from noworse.core.verdicts import Finding, Severity
 
 MAX_REPEATS = 3
 MAX_SPELLINGS = 20
 MAX_PER_CODE = 50
 MAX_EXPRESSION = 5_000
-
-
-Severity = Literal["error", "warning", "note"]
 
 
 class Fault(Struct, frozen=True):

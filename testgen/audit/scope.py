@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from noworse.core.shapes import ClassDef, Field, ListOf, Scalar, Signature
-from noworse.testgen.rules.forms import ANY, Variant, member, variants
+from noworse.core.shapes import ANY, ClassDef, Field, ListOf, Scalar, Signature
+from noworse.testgen.rules.forms import Variant, member, variants
 from noworse.testgen.rules.syntax import Call, Key, Literal, Name, Node, Op
 
 _SAME_ITEMS = frozenset(

@@ -5,9 +5,8 @@ from typing import Any
 
 import msgspec
 
-from noworse.baml.forms import Form
 from noworse.core.errors import suggest
-from noworse.core.shapes import ClassDef, Constant, EnumDef, ListOf, MapOf
+from noworse.core.shapes import ClassDef, Constant, EnumDef, Form, ListOf, MapOf
 from noworse.testgen.rules.forms import closed_values, field_names
 from noworse.testgen.rules.syntax import Node
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from noworse.baml.values import Inexpressible, write_number
 from noworse.core.shapes import ListOf, Scalar
-from noworse.testgen.blocks.parts import Part, text_literal
+from noworse.testgen.blocks.parts import Part, text_literal, text_pattern
 from noworse.testgen.rules.forms import is_index
 from noworse.testgen.rules.matching import Place, loosened, trimmed
 
@@ -52,8 +52,7 @@ def _text(part: Part, expected: str) -> str:
     actual, text = "|".join((part.source, *filters)), normalise(expected)
     if literal := text_literal(text):
         return f"{actual} == {literal}"
-    pattern = "".join(c if c.isalnum() or c == " " else rf"\x{{{ord(c):x}}}" for c in text)
-    return rf'{actual}|regex_match("\A{pattern}\z")'
+    return rf'{actual}|regex_match("\A{text_pattern(text)}\z")'
 
 
 def _number(part: Part, expected: float) -> str:

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from noworse.baml.forms import MEDIA, Form, admits, form_of, is_optional
+from noworse.baml.forms import MEDIA, admits, form_of, is_optional
 from noworse.baml.values import Inexpressible
-from noworse.core.shapes import ClassDef, ListOf, MapOf, Scalar, Shape, Signature
+from noworse.core.shapes import ClassDef, Form, ListOf, MapOf, Scalar, Shape, Signature
 
 
 class Inputs:

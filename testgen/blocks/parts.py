@@ -4,9 +4,8 @@ import re
 
 from msgspec import Struct
 
-from noworse.baml.forms import Form
 from noworse.baml.values import Inexpressible
-from noworse.core.shapes import ClassDef, Constant, EnumDef, ListOf, Scalar, Shape, Signature
+from noworse.core.shapes import ClassDef, Constant, EnumDef, Form, ListOf, Scalar, Shape, Signature
 from noworse.testgen.rules.forms import member, variants
 from noworse.testgen.rules.matching import Place
 
@@ -62,6 +61,11 @@ def text_literal(text: str) -> str | None:
     """None where no string in an assertion can hold the text."""
     quote = "'" if '"' in text else '"'
     return None if quote in text or _NEEDS_ESCAPE.search(text) else f"{quote}{text}{quote}"
+
+
+def text_pattern(text: str) -> str:
+    """A regular expression for exactly this text, which a string in an assertion can hold."""
+    return "".join(c if c.isalnum() or c == " " else rf"\x{{{ord(c):x}}}" for c in text)
 
 
 def _accessor(key: str | int) -> str:

@@ -96,12 +96,12 @@ def generated_tests(
 
 
 def shards(
-    suites: Sequence[Suite], folders: Iterable[Path], taken: Sequence[str] = (), size: int = LIMIT
+    suites: Sequence[Suite], folders: Iterable[Path], size: int = LIMIT
 ) -> Iterator[tuple[Path, Blocks]]:
     """Every case, in one file for each of as many `folders` as it takes."""
     entries = _entries(suites)
     for start, folder in zip(range(0, len(entries), size), folders, strict=False):
-        file = _File(suites, folder, taken)
+        file = _File(suites, folder, ())
         for entry in entries[start : start + size]:
             file.add(entry)
         yield folder, file.finish({})

@@ -6,7 +6,7 @@ from typing import Any
 
 from noworse.core.cases import ExpectedCall, RecordedResult
 from noworse.core.errors import suggest
-from noworse.core.shapes import ListOf, Named, Scalar, Signature
+from noworse.core.shapes import ANY, ListOf, Named, Signature
 from noworse.testgen.corpus.convert import (
     Converter,
     convert_under,
@@ -25,7 +25,7 @@ _URL = re.compile(r"\w\w+:")
 
 
 def is_chat(signature: Signature) -> bool:
-    return signature.parameters == {"messages": ListOf(Scalar("any"))}
+    return signature.parameters == {"messages": ListOf(ANY)}
 
 
 def replies_in_text(signature: Signature) -> bool:

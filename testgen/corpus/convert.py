@@ -3,16 +3,16 @@
 import re
 from collections.abc import Callable, Iterable
 from functools import partial
-from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-from noworse.baml.forms import Form, is_optional
+from noworse.baml.forms import is_optional
 from noworse.core.errors import InputError, Where, suggest
 from noworse.core.shapes import (
     ClassDef,
     Constant,
     EnumDef,
+    Form,
     ListOf,
     MapOf,
     Scalar,
@@ -31,15 +31,6 @@ _INNER_SEPARATOR = re.compile(r"(?<=[^\W\d_])[\s_-]+(?=\w)")
 _LIST_SEPARATOR = re.compile(r"[,;|\n]")
 _JSON_OPENING = re.compile(r'\s*(\[\s*[{"]|\{\s*")')
 _NATIVE = {"string": (str,), "int": (int,), "float": (float, int), "bool": (bool,)}
-
-
-def convert(value: Any, shape: Shape, signature: Signature, where: Where) -> Any:
-    """A complete value of `shape`. A media path starts at the folder of `where`."""
-    converter = Converter(signature, References(Path(where.file).parent), Marks())
-    try:
-        return converter.compile(shape)(value)
-    except Mismatch as mismatch:
-        raise mismatch.at(where) from None
 
 
 def fold(name: str) -> str:

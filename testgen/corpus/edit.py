@@ -13,10 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from msgspec import to_builtins
 from msgspec.structs import replace
 
-from noworse.core.cases import WHOLE, Assertion, Case, Expression, PythonRule
+from noworse.core.cases import Case, placeless
 from noworse.core.digest import digest
 from noworse.core.errors import InputError, Where
 from noworse.core.shapes import Signature
@@ -25,13 +24,12 @@ from noworse.testgen.corpus.changes import REMOVE, Changes, Record, regrouped
 from noworse.testgen.corpus.edit_json import edit_json, edit_json_lines
 from noworse.testgen.corpus.edit_table import edit_delimited, edit_workbook, empty_table
 from noworse.testgen.corpus.edit_yaml import edit_yaml
+from noworse.testgen.corpus.json_form import plain_record
 from noworse.testgen.corpus.read import CorpusReader, with_unique_ids
 from noworse.testgen.corpus.records import DERIVED_ID
 from noworse.testgen.files import tables
 from noworse.testgen.files.text import decode, encode_like, read_bytes, write_atomically
 from noworse.testgen.files.yaml_tree import untyped
-
-__all__ = ["REMOVE", "append_cases", "delete_cases", "locked", "record_of", "update_cases"]
 
 
 def append_cases(
@@ -40,7 +38,7 @@ def append_cases(
     """Add cases, given in their JSON form, at the end of a file. It is created if need be."""
     with locked(path):
         file = _CaseFile(path, CorpusReader(signature, root))
-        file.changes.added.extend(_plain(record) for record in records)
+        file.changes.added.extend(plain_record(record) for record in records)
         _save({path: file.edited()})
 
 
@@ -55,26 +53,6 @@ def update_cases(
 
 def delete_cases(cases: Iterable[Case], signature: Signature, root: Path | None = None) -> None:
     _change(((case, None) for case in cases), CorpusReader(signature, root))
-
-
-def record_of(case: Case) -> Record:
-    """The JSON form of a case, complete in itself."""
-    expect = case.expect if case.calls is None else {**case.expect, "calls": case.calls}
-    optional = {
-        "expect": expect,
-        "also_accept": case.also_accept,
-        "assert": {rule.name: _assertion(rule) for rule in case.assertions},
-        "forbid": case.forbid,
-        "tool_results": case.tool_results,
-        "tags": case.tags,
-        "critical": case.critical,
-        "imported": case.imported,
-        "count": case.count if case.count > 1 else None,
-    }
-    present = {key: value for key, value in optional.items() if value}
-    return _plain(
-        {"id": case.id, "input": case.input, **present, **to_builtins(case.history or {})}
-    )
 
 
 @contextmanager
@@ -128,17 +106,17 @@ class _CaseFile:
         if values is None:
             self.changes.deleted.add(position)
         else:
-            fitted = _fitted(_plain(values), self.records[position])
+            fitted = _fitted(plain_record(values), self.records[position])
             self.changes.updated.setdefault(position, {}).update(fitted)
 
     def edited(self) -> bytes:
-        intended = [_placeless(case) for case in self._intended()]
+        intended = [_content_of(case) for case in self._intended()]
         content = self._content()
         try:
             cases = self.reader.cases(content, self.path)
         except InputError as error:
             raise self._refusal(error.problem) from None
-        if [_placeless(case) for case in cases] != intended:
+        if [_content_of(case) for case in cases] != intended:
             raise self._refusal("It would read back differently.")
         with_unique_ids(cases)
         return content
@@ -161,7 +139,7 @@ class _CaseFile:
         def likeness(position: int) -> tuple[bool, bool, bool]:
             other = replace(self.cases[position], id=case.id, digest=case.digest)
             untouched = position not in self.changes.updated
-            return _placeless(other) == _placeless(case), other.where == case.where, untouched
+            return _content_of(other) == _content_of(case), other.where == case.where, untouched
 
         return max(found, key=likeness)
 
@@ -195,30 +173,8 @@ class _CaseFile:
         )
 
 
-def _placeless(case: Case) -> Case:
-    rules = tuple(replace(rule, where=None) for rule in case.assertions)
-    return replace(case, where=Where(""), assertions=rules)
-
-
-def _plain(values: Mapping[str, Any]) -> Record:
-    plain: Record = {
-        key: v if v is REMOVE else _listed(to_builtins(v)) for key, v in values.items()
-    }
-    if "expect" in plain:
-        plain["expect"] = _bare(plain["expect"])
-    if isinstance(plain.get("also_accept"), list):
-        plain["also_accept"] = [_bare(outcome) for outcome in plain["also_accept"]]
-    return plain
-
-
-def _listed(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _listed(item) for key, item in value.items()}
-    return [_listed(item) for item in value] if isinstance(value, list | tuple) else value
-
-
-def _bare(expect: Any) -> Any:
-    return expect[WHOLE] if isinstance(expect, dict) and WHOLE in expect else expect
+def _content_of(case: Case) -> Case:
+    return replace(case, where=Where(""), assertions=placeless(case.assertions))
 
 
 def _fitted(values: Record, old: Record) -> Record:
@@ -251,11 +207,3 @@ def _without_equalities(tree: Any) -> Any:
     if isinstance(tree, dict):
         return {} if is_equality(tree) else {k: v for k, v in tree.items() if not is_equality(v)}
     return tree
-
-
-def _assertion(rule: Assertion) -> Any:
-    if isinstance(rule, Expression):
-        return rule.source
-    if isinstance(rule, PythonRule):
-        return {"type": "python", "ref": rule.ref}
-    return {"type": "schema", "schema": rule.schema}

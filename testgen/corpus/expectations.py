@@ -5,12 +5,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from noworse.core.cases import WHOLE
-from noworse.core.shapes import ClassDef, ListOf, MapOf, OneOf, Scalar, Shape, Signature
+from noworse.core.shapes import ANY, ClassDef, ListOf, MapOf, OneOf, Shape, Signature
 from noworse.testgen.corpus.chat import replies_in_text
 from noworse.testgen.corpus.convert import Convert, Converter, structured, structured_if_json
 from noworse.testgen.corpus.scalars import Cell, Mismatch, is_null
 
-ANY = Scalar("any")
 MAX_STEPS = 200
 _INDEX = re.compile(r"\[(\d+)\]")
 

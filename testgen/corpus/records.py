@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, get_args
 
 from noworse.baml.forms import is_optional
-from noworse.core.cases import WHOLE, Case, History, Provenance
+from noworse.core.cases import WHOLE, Bucket, Case, History, Provenance
 from noworse.core.digest import digest
 from noworse.core.errors import InputError, Where, suggest
 from noworse.core.shapes import ClassDef, Field, Signature
@@ -72,7 +72,7 @@ _HISTORY: dict[str, Convert] = {
     "models_seen_failing": _words,
     "models_seen_passing": _words,
     "last_failed_on": _date,
-    "bucket": partial(_one_of, ("A", "B", "C")),
+    "bucket": partial(_one_of, get_args(Bucket)),
     "owner": to_text,
 }
 _CORE = frozenset({"id", "input", "input_ref", "expect"})

@@ -9,6 +9,7 @@ Message = dict[str, Any]
 """In the form of OpenAI's chat API."""
 
 EXAMPLES = 5
+NO_MODEL_CALL = "not a call to a model"
 
 
 class Skip(Exception):

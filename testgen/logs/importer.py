@@ -11,7 +11,7 @@ import msgspec
 from noworse.core.errors import InputError, Where
 from noworse.core.shapes import Signature
 from noworse.testgen.corpus.chat import is_chat
-from noworse.testgen.corpus.edit import record_of
+from noworse.testgen.corpus.json_form import LABEL_KEYS, record_of
 from noworse.testgen.corpus.read import CorpusReader
 from noworse.testgen.logs.conversations import Turns, cuts
 from noworse.testgen.logs.entries import Call, Message, Skip, Tally
@@ -25,7 +25,6 @@ ID_PREFIX = "log-"
 SYSTEM_DROPPED = "System messages were dropped, since the spec's own system prompt is sent"
 OTHER_TOOLS = "Results of tools that the migration does not have were dropped"
 NO_STRATUM = "none"
-_LABELS = ("expect", "also_accept", "assert", "forbid")
 _LOG = Where("")
 
 Unrender = Callable[[list[Message], set[str]], dict[str, Any]]
@@ -91,7 +90,7 @@ class Importer:
             record = self._record(self._with_own_tools(draft | call.stated, notes), call.checks)
             if stratum:
                 record["tags"] = [*record.get("tags", ()), stratum]
-            key = normalised_key(record["input"], *(record[k] for k in _LABELS if k in record))
+            key = normalised_key(record["input"], *(record[k] for k in LABEL_KEYS if k in record))
             record["id"], record["imported"] = ID_PREFIX + key, True
             results = sum(map(len, record.get("tool_results", {}).values()))
             self.pool.add(key, msgspec.json.encode(record), is_new, results, stratum)

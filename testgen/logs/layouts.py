@@ -9,7 +9,7 @@ from noworse.core.shapes import Signature
 from noworse.testgen.corpus.columns import Header, RowReader
 from noworse.testgen.corpus.convert import fold
 from noworse.testgen.logs import otel, promptfoo
-from noworse.testgen.logs.entries import Call, Skip
+from noworse.testgen.logs.entries import NO_MODEL_CALL, Call, Skip
 from noworse.testgen.logs.messages import unpacked
 from noworse.testgen.logs.sources import CONTAINERS, Entries, TableRow, read_entries
 
@@ -22,7 +22,6 @@ _CUT_BY_LITELLM = re.compile(
     r"litellm_truncated skipped|base64_data truncated|truncated by litellm"
 )
 _SPAN_KEYS = ("name", "spanId", "eventName", "event_name")
-_NO_MODEL_CALL = "not a call to a model"
 
 
 class LogReader:
@@ -83,7 +82,7 @@ class LogReader:
     def _observation(self, entry: dict[str, Any]) -> Call:
         is_the_function = fold(str(entry.get("name"))) == fold(self.signature.name)
         if str(entry["type"]).upper() != "GENERATION" and not is_the_function:
-            raise Skip(_NO_MODEL_CALL)
+            raise Skip(NO_MODEL_CALL)
         return self._given(entry, entry.get("input"), "Langfuse")
 
     def _dataset_item(self, entry: dict[str, Any]) -> Call:
@@ -164,7 +163,7 @@ def _lists_objects(value: Any) -> bool:
 
 def _litellm(entry: dict[str, Any]) -> Call:
     if not str(entry["call_type"]).endswith(otel.MODEL_CALLS):
-        raise Skip(_NO_MODEL_CALL)
+        raise Skip(NO_MODEL_CALL)
     if entry.get("status") == "failure":
         raise Skip("the call failed")
     # The proxy's table of spend holds `{}` for the messages, and the request in another column.
@@ -187,7 +186,7 @@ def _batch(entry: dict[str, Any]) -> Call:
         raise Skip("a batch's output, which holds no prompt; import the batch's input file")
     is_embedding = str(entry.get("url")).endswith("embeddings")
     if is_embedding or (messages := _wrapped_conversation(entry)) is None:
-        raise Skip(_NO_MODEL_CALL)
+        raise Skip(NO_MODEL_CALL)
     return Call(entry, "batch", messages)
 
 

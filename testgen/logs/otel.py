@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from noworse.testgen.logs.entries import Skip
+from noworse.testgen.logs.entries import NO_MODEL_CALL, Skip
 from noworse.testgen.logs.messages import unpacked
 
 _FLATTENED = re.compile(r"gen_ai\.prompt\.(\d{1,6})\.(?:tool_calls\.(\d+)\.)?(\w+)")
@@ -38,7 +38,7 @@ def span_messages(span: dict[str, Any], attributes: dict[str, Any]) -> list[Any]
     is_genai = any(key.startswith("gen_ai.") for key in attributes)
     operation = str(attributes.get("gen_ai.operation.name") or "chat")
     if not (is_genai and operation.endswith(MODEL_CALLS)):
-        raise Skip("not a call to a model")
+        raise Skip(NO_MODEL_CALL)
     listed = span.get("events")
     events = (
         [event for event in listed if isinstance(event, dict)] if isinstance(listed, list) else []

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from noworse.core.shapes import Scalar, Signature
-from noworse.testgen.blocks.parts import text_literal
+from noworse.testgen.blocks.parts import text_literal, text_pattern
 from noworse.testgen.corpus.chat import replies_in_text
 from noworse.testgen.corpus.convert import fold, labels_of
 from noworse.testgen.files.yaml_tree import untyped
@@ -90,20 +90,20 @@ class _Translator:
         if kind == "regex":
             return self._matches(text) if searcher(text) else None
         if kind == "starts-with":
-            return self._matches(rf"\A{_escaped(text)}")
+            return self._matches(rf"\A{text_pattern(text)}")
         if kind == "equals":
             literal = text_literal(text)
             return (
                 f"{self.subject} == {literal}"
                 if literal
-                else self._matches(rf"\A{_escaped(text)}\z")
+                else self._matches(rf"\A{text_pattern(text)}\z")
             )
         return None
 
     def _has(self, word: str, ignore_case: bool) -> str:
         if literal := text_literal(word.lower() if ignore_case else word):
             return f"{literal} in {self.subject}{'|lower' * ignore_case}"
-        return self._matches("(?i)" * ignore_case + _escaped(word))
+        return self._matches("(?i)" * ignore_case + text_pattern(word))
 
     def _matches(self, pattern: str) -> str:
         """A backslash stands for itself in an assertion's string, and a quote cannot be escaped."""
@@ -118,7 +118,3 @@ def _words(value: Any, several: str | None) -> list[str]:
         return [as_text(value)]
     found = _LISTED.findall(as_text(value))
     return [_ESCAPE.sub(r"\1", quoted) or bare.strip() for quoted, bare in found]
-
-
-def _escaped(text: str) -> str:
-    return "".join(c if c.isalnum() or c == " " else rf"\x{{{ord(c):x}}}" for c in text)

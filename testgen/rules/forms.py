@@ -5,13 +5,14 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from noworse.baml.forms import Form
 from noworse.core.shapes import (
+    ANY,
     AliasDef,
     ClassDef,
     Constant,
     Constraint,
     EnumDef,
+    Form,
     ListOf,
     MapOf,
     Named,
@@ -21,7 +22,6 @@ from noworse.core.shapes import (
     Signature,
 )
 
-ANY = Scalar("any")
 _CLOSED_KINDS: dict[str, tuple[Any, ...]] = {"bool": (True, False), "null": (None,)}
 _ANY_FORMS: tuple[Form, ...] = (
     Scalar("string"),

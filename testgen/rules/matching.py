@@ -5,10 +5,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from noworse.baml.forms import Form
 from noworse.core.cases import WHOLE, Match, Miss
 from noworse.core.errors import InputError, suggest
-from noworse.core.shapes import ClassDef, Constant, ListOf, MapOf, Signature
+from noworse.core.shapes import ClassDef, Constant, Form, ListOf, MapOf, Signature
 from noworse.testgen.rules.demands import requirement_name
 from noworse.testgen.rules.forms import field_names, is_index, members
 
@@ -198,12 +197,6 @@ class Matching:
                 place = place.child(key)
             found = self._places[path] = (keys, place)
         return found
-
-    def style(self, path: str) -> Style:
-        return self.locate(path)[1].style
-
-    def is_map(self, path: str) -> bool:
-        return self.locate(path)[1].is_map
 
     def style_along(self, route: tuple[str, ...]) -> Style:
         style = Style()

@@ -143,7 +143,13 @@ class _Translator:
         return None
 
     def resolve(self, ref: str) -> Any:
-        target: Any = self.root if ref == "#" or ref.startswith("#/") else None
-        for key in ref.split("/")[1:]:
-            target = target.get(key) if isinstance(target, dict) else None
+        target = referred_to(self.root, ref) if ref == "#" or ref.startswith("#/") else None
         return target if isinstance(target, dict | bool) else None
+
+
+def referred_to(root: dict[str, Any], ref: str) -> Any:
+    """The part of a schema that a reference such as `#/$defs/item` leads to, or None."""
+    target: Any = root
+    for key in ref.split("/")[1:]:
+        target = target.get(key) if isinstance(target, dict) else None
+    return target

@@ -33,8 +33,8 @@ _z3_lock = threading.Lock()
 class Search:
     """`seconds` bounds the time given to z3 in all."""
 
-    def __init__(self, matching: Matching, meets: Meets, seconds: float = math.inf) -> None:
-        self.seconds = seconds
+    def __init__(self, matching: Matching, meets: Meets) -> None:
+        self.seconds = math.inf
         self._matching, self._meets = matching, meets
         self._builder = Builder(matching.signature)
         self._solved: dict[tuple[str, ...], Wish] = {}

@@ -6,12 +6,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from noworse.baml.forms import Form
 from noworse.core.shapes import (
+    ANY,
     ClassDef,
     Constant,
     Constraint,
     EnumDef,
+    Form,
     ListOf,
     MapOf,
     Scalar,
@@ -20,7 +21,6 @@ from noworse.core.shapes import (
 )
 from noworse.testgen.rules.expressions import compiled
 from noworse.testgen.rules.forms import (
-    ANY,
     Variant,
     checks,
     closed_values,

@@ -1,4 +1,5 @@
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -6,9 +7,11 @@ from hypothesis import strategies as st
 
 from noworse.core.errors import InputError, Where
 from noworse.core.shapes import AliasDef, Constant, EnumDef, EnumValue, ListOf, MapOf, Named, OneOf
-from noworse.testgen.corpus.convert import convert
+from noworse.testgen.corpus.convert import Converter
 from noworse.testgen.corpus.read import make_case
 from noworse.testgen.corpus.records import KEYS
+from noworse.testgen.corpus.references import References
+from noworse.testgen.corpus.scalars import Marks, Mismatch
 from noworse.testgen.files.yaml_tree import Unquoted
 from tests.corpus import signatures
 from tests.corpus.signatures import BOOL, CHAT, EXPENSE, FLOAT, INT, STRING, optional, record
@@ -26,7 +29,10 @@ TOOL = OneOf((Named("Mail"), Named("Dial")))
 
 
 def converted(value, shape):
-    return convert(value, shape, TYPES, Where("f"))
+    try:
+        return Converter(TYPES, References(Path()), Marks()).compile(shape)(value)
+    except Mismatch as mismatch:
+        raise mismatch.at(Where("f")) from None
 
 
 @pytest.mark.parametrize(
