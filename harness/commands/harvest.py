@@ -19,7 +19,7 @@ Examples:
 @options.candidates
 @click.option("--list", "only_list", is_flag=True, help="List what is on file, and call no model.")
 @click.option("--all", "labelled_too", is_flag=True, help="Run the labelled cases too.")
-@click.option("--fresh", is_flag=True, help="Reuse no stored call.")
+@options.fresh
 @options.ray
 @options.spec
 @options.as_json

@@ -19,11 +19,11 @@ def command(names: tuple[str, ...], write: bool, spec: Path | None, as_json: boo
     """Record in each case which models failed and passed it, and when."""
     from noworse.harness.reports.text import count, one_line
     from noworse.harness.spec.load import load_workspace
-    from noworse.harness.workflows.plan import Selection, make_plans
+    from noworse.harness.workflows.plan import upkeep_plans
     from noworse.harness.workflows.retire import outdated_histories, write_histories
 
-    workspace, rows = load_workspace(spec), []
-    for plan in make_plans(workspace, Selection(names or list(workspace.spec.migrations))):
+    rows = []
+    for plan in upkeep_plans(load_workspace(spec), names):
         updates = outdated_histories(plan)
         if write:
             write_histories(plan, updates)

@@ -21,7 +21,7 @@ Examples:
 @options.cost_down
 @click.option("--no-optimize", is_flag=True, help="Do not repair a failed candidate's prompt.")
 @click.option("--exhaustive", is_flag=True, help="Run every repeat of every case.")
-@click.option("--fresh", is_flag=True, help="Reuse no stored call.")
+@options.fresh
 @options.ray
 @options.spec
 @options.as_json

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ import click
 if TYPE_CHECKING:
     from rich.console import Console
 
+FILE = click.Path(dir_okay=False, path_type=Path)
 _JSON_STREAM = "noworse.json_stream"
 
 
@@ -23,7 +25,7 @@ def _reserve_stdout(ctx: click.Context, _: click.Parameter, wanted: bool) -> boo
 
 spec = click.option(
     "--spec",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     callback=lambda ctx, _, value: value or ctx.obj,
     help="The spec. Default: migrations.yaml in this folder or above it.",
 )
@@ -44,6 +46,15 @@ store = click.option(
     help="A PostgreSQL URL or SQLite file. Default: NOWORSE_STORE, or .noworse/live.sqlite.",
 )
 cost_down = click.option("--cost-down", is_flag=True, help="Judge under the `cost_down` budgets.")
+fresh = click.option("--fresh", is_flag=True, help="Reuse no stored call.")
+today = click.option(
+    "--as-of",
+    "today",
+    type=click.DateTime(["%Y-%m-%d"]),
+    callback=lambda _, __, given: given.date() if given else date.today(),
+    metavar="YYYY-MM-DD",
+    help="Default: today.",
+)
 ray = click.option(
     "--ray", metavar="ADDRESS", help="Make the calls on a Ray cluster: `auto`, or HOST:PORT."
 )

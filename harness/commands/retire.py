@@ -1,7 +1,7 @@
 """`noworse retire`: the cases that the retirement rule releases."""
 
 from collections.abc import Iterator
-from datetime import date, datetime
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,27 +31,24 @@ A case is released when
     metavar="ID VALIDATOR",
     help="This validator in your own code now enforces what the case tests. Repeatable.",
 )
-@click.option(
-    "--as-of", type=click.DateTime(["%Y-%m-%d"]), metavar="YYYY-MM-DD", help="Default: today."
-)
+@options.today
 @options.spec
 @options.as_json
 def command(
     names: tuple[str, ...],
     write: bool,
     enforced: tuple[tuple[str, str], ...],
-    as_of: datetime | None,
+    today: date,
     spec: Path | None,
     as_json: bool,
 ) -> None:
     """List the cases that no longer earn their place; --write deletes them."""
     from noworse.harness.reports.text import plain
     from noworse.harness.spec.load import load_workspace
-    from noworse.harness.workflows.plan import Selection, make_plans
+    from noworse.harness.workflows.plan import upkeep_plans
     from noworse.harness.workflows.retire import released, retire
 
-    workspace, today = load_workspace(spec), as_of.date() if as_of else date.today()
-    plans = make_plans(workspace, Selection(names or list(workspace.spec.migrations)))
+    plans = upkeep_plans(load_workspace(spec), names)
     found = list(zip(plans, released(plans, today, dict(enforced)), strict=True))
     for plan, leaving in found if write else ():
         retire(plan, leaving, today)

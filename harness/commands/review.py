@@ -22,11 +22,11 @@ def command(names: tuple[str, ...], port: int, no_browser: bool, spec: Path | No
     from noworse.harness.spec.load import load_workspace
     from noworse.harness.suite.disagreements import Disagreements
     from noworse.harness.suite.review_server import ReviewServer
-    from noworse.harness.workflows.plan import Selection, make_plans
+    from noworse.harness.workflows.plan import upkeep_plans
     from noworse.harness.workflows.review import Review
 
     workspace = load_workspace(spec)
-    plans = make_plans(workspace, Selection(names or list(workspace.spec.migrations)))
+    plans = upkeep_plans(workspace, names)
     with Disagreements(workspace.state) as table:
         if not (review := Review(plans, table)):
             click.echo("Nothing awaits review. `noworse harvest` finds where the models disagree.")

@@ -1,6 +1,6 @@
 """`noworse scan`: the models that a code base names, and when each one ends."""
 
-from datetime import date, datetime
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,13 +35,11 @@ _DAYS = click.IntRange(min=0)
 @click.option(
     "--exclude", multiple=True, metavar="PATTERN", help="Skip paths, as .gitignore would."
 )
-@click.option(
-    "--as-of", type=click.DateTime(["%Y-%m-%d"]), metavar="YYYY-MM-DD", help="Default: today."
-)
+@options.today
 @click.option(
     "--sarif",
     "sarif_file",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=options.FILE,
     help="Also write SARIF to this file, for code scanning.",
 )
 @options.as_json
@@ -52,7 +50,7 @@ def command(
     allow_unknown: bool,
     notice: int | None,
     exclude: tuple[str, ...],
-    as_of: datetime | None,
+    today: date,
     sarif_file: Path | None,
     as_json: bool,
     spec: Path | None,
@@ -61,7 +59,6 @@ def command(
     from noworse.harness.scan.deadlines import NOTICE_DAYS
     from noworse.harness.scan.survey import survey
 
-    today = as_of.date() if as_of else date.today()
     notice = NOTICE_DAYS if notice is None else notice
     found = survey(folder, _catalog(spec, folder), today, notice, exclude)
     _print(found, as_json)

@@ -50,12 +50,12 @@ def command(
     """File a disagreement as a new case, a rewritten case or an adapter bug."""
     from noworse.harness.reports.text import plain
     from noworse.harness.spec.load import load_workspace
-    from noworse.harness.workflows.plan import Selection, make_plans
+    from noworse.harness.workflows.plan import upkeep_plans
     from noworse.harness.workflows.triage import Filing, triage
 
-    filing, workspace = Filing(**given), load_workspace(spec)
-    names = [migration] if migration else list(workspace.spec.migrations)
-    filed = triage(make_plans(workspace, Selection(names, candidates)), case_id, filing)
+    filing = Filing(**given)
+    plans = upkeep_plans(load_workspace(spec), [migration] if migration else [], candidates)
+    filed = triage(plans, case_id, filing)
     if as_json:
         options.print_json(filed)
         return

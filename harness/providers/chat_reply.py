@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import structs
 
+from noworse.core.messages import as_text
 from noworse.core.trials import Outcome, ToolCall
-from noworse.harness.providers.wire import Json, NotAReply, Reply, read_document
+from noworse.harness.providers.wire import Json, NotAReply, Reply, google_parts, read_document
 
 _SCHEMA_TOOL = "json_tool_call"
 """The tool that litellm has a model call, where its provider has no `response_format`."""
@@ -84,7 +85,7 @@ def _google(candidate: Json) -> _Proposed:
     if candidate.get("finishReason") in ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL"):
         return _Proposed([(ToolCall("", "", candidate.get("finishMessage") or ""), {})], {})
     calls = []
-    for part in (candidate.get("content") or {}).get("parts") or ():
+    for part in google_parts(candidate):
         if call := part.get("functionCall"):
             signed = part.get("thoughtSignature")
             extra = {"provider_specific_fields": {"thought_signature": signed}} if signed else {}
@@ -93,11 +94,7 @@ def _google(candidate: Json) -> _Proposed:
 
 
 def _call(call_id: object, name: object, arguments: Any) -> ToolCall:
-    call = ToolCall(str(call_id or ""), str(name), "{}")
-    if not arguments:
-        return call
-    text = arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
-    return structs.replace(call, arguments=text)
+    return ToolCall(str(call_id or ""), str(name), as_text(arguments or {}))
 
 
 def _only(fields: Json, *keys: str) -> Json:

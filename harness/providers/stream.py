@@ -4,13 +4,13 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 import aiohttp
-import msgspec
 
+from noworse.core.messages import as_text
 from noworse.harness.providers.chat_reply import ChatReply, read_chat
 from noworse.harness.providers.clock import elapsed_ms
 from noworse.harness.providers.faults import Fault, Kind, without_error
 from noworse.harness.providers.http import chunks
-from noworse.harness.providers.wire import Json, NotAReply, decode
+from noworse.harness.providers.wire import Json, NotAReply, decode, google_parts
 
 _STREAM_STARTS = (b"data:", b"event:", b"id:", b"retry:", b":")
 _UNREADABLE = (NotAReply, ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -85,7 +85,7 @@ def _output(event: Json) -> tuple[str, bool]:
         delta = choices[0].get("delta") or {}
         return _text_of(delta.get("content")), bool(delta.get("tool_calls"))
     if candidates := event.get("candidates"):
-        parts = [part for part in _parts(candidates[0]) if not part.get("thought")]
+        parts = [part for part in google_parts(candidates[0]) if not part.get("thought")]
         return "".join(p.get("text", "") for p in parts), any("functionCall" in p for p in parts)
     block = event.get("content_block") or event.get("delta") or {}
     return block.get("text", ""), block.get("type") == "tool_use"
@@ -142,8 +142,7 @@ def _calls(deltas: list[Json]) -> list[Json]:
         call.update((key, delta[key]) for key in ("id", "extra_content") if delta.get(key))
         call["name"] = function.get("name") or call["name"]
         if piece := function.get("arguments"):
-            text = piece if isinstance(piece, str) else msgspec.json.encode(piece).decode()
-            call["pieces"].append(text)
+            call["pieces"].append(as_text(piece))
     return [
         {**c, "function": {"name": c["name"], "arguments": "".join(c["pieces"])}} for c in calls
     ]
@@ -186,9 +185,5 @@ def _google(events: list[Json]) -> Json:
     merged = {key: value for candidate in candidates for key, value in candidate.items()}
     if not (merged.get("finishReason") or whole.get("promptFeedback", {}).get("blockReason")):
         raise NotAReply
-    parts = [part for candidate in candidates for part in _parts(candidate)]
+    parts = [part for candidate in candidates for part in google_parts(candidate)]
     return {**whole, "candidates": [{**merged, "content": {"parts": parts}}]}
-
-
-def _parts(candidate: Json) -> list[Json]:
-    return (candidate.get("content") or {}).get("parts") or []

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, structs
 
+from noworse.core.messages import as_text
 from noworse.core.trials import Outcome, ToolCall, Usage
 
 Json = dict[str, Any]
@@ -102,8 +103,7 @@ def _openai_chat(document: Json) -> Reply:
 
 def _openai_call(call: Json) -> ToolCall:
     function = call.get("function") or {}
-    arguments = function.get("arguments") or ""
-    text = arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
+    text = as_text(function.get("arguments") or "")
     return ToolCall(str(call.get("id") or ""), str(function.get("name") or ""), text)
 
 
@@ -154,11 +154,15 @@ def _anthropic_counts(usage: Json) -> tuple[Any, ...]:
 
 def _google(document: Json) -> Reply:
     candidate = (document.get("candidates") or [{}])[0]
-    parts = (candidate.get("content") or {}).get("parts") or ()
+    parts = google_parts(candidate)
     text = "".join(part.get("text", "") for part in parts if not part.get("thought"))
     blocked = (document.get("promptFeedback") or {}).get("blockReason")
     finish = "refusal" if blocked else candidate.get("finishReason")
     return Reply(text, outcome_of(finish, text), _google_usage(document.get("usageMetadata")))
+
+
+def google_parts(candidate: Json) -> list[Json]:
+    return (candidate.get("content") or {}).get("parts") or []
 
 
 def _google_usage(usage: Json | None) -> Usage | None:

@@ -11,7 +11,7 @@ from typing import Any
 from dotenv import dotenv_values
 from pydantic import ValidationError
 
-from noworse.core.errors import InputError, Where
+from noworse.core.errors import InputError, Where, suggest
 from noworse.harness.spec.catalog import Catalog
 from noworse.harness.spec.model import CandidateSpec, Spec
 from noworse.testgen.files.text import private_folder, read_text
@@ -51,6 +51,11 @@ class Workspace:
     def where(self, *keys: str | int) -> Where:
         """The line of the spec that sets `keys`, or of the nearest section around them."""
         return _locate(self.path, self.tree, keys)
+
+    def require_migration(self, name: str) -> None:
+        if name not in self.spec.migrations:
+            problem = f"No migration is called `{name}`."
+            raise InputError(problem, suggest(name, self.spec.migrations), self.where("migrations"))
 
     def where_chosen(self, migration: str, choice: CandidateSpec | None) -> Where:
         spec = self.spec.migrations[migration]

@@ -8,11 +8,11 @@ from msgspec import structs
 from noworse.baml.declarations import Function
 from noworse.baml.forms import form_of
 from noworse.core.cases import Case
+from noworse.core.messages import as_text
 from noworse.core.shapes import ClassDef, Constant, ListOf, Named, Shape
 from noworse.core.trials import Outcome, ToolCall, Trial
 from noworse.harness.spec.load import Workspace
 from noworse.harness.tasks.base import Conduct
-from noworse.harness.tasks.chat_history import as_text
 from noworse.harness.tasks.tool_conduct import ConductJudge
 from noworse.harness.tasks.tool_referee import Referee
 from noworse.harness.tasks.tool_rules import Declared, load_tools

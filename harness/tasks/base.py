@@ -11,6 +11,7 @@ from msgspec import Struct
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Case, Miss
 from noworse.core.models import ModelFacts, Price
+from noworse.core.results import Side
 from noworse.core.shapes import Signature
 from noworse.core.trials import Outcome, Trial, Turn
 from noworse.core.verdicts import Finding
@@ -49,6 +50,10 @@ class Entrant:
     @cached_property
     def key(self) -> str:
         return f"{self.bundle.digest}:{self.role}"
+
+    def uncalled(self) -> Side:
+        """Its part in a result, before any call."""
+        return Side(bundle=self.bundle, facts=self.facts)
 
     def cost(self, turns: Sequence[Turn]) -> float | None:
         """USD for every attempt; None if one that succeeded reported no usage."""

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Case
+from noworse.core.messages import as_text
 from noworse.core.trials import Outcome, ToolCall, Trial, Turn
 from noworse.harness.providers.chat_reply import ChatReply
 from noworse.harness.providers.faults import Fault
@@ -21,7 +22,6 @@ from noworse.harness.tasks.chat_history import (
     PORTABLE_ID,
     Conversation,
     Message,
-    as_text,
     proposal,
     sendable,
 )

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
+from noworse.core.messages import as_text
 from noworse.core.trials import ToolCall
 
 Message = dict[str, Any]
@@ -112,10 +113,6 @@ def arguments_of(call: ToolCall) -> dict[str, Any] | None:
     """None unless they are a JSON object. Some servers send no text for no arguments."""
     found = as_data(call.arguments) if call.arguments.strip() else {}
     return found if isinstance(found, dict) else None
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
 def as_data(value: Any) -> Any:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from noworse.core.cases import Case, Miss
+from noworse.core.messages import as_text
 from noworse.core.trials import ToolCall
-from noworse.harness.tasks.chat_history import as_text
 from noworse.harness.tasks.tool_referee import Ruling, own_error, shown
 from noworse.harness.tasks.tool_rules import Tool
 

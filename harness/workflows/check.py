@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import date
 
 from noworse.core.errors import Where
-from noworse.core.results import Side
 from noworse.core.verdicts import Finding, Verdict
 from noworse.harness.judging.power import underpowered
 from noworse.harness.reports.text import some
@@ -43,7 +42,7 @@ def check(plan: Plan) -> Checked:
     tests = task.project.tests if isinstance(task, BamlTask) else ()
     findings = audit(task.signature, plan.corpus, plan.rubric, tests)
     labelled = [scorer.labelled(case) for case in cases]
-    known = [Side(bundle=side.bundle, facts=side.facts) for side in sides]
+    known = [side.uncalled() for side in sides]
     findings += [
         *plan.reading[1],
         *task.findings(cases, sides),

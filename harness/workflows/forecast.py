@@ -42,7 +42,7 @@ def forecast(plan: Plan, candidates: Sequence[Entrant], labelled: Sequence[bool]
     reply = max(_LEAST_REPLY_TOKENS, *(_size(case.expect) // _BYTES_PER_TOKEN for case in sample))
     # Each tool call is one more round trip, which sends the whole prompt again.
     turns = 1 + sum(len(case.calls or ()) for case in sample if plan.spec.chat) / len(sample)
-    sides = candidates if plan.fully_pinned else [plan.incumbent, *candidates]
+    sides = plan.called_with(candidates)
     one_call_each = turns * sum(
         side.facts.price.cost(Usage(sum(_tokens(side, c) for c in sample) // len(sample), reply))
         for side in sides

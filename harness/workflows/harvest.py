@@ -53,8 +53,7 @@ def harvest(
     work = [(check(plan.with_candidates()), _chosen(plan, labelled_too)) for plan in plans]
     for checked, cases in work:
         if cases and checked.admitted:
-            incumbent = [] if checked.plan.fully_pinned else [checked.plan.incumbent]
-            require_keys([*incumbent, *checked.admitted])
+            require_keys(checked.plan.called_with(checked.admitted))
     return [each for job in work for each in asyncio.run(_harvest(*job, progress, fresh, ray))]
 
 

@@ -116,7 +116,7 @@ def _known_keys(plan: Plan, importer: Importer, imported: Path) -> Iterator[str]
     written = read_corpus(
         [path for path in workspace.corpus_paths(plan.name) if path.exists()],
         plan.task.signature,
-        trust=(*workspace.spec.trust, *plan.spec.trust),
+        trust=plan.trust,
         root=workspace.root,
         without=imported,
     )

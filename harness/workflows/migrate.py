@@ -3,7 +3,6 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from importlib.metadata import version
@@ -11,7 +10,6 @@ from pathlib import Path
 
 from msgspec import structs
 
-from noworse.core.cases import Case, Miss
 from noworse.core.errors import InputError
 from noworse.core.results import CandidateResult, MigrationResult, RunResult, Side
 from noworse.core.verdicts import Decision, Finding, Verdict
@@ -24,14 +22,13 @@ from noworse.harness.running.runner import Runner, require_keys
 from noworse.harness.running.store import Store
 from noworse.harness.scan.way_out import way_out
 from noworse.harness.spec.load import Workspace
-from noworse.harness.tasks.base import Entrant
 from noworse.harness.workflows.check import Checked, check, reflection_findings
-from noworse.harness.workflows.compare import Comparison, compare
+from noworse.harness.workflows.compare import compare
 from noworse.harness.workflows.harvest import keep_disagreements
+from noworse.harness.workflows.hindsight import case_findings
 from noworse.harness.workflows.packing import cluster_for
 from noworse.harness.workflows.plan import Selection, make_plans
 from noworse.harness.workflows.testgen import refresh_tests
-from noworse.testgen.audit.ledger import Fault, Ledger
 from noworse.testgen.files.text import write_atomically
 
 
@@ -75,8 +72,7 @@ def page_path(workspace: Workspace, run: RunResult) -> Path:
 
 def _require_keys(checks: list[Checked], options: Options) -> None:
     ready = [each for each in checks if each.admitted]
-    incumbents = [each.plan.incumbent for each in ready if not each.plan.fully_pinned]
-    require_keys([*incumbents, *(entrant for each in ready for entrant in each.admitted)])
+    require_keys([side for each in ready for side in each.plan.called_with(each.admitted)])
     for each in ready if options.optimize else ():
         for keyless in reflection_findings(each.plan):
             raise InputError(keyless.message, keyless.fix or "", keyless.where)
@@ -85,7 +81,7 @@ def _require_keys(checks: list[Checked], options: Options) -> None:
 async def _migrate(checked: Checked, options: Options, progress: Progress) -> MigrationResult:
     plan = checked.plan
     if checked.forecast is None:
-        return _conclude(checked, _uncalled(plan.incumbent), [], [], 0.0)
+        return _conclude(checked, plan.incumbent.uncalled(), [], [], 0.0)
     names = some([candidate.name for candidate in checked.admitted])
     progress.say(
         f"{plan.name}: {plan.incumbent.name} to {names}, on {count(len(plan.cases), 'case')}."
@@ -108,12 +104,7 @@ async def _migrate(checked: Checked, options: Options, progress: Progress) -> Mi
             from noworse.harness.workflows.repair import repair
 
             incumbent, results = await repair(plan, runner, first)
-        noticed = _suspect_labels(first) + _unanswered(first)
-        return _conclude(checked, incumbent, results, noticed, runner.purse.spent)
-
-
-def _uncalled(entrant: Entrant) -> Side:
-    return Side(bundle=entrant.bundle, facts=entrant.facts)
+        return _conclude(checked, incumbent, results, case_findings(first), runner.purse.spent)
 
 
 def _conclude(
@@ -125,7 +116,7 @@ def _conclude(
 ) -> MigrationResult:
     plan = checked.plan
     refused = [
-        CandidateResult(side=_uncalled(each), decision=Decision(Verdict.REFUSED, reasons))
+        CandidateResult(side=each.uncalled(), decision=Decision(Verdict.REFUSED, reasons))
         for each in plan.candidates
         if (reasons := tuple(dict.fromkeys(f.message for f in checked.refusals(each)[:5])))
     ]
@@ -146,40 +137,3 @@ def _conclude(
     )
     last_resorts = way_out(result, plan.workspace.catalog, date.today()) if judged else []
     return structs.replace(result, findings=(*result.findings, *last_resorts))
-
-
-def _unanswered(comparison: Comparison) -> list[Finding]:
-    """Of a model that answers nothing, the verdict's reason says it all."""
-    ledger = Ledger()
-    for tally in (each for each in comparison.tallies if any(each.runs)):
-        for index, error in tally.lost.items():
-            if error and not tally.runs[index]:
-                case, why = tally.cases[index], f"{tally.entrant.name} gave no answer. {error}"
-                fault = Fault(why, "If that lasts, mend or remove the case.")
-                ledger.add(fault.finding("unanswered", "warning", case.id, case.where))
-    return ledger.findings()
-
-
-def _suspect_labels(comparison: Comparison) -> list[Finding]:
-    suspects, incumbent = comparison.suspects(), comparison.tallies[0]
-    return [
-        _suspect(case, suspects[case.id], incumbent.answer(index).misses)
-        for index, case in enumerate(incumbent.cases)
-        if case.id in suspects
-    ]
-
-
-def _suspect(case: Case, names: list[str], misses: Sequence[Miss]) -> Finding:
-    message = f"Every model missed {some([f'`{name}`' for name in names])} every time."
-    fix = "Check the label. If it is right, the case is just hard."
-    if broken := next((miss for miss in misses if miss.error and miss.requirement in names), None):
-        message += f" `{broken.requirement}` could not be evaluated: {broken.error}"
-        fix = "Mend the assertion and run again. Stored answers are scored anew, for free."
-    return Finding(
-        code="suspect_label",
-        severity="warning",
-        message=message,
-        fix=fix,
-        case=case.id,
-        where=case.where,
-    )

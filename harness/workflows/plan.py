@@ -47,6 +47,11 @@ class Plan:
     def spec(self) -> MigrationSpec:
         return self.workspace.spec.migrations[self.name]
 
+    @property
+    def trust(self) -> tuple[str, ...]:
+        """The Python modules that its corpus may name."""
+        return (*self.workspace.spec.trust, *self.spec.trust)
+
     def with_candidates(self) -> "Plan":
         """Itself, for a command that compares models."""
         if not self.choices:
@@ -61,10 +66,13 @@ class Plan:
     def reading(self) -> tuple[list[Case], list[Finding]]:
         """The cases as they were read, and what the reader passed over."""
         notes: list[Finding] = []
-        trust = (*self.workspace.spec.trust, *self.spec.trust)
         paths = self.workspace.corpus_paths(self.name)
         cases = read_corpus(
-            paths, self.task.signature, trust=trust, root=self.workspace.root, report=notes.append
+            paths,
+            self.task.signature,
+            trust=self.trust,
+            root=self.workspace.root,
+            report=notes.append,
         )
         if not cases:
             where = self.workspace.where("migrations", self.name, "corpus")
@@ -143,6 +151,10 @@ class Plan:
     def fully_pinned(self) -> bool:
         return all((case.digest, 0) in self.incumbent.pinned for case in self.cases)
 
+    def called_with(self, candidates: Sequence[Entrant]) -> list[Entrant]:
+        """The sides that a comparison calls. A pinned incumbent is not among them."""
+        return [*candidates] if self.fully_pinned else [self.incumbent, *candidates]
+
     @cached_property
     def candidates(self) -> tuple[Entrant, ...]:
         """In the order of `choices`."""
@@ -189,6 +201,13 @@ def make_plans(workspace: Workspace, selection: Selection) -> list[Plan]:
     ]
 
 
+def upkeep_plans(
+    workspace: Workspace, names: Sequence[str], candidates: Sequence[str] = ()
+) -> list[Plan]:
+    """For upkeep, which calls no model: with no name, the `manual` migrations count too."""
+    return make_plans(workspace, Selection(names or list(workspace.spec.migrations), candidates))
+
+
 def _task(workspace: Workspace, name: str, project: Project | None) -> Task:
     if project and workspace.spec.migrations[name].function:
         return BamlTask(workspace, name, project)
@@ -200,9 +219,7 @@ def _task(workspace: Workspace, name: str, project: Project | None) -> Task:
 def _select(workspace: Workspace, selection: Selection) -> dict[str, tuple[CandidateSpec, ...]]:
     migrations = workspace.spec.migrations
     for name in selection.names:
-        if name not in migrations:
-            problem = f"No migration is called `{name}`."
-            raise InputError(problem, suggest(name, migrations), workspace.where("migrations"))
+        workspace.require_migration(name)
     automatic = [name for name, spec in migrations.items() if not spec.manual]
     chosen: dict[str, tuple[CandidateSpec, ...]] = {}
     for wanted in dict.fromkeys(selection.candidates):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from noworse.core.errors import InputError, suggest
+from noworse.core.errors import InputError
 from noworse.core.results import CandidateResult, MigrationResult
 from noworse.core.verdicts import Verdict
 from noworse.harness.running.store import Store
@@ -60,9 +60,7 @@ def find_proof(
     workspace: Workspace, store: Store, migration: str, candidate: str | None = None
 ) -> Proof:
     """From the migration's last run, or the last that held `candidate`. No older PASS counts."""
-    if migration not in workspace.spec.migrations:
-        problem = f"No migration is called `{migration}`."
-        raise InputError(problem, suggest(migration, workspace.spec.migrations))
+    workspace.require_migration(migration)
     listed = workspace.spec.migrations[migration].candidates
     if all(each.label != candidate for each in listed):
         candidate = next((each.label for each in listed if each.model == candidate), candidate)
