@@ -5,7 +5,8 @@ from noworse.core.shapes import Constraint, Signature
 from noworse.testgen.audit.ledger import Fault
 from noworse.testgen.audit.wording import shown
 from noworse.testgen.rules.demands import Conflict, Demand, Expectation
-from noworse.testgen.rules.syntax import COMPARISONS, Call, Literal, Node, Op, parse
+from noworse.testgen.rules.parser import parse
+from noworse.testgen.rules.syntax import COMPARISONS, Call, Literal, Node, Op
 
 _BOOLEAN_OPS = frozenset({*COMPARISONS, "in", "not", "and", "or", "if"})
 

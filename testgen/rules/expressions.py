@@ -9,6 +9,7 @@ import msgspec
 from noworse.core.errors import suggest
 from noworse.testgen.rules.engine import VOCABULARY, render
 from noworse.testgen.rules.growth import GROWING, MAX_GROWTH, repetitions, too_much
+from noworse.testgen.rules.parser import parse
 from noworse.testgen.rules.syntax import (
     Call,
     EvaluationError,
@@ -18,7 +19,6 @@ from noworse.testgen.rules.syntax import (
     Name,
     Node,
     Op,
-    parse,
     path_of,
 )
 

@@ -12,10 +12,11 @@ from noworse.testgen.rules.expected import matches, offer
 from noworse.testgen.rules.expressions import compiled
 from noworse.testgen.rules.forms import asserts, reachable
 from noworse.testgen.rules.matching import Matching, as_tree
+from noworse.testgen.rules.parser import parse
 from noworse.testgen.rules.schemas import UNMODELLED, as_assertion
 from noworse.testgen.rules.slots import Branch, Space
 from noworse.testgen.rules.symbolic import Evaluator
-from noworse.testgen.rules.syntax import Literal, Malformed, Op, parse, walk
+from noworse.testgen.rules.syntax import Literal, Malformed, Op, walk
 from noworse.testgen.rules.terms import (
     Cases,
     Formula,

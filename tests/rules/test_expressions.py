@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from noworse.baml.runtime import Runtime, Unparseable
 from noworse.testgen.rules.expressions import EvaluationError, compiled, holds
-from noworse.testgen.rules.syntax import Malformed, parse
+from noworse.testgen.rules.parser import parse
+from noworse.testgen.rules.syntax import Malformed
 from tests.rules import generate
 from tests.rules.receipts import RECEIPT, TYPES, project
 

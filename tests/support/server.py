@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
+from tests.support.replies import reply_document
 from tests.support.streams import sse
 from tests.support.tool_turns import exchanges
 
@@ -128,7 +129,7 @@ class ModelServer:
             reply = Say(calls=[reply])
         if not isinstance(reply, Say):
             reply = Say(reply if isinstance(reply, str) else json.dumps(reply))
-        document = _WRITERS[asked.wire](asked, reply, _counts(asked, reply))
+        document = reply_document(asked, reply)
         if reply.stream and (asked.body.get("stream") or ":stream" in asked.path):
             return await _stream(request, reply, *sse(asked.wire, document, asked.body))
         await asyncio.sleep(reply.delay)
@@ -172,134 +173,3 @@ def _read(request, body):
         (turn.get("role"), _text(turn.get("content", turn.get("parts")))) for turn in turns
     ]
     return Asked(wire, model, messages, body, dict(request.headers), request.path_qs)
-
-
-def _counts(asked, reply):
-    if reply.usage is None:
-        return None
-    sizes = (len(asked.text) // 4 + 1, len(reply.text) // 4 + 1)
-    return [
-        size if given == "auto" else given for given, size in zip(reply.usage, sizes, strict=True)
-    ]
-
-
-def _identified(asked, reply):
-    return [(c.id or f"call_{len(asked.messages)}_{i}", c) for i, c in enumerate(reply.calls)]
-
-
-def _chat(asked, reply, counts):
-    stop = "tool_calls" if reply.calls else "stop"
-    finish = {"refusal": "content_filter", "stop": stop}.get(reply.finish, reply.finish)
-    message = {"role": "assistant", "content": reply.text}
-    if reply.thinking:
-        message["reasoning_content"] = reply.thinking
-    for call_id, call in _identified(asked, reply):
-        text = call.args if isinstance(call.args, str) else json.dumps(call.args)
-        function = {"name": call.name, "arguments": text}
-        proposed = {"id": call_id, "type": "function", "function": function}
-        message.setdefault("tool_calls", []).append(proposed)
-    usage = counts and {
-        "prompt_tokens": counts[0],
-        "completion_tokens": counts[1],
-        "total_tokens": sum(counts),
-        "prompt_tokens_details": {"cached_tokens": reply.cached},
-    }
-    choices = [{"index": 0, "message": message, "finish_reason": finish}]
-    head = {"id": "c1", "object": "chat.completion", "created": 1, "model": asked.model}
-    return {**head, "choices": choices, "usage": usage}
-
-
-def _responses(asked, reply, counts):
-    reason = {"length": "max_output_tokens", "refusal": "content_filter"}.get(reply.finish)
-    content = [{"type": "output_text", "text": reply.text, "annotations": []}]
-    return {
-        "id": "r1",
-        "object": "response",
-        "model": asked.model,
-        "status": "incomplete" if reason else "completed",
-        "incomplete_details": reason and {"reason": reason},
-        "error": None,
-        "output": [{"type": "reasoning", "summary": []}, {"type": "message", "content": content}],
-        "usage": counts
-        and {
-            "input_tokens": counts[0],
-            "output_tokens": counts[1],
-            "input_tokens_details": {"cached_tokens": reply.cached},
-        },
-    }
-
-
-def _anthropic(asked, reply, counts):
-    thinking = {"type": "thinking", "thinking": reply.thinking, "signature": "signed"}
-    content = [thinking] if reply.thinking else []
-    content += [{"type": "text", "text": reply.text}] if reply.text or not reply.calls else []
-    content += [
-        {"type": "tool_use", "id": call_id, "name": call.name, "input": call.args}
-        for call_id, call in _identified(asked, reply)
-    ]
-    stop = "tool_use" if reply.calls else "end_turn"
-    return {
-        "id": "m1",
-        "type": "message",
-        "role": "assistant",
-        "model": asked.model,
-        "content": content,
-        "stop_reason": {"stop": stop, "length": "max_tokens"}.get(reply.finish, reply.finish),
-        "usage": counts
-        and {
-            "input_tokens": counts[0] - reply.cached,
-            "output_tokens": counts[1],
-            "cache_read_input_tokens": reply.cached,
-        },
-    }
-
-
-def _google(asked, reply, counts):
-    finish = {"stop": "STOP", "length": "MAX_TOKENS", "refusal": "SAFETY"}[reply.finish]
-    signed = {"thoughtSignature": "signed"} if reply.thinking else {}
-    parts = [{"text": reply.thinking, "thought": True}] if reply.thinking else []
-    parts += [{"text": reply.text}] if reply.text or not reply.calls else []
-    parts += [{"functionCall": {"name": c.name, "args": c.args}, **signed} for c in reply.calls]
-    content = {"role": "model", "parts": parts}
-    return {
-        "candidates": [{"content": content, "finishReason": finish}],
-        "usageMetadata": counts
-        and {
-            "promptTokenCount": counts[0],
-            "candidatesTokenCount": counts[1],
-            "cachedContentTokenCount": reply.cached,
-            "totalTokenCount": sum(counts),
-        },
-    }
-
-
-def _bedrock(asked, reply, counts):
-    reasons = {"stop": "end_turn", "length": "max_tokens", "refusal": "guardrail_intervened"}
-    thought = {"reasoningText": {"text": reply.thinking, "signature": "signed"}}
-    content = [{"reasoningContent": thought}] if reply.thinking else []
-    content += [{"text": reply.text}] if reply.text or not reply.calls else []
-    content += [
-        {"toolUse": {"toolUseId": call_id, "name": call.name, "input": call.args}}
-        for call_id, call in _identified(asked, reply)
-    ]
-    return {
-        "output": {"message": {"role": "assistant", "content": content}},
-        "stopReason": reasons[reply.finish],
-        "metrics": {"latencyMs": 1},
-        "usage": counts
-        and {
-            "inputTokens": counts[0] - reply.cached,
-            "outputTokens": counts[1],
-            "cacheReadInputTokens": reply.cached,
-            "totalTokens": sum(counts),
-        },
-    }
-
-
-_WRITERS = {
-    "chat": _chat,
-    "responses": _responses,
-    "anthropic": _anthropic,
-    "google": _google,
-    "bedrock": _bedrock,
-}
