@@ -7,15 +7,13 @@ python -m benchmarks.check refusals [--suites 10000]
 import argparse
 import json
 import random
-import resource
-import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
+from benchmarks.workload import NOWORSE, measure
 from noworse.core.cases import Case, Rubric
 from noworse.testgen.audit.suite import audit
 from noworse.testgen.rules.demands import Conflict, expectations
@@ -59,16 +57,10 @@ def write_project(root: Path, cases: int, own: Callable[[int], dict[str, str]]) 
 
 
 def cpu_of_check(root: Path) -> float:
-    def spent() -> float:
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
-
-    before = spent()
-    command = [str(Path(sys.executable).with_name("noworse")), "check", "--json"]
-    printed = subprocess.run(command, cwd=root, capture_output=True, check=True).stdout
-    codes = {finding["code"] for finding in json.loads(printed)["migrations"][0]["findings"]}
+    ran = measure(NOWORSE, "check", "--json", cwd=root)
+    codes = {finding["code"] for finding in json.loads(ran.output)["migrations"][0]["findings"]}
     assert "satisfiability_unknown" not in codes, "a case was left undecided"
-    return spent() - before
+    return ran.cpu
 
 
 def speed(cases: int) -> None:

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from benchmarks.model_server import calls_since_asked, serving
-from benchmarks.workload import measure, print_table, write_project
+from benchmarks.workload import cpu_seconds, measure, print_table, write_project
 from tests.cluster.nodes import Nodes, ray_nodes
 
 SMALL, LARGE = 1_000, 16_000
@@ -38,8 +38,7 @@ def _workers_cpu(nodes: Nodes | None) -> Iterator[dict[int, float]]:
         while nodes and not over.wait(0.2):
             for pid in nodes.workers():
                 with suppress(OSError):
-                    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-                    seconds[pid] = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+                    seconds[pid] = cpu_seconds(pid)
 
     (sampler := threading.Thread(target=sample)).start()
     try:

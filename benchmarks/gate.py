@@ -19,6 +19,7 @@ from numpy.random import Generator
 
 from benchmarks import gate_worlds as worlds
 from benchmarks.gate_worlds import Chances, Played
+from benchmarks.workload import print_table
 from noworse.core.evidence import Draw, Observation, Sampling
 from noworse.core.verdicts import Budget, Verdict
 
@@ -122,11 +123,8 @@ def main() -> None:
     options = parser.parse_args()
     rates = worlds.read_cruxeval(options.cruxeval)
     for name in [options.only] if options.only else tables:
-        for place, row in enumerate(tables[name](rates, options.runs, np.random.default_rng(1))):
-            print("|", " | ".join(map(str, row)), "|", flush=True)
-            if not place:
-                print("|---" * len(row) + "|")
-        print()
+        rows = tables[name](rates, options.runs, np.random.default_rng(1))
+        print_table(next(rows), rows)
 
 
 if __name__ == "__main__":

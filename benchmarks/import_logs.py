@@ -7,12 +7,12 @@ an e-mail address, phone or card number. Each size runs the whole command in a p
 start-up included, with the default redaction.
 """
 
-import json
-import os
 import random
 import sys
 import tempfile
 from pathlib import Path
+
+from benchmarks.workload import NOWORSE, measure, print_table, write_lines
 
 SPEC = """\
 migrations:
@@ -43,38 +43,24 @@ def entry(number: int, rng: random.Random) -> dict[str, object]:
     return {"request": {"model": "gpt-4o", "messages": messages}, "response": response}
 
 
-def measure(lines: int, root: Path) -> tuple[float, float]:
-    """CPU seconds and peak megabytes."""
-    (root / "baml_src").mkdir()
-    (root / "baml_src/main.baml").write_text(BAML)
-    (root / "migrations.yaml").write_text(SPEC)
+def row(lines: int) -> list[str]:
     rng = random.Random(0)
-    with (root / "log.jsonl").open("w") as log:
-        log.writelines(json.dumps(entry(number, rng)) + "\n" for number in range(lines))
-    program = str(Path(sys.executable).with_name("noworse"))
-    arguments = [
-        program,
-        "import",
-        str(root / "log.jsonl"),
-        "--spec",
-        str(root / "migrations.yaml"),
-    ]
-    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-    _, status, usage = os.wait4(
-        os.posix_spawn(program, arguments, os.environ, file_actions=quiet), 0
-    )
-    with (root / "corpus/expense.imported.jsonl").open() as cases:
-        if status or sum(1 for _ in cases) != lines:
-            raise SystemExit("The import did not give one case for each line.")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder)
+        (root / "baml_src").mkdir()
+        (root / "baml_src/main.baml").write_text(BAML)
+        (root / "migrations.yaml").write_text(SPEC)
+        write_lines(root / "log.jsonl", (entry(number, rng) for number in range(lines)))
+        ran = measure(NOWORSE, "import", "log.jsonl", cwd=root)
+        with (root / "corpus/expense.imported.jsonl").open() as cases:
+            if sum(1 for _ in cases) != lines:
+                raise SystemExit("The import did not give one case for each line.")
+    return [f"{lines:,}", f"{ran.cpu:.1f}", f"{lines / ran.cpu:,.0f}", f"{ran.megabytes:.0f}"]
 
 
 def main() -> None:
-    print("| lines | CPU s | lines per CPU second | peak MB |\n|---|---|---|---|")
-    for lines in [int(size) for size in sys.argv[1:]] or [10_000, 100_000, 400_000]:
-        with tempfile.TemporaryDirectory() as folder:
-            seconds, megabytes = measure(lines, Path(folder))
-        print(f"| {lines:,} | {seconds:.1f} | {lines / seconds:,.0f} | {megabytes:.0f} |")
+    sizes = [int(size) for size in sys.argv[1:]] or [10_000, 100_000, 400_000]
+    print_table(["lines", "CPU s", "lines per CPU second", "peak MB"], map(row, sizes))
 
 
 if __name__ == "__main__":

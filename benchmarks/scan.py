@@ -6,12 +6,12 @@ The trees are synthetic: 4 KB slices of the standard library, with a model id in
 """
 
 import json
-import resource
-import subprocess
 import sys
 import sysconfig
 import tempfile
 from pathlib import Path
+
+from benchmarks.workload import measure
 
 FILE_BYTES = 4096
 PLANT_EVERY = 50
@@ -31,19 +31,13 @@ def build(root: Path, files: int) -> None:
         path.write_bytes(code[start : start + FILE_BYTES] + call)
 
 
-def cpu_seconds(script: str, root: Path) -> tuple[float, bytes]:
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    output = subprocess.check_output([sys.executable, "-c", script], cwd=root)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, output
-
-
 def main(sizes: list[int]) -> None:
     print("  files  scan CPU s  read CPU s  ratio  found/planted")
     for files in sizes:
         with tempfile.TemporaryDirectory() as folder:
             build(Path(folder), files)
-            reading, _ = cpu_seconds(READ, Path(folder))
-            scanning, output = cpu_seconds(SCAN, Path(folder))
+            reading = measure(sys.executable, "-c", READ, cwd=Path(folder)).cpu
+            scanning, _, _, output = measure(sys.executable, "-c", SCAN, cwd=Path(folder))
         tally = f"{len(json.loads(output)['models'])}/{len(range(0, files, PLANT_EVERY))}"
         print(f"{files:7,}  {scanning:10.2f}  {reading:10.2f}  {scanning / reading:5.1f}  {tally}")
 

@@ -6,6 +6,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -65,6 +67,12 @@ def measure(
         return Measured(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 1024, out.read())
 
 
+def cpu_seconds(pid: int) -> float:
+    """Of a process that is still running. Linux only."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
 def case(number: int, words: int = 0) -> dict[str, Any]:
     note = f"Paid {number}.50 at Shop {number} for lunch after the meeting.{' etc' * words}"
     expect = {"merchant": f"Shop {number}", "total": number + 0.5}
@@ -103,7 +111,8 @@ def write_project(
     return folder
 
 
-def print_table(header: list[str], rows: list[list[str]]) -> None:
-    for row in (header, ["---", *["--:"] * (len(header) - 1)], *rows):
-        print(f"| {' | '.join(row)} |", flush=True)
+def print_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
+    """In Markdown, each row as soon as it is known."""
+    for row in chain([header, ["---", *["--:"] * (len(header) - 1)]], rows):
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
     print()
