@@ -39,6 +39,10 @@ class Conversation:
             self._add(message)
         self._close()
 
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [call for turn in self.turns for call in turn]
+
     def identified(self, call: ToolCall) -> ToolCall:
         """The call with its own id if that is valid and unused, and otherwise with a new one."""
         call_id, number = call.id, len(self._ids)

@@ -10,7 +10,7 @@ from noworse.core.cases import SchemaRule
 from noworse.core.errors import InputError
 from noworse.core.trials import Turn
 from noworse.harness.tasks.chat_history import arguments_of, as_data
-from noworse.testgen.rules.outside import schema_judge
+from noworse.testgen.rules.validation import schema_judge
 
 _STOCK_REFUSAL = re.compile(
     r"\s*((i['’]m|i am) (really )?sorry|sorry|i apologi[sz]e)?[,.]? ?(but )?"

@@ -29,7 +29,7 @@ from noworse.harness.tasks.tool_conduct import ConductJudge
 from noworse.harness.tasks.tool_findings import tool_findings
 from noworse.harness.tasks.tool_referee import Referee
 from noworse.harness.tasks.tool_rules import Declared, load_tools, rules_digest
-from noworse.testgen.rules.outside import schema_judge
+from noworse.testgen.rules.validation import schema_judge
 
 _REPLAY_VERSION = 1
 """Raise it when the same workflow would send other requests, so that no stored trial is reused."""
@@ -150,4 +150,4 @@ class ChatTask:
 
 def _history(case: Case) -> list[ToolCall]:
     messages = case.input["messages"]
-    return [c for turn in Conversation(messages).turns for c in turn] if messages[1:] else []
+    return Conversation(messages).calls if messages[1:] else []

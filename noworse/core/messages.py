@@ -4,6 +4,8 @@ from typing import Any
 
 import msgspec
 
+Message = dict[str, Any]
+
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()

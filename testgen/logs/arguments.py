@@ -11,11 +11,12 @@ from noworse.baml.project import Project
 from noworse.baml.prompts import variables
 from noworse.baml.runtime import Runtime
 from noworse.core.errors import InputError, Where
+from noworse.core.messages import Message
 from noworse.core.shapes import ClassDef, Constant, EnumDef, ListOf, MapOf, Shape, Signature
 from noworse.testgen.corpus.expectations import follow
 from noworse.testgen.corpus.read import CorpusReader
 from noworse.testgen.corpus.scalars import Cell
-from noworse.testgen.logs.entries import Message, Skip
+from noworse.testgen.logs.entries import Skip
 from noworse.testgen.logs.messages import normalised, unpacked
 
 TAKEN_WHOLE = (

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-from noworse.testgen.logs.entries import Message, Skip
+from noworse.core.messages import Message
+from noworse.testgen.logs.entries import Skip
 from noworse.testgen.logs.messages import unpacked
 
 Turns = Literal["last", "first", "every"]

@@ -5,9 +5,6 @@ from typing import Any
 
 from msgspec import Struct
 
-Message = dict[str, Any]
-"""In the form of OpenAI's chat API."""
-
 EXAMPLES = 5
 NO_MODEL_CALL = "not a call to a model"
 

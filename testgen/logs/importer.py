@@ -9,12 +9,13 @@ from typing import Any
 import msgspec
 
 from noworse.core.errors import InputError, Where
+from noworse.core.messages import Message
 from noworse.core.shapes import Signature
 from noworse.testgen.corpus.chat import is_chat
 from noworse.testgen.corpus.json_form import LABEL_KEYS, record_of
 from noworse.testgen.corpus.read import CorpusReader
 from noworse.testgen.logs.conversations import Turns, cuts
-from noworse.testgen.logs.entries import Call, Message, Skip, Tally
+from noworse.testgen.logs.entries import Call, Skip, Tally
 from noworse.testgen.logs.layouts import LogReader
 from noworse.testgen.logs.messages import as_text, normalised, unpacked
 from noworse.testgen.logs.pool import Pool, normalised_key

@@ -6,7 +6,8 @@ from typing import Any
 
 from jiter import from_json
 
-from noworse.testgen.logs.entries import Message, Skip
+from noworse.core.messages import Message
+from noworse.testgen.logs.entries import Skip
 
 REASONING_DROPPED = "Reasoning parts were dropped, since no other model can take them"
 _UNKNOWN_MESSAGE = "holds a message in a form that is not known"

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from noworse.baml.runtime import Runtime
 from noworse.core.cases import Miss, PythonRule, Rubric, SchemaRule
 from noworse.core.errors import InputError
-from noworse.testgen.rules.outside import schema_judge
 from noworse.testgen.rules.scoring import Scorer
+from noworse.testgen.rules.validation import schema_judge
 from tests.rules.receipts import RECEIPT, case, project, rules, signature
 
 
