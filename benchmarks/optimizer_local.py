@@ -120,7 +120,7 @@ async def measure(plan: Plan, max_calls: int) -> None:
 @click.argument("banking77", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--work", required=True, type=click.Path(path_type=Path), help="Keeps the calls.")
 @click.option("--task", "tasks", multiple=True, default=["expense", "banking"])
-@click.option("--max-calls", default=200, show_default=True)
+@click.option("--max-calls", default=100, show_default=True)
 def main(banking77: Path, work: Path, tasks: Sequence[str], max_calls: int) -> None:
     workspace = load_workspace(write_project(work, banking77))
     for plan in make_plans(workspace, Selection(tasks)):
