@@ -29,14 +29,17 @@ def command(
 
     from noworse.core.errors import Halt
     from noworse.harness.reports.progress import ConsoleProgress
-    from noworse.harness.workflows.origins import find_origins
+    from noworse.harness.workflows.origins import find_origins, unnamed
     from noworse.harness.workflows.rollout import Rollout
     from noworse.harness.workflows.shadow import Worker, run_all
 
+    found = find_origins(spec, (), names)
     with ExitStack() as stack:
         progress = stack.enter_context(ConsoleProgress(options.console(stderr=True)))
         progress.stage("Shadowing")
-        rollouts = [stack.enter_context(Rollout(o, store)) for o in find_origins(spec, (), names)]
+        rollouts = [
+            stack.enter_context(Rollout(o, store)) for o in (found if names else unnamed(found))
+        ]
         workers = [Worker(rollout, once, progress) for rollout in rollouts]
         if not once:
             progress.say("Waiting for samples. Ctrl-C stops it; --once stops at an empty queue.")

@@ -196,6 +196,6 @@ def _psycopg() -> Any:
     try:
         import psycopg
     except ImportError:
-        remedy = "Run `pip install 'noworse[postgres]'`."
+        remedy = "Install noworse with its `postgres` extra."
         raise InputError("A PostgreSQL store needs psycopg.", remedy) from None
     return psycopg

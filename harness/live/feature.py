@@ -20,7 +20,7 @@ def open_feature(spec: OpenFeatureSpec, migration: str, root: Path) -> Feature:
         from openfeature import api
         from openfeature.evaluation_context import EvaluationContext
     except ImportError:
-        remedy = "Run `pip install 'noworse[openfeature]'`."
+        remedy = "Install noworse with its `openfeature` extra."
         raise InputError("`rollout.openfeature` needs its SDK.", remedy) from None
 
     # A domain with no provider of its own falls back on the app's.

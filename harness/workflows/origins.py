@@ -229,7 +229,13 @@ def find_origins(
     return [by_name[name] for name in names or by_name]
 
 
+def unnamed(origins: list[Origin]) -> list[Origin]:
+    """Those that a command takes when it is given no name."""
+    return [each for each in origins if not each.spec.manual] or origins
+
+
 def only(origins: list[Origin]) -> Origin:
+    origins = unnamed(origins)
     if len(origins) > 1:
         names = ", ".join(each.name for each in origins)
         raise InputError("The spec has several migrations.", f"Name one of {names}.")

@@ -181,4 +181,7 @@ def choose(origins: list[Origin], store: str | None, starting: bool) -> Origin:
         return only(origins)
     with Database(origins[0].store(store)) as database:
         live = [o for o in origins if Flags(database, o.name).current().stage is not Stage.OFF]
+    if len(live) > 1:
+        names = ", ".join(each.name for each in live)
+        raise InputError("Several rollouts are under way.", f"Name one of {names}.")
     return only(live or origins)

@@ -159,6 +159,14 @@ def test_among_several_migrations_only_the_one_under_way_needs_no_name(project):
     assert rollout("status", "--migration", "expense")["stage"] == "off"
 
 
+def test_a_manual_migration_is_started_only_by_name(project):
+    project.spec["migrations"]["other"] = project.migration | {"manual": True}
+    project.write()
+    assert rollout("shadow", "10%")["migration"] == "expense"
+    rollout("shadow", "10%", "--migration", "other")
+    assert "Several rollouts are under way" in noworse("rollout", "rollback").text
+
+
 def test_a_reason_cannot_drive_the_terminal(project):
     project.write()
     rollout("shadow", "10%")
