@@ -25,7 +25,7 @@ def judge(estimate: Estimate, budget: Budget) -> Decision:
         return Decision(Verdict.FAIL, tuple(failures), checks)
     unsettled = [reasons.unsettled(c, estimate) for c in checks if c.verdict is not Verdict.PASS]
     # Past an obstacle, more calls would settle nothing, so none are asked for.
-    doubts = list(obstacles(estimate, budget)) or [*_unfinished(estimate), *unsettled]
+    doubts = list(obstacles(estimate, budget)) or [*unfinished(estimate), *unsettled]
     if doubts:
         return Decision(Verdict.INCONCLUSIVE, tuple(doubts), checks)
     return Decision(Verdict.PASS, tuple(map(reasons.inside, checks)), checks)
@@ -62,7 +62,8 @@ def obstacles(estimate: Estimate, budget: Budget) -> Iterator[str]:
             yield reasons.too_many_gaps(side, figures)
 
 
-def _unfinished(estimate: Estimate) -> Iterator[str]:
+def unfinished(estimate: Estimate) -> Iterator[str]:
+    """What rules out a PASS until more calls are made."""
     if estimate.unrun:
         yield reasons.unrun(estimate)
     if estimate.critical_open:

@@ -13,7 +13,7 @@ from typing import Any
 from noworse.core.evidence import Estimate
 from noworse.core.results import CandidateResult, MigrationResult
 from noworse.core.verdicts import Budget, Check, Decision, Verdict
-from noworse.harness.gate import obstacles, tolerated
+from noworse.harness.gate import obstacles, unfinished, tolerated
 from noworse.harness.judging.reasons import NO_LIMITS
 from noworse.harness.reports import measures
 from noworse.harness.reports.charts import Axis, round_step
@@ -86,10 +86,13 @@ def _changes(
 
 def standing_reasons(candidate: CandidateResult) -> list[tuple[Verdict, str]]:
     """What counts against a candidate wherever the sliders are."""
-    decision = candidate.decision
-    if candidate.estimate:
-        decision = decide(candidate.estimate, Budget({}), candidate.halted)
-    return [(decision.verdict, reason) for reason in decision.reasons if reason != NO_LIMITS]
+    decision, estimate = candidate.decision, candidate.estimate
+    if estimate:
+        decision = decide(estimate, Budget({}), candidate.halted)
+    reasons = [reason for reason in decision.reasons if reason != NO_LIMITS]
+    if estimate and not reasons:
+        reasons = list(unfinished(estimate))
+    return [(decision.verdict, reason) for reason in reasons]
 
 
 class Sweep:
