@@ -13,7 +13,7 @@ from typing import Any
 from noworse.core.evidence import Estimate
 from noworse.core.results import CandidateResult, MigrationResult
 from noworse.core.verdicts import Budget, Check, Decision, Verdict
-from noworse.harness.gate import obstacles, unfinished, tolerated
+from noworse.harness.gate import obstacles, tolerated, unfinished
 from noworse.harness.judging.reasons import NO_LIMITS
 from noworse.harness.reports import measures
 from noworse.harness.reports.charts import Axis, round_step
