@@ -26,6 +26,7 @@ import aiohttp
 import numpy as np
 
 from benchmarks.live_wire import Client, flood
+from benchmarks.workload import cpu_seconds
 from noworse import Router
 from noworse.baml.project import Project
 from noworse.baml.runtime import Runtime
@@ -100,11 +101,6 @@ async def in_process(url: str, is_chat: bool) -> None:
             with closing(sqlite3.connect(".noworse/live.sqlite", 60)) as other:
                 other.execute("BEGIN EXCLUSIVE")
                 await row("shadow, store locked")
-
-
-def cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 async def as_server(label: str, model_url: str, url: str, pid: int) -> None:

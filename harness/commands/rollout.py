@@ -19,10 +19,11 @@ Examples:
   noworse rollout drill          prove that the rollback works
   noworse rollout promote        everyone gets the candidate
 """
-_FILE = click.Path(dir_okay=False, path_type=Path)
 
 _migration = click.option("--migration", metavar="NAME", help="Needed if there are several.")
-_release = click.option("--release", type=_FILE, help="An exported file, in place of the project.")
+_release = click.option(
+    "--release", type=options.FILE, help="An exported file, in place of the project."
+)
 _candidate = click.option("--candidate", metavar="X", help="Default: the one that passed.")
 
 
@@ -113,7 +114,9 @@ def rollback(rollout: "Rollout", reason: str) -> None:
 
 
 @_step
-@click.option("--input", "file", type=_FILE, help="JSON to send. Default: the first case's input.")
+@click.option(
+    "--input", "file", type=options.FILE, help="JSON to send. Default: the first case's input."
+)
 def drill(rollout: "Rollout", file: Path | None) -> dict[str, Any]:
     """Roll the canary back, check each step, and restore it. Exits 1 if a step fails."""
     import asyncio
@@ -133,7 +136,7 @@ def promote(rollout: "Rollout") -> None:
 @command.command("export")
 @_migration
 @_candidate
-@click.option("--out", type=_FILE, help="Default: MIGRATION.release.json beside the spec.")
+@click.option("--out", type=options.FILE, help="Default: MIGRATION.release.json beside the spec.")
 @options.as_json
 @options.spec
 def export(

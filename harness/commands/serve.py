@@ -22,7 +22,7 @@ Examples:
     "--release",
     "releases",
     multiple=True,
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=options.FILE,
     help="Start from this exported file, and not from the project. Repeatable.",
 )
 @options.store

@@ -5,9 +5,9 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from noworse.core.errors import ProviderError
+from noworse.core.messages import proposal
 from noworse.core.trials import Outcome, ToolCall, Usage
 from noworse.harness.live.reasoning import FIELD
-from noworse.harness.tasks.chat_history import proposal
 
 Role = Literal["incumbent", "candidate"]
 

@@ -12,8 +12,7 @@ from noworse.core.errors import InputError
 from noworse.core.trials import Outcome, Usage
 from noworse.harness.live.answers import Answer, Role
 from noworse.harness.live.lineup import Player
-
-Json = dict[str, Any]
+from noworse.harness.providers.wire import Json
 
 _FINISH = {Outcome.TRUNCATED: "length", Outcome.REFUSAL: "content_filter"}
 _encode = msgspec.json.encode

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from noworse.core.errors import InputError
 from noworse.harness.spec.rollout import OpenFeatureSpec
-from noworse.testgen.rules.outside import import_function
+from noworse.testgen.rules.user_code import import_function
 
 _PATIENCE_SECONDS = 0.5
 

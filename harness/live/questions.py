@@ -12,6 +12,7 @@ from msgspec import structs
 
 from noworse.core.cases import Case, RecordedResult
 from noworse.core.errors import InputError, Where, suggest
+from noworse.core.messages import Message
 from noworse.core.shapes import Signature
 from noworse.core.trials import Outcome, ToolCall, Trial
 from noworse.harness.live.lineup import Lineup, Listener, Player
@@ -21,7 +22,7 @@ from noworse.harness.live.triggers import ERRORS, MALFORMED, UNAUTHORIZED
 from noworse.harness.providers.line import Line
 from noworse.harness.tasks.base import Conduct
 from noworse.harness.tasks.chat_caller import ChatCaller, opening, request_body
-from noworse.harness.tasks.chat_history import Conversation, Message
+from noworse.harness.tasks.chat_history import Conversation
 from noworse.harness.tasks.chat_result import NotTheResult
 from noworse.harness.tasks.chat_task import ChatTask
 from noworse.testgen.corpus.chat import ROLES
@@ -101,7 +102,7 @@ class ChatQuestion:
     def _conduct(self, lineup: Lineup, calls: Sequence[ToolCall]) -> Conduct:
         assert isinstance(lineup.task, ChatTask)
         case = Case(id="", input=self.input, digest="", where=_LIVE, forbid=self._forbid)
-        earlier = [call for turn in Conversation(self.messages).turns for call in turn]
+        earlier = Conversation(self.messages).calls
         return lineup.task.judge.conduct(case, [calls], earlier)
 
 

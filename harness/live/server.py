@@ -13,9 +13,10 @@ from noworse.core.errors import InputError, NoworseError, suggest
 from noworse.harness.live.access import Access
 from noworse.harness.live.actions import ActionConflict, UnknownAction
 from noworse.harness.live.answers import Unanswered
-from noworse.harness.live.completions import Json, Stream, read_request, whole
+from noworse.harness.live.completions import Stream, read_request, whole
 from noworse.harness.live.dispatch import Dispatcher
 from noworse.harness.live.questions import ChatQuestion, signal_name
+from noworse.harness.providers.wire import Json
 
 MAX_REQUEST_BYTES = 32 << 20
 

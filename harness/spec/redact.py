@@ -45,7 +45,7 @@ class RedactSpec(Section):
         if not self.enabled:
             return None
         from noworse.testgen.logs.redaction import Redactor
-        from noworse.testgen.rules.outside import import_function
+        from noworse.testgen.rules.user_code import import_function
 
         function = import_function(self.function, str(root.resolve())) if self.function else None
         names = (

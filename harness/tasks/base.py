@@ -18,6 +18,9 @@ from noworse.core.verdicts import Finding
 from noworse.harness.providers.line import Line
 from noworse.harness.spec.model import CandidateSpec
 
+SHORTEST_SECRET = 8
+"""A shorter key is a placeholder, such as `none`, and may well occur in ordinary text."""
+
 
 class Caller(Protocol):
     async def call(self, case: Case, line: Line) -> Trial:

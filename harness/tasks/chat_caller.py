@@ -9,7 +9,7 @@ from msgspec import structs
 
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Case
-from noworse.core.messages import as_text
+from noworse.core.messages import Message, as_text, proposal
 from noworse.core.trials import Outcome, ToolCall, Trial, Turn
 from noworse.harness.providers.chat_reply import ChatReply
 from noworse.harness.providers.faults import Fault
@@ -17,14 +17,7 @@ from noworse.harness.providers.line import Line
 from noworse.harness.providers.stream import OnText, read_stream
 from noworse.harness.providers.wire import Json, Reply
 from noworse.harness.tasks.base import answered, unanswered
-from noworse.harness.tasks.chat_history import (
-    MISTRAL_ID,
-    PORTABLE_ID,
-    Conversation,
-    Message,
-    proposal,
-    sendable,
-)
+from noworse.harness.tasks.chat_history import MISTRAL_ID, PORTABLE_ID, Conversation, sendable
 from noworse.harness.tasks.chat_result import NotTheResult, ResultReader
 from noworse.harness.tasks.chat_routes import Route
 from noworse.harness.tasks.tool_recorder import Recorder

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from noworse.core.cases import SchemaRule
 from noworse.core.errors import InputError, Where
+from noworse.core.messages import Message
 from noworse.harness.spec.load import Workspace
 from noworse.harness.spec.model import CandidateSpec
-from noworse.harness.tasks.chat_history import Message
 from noworse.testgen.corpus.chat import to_messages
 from noworse.testgen.corpus.scalars import Mismatch
 from noworse.testgen.files.json_text import read_json

@@ -7,10 +7,8 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
-from noworse.core.messages import as_text
+from noworse.core.messages import Message, as_text, proposal
 from noworse.core.trials import ToolCall
-
-Message = dict[str, Any]
 
 LOST_RESULT = {"error": "no_recorded_result", "message": "No result is recorded for this call."}
 PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
@@ -99,11 +97,6 @@ class Conversation:
             self.answer(call)
         self.turns.append(tuple(structs.replace(c, result=as_data(c.result)) for c in calls))
         self._open, self._results = [], {}
-
-
-def proposal(call: ToolCall) -> Message:
-    function = {"name": call.name, "arguments": call.arguments}
-    return {"id": call.id, "type": "function", "function": function}
 
 
 def sendable(call: ToolCall) -> ToolCall:

@@ -10,7 +10,7 @@ from noworse.core.bundles import Bundle
 from noworse.core.cases import Case, Miss
 from noworse.core.digest import digest
 from noworse.core.errors import InputError
-from noworse.core.messages import as_text
+from noworse.core.messages import Message, as_text
 from noworse.core.shapes import Named
 from noworse.core.trials import Outcome, ToolCall, Trial
 from noworse.core.verdicts import Finding
@@ -21,7 +21,7 @@ from noworse.harness.tasks.base import Conduct, Entrant
 from noworse.harness.tasks.chat_caller import ChatCaller
 from noworse.harness.tasks.chat_files import Workflow, read_prompt, read_workflow
 from noworse.harness.tasks.chat_findings import history_findings
-from noworse.harness.tasks.chat_history import Conversation, Message
+from noworse.harness.tasks.chat_history import Conversation
 from noworse.harness.tasks.chat_result import ResultReader, is_stock_refusal
 from noworse.harness.tasks.chat_routes import route_for
 from noworse.harness.tasks.chat_shapes import chat_signature

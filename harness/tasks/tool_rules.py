@@ -20,9 +20,9 @@ from noworse.harness.spec.load import Workspace
 from noworse.testgen.corpus.assertions import read_assertions
 from noworse.testgen.rules.expressions import compiled
 from noworse.testgen.rules.forms import field_names
-from noworse.testgen.rules.outside import Judge, import_function
 from noworse.testgen.rules.scoring import Scorer
 from noworse.testgen.rules.syntax import Malformed
+from noworse.testgen.rules.user_code import Judge, import_function
 
 _NAMED_AS_ID = re.compile(r"(?:^|_)(?:ids?|IDs?)$|[a-z](?:Ids?|IDs?)$")
 _NO_CASE = Case(id="", input={}, digest="", where=Where(""))

@@ -16,12 +16,11 @@ from noworse.harness.spec.load import Workspace, load_workspace
 from noworse.harness.spec.model import CandidateSpec
 from noworse.harness.tasks.addresses import address_of
 from noworse.harness.tasks.baml_task import BamlTask
+from noworse.harness.tasks.base import SHORTEST_SECRET
 from noworse.harness.workflows.plan import Selection, make_plans
 from noworse.harness.workflows.proof import Proof, find_proof
 from noworse.harness.workflows.spec_text import with_key
 from noworse.testgen.files.text import encode_like, read_text, write_atomically
-
-_SHORTEST_SECRET = 8
 
 
 class Changes:
@@ -54,7 +53,7 @@ class Changes:
         text = "".join(f"{line}\n" for path in self.files for line in self._diff(path))
         entrants = (each for p in self.applied for each in (p.plan.incumbent, p.entrant()))
         for secret in {secret for entrant in entrants for secret in entrant.secrets}:
-            text = text.replace(secret, "[key]") if len(secret) >= _SHORTEST_SECRET else text
+            text = text.replace(secret, "[key]") if len(secret) >= SHORTEST_SECRET else text
         return text
 
     def write(self) -> None:

@@ -12,13 +12,12 @@ from noworse.harness.live.release import FORMAT, Release
 from noworse.harness.spec.load import Workspace
 from noworse.harness.spec.model import CandidateSpec
 from noworse.harness.tasks.baml_task import BamlTask
-from noworse.harness.tasks.base import Entrant
+from noworse.harness.tasks.base import SHORTEST_SECRET, Entrant
 from noworse.harness.workflows.permits import permit_of, standing_proof
 from noworse.harness.workflows.proof import Proof
 from noworse.testgen.corpus.assertions import read_assertions
 from noworse.testgen.files.text import write_atomically
 
-_SHORTEST_SECRET = 8
 _SECRET_NAME = re.compile(r"(?i)key|auth|token$|secret|password|credentials_content|cookie")
 _SECRET_IN_URL = re.compile(r"(?i)^\w+://([^/]*@|.*[?&][\w-]*(key|token|secret|sig|code)=)")
 
@@ -40,7 +39,7 @@ def export(workspace: Workspace, name: str, candidate: str | None, path: Path | 
     text = release.text()
     keys = {secret for entrant in entrants for secret in entrant.secrets}
     for variable, value in workspace.env.items():
-        if value in keys and len(value) >= _SHORTEST_SECRET and value.encode() in text:
+        if value in keys and len(value) >= SHORTEST_SECRET and value.encode() in text:
             raise InputError(f"The value of {variable} is in a prompt or the spec.", "Take it out.")
     path = path or workspace.root / f"{name}.release.json"
     write_atomically(path, text)
@@ -111,7 +110,7 @@ def _written_secrets(options: dict[str, Any]) -> Iterator[str]:
     for name, value in options.items():
         if isinstance(value, dict):
             yield from _written_secrets(value)
-        elif isinstance(value, str) and len(value) >= _SHORTEST_SECRET:
+        elif isinstance(value, str) and len(value) >= SHORTEST_SECRET:
             inline_key = name == "credentials" and value.lstrip().startswith("{")
             if inline_key or _SECRET_NAME.search(name) or _SECRET_IN_URL.search(value):
                 yield name

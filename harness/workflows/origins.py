@@ -50,9 +50,7 @@ class Origin(ABC):
     """Leaving a `with` block stops the local models that it served."""
 
     def __init__(self, workspace: Workspace, name: str) -> None:
-        if name not in workspace.spec.migrations:
-            problem = f"No migration is called `{name}`."
-            raise InputError(problem, suggest(name, workspace.spec.migrations))
+        workspace.require_migration(name)
         self.workspace, self.name = workspace, name
         self.spec = workspace.spec.migrations[name]
 

@@ -4,8 +4,16 @@ from typing import Any
 
 import msgspec
 
+from noworse.core.trials import ToolCall
+
 Message = dict[str, Any]
 
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def proposal(call: ToolCall) -> Message:
+    """A call as it stands under `tool_calls` in the assistant's message."""
+    function = {"name": call.name, "arguments": call.arguments}
+    return {"id": call.id, "type": "function", "function": function}

@@ -10,9 +10,9 @@ from noworse.testgen.rules.demands import Demand, Expectation, outcomes, require
 from noworse.testgen.rules.expressions import compiled
 from noworse.testgen.rules.forms import reachable, unwrapped
 from noworse.testgen.rules.matching import Matching
-from noworse.testgen.rules.outside import Judge, python_judge
 from noworse.testgen.rules.search import Search
 from noworse.testgen.rules.syntax import EvaluationError, Malformed
+from noworse.testgen.rules.user_code import Judge, python_judge
 from noworse.testgen.rules.validation import schema_judge
 from noworse.testgen.rules.wording import gist, only_prose
 

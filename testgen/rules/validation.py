@@ -7,7 +7,7 @@ from typing import Any
 from noworse.core.cases import Case, Miss, SchemaRule
 from noworse.core.errors import InputError
 from noworse.testgen.rules.engine import searcher
-from noworse.testgen.rules.outside import Judge, error_text
+from noworse.testgen.rules.user_code import Judge, error_text
 
 PATTERN_SECONDS = 0.5
 
