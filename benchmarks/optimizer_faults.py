@@ -13,10 +13,11 @@ from noworse.core.cases import Case, Miss
 from noworse.core.digest import digest
 from noworse.core.errors import Where
 from noworse.core.evidence import Observation
+from noworse.core.messages import Message
 from noworse.core.trials import Attempt, Outcome, Trial, Turn
 from noworse.core.verdicts import Budget
 from noworse.optimizer.chat_form import ChatForm
-from noworse.optimizer.problem import Message, Reading
+from noworse.optimizer.problem import Reading
 
 
 class Kind(NamedTuple):

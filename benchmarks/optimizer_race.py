@@ -10,6 +10,7 @@ from msgspec import structs
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Case
 from noworse.core.evidence import INCUMBENT, Estimate, Sampling
+from noworse.core.messages import Message
 from noworse.core.verdicts import Budget, Verdict
 from noworse.harness.gate import judge
 from noworse.harness.judging.contest import Contest
@@ -17,7 +18,7 @@ from noworse.harness.workflows import second_gate
 from noworse.harness.workflows.second_gate import Part
 from noworse.optimizer import feedback
 from noworse.optimizer.climb import AIM, Climb
-from noworse.optimizer.problem import Form, Message, Problem, Reading
+from noworse.optimizer.problem import Form, Problem, Reading
 from noworse.optimizer.search import search
 from noworse.optimizer.split import split
 from noworse.optimizer.standing import Pair

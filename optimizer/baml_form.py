@@ -14,8 +14,8 @@ from noworse.baml.runtime import Runtime, Unparseable
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Case
 from noworse.core.errors import InputError
+from noworse.core.messages import Message
 from noworse.core.trials import Trial
-from noworse.optimizer.problem import Message
 from noworse.optimizer.replies import reply_for
 
 _FORMAT = "ctx.output_format"

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-import msgspec
 from msgspec import structs
 
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Case
 from noworse.core.digest import digest
+from noworse.core.messages import Message, as_text, proposal
 from noworse.core.trials import Trial, Turn
-from noworse.optimizer.problem import Message
 
 
 class ChatForm:
@@ -49,13 +48,8 @@ def _replay(turn: Turn, key: str) -> Iterator[Message]:
         yield {"role": "assistant", "content": turn.text}
         return
     # The provider's own ids may repeat between cases, and another provider may not accept them.
-    calls = {f"call_{key[:12]}{number}": call for number, call in enumerate(turn.calls)}
-    proposed = [
-        {"id": id_, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
-        for id_, c in calls.items()
-    ]
+    calls = [structs.replace(c, id=f"call_{key[:12]}{n}") for n, c in enumerate(turn.calls)]
+    proposed = [proposal(call) for call in calls]
     yield {"role": "assistant", "content": turn.text or None, "tool_calls": proposed}
-    for id_, call in calls.items():
-        result = call.result
-        content = result if isinstance(result, str) else msgspec.json.encode(result).decode()
-        yield {"role": "tool", "tool_call_id": id_, "content": content}
+    for call in calls:
+        yield {"role": "tool", "tool_call_id": call.id, "content": as_text(call.result)}

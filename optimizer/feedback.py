@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
-
 from noworse.core.cases import Miss
+from noworse.core.messages import as_text
 from noworse.optimizer.problem import Reading
 from noworse.optimizer.standing import Pair
 
@@ -61,7 +60,7 @@ def _answer(reading: Reading) -> str:
 
 
 def _clip(value: object) -> str:
-    text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    text = as_text(value)
     if len(text) <= _MAX_CHARS:
         return text
     return f"{text[: _MAX_CHARS // 2]} [...] {text[-_MAX_CHARS // 2 :]}"

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from math import inf
 
-import msgspec
 from msgspec import structs
 
 from noworse.core.bundles import Bundle
+from noworse.core.messages import Message, as_text
 from noworse.core.results import Step
 from noworse.optimizer.moves import Proposal
-from noworse.optimizer.problem import Message, Prompt, Reading
+from noworse.optimizer.problem import Prompt, Reading
 from noworse.optimizer.scoreboard import Scoreboard
 
 _ENOUGH_CASES = 8
@@ -47,14 +47,14 @@ class History:
     def _step(self, number: int) -> Step:
         (move, prompt, rejected), parent = self._entries[number]
         if rejected:
-            text = _as_text(self._board.bundle(prompt))
+            text = _prompt_text(self._board.bundle(prompt))
             return Step(id=number, parent=parent, move=move, prompt=text, rejected=rejected)
         standing = self._board.standing(prompt)
         return Step(
             id=number,
             parent=parent,
             move=move,
-            prompt=_as_text(self._board.bundle(prompt)),
+            prompt=_prompt_text(self._board.bundle(prompt)),
             passed=standing.passed,
             tried=len(standing.pairs),
             cost_per_call=standing.cost_per_call,
@@ -81,12 +81,11 @@ def _beats(one: tuple[float, ...], other: tuple[float, ...]) -> bool:
     return one != other and all(a <= b for a, b in zip(one, other, strict=True))
 
 
-def _as_text(bundle: Bundle) -> str:
+def _prompt_text(bundle: Bundle) -> str:
     return "\n\n".join([bundle.prompt, *map(_turn, bundle.demonstrations)])
 
 
 def _turn(message: Message) -> str:
     calls = [call["function"] for call in message.get("tool_calls", ())]
     said = [message["content"]] if message.get("content") else []
-    parts = (p if isinstance(p, str) else msgspec.json.encode(p).decode() for p in said + calls)
-    return "\n".join([f"[{message['role']}]", *parts])
+    return "\n".join([f"[{message['role']}]", *map(as_text, said + calls)])

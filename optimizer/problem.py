@@ -1,18 +1,16 @@
 """What a search is given. It reaches the task and the models through these callables alone."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 from msgspec import Struct
 
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Case, Miss
 from noworse.core.evidence import Observation
+from noworse.core.messages import Message
 from noworse.core.trials import Trial, Usage
 from noworse.core.verdicts import Budget
-
-Message = dict[str, Any]
-"""A chat message in OpenAI's form."""
 
 
 class Reading(Struct, frozen=True):

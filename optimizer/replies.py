@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from noworse.baml.forms import PYTHON_TYPES
 from noworse.core.shapes import (
     AliasDef,
     ClassDef,
@@ -16,14 +17,6 @@ from noworse.core.shapes import (
     Shape,
     Signature,
 )
-
-_SCALARS: dict[str, type | tuple[type, ...]] = {
-    "string": str,
-    "int": int,
-    "float": (int, float),
-    "bool": bool,
-    "null": type(None),
-}
 
 
 class _Mismatch(Exception):
@@ -62,7 +55,7 @@ def _write(value: Any, shape: Shape | ClassDef | EnumDef, signature: Signature) 
             return named[0].alias or value
         case Constant(), _ if value == shape.value:
             return value
-        case Scalar(), _ if isinstance(value, _SCALARS.get(shape.kind, object)):
+        case Scalar(), _ if isinstance(value, PYTHON_TYPES.get(shape.kind, object)):
             return value
     raise _Mismatch
 

@@ -5,8 +5,9 @@ from functools import cache
 
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Case
+from noworse.core.messages import Message
 from noworse.core.trials import Trial
-from noworse.optimizer.problem import Message, Problem, Prompt, Reading
+from noworse.optimizer.problem import Problem, Prompt, Reading
 from noworse.optimizer.standing import Pair, Standing
 
 _CASES_PER_CALL = 0.2

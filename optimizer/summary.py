@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from noworse.core.wording import count
 from noworse.optimizer.climb import PATIENCE, Climb, Ending
 
 
@@ -11,7 +12,7 @@ def summarize(climb: Climb, ending: Ending) -> str:
         changes = (
             ["new instructions"] if best.instructions != climb.board.original.instructions else []
         )
-        changes += [f"{shown} demonstration{'s' * (shown > 1)}"] if shown else []
+        changes += [count(shown, "demonstration")] if shown else []
         return (
             f"With {' and '.join(changes)}, the prompt passed {standing.passed} of "
             f"{len(standing.pairs)} training cases, inside every budget."

@@ -60,8 +60,9 @@ def _document(checked: "Checked") -> dict[str, object]:
 
 
 def _print(checked: "Checked") -> None:
+    from noworse.core.wording import count
     from noworse.harness.reports.findings import print_findings
-    from noworse.harness.reports.text import count, plain, some
+    from noworse.harness.reports.text import plain, some
 
     plan = checked.plan
     print_findings(checked.findings, options.console())

@@ -17,7 +17,8 @@ _SHOWN = 20
 @options.as_json
 def command(names: tuple[str, ...], write: bool, spec: Path | None, as_json: bool) -> None:
     """Record in each case which models failed and passed it, and when."""
-    from noworse.harness.reports.text import count, one_line
+    from noworse.core.wording import count
+    from noworse.harness.reports.text import one_line
     from noworse.harness.spec.load import load_workspace
     from noworse.harness.workflows.plan import upkeep_plans
     from noworse.harness.workflows.retire import outdated_histories, write_histories

@@ -99,7 +99,7 @@ def command(
 
 
 def _lines(result: "Imported", dry_run: bool) -> Iterator[str]:
-    from noworse.harness.reports.text import count
+    from noworse.core.wording import count
 
     layouts = ", ".join(f"{number:,} {layout}" for layout, number in result.layouts.items())
     yield f"Entries read: {result.read:,}{f' ({layouts})' if layouts else ''}."

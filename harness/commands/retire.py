@@ -64,7 +64,8 @@ def command(
 
 
 def _lines(plan: "Plan", leaving: "Released", write: bool) -> Iterator[str]:
-    from noworse.harness.reports.text import count, one_line
+    from noworse.core.wording import count
+    from noworse.harness.reports.text import one_line
     from noworse.harness.suite.changelog import changelog_path
 
     yield from (f"{one_line(case.id)}: {one_line(why.reason)}" for case, why in leaving)

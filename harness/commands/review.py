@@ -18,7 +18,7 @@ def command(names: tuple[str, ...], port: int, no_browser: bool, spec: Path | No
     """Judge disagreements side by side, without knowing which model said what."""
     import webbrowser
 
-    from noworse.harness.reports.text import count
+    from noworse.core.wording import count
     from noworse.harness.spec.load import load_workspace
     from noworse.harness.suite.disagreements import Disagreements
     from noworse.harness.suite.review_server import ReviewServer

@@ -170,7 +170,7 @@ def _show(status: "Status", extra: dict[str, Any], as_json: bool) -> None:
 
 
 def _lines(status: "Status") -> Iterator[tuple[str, str | None]]:
-    from noworse.harness.reports.text import count
+    from noworse.core.wording import count
 
     of = {"shadow": "requests", "canary": "users"}.get(status.stage)
     share = f", {status.share * 100:g}% of {of}" if of else ""

@@ -54,7 +54,8 @@ def command(
 
 
 def _summary(drained: "Drained") -> str:
-    from noworse.harness.reports.text import count, one_line, usd
+    from noworse.core.wording import count
+    from noworse.harness.reports.text import one_line, usd
 
     parts = (
         f"{count(drained.replayed, 'sample')} replayed for {usd(drained.spend)}",

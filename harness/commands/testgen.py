@@ -67,8 +67,8 @@ def _print_json(export: "Export", stale: list[Path]) -> None:
 
 
 def _print_text(export: "Export", if_stale: str, stale: list[Path]) -> None:
+    from noworse.core.wording import count
     from noworse.harness.reports.findings import print_findings
-    from noworse.harness.reports.text import count
 
     print_findings(export.findings, options.console())
     state = if_stale if stale else "up to date"

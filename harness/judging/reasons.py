@@ -5,6 +5,7 @@ from math import ceil, inf
 
 from noworse.core.evidence import NO_FINITE_RATIO, SHARES, Estimate, Figures
 from noworse.core.verdicts import Check
+from noworse.core.wording import count
 
 NO_LIMITS = "The budget sets no limit, so there is nothing to pass. Set `accuracy_drop`."
 INCUMBENT_PASSES_NOTHING = (
@@ -64,7 +65,7 @@ def critical_open(estimate: Estimate) -> str:
 
 def unrun(estimate: Estimate) -> str:
     return (
-        f"{estimate.unrun:,} of {_count(estimate.cases, 'case')} lack an answer from one model "
+        f"{estimate.unrun:,} of {count(estimate.cases, 'case')} lack an answer from one model "
         f"or both, and a pass needs them all. Run again ({_bill(estimate.unrun, estimate)})."
     )
 
@@ -86,7 +87,7 @@ def too_few_cases(estimate: Estimate, needed: int) -> str:
 def unreviewed(estimate: Estimate, margin: float) -> str:
     differing = len(estimate.disagreements)
     return (
-        f"The models disagree on {_count(differing, 'unlabelled case')} of {estimate.cases:,}, "
+        f"The models disagree on {count(differing, 'unlabelled case')} of {estimate.cases:,}, "
         f"which alone could exceed the margin of {margin * 100:g} points. "
         f"Label at least {differing - int(margin * estimate.cases):,} with `noworse review`."
     )
@@ -94,7 +95,7 @@ def unreviewed(estimate: Estimate, margin: float) -> str:
 
 def too_many_gaps(side: str, figures: Figures) -> str:
     return (
-        f"The {side} gave no answer to {figures.errors:,} of {_count(figures.calls, 'call')}, "
+        f"The {side} gave no answer to {figures.errors:,} of {count(figures.calls, 'call')}, "
         "too many to leave out. Run again when its provider is healthy, or raise `timeout`."
     )
 
@@ -142,7 +143,7 @@ def _why_unknown(check: Check, estimate: Estimate) -> str:
     if check.name == "cost_ratio":
         for side, figures in (("candidate", estimate.candidate), ("incumbent", estimate.incumbent)):
             if figures.without_usage:
-                calls = _count(figures.without_usage, "call")
+                calls = count(figures.without_usage, "call")
                 return f"{calls} to the {side} came back without token usage"
         return "it needs cases that both models completed"
     return "no case has measured it"
@@ -152,7 +153,7 @@ def _remedy(check: Check, value: float, estimate: Estimate) -> str:
     branch = None if check.tag is None else estimate.tags.get(check.tag)
     pooled = check.name == "accuracy_drop" and estimate.agreed and not check.part
     if pooled and estimate.disagreements:
-        unsure = _count(len(estimate.disagreements), "disagreement")
+        unsure = count(len(estimate.disagreements), "disagreement")
         return f"Settle {unsure} with `noworse review`: until then, each may go either way."
     unlabelled = estimate.unlabelled if check.name == "accuracy_drop" and not pooled else 0
     cases = max(branch.cases if branch else estimate.cases - unlabelled, 1)
@@ -163,10 +164,10 @@ def _remedy(check: Check, value: float, estimate: Estimate) -> str:
         return "It is too near the limit for more calls to settle it. Choose another limit."
     if traffic:
         more = max(1, ceil((growth - 1) * cases))
-        return f"About {_count(more, 'more case')} would settle it ({_bill(more, estimate)})."
+        return f"About {count(more, 'more case')} would settle it ({_bill(more, estimate)})."
     more = max(1, ceil((growth - 1) * rounds))
     return (
-        f"About {_count(more, 'more repeat')} of each case would settle it "
+        f"About {count(more, 'more repeat')} of each case would settle it "
         f"({_bill(more * cases, estimate)}), with `max_repeats` at {ceil(rounds) + more} or more."
     )
 
@@ -186,7 +187,7 @@ def _growth(check: Check, value: float, estimate: Estimate, sample: float) -> fl
 
 
 def _bill(pairs: int, estimate: Estimate) -> str:
-    calls = _count(2 * pairs, "call")
+    calls = count(2 * pairs, "call")
     incumbent, candidate = estimate.incumbent.cost_per_call, estimate.candidate.cost_per_call
     if incumbent is None or candidate is None:
         return calls
@@ -198,7 +199,3 @@ def _named(cases: Sequence[str]) -> str:
     shown = ", ".join(f"`{case}`" for case in cases[:5])
     rest = f" and {len(cases) - 5:,} more" if len(cases) > 5 else ""
     return f"the critical case{'s' * (len(cases) > 1)} {shown}{rest}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

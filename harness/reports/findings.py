@@ -7,7 +7,8 @@ from rich.console import Console
 from rich.text import Text
 
 from noworse.core.verdicts import Finding
-from noworse.harness.reports.text import count, plain
+from noworse.core.wording import count
+from noworse.harness.reports.text import plain
 from noworse.harness.reports.wording import place
 
 STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}

@@ -7,8 +7,9 @@ from msgspec import Struct
 from noworse.core.evidence import Figures
 from noworse.core.results import MigrationResult, RunResult
 from noworse.core.verdicts import Verdict
+from noworse.core.wording import count
 from noworse.harness.reports import tables, wording
-from noworse.harness.reports.text import count, some, usd
+from noworse.harness.reports.text import some, usd
 
 
 class Standing(Struct, frozen=True):

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from noworse.core.results import CandidateResult, MigrationResult, RunResult
 from noworse.core.verdicts import Verdict
+from noworse.core.wording import count
 from noworse.harness.reports import tables, wording
-from noworse.harness.reports.text import count, moment, one_line
+from noworse.harness.reports.text import moment, one_line
 
 MAX_BYTES = 60_000
 """A comment holds 65,536 characters, and a job summary 1 MiB."""

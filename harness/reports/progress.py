@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.status import Status
 from rich.text import Text
 
+from noworse.core.wording import count
 from noworse.harness.reports.text import plain, usd
 from noworse.harness.running.progress import Progress
 
@@ -39,7 +40,7 @@ class ConsoleProgress(Progress):
             return
         self._due = now + self._interval
         stored = f", {reused:,} reused" if reused else ""
-        line = f"{self._stage}: {paid:,} call{'' if paid == 1 else 's'}{stored}, {usd(spent)}"
+        line = f"{self._stage}: {count(paid, 'call')}{stored}, {usd(spent)}"
         if self._live:
             self._status.update(Text(plain(line)))
         else:

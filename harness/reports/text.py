@@ -36,10 +36,6 @@ def literal(value: object, limit: int = 60) -> str:
     return clip(plain(json.dumps(value, ensure_ascii=False, default=str)), limit)
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def some(names: Sequence[str], limit: int = 5) -> str:
     shown = ", ".join(one_line(name, 60) for name in names[:limit])
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"

@@ -11,9 +11,10 @@ from noworse.core.evidence import LATENCY_FLOOR_MS, Claim, Estimate, Measure
 from noworse.core.results import Answer, CandidateResult, MigrationResult, Search, Side
 from noworse.core.trials import Outcome
 from noworse.core.verdicts import Finding, Verdict
+from noworse.core.wording import count
 from noworse.harness.gate import frontier
 from noworse.harness.reports import measures
-from noworse.harness.reports.text import count, literal, one_line, percent, some, span, usd
+from noworse.harness.reports.text import literal, one_line, percent, some, span, usd
 
 REJUDGED = "Judged under a budget that was changed after the run. This verdict unlocks nothing."
 

@@ -8,6 +8,7 @@ from noworse.core.bundles import Bundle
 from noworse.core.models import ModelFacts
 from noworse.core.results import Side
 from noworse.core.verdicts import Finding
+from noworse.core.wording import count
 from noworse.harness.scan.listings import (
     SNAPSHOT,
     listed_provider,
@@ -35,7 +36,7 @@ def decide_by(shutdown: date, notice: int = NOTICE_DAYS) -> date:
 
 def days_left(shutdown: date, today: date) -> str:
     days = (shutdown - today).days
-    amount = f"{abs(days):,} day{'' if abs(days) == 1 else 's'}"
+    amount = count(abs(days), "day")
     return "today" if days == 0 else f"in {amount}" if days > 0 else f"{amount} ago"
 
 

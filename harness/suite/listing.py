@@ -9,11 +9,12 @@ from rich.text import Text
 
 from noworse.core.evidence import Measure
 from noworse.core.verdicts import Finding, Verdict
+from noworse.core.wording import count
 from noworse.harness.reports.document import figure_document, finding_document
 from noworse.harness.reports.findings import print_findings
 from noworse.harness.reports.tables import Table
 from noworse.harness.reports.terminal import draw
-from noworse.harness.reports.text import count, literal, one_line, percent, plain, usd
+from noworse.harness.reports.text import literal, one_line, percent, plain, usd
 from noworse.harness.suite.disagreements import Disagreement
 
 SHOWN = 30

@@ -10,13 +10,14 @@ from typing import Any
 from msgspec import Struct, structs
 
 from noworse.core.errors import InputError, Where
+from noworse.core.wording import count
 from noworse.harness.live.actions import Action, ActionConflict, Actions
 from noworse.harness.live.answers import Role, Unanswered
 from noworse.harness.live.database import Database
 from noworse.harness.live.dispatch import Dispatcher
 from noworse.harness.live.flags import SILENCE_SECONDS, Flag
 from noworse.harness.live.questions import ChatQuestion, FunctionQuestion, Question
-from noworse.harness.reports.text import count, duration, some
+from noworse.harness.reports.text import duration, some
 from noworse.harness.workflows.rollout import Rollout, no_plan
 from noworse.testgen.files.json_text import read_json
 

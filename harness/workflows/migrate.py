@@ -13,10 +13,11 @@ from msgspec import structs
 from noworse.core.errors import InputError
 from noworse.core.results import CandidateResult, MigrationResult, RunResult, Side
 from noworse.core.verdicts import Decision, Finding, Verdict
+from noworse.core.wording import count
 from noworse.harness.gate import best
 from noworse.harness.reports.page import render_page
 from noworse.harness.reports.rulings import recommended
-from noworse.harness.reports.text import count, some
+from noworse.harness.reports.text import some
 from noworse.harness.running.progress import Progress
 from noworse.harness.running.runner import Runner, require_keys
 from noworse.harness.running.store import Store

@@ -7,8 +7,9 @@ from noworse.core.evidence import Sampling
 from noworse.core.results import CandidateResult
 from noworse.core.trials import Outcome, Usage
 from noworse.core.verdicts import Verdict
+from noworse.core.wording import count
 from noworse.harness.judging.power import planned_calls, underpowered
-from noworse.harness.reports.text import count, usd
+from noworse.harness.reports.text import usd
 from noworse.harness.workflows.plan import Plan
 from noworse.optimizer.problem import Reading
 from noworse.optimizer.split import TRAINING_SHARE, Split

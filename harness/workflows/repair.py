@@ -10,7 +10,8 @@ from noworse.core.cases import Case
 from noworse.core.errors import NoworseError
 from noworse.core.results import CandidateResult, Search, Side, Step
 from noworse.core.verdicts import Verdict
-from noworse.harness.reports.text import count, one_line
+from noworse.core.wording import count
+from noworse.harness.reports.text import one_line
 from noworse.harness.running.runner import Runner
 from noworse.harness.tasks.base import Entrant
 from noworse.harness.workflows import prognosis

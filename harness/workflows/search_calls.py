@@ -10,6 +10,7 @@ from noworse.core.bundles import Bundle
 from noworse.core.cases import Case
 from noworse.core.digest import digest
 from noworse.core.errors import NoworseError, ProviderError, SpendCapReached, Where
+from noworse.core.messages import Message
 from noworse.core.trials import Outcome, Trial
 from noworse.harness.running.runner import Job, Runner
 from noworse.harness.spec.model import CandidateSpec
@@ -18,7 +19,7 @@ from noworse.harness.tasks.base import Entrant
 from noworse.harness.workflows.plan import Plan
 from noworse.optimizer.baml_form import BamlForm
 from noworse.optimizer.chat_form import ChatForm
-from noworse.optimizer.problem import Form, Message, Reading
+from noworse.optimizer.problem import Form, Reading
 
 _Result = TypeVar("_Result")
 

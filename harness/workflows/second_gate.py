@@ -10,9 +10,9 @@ from noworse.core.cases import Case
 from noworse.core.evidence import Estimate, Sampling
 from noworse.core.results import CandidateResult, Side
 from noworse.core.verdicts import Budget, Verdict
+from noworse.core.wording import count
 from noworse.harness.gate import MIN_CASES
 from noworse.harness.reports.rulings import decide
-from noworse.harness.reports.text import count
 from noworse.harness.running.runner import Runner
 from noworse.harness.tasks.base import Entrant
 from noworse.harness.workflows.compare import compare

@@ -18,7 +18,7 @@ from noworse.core.shapes import (
 MEDIA = ("image", "audio", "pdf", "video")
 
 
-_PYTHON_TYPES: dict[str, tuple[type, ...]] = {
+PYTHON_TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
     "int": (int,),
     "float": (int, float),
@@ -58,7 +58,7 @@ def _fits(signature: Signature, form: Form, value: Any) -> bool:
             return isinstance(value, dict) and _fits_class(signature, form, value)
         case Scalar(kind=kind) if kind in MEDIA:
             return isinstance(value, dict) and _fits_media(kind, value)
-    return form.kind == "any" or type(value) in _PYTHON_TYPES[form.kind]
+    return form.kind == "any" or type(value) in PYTHON_TYPES[form.kind]
 
 
 def _fits_class(signature: Signature, form: ClassDef, value: dict[str, Any]) -> bool:
