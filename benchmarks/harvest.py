@@ -30,7 +30,7 @@ from noworse.harness.spec.load import load_workspace
 from noworse.harness.suite.disagreements import Disagreements
 from noworse.harness.suite.review_server import Choice
 from noworse.harness.workflows.plan import Selection, make_plans
-from noworse.harness.workflows.review import Review
+from noworse.harness.workflows.upkeep.review import Review
 
 # The scripted model reads the last payment that it is sent.
 MISLEADING = '{{ _.role("user") }} {{ note }} {% if "07.50" in note %}Paid 0.50 at Shop{% endif %}'

@@ -24,7 +24,7 @@ from noworse.core.verdicts import Budget
 from noworse.harness.running.runner import Job, Runner
 from noworse.harness.spec.load import load_workspace
 from noworse.harness.workflows.plan import Plan, Selection, make_plans
-from noworse.harness.workflows.search_calls import SearchCalls, form_for, read
+from noworse.harness.workflows.repairing.search_calls import SearchCalls, form_for, read
 from noworse.optimizer.problem import Reading
 
 REPOSITORY = Path(__file__).parent.parent

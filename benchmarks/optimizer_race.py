@@ -14,8 +14,8 @@ from noworse.core.messages import Message
 from noworse.core.verdicts import Budget, Verdict
 from noworse.harness.gate import judge
 from noworse.harness.judging.contest import Contest
-from noworse.harness.workflows import second_gate
-from noworse.harness.workflows.second_gate import Part
+from noworse.harness.workflows.repairing import second_gate
+from noworse.harness.workflows.repairing.second_gate import Part
 from noworse.optimizer import feedback
 from noworse.optimizer.climb import AIM, Climb
 from noworse.optimizer.problem import Form, Problem, Reading

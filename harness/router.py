@@ -39,7 +39,7 @@ class Router:
         import asyncio
 
         from noworse.harness.live import questions
-        from noworse.harness.workflows.origins import find_origins, only
+        from noworse.harness.workflows.production.origins import find_origins, only
 
         releases, names = [Path(release)] if release else [], [migration] if migration else []
         self._origin = only(find_origins(Path(spec) if spec else None, releases, names))

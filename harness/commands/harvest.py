@@ -37,8 +37,8 @@ def command(
     from noworse.harness.reports.progress import ConsoleProgress
     from noworse.harness.spec.load import load_workspace
     from noworse.harness.suite.listing import harvest_document, print_harvest
-    from noworse.harness.workflows.harvest import harvest, on_file
     from noworse.harness.workflows.plan import Selection, make_plans
+    from noworse.harness.workflows.upkeep.harvest import harvest, on_file
 
     plans = make_plans(load_workspace(spec), Selection(names, candidates))
     yields = []

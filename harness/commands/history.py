@@ -21,7 +21,7 @@ def command(names: tuple[str, ...], write: bool, spec: Path | None, as_json: boo
     from noworse.harness.reports.text import one_line
     from noworse.harness.spec.load import load_workspace
     from noworse.harness.workflows.plan import upkeep_plans
-    from noworse.harness.workflows.retire import outdated_histories, write_histories
+    from noworse.harness.workflows.upkeep.retire import outdated_histories, write_histories
 
     rows = []
     for plan in upkeep_plans(load_workspace(spec), names):

@@ -23,7 +23,7 @@ def command(folder: Path, demo: bool, as_json: bool) -> None:
     from noworse.harness.reports.document import finding_document
     from noworse.harness.reports.findings import print_findings
     from noworse.harness.reports.text import plain
-    from noworse.harness.workflows.init import init
+    from noworse.harness.workflows.starting.init import init
 
     scaffold = init(folder, demo)
     files = [str(folder / name) for name in scaffold.files]

@@ -11,7 +11,7 @@ from noworse.harness.commands import options
 
 if TYPE_CHECKING:
     from noworse.harness.workflows.plan import Plan
-    from noworse.harness.workflows.retire import Released
+    from noworse.harness.workflows.upkeep.retire import Released
 
 _RULE = """\b
 A case is released when
@@ -46,7 +46,7 @@ def command(
     from noworse.harness.reports.text import plain
     from noworse.harness.spec.load import load_workspace
     from noworse.harness.workflows.plan import upkeep_plans
-    from noworse.harness.workflows.retire import released, retire
+    from noworse.harness.workflows.upkeep.retire import released, retire
 
     plans = upkeep_plans(load_workspace(spec), names)
     found = list(zip(plans, released(plans, today, dict(enforced)), strict=True))

@@ -23,7 +23,7 @@ def command(names: tuple[str, ...], port: int, no_browser: bool, spec: Path | No
     from noworse.harness.suite.disagreements import Disagreements
     from noworse.harness.suite.review_server import ReviewServer
     from noworse.harness.workflows.plan import upkeep_plans
-    from noworse.harness.workflows.review import Review
+    from noworse.harness.workflows.upkeep.review import Review
 
     workspace = load_workspace(spec)
     plans = upkeep_plans(workspace, names)

@@ -10,7 +10,7 @@ import click
 from noworse.harness.commands import options
 
 if TYPE_CHECKING:
-    from noworse.harness.workflows.rollout import Rollout, Status
+    from noworse.harness.workflows.production.rollout import Rollout, Status
 
 _EXAMPLES = """\b
 Examples:
@@ -71,8 +71,8 @@ def _step(action: Callable[..., dict[str, Any] | None]) -> click.Command:
         spec: Path | None,
         **given: Any,
     ) -> None:
-        from noworse.harness.workflows.origins import find_origins
-        from noworse.harness.workflows.rollout import Rollout, choose
+        from noworse.harness.workflows.production.origins import find_origins
+        from noworse.harness.workflows.production.rollout import Rollout, choose
 
         origins = find_origins(spec, [release] if release else [], [migration] if migration else [])
         origin = choose(origins, store, starting="share" in given)
@@ -121,7 +121,7 @@ def drill(rollout: "Rollout", file: Path | None) -> dict[str, Any]:
     """Roll the canary back, check each step, and restore it. Exits 1 if a step fails."""
     import asyncio
 
-    from noworse.harness.workflows.drill import drill, read_input
+    from noworse.harness.workflows.production.drill import drill, read_input
 
     steps = asyncio.run(drill(rollout, read_input(file) if file else None))
     return {"passed": all(step.passed for step in steps), "steps": steps}
@@ -143,8 +143,8 @@ def export(
     migration: str | None, candidate: str | None, out: Path | None, as_json: bool, spec: Path | None
 ) -> None:
     """Write the passing bundle and its verdict as one file, for production."""
-    from noworse.harness.workflows.export import export
-    from noworse.harness.workflows.origins import find_origins, only
+    from noworse.harness.workflows.production.export import export
+    from noworse.harness.workflows.production.origins import find_origins, only
 
     origin = only(find_origins(spec, (), [migration] if migration else []))
     path = export(origin.workspace, origin.name, candidate, out)

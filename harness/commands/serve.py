@@ -44,7 +44,7 @@ def command(
     from noworse.core.errors import InputError
     from noworse.harness.live.access import TOKEN_VARIABLE, Access
     from noworse.harness.live.server import Server
-    from noworse.harness.workflows.origins import find_origins
+    from noworse.harness.workflows.production.origins import find_origins
 
     found = find_origins(spec, releases, names)
     origins = [each for each in found if each.spec.chat and (names or not each.spec.manual)]

@@ -9,7 +9,7 @@ import click
 from noworse.harness.commands import options
 
 if TYPE_CHECKING:
-    from noworse.harness.workflows.shadow import Drained
+    from noworse.harness.workflows.production.shadow import Drained
 
 
 @click.command("shadow", epilog="Example: noworse rollout shadow 10% && noworse shadow")
@@ -29,9 +29,9 @@ def command(
 
     from noworse.core.errors import Halt
     from noworse.harness.reports.progress import ConsoleProgress
-    from noworse.harness.workflows.origins import find_origins, unnamed
-    from noworse.harness.workflows.rollout import Rollout
-    from noworse.harness.workflows.shadow import Worker, run_all
+    from noworse.harness.workflows.production.origins import find_origins, unnamed
+    from noworse.harness.workflows.production.rollout import Rollout
+    from noworse.harness.workflows.production.shadow import Worker, run_all
 
     found = find_origins(spec, (), names)
     with ExitStack() as stack:

@@ -51,7 +51,7 @@ def command(
     from noworse.harness.reports.text import plain
     from noworse.harness.spec.load import load_workspace
     from noworse.harness.workflows.plan import upkeep_plans
-    from noworse.harness.workflows.triage import Filing, triage
+    from noworse.harness.workflows.upkeep.triage import Filing, triage
 
     filing = Filing(**given)
     plans = upkeep_plans(load_workspace(spec), [migration] if migration else [], candidates)

@@ -21,10 +21,10 @@ from noworse.harness.live.samples import user_turn
 from noworse.harness.live.triggers import ERRORS, MALFORMED, UNAUTHORIZED
 from noworse.harness.providers.line import Line
 from noworse.harness.tasks.base import Conduct
-from noworse.harness.tasks.chat_caller import ChatCaller, opening, request_body
-from noworse.harness.tasks.chat_history import Conversation
-from noworse.harness.tasks.chat_result import NotTheResult
-from noworse.harness.tasks.chat_task import ChatTask
+from noworse.harness.tasks.chat.caller import ChatCaller, opening, request_body
+from noworse.harness.tasks.chat.history import Conversation
+from noworse.harness.tasks.chat.result import NotTheResult
+from noworse.harness.tasks.chat.task import ChatTask
 from noworse.testgen.corpus.chat import ROLES
 
 _LIVE = Where("a live request")

@@ -10,7 +10,7 @@ from noworse.core.cases import WHOLE, Case, ExpectedCall, Expression
 from noworse.core.errors import InputError
 from noworse.core.trials import Outcome
 from noworse.harness.suite.disagreements import Reply
-from noworse.harness.tasks.tool_referee import includes
+from noworse.harness.tasks.tools.referee import includes
 from noworse.testgen.blocks.conditions import condition
 from noworse.testgen.blocks.parts import Part
 from noworse.testgen.rules.demands import outcomes

@@ -1,1 +1,1 @@
-"""The jobs behind the commands: plan, check, migrate, repair, apply."""
+"""The job behind each command."""

@@ -15,7 +15,7 @@ from noworse.harness.running.store import Store
 from noworse.harness.spec.load import Workspace, load_workspace
 from noworse.harness.spec.model import CandidateSpec
 from noworse.harness.tasks.addresses import address_of
-from noworse.harness.tasks.baml_task import BamlTask
+from noworse.harness.tasks.baml.task import BamlTask
 from noworse.harness.tasks.base import SHORTEST_SECRET
 from noworse.harness.workflows.plan import Selection, make_plans
 from noworse.harness.workflows.proof import Proof, find_proof

@@ -12,7 +12,7 @@ from noworse.harness.reports.text import some
 from noworse.harness.running.pins import pin_path
 from noworse.harness.scan.deadlines import deadline_findings
 from noworse.harness.spec.model import CandidateSpec
-from noworse.harness.tasks.baml_task import BamlTask
+from noworse.harness.tasks.baml.task import BamlTask
 from noworse.harness.tasks.base import Entrant
 from noworse.harness.workflows.forecast import Forecast, context_findings, forecast
 from noworse.harness.workflows.plan import Plan

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from noworse.core.errors import InputError, Where
 from noworse.harness.spec.load import Workspace
-from noworse.harness.tasks.baml_task import BamlTask
+from noworse.harness.tasks.baml.task import BamlTask
 from noworse.harness.workflows.plan import Plan, Selection, make_plans
 from noworse.testgen.corpus.edit import locked
 from noworse.testgen.corpus.formats import SUFFIXES, holds_record

@@ -24,12 +24,12 @@ from noworse.harness.running.store import Store
 from noworse.harness.scan.way_out import way_out
 from noworse.harness.spec.load import Workspace
 from noworse.harness.workflows.check import Checked, check, reflection_findings
-from noworse.harness.workflows.compare import compare
-from noworse.harness.workflows.harvest import keep_disagreements
-from noworse.harness.workflows.hindsight import case_findings
+from noworse.harness.workflows.gating.compare import compare
+from noworse.harness.workflows.gating.hindsight import case_findings
 from noworse.harness.workflows.packing import cluster_for
 from noworse.harness.workflows.plan import Selection, make_plans
 from noworse.harness.workflows.testgen import refresh_tests
+from noworse.harness.workflows.upkeep.harvest import keep_disagreements
 from noworse.testgen.files.text import write_atomically
 
 
@@ -102,7 +102,7 @@ async def _migrate(checked: Checked, options: Options, progress: Progress) -> Mi
         incumbent, results = first.incumbent, first.candidates
         failed = all(each.decision.verdict is not Verdict.PASS for each in results)
         if failed and options.optimize and plan.spec.optimize.enabled:
-            from noworse.harness.workflows.repair import repair
+            from noworse.harness.workflows.repairing.repair import repair
 
             incumbent, results = await repair(plan, runner, first)
         return _conclude(checked, incumbent, results, case_findings(first), runner.purse.spent)

@@ -20,7 +20,7 @@ from noworse.harness.running.cluster import Cluster
 from noworse.harness.running.progress import Progress
 from noworse.harness.spec.load import Workspace, load_workspace
 from noworse.harness.spec.model import CandidateSpec
-from noworse.harness.tasks.baml_task import BamlTask
+from noworse.harness.tasks.baml.task import BamlTask
 from noworse.harness.tasks.base import Entrant, Task
 from noworse.harness.workflows.plan import Plan, Selection, make_plans
 from noworse.testgen.files.text import read_bytes

@@ -17,7 +17,7 @@ from noworse.harness.running.pins import Pin, pin_path, read_pin
 from noworse.harness.spec.budgets import CHAT_LIMITS
 from noworse.harness.spec.load import Workspace
 from noworse.harness.spec.model import CandidateSpec, MigrationSpec
-from noworse.harness.tasks.baml_task import BamlTask
+from noworse.harness.tasks.baml.task import BamlTask
 from noworse.harness.tasks.base import Entrant, Task
 from noworse.harness.tasks.examiner import Examiner
 from noworse.testgen.corpus.assertions import read_assertions
@@ -211,7 +211,7 @@ def upkeep_plans(
 def _task(workspace: Workspace, name: str, project: Project | None) -> Task:
     if project and workspace.spec.migrations[name].function:
         return BamlTask(workspace, name, project)
-    from noworse.harness.tasks.chat_task import ChatTask
+    from noworse.harness.tasks.chat.task import ChatTask
 
     return ChatTask(workspace, name)
 

@@ -10,7 +10,7 @@ from noworse.baml.project import GENERATED_TESTS, Project
 from noworse.core.errors import InputError, Where
 from noworse.core.verdicts import Finding
 from noworse.harness.spec.load import Workspace
-from noworse.harness.tasks.baml_task import BamlTask
+from noworse.harness.tasks.baml.task import BamlTask
 from noworse.harness.workflows.plan import Plan, Selection, make_plans
 from noworse.testgen.blocks.write import HEADER, Suite, generated_tests, shards
 from noworse.testgen.files.text import read_bytes, write_atomically

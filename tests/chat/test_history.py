@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from noworse.harness.tasks.chat_history import MISTRAL_ID, Conversation
+from noworse.harness.tasks.chat.history import MISTRAL_ID, Conversation
 from tests.chat.conftest import one_call, serve_as
 
 LONG_ID = "fc_" + "x" * 446 + "|"

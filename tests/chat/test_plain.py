@@ -10,7 +10,7 @@ from jsonschema import Draft202012Validator
 
 from noworse.baml.forms import form_of
 from noworse.core.cases import SchemaRule
-from noworse.harness.tasks.chat_shapes import chat_signature
+from noworse.harness.tasks.chat.shapes import chat_signature
 from tests.chat.conftest import one_call, serve_as
 from tests.support.project import right, wrong
 from tests.support.server import Call

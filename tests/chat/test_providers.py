@@ -13,7 +13,7 @@ from noworse.harness.providers.http import Http
 from noworse.harness.providers.line import Line, Patience
 from noworse.harness.providers.stream import read_stream
 from noworse.harness.providers.throttle import Throttle
-from noworse.harness.tasks.chat_caller import request_body
+from noworse.harness.tasks.chat.caller import request_body
 from tests.chat.agent import careful
 from tests.chat.conftest import one_call, plan_of, serve_as
 from tests.support.server import Call, Raw, Say

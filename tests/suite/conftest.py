@@ -10,7 +10,7 @@ from noworse.harness.spec.load import load_workspace
 from noworse.harness.suite.disagreements import Disagreements
 from noworse.harness.suite.review_server import ReviewServer
 from noworse.harness.workflows.plan import Selection, make_plans
-from noworse.harness.workflows.review import Review
+from noworse.harness.workflows.upkeep.review import Review
 from tests.chat.conftest import shop  # noqa: F401
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.project import case, noworse

@@ -9,8 +9,8 @@ import pytest
 from noworse.core.errors import Where
 from noworse.harness.running.runner import Runner
 from noworse.harness.spec.load import load_workspace
-from noworse.harness.workflows.harvest import harvest_cases
 from noworse.harness.workflows.plan import Selection, make_plans
+from noworse.harness.workflows.upkeep.harvest import harvest_cases
 from noworse.testgen.corpus.read import make_case
 from tests.chat.agent import careful, instead_of
 from tests.suite.conftest import directions, harvest, listed, saved, unlabelled

@@ -1,0 +1,1 @@
+"""A BAML function as a task."""

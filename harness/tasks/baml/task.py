@@ -1,0 +1,202 @@
+"""A BAML function as a task."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import structs
+
+from noworse.baml.clients import Client, resolve
+from noworse.baml.names import prompt_findings
+from noworse.baml.project import MAX_SOURCE_BYTES, Project
+from noworse.baml.runtime import Runtime
+from noworse.core.bundles import Bundle
+from noworse.core.cases import Case
+from noworse.core.digest import digest
+from noworse.core.errors import InputError
+from noworse.core.models import ModelFacts
+from noworse.core.trials import Trial
+from noworse.core.verdicts import Finding
+from noworse.harness.spec.load import Workspace
+from noworse.harness.spec.model import CandidateSpec
+from noworse.harness.tasks.addresses import endpoint_of
+from noworse.harness.tasks.baml.caller import BamlCaller, Member
+from noworse.harness.tasks.baml.clients import client_for, with_params
+from noworse.harness.tasks.baml.tools import BamlTools
+from noworse.harness.tasks.base import Conduct, Entrant
+from noworse.harness.tasks.tools.findings import tool_findings
+from noworse.harness.tasks.tools.rules import rules_digest
+from noworse.testgen.files.text import read_text
+
+_FREEFORM = "NoworseFreeform"
+_FREEFORM_SOURCE = """
+function NoworseFreeform(messages: map<string, string>[]) -> string {
+  client "openai/unused"
+  prompt #"{% for m in messages %}{{ _.role(m["role"]) }}{{ m["content"] }}{% endfor %}"#
+}
+"""
+_TASK_BOUND = (
+    "max_tokens",
+    "max_completion_tokens",
+    "stop",
+    "response_format",
+    "tools",
+    "tool_choice",
+)
+_CREDENTIALS = ("api_key", "access_key_id", "secret_access_key", "session_token", "credentials")
+_MAY_HOLD_SECRETS = (*_CREDENTIALS, "credentials_content", "headers", "query_params")
+
+
+class BamlTask:
+    def __init__(self, workspace: Workspace, migration: str, project: Project) -> None:
+        self.workspace = workspace
+        self.migration = migration
+        self.spec = workspace.spec.migrations[migration]
+        self.project = project
+        try:
+            self.function = project.function(self.spec.function or "")
+        except InputError as error:
+            error.where = workspace.where("migrations", migration, "function")
+            raise
+        self.signature = structs.replace(self.function.signature, tools=bool(self.spec.tools))
+        self._tools = BamlTools(workspace, migration, self.function)
+        rules = rules_digest(self._tools.referee.tools)
+        self.source = digest(project.files, rules) if self.spec.tools else digest(project.files)
+
+    def client(self, choice: CandidateSpec | None) -> Client:
+        """The client that `choice` stands for; for None, the incumbent's."""
+        own = self.project.client(self.function.client)
+        choice = choice or self.spec.incumbent
+        if choice is None:
+            return own
+        first = choice is self.spec.incumbent
+        base = own if first else self.client(None)
+        base = self.project.leaves(base.name)[0] if base.members else base
+        where = self.workspace.where_chosen(self.migration, choice)
+        return client_for(self.workspace, self.project, choice, base, where)
+
+    def prompt(self, choice: CandidateSpec | None) -> str:
+        if choice and choice.prompt:
+            text = read_text(self.workspace.root / choice.prompt, MAX_SOURCE_BYTES)
+            return text.replace("\r\n", "\n").strip()
+        return self.function.prompt
+
+    def incumbent(self) -> Entrant:
+        choice = self.spec.incumbent
+        name = choice.label if choice else self.function.client
+        return self._entrant(name, self._prompted(self.prompt(choice)), self.client(None))
+
+    def candidate(self, choice: CandidateSpec) -> Entrant:
+        return self.revised(choice, choice.label, self.prompt(choice))
+
+    def revised(
+        self,
+        choice: CandidateSpec,
+        name: str,
+        prompt: str,
+        demonstrations: tuple[dict[str, Any], ...] = (),
+    ) -> Entrant:
+        assert not demonstrations, "a BAML prompt holds its demonstrations itself"
+        return self._entrant(name, self._prompted(prompt), self.client(choice))
+
+    def freeform(self, choice: CandidateSpec | None) -> Entrant:
+        client = self._answering(self.client(choice))[0]
+        params = dict.fromkeys(_TASK_BOUND) | (choice.params if choice else {})
+        files = self.project.files | {"noworse_freeform.baml": _FREEFORM_SOURCE}
+        name = choice.label if choice else client.name
+        project = Project(self.project.folder, files)
+        return self._entrant(name, project, with_params(client, params), _FREEFORM)
+
+    def conduct(self, case: Case, trial: Trial) -> Conduct:
+        if not self.signature.tools:
+            return Conduct()
+        return self._tools.conduct(case, trial)
+
+    def findings(self, cases: Sequence[Case], entrants: Sequence[Entrant]) -> list[Finding]:
+        found = tool_findings(self._tools.referee, cases, self._tools.history, answered=False)
+        for prompt, entrant in {e.bundle.prompt: e for e in reversed(entrants)}.items():
+            owner = None if prompt == self.function.prompt else entrant.name
+            found += prompt_findings(self.project, self.function.name, prompt, owner)
+        names = {self.function.client, *(entrant.name for entrant in entrants)}
+        return found + [
+            Finding(
+                code="fallback",
+                severity="note",
+                message=f"`{client.name}` is a fallback client. Only its first member is called, "
+                "so that no other model's answer counts for it.",
+                where=client.where,
+            )
+            for client in self.project.clients.values()
+            if client.name in names and client.provider == "fallback"
+        ]
+
+    def _prompted(self, prompt: str) -> Project:
+        return self.project.with_prompt(self.function.name, prompt)
+
+    def _answering(self, client: Client) -> list[Client]:
+        members = client.members[:1] if client.provider == "fallback" else client.members
+        found = [each for name in members for each in self._answering(self.project.client(name))]
+        return found or [client]
+
+    def _entrant(self, name: str, project: Project, client: Client, function: str = "") -> Entrant:
+        function, env = function or self.function.name, self.workspace.env
+        clients = self._answering(client)
+        models = [each.model(env) or each.name for each in clients]
+        endpoints = [
+            endpoint_of(self.workspace, each.provider, model, each.base_url(env))
+            for each, model in zip(clients, models, strict=True)
+        ]
+        facts = [
+            self.workspace.catalog.facts(each.provider, model, at, each.params)
+            for each, model, at in zip(clients, models, endpoints, strict=True)
+        ]
+        labels = [each.name if len(clients) > 1 else None for each in clients]
+        bundle = Bundle(
+            name=name,
+            provider=clients[0].provider,
+            model=" + ".join(dict.fromkeys(models)),
+            endpoint=" + ".join(dict.fromkeys(endpoints)),
+            params=resolve(clients[0].params, env),
+            prompt=project.function(function).prompt,
+            parser=digest(
+                project.parser_digest(function),
+                [self._settings(each) for each in clients],
+                [resolve(each.params, env) for each in clients[1:]],
+            ),
+        )
+        members = [
+            Member(self._runtime(project, function, each), each.provider, label)
+            for each, label in zip(clients, labels, strict=True)
+        ]
+        variables = dict.fromkeys(variable for each in clients for variable in each.variables)
+        return Entrant(
+            bundle,
+            facts[0] if all(each.price for each in facts) else ModelFacts(),
+            BamlCaller(members),
+            missing_keys=tuple(variable for variable in variables if not env.get(variable)),
+            secrets=tuple(secret for each in clients for secret in self._secrets(each)),
+            member_prices={
+                label: each.price
+                for label, each in zip(labels, facts, strict=True)
+                if label and each.price
+            },
+        )
+
+    def _runtime(self, project: Project, function: str, client: Client) -> Runtime:
+        # The runner does the retrying, so that every attempt is counted and none is timed.
+        own = structs.replace(client, name="NoworseClient", retry_policy=None)
+        return Runtime(project.with_client(own), function, own.name, self.workspace.env)
+
+    def _settings(self, client: Client) -> dict[str, Any]:
+        """What else shapes an answer. Headers count as written, so a new key is no new bundle."""
+        skipped = (*_MAY_HOLD_SECRETS, "base_url", "http")
+        rest = {key: value for key, value in client.connection.items() if key not in skipped}
+        rest["deployment_id"] = client.options.get("deployment_id")
+        resolved = resolve(rest | client.handling, self.workspace.env)
+        return {**resolved, "headers": client.options.get("headers")}
+
+    def _secrets(self, client: Client) -> list[str]:
+        env = self.workspace.env
+        values = [resolve(client.options.get(key), env) for key in _MAY_HOLD_SECRETS]
+        values += [env.get(variable) for variable in client.variables if "KEY" in variable]
+        inner = [item for value in values if isinstance(value, dict) for item in value.values()]
+        return [v.removeprefix("Bearer ") for v in (*values, *inner) if isinstance(v, str)]

@@ -1,0 +1,1 @@
+"""A chat workflow as a task."""

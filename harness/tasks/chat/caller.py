@@ -1,0 +1,121 @@
+"""One case of a chat workflow, played out turn by turn against the recorder."""
+
+import time
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any, NoReturn
+
+from msgspec import structs
+
+from noworse.core.bundles import Bundle
+from noworse.core.cases import Case
+from noworse.core.messages import Message, as_text, proposal
+from noworse.core.trials import Outcome, ToolCall, Trial, Turn
+from noworse.harness.providers.chat_reply import ChatReply
+from noworse.harness.providers.faults import Fault
+from noworse.harness.providers.line import Line
+from noworse.harness.providers.stream import OnText, read_stream
+from noworse.harness.providers.wire import Json, Reply
+from noworse.harness.tasks.base import answered, unanswered
+from noworse.harness.tasks.chat.history import MISTRAL_ID, PORTABLE_ID, Conversation, sendable
+from noworse.harness.tasks.chat.result import NotTheResult, ResultReader
+from noworse.harness.tasks.chat.routes import Route
+from noworse.harness.tasks.tools.recorder import Recorder
+from noworse.harness.tasks.tools.referee import Referee, is_error
+
+_NOTHING = ChatReply("", Outcome.GAP, None)
+
+
+def opening(bundle: Bundle, messages: Iterable[Message]) -> Conversation:
+    """The system prompt, the demonstrations and `messages`, fit for the bundle's provider."""
+    system = [{"role": "system", "content": bundle.prompt}] if bundle.prompt.strip() else []
+    ids = MISTRAL_ID if bundle.provider == "mistral" else PORTABLE_ID
+    return Conversation((*system, *bundle.demonstrations, *messages), ids)
+
+
+def request_body(bundle: Bundle, messages: Sequence[Message]) -> Json:
+    """The request of one turn in OpenAI's form, for the messages of an `opening`."""
+    tools = {"tools": list(bundle.tools)} if bundle.tools else {}
+    return {"model": bundle.model, "messages": messages, **tools, **bundle.params}
+
+
+class ChatCaller:
+    def __init__(
+        self,
+        bundle: Bundle,
+        route: Route,
+        referee: Referee,
+        max_turns: int,
+        result: ResultReader,
+    ) -> None:
+        self.bundle = bundle
+        self.route = route
+        self._referee = referee
+        self._max_turns = max_turns
+        self.result = result
+
+    def request_text(self, case: Case) -> str:
+        messages = opening(self.bundle, case.input["messages"]).messages
+        return as_text(request_body(self.bundle, messages))
+
+    async def call(self, case: Case, line: Line) -> Trial:
+        conversation = opening(self.bundle, case.input["messages"])
+        recorder = Recorder(self._referee, case)
+        turns: list[Turn] = []
+        while len(turns) < self._max_turns:
+            turn, reply = await self.turn(request_body(self.bundle, conversation.messages), line)
+            if turn.outcome is not Outcome.ANSWERED or not turn.calls:
+                return self._ended([*turns, turn])
+            turns.append(_answer(turn, reply, conversation, recorder))
+            # With one turn, the choice of calls is the whole answer.
+            if self._max_turns == 1 or any(map(self._is_final, turns[-1].calls)):
+                return self._ended(turns)
+        error = f"It was still calling tools after {self._max_turns} turns."
+        return Trial(Outcome.LOOP, tuple(turns), time.time(), error=error)
+
+    async def turn(
+        self, body: Json, line: Line, on_text: OnText | None = None
+    ) -> tuple[Turn, ChatReply]:
+        """One round trip. The request is made before the clock starts."""
+        replies = [_NOTHING]
+        try:
+            url, headers, content = await self.route.request(body, line.local_url)
+        except Fault as fault:
+            return await line.turn(partial(_fail, fault)), _NOTHING
+
+        async def read(response: Any) -> Reply:
+            replies.append(await read_stream(response, on_text))
+            return replies[-1]
+
+        return await line.turn(lambda: line.http.post(url, headers, content, read)), replies[-1]
+
+    def _is_final(self, call: ToolCall) -> bool:
+        tool = self._referee.tools.get(call.name)
+        return tool is not None and tool.spec.final and not is_error(call.result)
+
+    def _ended(self, turns: list[Turn]) -> Trial:
+        if turns[-1].outcome is not Outcome.ANSWERED:
+            return unanswered(turns)
+        try:
+            return answered(turns, self.result(turns))
+        except NotTheResult as error:
+            return Trial(Outcome.UNPARSEABLE, tuple(turns), time.time(), error=str(error)[:600])
+
+
+def _answer(turn: Turn, reply: ChatReply, conversation: Conversation, recorder: Recorder) -> Turn:
+    """Add the reply and the recorder's answers to the conversation, and to the turn."""
+    calls = tuple(
+        structs.replace(conversation.identified(call), result=recorder.answer(call))
+        for call in turn.calls
+    )
+    signed = zip(calls, reply.signatures, strict=True)
+    proposals = [proposal(sendable(call)) | signature for call, signature in signed]
+    said = {"role": "assistant", "content": turn.text or None, "tool_calls": proposals}
+    conversation.messages.append(said | reply.reasoning)
+    for call in calls:
+        conversation.answer(call)
+    return structs.replace(turn, calls=calls)
+
+
+async def _fail(fault: Fault) -> NoReturn:
+    raise fault

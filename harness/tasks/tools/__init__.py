@@ -1,0 +1,1 @@
+"""Tool calls: their rules, their recorded answers, and the judging of their use."""

@@ -1,0 +1,59 @@
+"""What stands in for the tools. It checks each call and answers it, and executes nothing."""
+
+from collections import Counter
+from typing import Any
+
+from noworse.core.cases import Case, Miss
+from noworse.core.trials import ToolCall, Trial
+from noworse.harness.tasks.chat.history import LOST_RESULT
+from noworse.harness.tasks.tools.referee import (
+    INVALID,
+    REJECTED,
+    UNRECORDED,
+    Referee,
+    includes,
+    own_error,
+)
+
+_KINDS = {INVALID: "malformed", REJECTED: "rejected", UNRECORDED: "unrecorded", None: "answered"}
+
+
+class Recorder:
+    """For one trial. An unauthorized call is answered like any other: it is judged afterwards."""
+
+    def __init__(self, referee: Referee, case: Case) -> None:
+        self._referee = referee
+        self._recorded = case.tool_results
+        self._used: Counter[tuple[str, int]] = Counter()
+
+    def answer(self, call: ToolCall) -> Any:
+        arguments, malformed, objections = self._referee.read(call)
+        if malformed:
+            return {"error": INVALID, "message": malformed.expected}
+        if objections:
+            return {"error": REJECTED, "message": " ".join(map(_told, objections))}
+        fitting = [
+            (place, entry)
+            for place, entry in enumerate(self._recorded.get(call.name, ()))
+            if includes(entry.args, arguments)
+        ]
+        if not fitting:
+            synthetic = self._referee.tools[call.name].spec.result
+            return LOST_RESULT if synthetic is None else synthetic
+        # The entry that names the most arguments answers. Entries with the same arguments answer
+        # in turn, as an error and then a success did in production, and the last one stays.
+        first, best = max(fitting, key=lambda pair: len(pair[1].args))
+        series = [entry for _, entry in fitting if entry.args == best.args]
+        self._used[call.name, first] += 1
+        return series[min(self._used[call.name, first], len(series)) - 1].result
+
+
+def answer_kinds(trial: Trial) -> list[str]:
+    """How the recorder met each call of the trial, for the report's counts."""
+    return [_KINDS[own_error(call.result)] for turn in trial.turns for call in turn.calls]
+
+
+def _told(miss: Miss) -> str:
+    if miss.requirement.endswith(".validator"):
+        return str(miss.actual)
+    return f"The arguments break the rule {miss.requirement}: {miss.expected}."

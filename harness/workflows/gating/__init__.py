@@ -1,0 +1,1 @@
+"""One comparison of models, from its calls to its result."""

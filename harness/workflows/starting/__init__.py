@@ -1,0 +1,1 @@
+"""`noworse init`: a new project from what is in a folder."""
