@@ -24,7 +24,8 @@ class NameDetector:
         except (ImportError, OSError):
             raise InputError(
                 f"Names cannot be redacted: the spaCy pipeline `{pipeline}` is not installed.",
-                f"Run: pip install 'noworse[names]' && python -m spacy download {pipeline}",
+                "Run `pip install 'PATH[names]'`, where PATH is your checkout of noworse, "
+                f"and `python -m spacy download {pipeline}`.",
             ) from None
         self.finds = lru_cache(maxsize=1024)(self._finds)
 
