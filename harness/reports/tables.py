@@ -87,7 +87,7 @@ def _branch(tag: str, branch: Branch) -> Row:
 
 
 def requirements(incumbent: Side, candidate: Side) -> Table:
-    """The share of calls that met each requirement, the largest loss first."""
+    """The share of cases that met each requirement, the largest loss first."""
     old, new = (
         {name: met / applied for name, (met, applied) in side.requirements.items() if applied}
         for side in (incumbent, candidate)

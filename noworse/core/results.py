@@ -40,8 +40,9 @@ class Side(Struct, frozen=True, kw_only=True):
     outcomes: dict[Outcome, int] = {}
     tool_calls: dict[str, int] = {}
     """How many were `answered`, `malformed`, `rejected` or `unrecorded`."""
-    requirements: dict[str, tuple[int, int]] = {}
-    """For each requirement: calls that met it, and calls that it applied to."""
+    requirements: dict[str, tuple[float, int]] = {}
+    """For each requirement: cases that met it (in part, if only some repeats did), and cases that
+    it applied to."""
     timing: dict[str, Timing] = {}
     """By tag, with all cases under the empty one."""
 

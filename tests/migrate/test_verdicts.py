@@ -108,6 +108,14 @@ def test_a_requirement_that_every_model_always_misses_is_a_suspect_label(project
     assert [each["case"] for each in project.migrate().findings("suspect_label")] == ["c5"]
 
 
+def test_a_requirement_weighs_each_case_once_however_often_it_ran(project):
+    project.cases[7]["critical"] = True
+    project.migration["repeats"] = 9
+    project.server.models["old"] = wrong_on(lambda number: number == 7)
+    incumbent = project.migrate().migration["incumbent"]
+    assert incumbent["requirements"]["merchant"] == {"met": 39, "applied": 40}
+
+
 def test_the_command_exits_with_the_highest_code_among_its_migrations(project):
     project.add_model("bad", wrong)
     project.spec["migrations"]["other"] = {**project.migration, "candidates": ["bad"]}

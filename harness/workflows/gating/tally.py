@@ -119,22 +119,22 @@ class Tally:
             timing={tag: times.timing() for tag, times in self._times.items() if times.total},
         )
 
-    def _requirements(self) -> dict[str, tuple[int, int]]:
+    def _requirements(self) -> dict[str, tuple[float, int]]:
+        """By case and not by call: the gate repeats the cases that differ more than the others."""
         applied: Counter[str] = Counter()
-        missed: Counter[str] = Counter()
+        missed: defaultdict[str, float] = defaultdict(float)
         for index, runs in enumerate(self.runs):
             if not runs:
                 continue
             names = self._examiner.scorer.requirements(self.cases[index])
-            for name in names:
-                applied[name] += runs
+            applied.update(names)
             for name, count in self.missed.get(index, {}).items():
                 # A call with no answer met none of its requirements.
                 for each in names if name in _LABELS and name not in names else (name,):
-                    missed[each] += count
-        total = sum(self.runs)
+                    missed[each] += count / runs
+        total = sum(map(bool, self.runs))
         return {
-            name: ((applied[name] or total) - missed[name], applied[name] or total)
+            name: (round((applied[name] or total) - missed[name], 4), applied[name] or total)
             for name in (*applied, *missed)
         }
 
