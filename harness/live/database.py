@@ -138,7 +138,10 @@ class Database:
         # Where a new file turns to WAL, SQLite does not wait for another process.
         with FileLock(f"{self._location}.lock", timeout=PATIENCE_SECONDS):
             connection = sqlite3.connect(
-                self._location, PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
+                self._location,
+                timeout=PATIENCE_SECONDS,
+                isolation_level=None,
+                check_same_thread=False,
             )
             connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
         self._inode = Path(self._location).stat().st_ino

@@ -84,7 +84,7 @@ def test_a_huge_request_is_answered_and_not_sampled(project):
 
 def test_requests_are_answered_while_the_store_is_locked(project):
     sampled(project, [])
-    with Router() as router, closing(sqlite3.connect(".noworse/live.sqlite", 60)) as other:
+    with Router() as router, closing(sqlite3.connect(".noworse/live.sqlite", timeout=60)) as other:
         other.execute("BEGIN EXCLUSIVE")
         assert [router.call({"note": f"Shop {n}"}).side for n in range(5)] == ["incumbent"] * 5
         other.rollback()
