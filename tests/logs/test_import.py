@@ -128,8 +128,9 @@ def test_nothing_is_stored_if_the_users_function_fails(importing):
     assert (ran.code, importing.cases, "private" in ran.text) == (2, [], False)
 
 
-def test_a_pattern_that_does_not_compile_is_an_error_in_the_spec(importing):
-    importing.project.migration["redact"] = {"patterns": "("}
+@pytest.mark.parametrize("pattern", ["(", "(" * 2000 + ")" * 2000], ids=["open", "deep"])
+def test_a_pattern_that_does_not_compile_is_an_error_in_the_spec(importing, pattern):
+    importing.project.migration["redact"] = {"patterns": pattern}
     assert "no regular expression" in importing.run([asked("a")]).err
 
 
