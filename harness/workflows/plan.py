@@ -114,6 +114,8 @@ class Plan:
                 c.also_accept,
                 placeless(c.assertions),
                 c.critical,
+                # A tag's budget is judged on the cases that bear it.
+                c.tags,
                 c.calls,
                 c.forbid,
             )

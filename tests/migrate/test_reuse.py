@@ -119,3 +119,13 @@ def test_a_damaged_pin_is_named(project):
     project.file("pins/expense.jsonl", '{"format": 2}\n')
     ran = noworse("check")
     assert (ran.code, "expense.jsonl: The pinned results" in ran.err) == (2, True)
+
+
+def test_a_pass_no_longer_unlocks_apply_once_a_case_changes_its_tag(project):
+    for each in project.cases[:30]:
+        each["tags"] = ["eu"]
+    project.migration["budget"]["tags"] = {"eu": {"accuracy_drop": 0.2}}
+    assert project.migrate().code == project.run("apply", "--dry-run").code == 0
+    project.cases[35]["tags"] = ["eu"]
+    ran = project.run("apply", "--dry-run")
+    assert (ran.code, "no longer holds" in ran.text) == (2, True)
