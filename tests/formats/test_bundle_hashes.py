@@ -1,0 +1,53 @@
+"""A pin cannot be made again once its model is gone, so a bundle's hash must stay as it is.
+
+Commit 21de303 computed `bundles_1.json`, for the projects in `function_1/` and `chat_1/` with the
+clients of `bundles_1.baml`. Those files never change. No model is called.
+"""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from noworse.harness.spec.load import load_workspace
+from noworse.harness.workflows.plan import Selection, make_plans
+
+HERE = Path(__file__).parent
+TABLE = json.loads((HERE / "bundles_1.json").read_text(encoding="utf-8"))
+
+
+def hash_of(setting, written):
+    """`written` is a key of the table's `choices`, or else the model as the spec names it."""
+    spec = yaml.safe_load((HERE / setting["project"] / "project/migrations.yaml").read_bytes())
+    spec["models"] |= TABLE["models"]
+    [migration] = spec["migrations"].values()
+    choice = TABLE["choices"].get(written, written)
+    if setting["as"] == "incumbent":
+        migration["incumbent"] = choice
+    else:
+        migration |= {"incumbent": setting["incumbent"], "candidates": [choice]}
+    Path("migrations.yaml").write_text(json.dumps(spec))
+    [plan] = make_plans(load_workspace(Path("migrations.yaml")), Selection())
+    return (plan.incumbent if setting["as"] == "incumbent" else plan.candidates[0]).bundle.digest
+
+
+@pytest.fixture(params=TABLE["settings"])
+def setting(request, tmp_path, monkeypatch):
+    setting = TABLE["settings"][request.param]
+    monkeypatch.chdir(shutil.copytree(HERE / setting["project"] / "project", tmp_path / "project"))
+    if Path("baml_src").exists():
+        shutil.copy(HERE / "bundles_1.baml", "baml_src")
+    for name, value in (TABLE["env"] | setting["env"]).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    yield setting
+    sys.modules.pop("frozen_shop", None)
+
+
+def test_each_way_to_name_a_model_keeps_its_hash(setting):
+    assert {written: hash_of(setting, written) for written in setting["hashes"]} == setting[
+        "hashes"
+    ]
