@@ -14,12 +14,12 @@ from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from noworse.harness.running.runner import Job, Runner
-from noworse.harness.spec.load import load_workspace
-from noworse.harness.workflows.plan import Selection, make_plans
-from tests.chat.conftest import Shop, serve_as
+from noworse.harness.plan.plans import Selection, make_plans
+from noworse.harness.runner.runner import Job, Runner
+from noworse.harness.spec.workspace import load_workspace
 from tests.support.project import UserProject, case
 from tests.support.server import ModelServer
+from tests.tasks.conftest import Shop, serve_as
 
 EXPENSE = {
     "type": "object",
@@ -69,7 +69,7 @@ async def play(project):
         started = time.thread_time()
         trials = await runner.run(jobs)
         scores = [
-            trial and plan.examiner.observe(job.entrant, job.case, trial)
+            trial and plan.trial_scorer.observe(job.model, job.case, trial)
             for job, trial in zip(jobs, trials, strict=True)
         ]
         return trials, scores, time.thread_time() - started

@@ -15,12 +15,12 @@ from pathlib import Path
 
 from benchmarks.workload import NOWORSE, measure
 from noworse.core.cases import Case, Rubric
+from noworse.testgen.assertions.requirements import Conflict, expectations
 from noworse.testgen.audit.suite import audit
-from noworse.testgen.rules.demands import Conflict, expectations
-from noworse.testgen.rules.scoring import Scorer
-from noworse.testgen.rules.solver import Problem
-from tests.rules import generate
-from tests.rules.receipts import RECEIPT, TYPES, case, rules, signature
+from noworse.testgen.satisfiability.solver import SolverQuery
+from noworse.testgen.scoring import Scorer
+from tests.assertions import generate
+from tests.assertions.receipts import RECEIPT, TYPES, case, rules, signature
 
 FUNCTION = """
 client<llm> Old { provider openai-generic
@@ -105,7 +105,7 @@ def refusals(suites: int) -> None:
 def is_refuted(one: Case, rubric: Rubric) -> bool:
     matching = Scorer(signature(), rubric).matching
     demands = [*expectations(one), *one.assertions, *rubric.assertions]
-    problem = Problem(matching, demands, one.input, broken=False, seconds=2)
+    problem = SolverQuery(matching, demands, one.input, broken=False, seconds=2)
     return isinstance(problem.solve(), Conflict)
 
 

@@ -1,4 +1,4 @@
-"""The gate's error rates and savings, by simulation through the real contest and judge.
+"""The gate's error rates and savings, by simulation through the real schedule and gate.
 
     python -m benchmarks.gate CRUXEVAL.csv [--runs N] [--only TABLE]
 

@@ -16,7 +16,7 @@ from noworse.core.errors import Where
 from noworse.core.evidence import Draw, Observation, Sampling
 from noworse.core.verdicts import Budget, Verdict
 from noworse.harness.gate import best, judge
-from noworse.harness.judging.contest import Contest
+from noworse.harness.statistics.sequential import SequentialTest
 
 Chances = NDArray[np.float64]
 """The chance of a pass, by side and case."""
@@ -82,20 +82,22 @@ def plain_cases(count: int) -> list[Case]:
     return [Case(id=f"c{i}", input={}, digest=str(i), where=Where("")) for i in range(count)]
 
 
-def drive(contest: Contest, models: Models) -> int:
-    """Answer a contest's draws until it stops, and count them."""
+def drive(sequential: SequentialTest, models: Models) -> int:
+    """Answer a sequential test's draws until it stops, and count them."""
     calls = 0
-    while draws := contest.next_draws():
+    while draws := sequential.next_draws():
         for draw, observation in zip(draws, models(draws), strict=True):
-            contest.record(draw, observation)
+            sequential.record(draw, observation)
         calls += len(draws)
     return calls
 
 
 def play(cases: int, models: Models, budget: Budget, sampling: Sampling, rivals: int = 1) -> Played:
-    contest = Contest(plain_cases(cases), [True] * cases, rivals, sampling, budget, "benchmark")
-    calls = drive(contest, models)
-    verdicts = (judge(contest.estimate(side + 1), budget).verdict for side in range(rivals))
+    sequential = SequentialTest(
+        plain_cases(cases), [True] * cases, rivals, sampling, budget, "benchmark"
+    )
+    calls = drive(sequential, models)
+    verdicts = (judge(sequential.estimate(side + 1), budget).verdict for side in range(rivals))
     return Played(best(verdicts), calls)
 
 
@@ -130,7 +132,7 @@ def mix(name: str, cases: int) -> Chances:
 
 
 def onto_margin(chances: Chances) -> Chances:
-    """Mend or break the candidate's cases, first to last, until it drops exactly by the margin."""
+    """Fix or break the candidate's cases, first to last, until it drops exactly by the margin."""
     incumbent, candidate = chances
     excess = (incumbent - candidate).sum() - MARGIN * len(incumbent)
     room = np.maximum(incumbent - candidate, 0) if excess > 0 else candidate

@@ -25,12 +25,12 @@ from noworse.core.cases import HARVEST, History
 from noworse.core.evidence import Draw, Observation, Sampling
 from noworse.core.verdicts import Verdict
 from noworse.harness.gate import judge
-from noworse.harness.judging.contest import Contest
-from noworse.harness.spec.load import load_workspace
-from noworse.harness.suite.disagreements import Disagreements
-from noworse.harness.suite.review_server import Choice
-from noworse.harness.workflows.plan import Selection, make_plans
-from noworse.harness.workflows.upkeep.review import Review
+from noworse.harness.plan.plans import Selection, make_plans
+from noworse.harness.review.blind_review import Review
+from noworse.harness.review.disagreements import Disagreements
+from noworse.harness.review.review_server import Choice
+from noworse.harness.spec.workspace import load_workspace
+from noworse.harness.statistics.sequential import SequentialTest
 
 # The scripted model reads the last payment that it is sent.
 MISLEADING = '{{ _.role("user") }} {{ note }} {% if "07.50" in note %}Paid 0.50 at Shop{% endif %}'
@@ -85,9 +85,9 @@ def play_reviewed(chances: worlds.Chances, rng: Generator) -> Verdict:
     while to_review:
         for case_id in to_review:
             labelled[int(case_id[1:])] = True
-        contest = Contest(cases, labelled, 1, sampling, worlds.ACCURACY, "benchmark")
-        worlds.drive(contest, lambda draws: list(map(observe, draws)))
-        estimate = contest.estimate(1)
+        sequential = SequentialTest(cases, labelled, 1, sampling, worlds.ACCURACY, "benchmark")
+        worlds.drive(sequential, lambda draws: list(map(observe, draws)))
+        estimate = sequential.estimate(1)
         verdict = judge(estimate, worlds.ACCURACY).verdict
         to_review = list(estimate.disagreements) if verdict is Verdict.INCONCLUSIVE else []
     return verdict

@@ -13,8 +13,8 @@ from noworse.baml.project import Project
 from noworse.baml.runtime import Runtime, Unparseable
 from noworse.core.models import Rates
 from noworse.core.trials import Usage
-from noworse.harness.local.host import LocalHost
-from noworse.harness.spec.load import load_workspace
+from noworse.harness.providers.local.host import LocalHost
+from noworse.harness.spec.workspace import load_workspace
 
 ROOT = Path(__file__).parents[1]
 RUNS = [("Smol360M", 0), ("Smol135M", 0), ("Smol135M", 4), ("Smol135M", 6)]

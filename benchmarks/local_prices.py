@@ -10,7 +10,7 @@ from urllib.request import urlopen
 
 import click
 
-from noworse.harness.local.host import LocalHost
+from noworse.harness.providers.local.host import LocalHost
 
 ROUNDS = 7
 PREFIX_TOKENS = 256

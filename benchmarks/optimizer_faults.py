@@ -16,8 +16,8 @@ from noworse.core.evidence import Observation
 from noworse.core.messages import Message
 from noworse.core.trials import Attempt, Outcome, Trial, Turn
 from noworse.core.verdicts import Budget
-from noworse.optimizer.chat_form import ChatForm
-from noworse.optimizer.problem import Reading
+from noworse.harness.tasks.chat.prompt_form import ChatPromptForm
+from noworse.optimizer.problem import ScoredTrial
 
 
 class Kind(NamedTuple):
@@ -30,13 +30,13 @@ class Kind(NamedTuple):
     hard: float = 0.03
     """The share of cases that both models always fail."""
     insight: float = 0.7
-    """The chance that reflection mends a fault that it is shown."""
+    """The chance that reflection fixes a fault that it is shown."""
     harm: float = 0.1
-    """The chance that a rewrite brings in a new fault, which a further rule mends."""
+    """The chance that a rewrite brings in a new fault, which a further rule fixes."""
     junk: float = 0.05
     """The chance that reflection refuses."""
     shown: bool = False
-    """Whether a demonstration of a fault mends it, too."""
+    """Whether a demonstration of a fault fixes it, too."""
 
 
 TUNING = {
@@ -75,10 +75,10 @@ class Planted:
         self.cases = [self._case(number) for number in range(size)]
         self.incumbent = Bundle(name="old", provider="simulated", model="old", prompt=_TASK)
         self.candidate = structs.replace(self.incumbent, name="new", model="new")
-        self.form = ChatForm(self.candidate)
+        self.form = ChatPromptForm(self.candidate)
         self._by_text = {case.input["messages"][0]["content"]: case for case in self.cases}
 
-    def answer(self, bundle: Bundle, case: Case, repeat: int) -> Reading:
+    def answer(self, bundle: Bundle, case: Case, repeat: int) -> ScoredTrial:
         failed = self._failures(bundle, case)[:1]
         if self._chance("noise", bundle.digest, case.id, repeat) < self._kind.noise:
             failed = failed or ["slip"]
@@ -86,7 +86,9 @@ class Planted:
         cost = length * (1.0 if bundle.model == "old" else 0.4)
         trial = Trial(Outcome.ANSWERED, (Turn((Attempt(200, 1),), "An answer."),), 0, "An answer.")
         observation = Observation(passed=not failed, cost=cost, failed=tuple(failed))
-        return Reading(trial, observation, tuple(Miss(name, "right", "wrong") for name in failed))
+        return ScoredTrial(
+            trial, observation, tuple(Miss(name, "right", "wrong") for name in failed)
+        )
 
     def reflect(self, messages: Sequence[Message]) -> str:
         """Reads the same things from DSPy's request and from GEPA's, and replies as each asks."""

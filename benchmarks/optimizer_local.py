@@ -21,11 +21,11 @@ from noworse.core.errors import InputError
 from noworse.core.evidence import Observation
 from noworse.core.trials import Outcome, Trial
 from noworse.core.verdicts import Budget
-from noworse.harness.running.runner import Job, Runner
-from noworse.harness.spec.load import load_workspace
-from noworse.harness.workflows.plan import Plan, Selection, make_plans
-from noworse.harness.workflows.repairing.search_calls import SearchCalls, form_for, read
-from noworse.optimizer.problem import Reading
+from noworse.harness.migrate.search_calls import SearchCalls, form_for, read
+from noworse.harness.plan.plans import Plan, Selection, make_plans
+from noworse.harness.runner.runner import Job, Runner
+from noworse.harness.spec.workspace import load_workspace
+from noworse.optimizer.problem import ScoredTrial
 
 REPOSITORY = Path(__file__).parent.parent
 STOCK = Stock(minibatch=8, validation=25, selection="pareto")
@@ -70,15 +70,15 @@ class Served:
         limits = plan.budget.limits
         self.budget = Budget({key: limits[key] for key in ("accuracy_drop", "cost_ratio")})
 
-    def answer(self, bundle: Bundle, case: Case, repeat: int) -> Reading:
+    def answer(self, bundle: Bundle, case: Case, repeat: int) -> ScoredTrial:
         try:
-            job = Job(self._calls.entrant(bundle), case, repeat)
+            job = Job(self._calls.model(bundle), case, repeat)
         except InputError:
             # Stock GEPA may propose a template that does not compile.
-            return Reading(Trial(Outcome.EMPTY, (), 0), Observation(passed=False, cost=0))
+            return ScoredTrial(Trial(Outcome.EMPTY, (), 0), Observation(passed=False, cost=0))
         [trial] = asyncio.run_coroutine_threadsafe(self._runner.run([job]), self._loop).result()
-        assert trial, self._runner.halted(job.entrant)
-        return read(self._plan, job.entrant, case, trial)
+        assert trial, self._runner.halted(job.model)
+        return read(self._plan, job.model, case, trial)
 
 
 def write_project(work: Path, banking77: Path) -> Path:

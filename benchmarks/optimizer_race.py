@@ -13,15 +13,15 @@ from noworse.core.evidence import INCUMBENT, Estimate, Sampling
 from noworse.core.messages import Message
 from noworse.core.verdicts import Budget, Verdict
 from noworse.harness.gate import judge
-from noworse.harness.judging.contest import Contest
-from noworse.harness.workflows.repairing import second_gate
-from noworse.harness.workflows.repairing.second_gate import Part
+from noworse.harness.migrate import second_gate
+from noworse.harness.migrate.second_gate import CaseSet
+from noworse.harness.statistics.sequential import SequentialTest
 from noworse.optimizer import feedback
-from noworse.optimizer.climb import AIM, Climb
-from noworse.optimizer.problem import Form, Problem, Reading
-from noworse.optimizer.search import search
+from noworse.optimizer.gepa_adapter import search
+from noworse.optimizer.problem import PromptForm, ScoredTrial, SearchProblem
+from noworse.optimizer.prompt_score import Pair
+from noworse.optimizer.search import AIM, PromptSearch
 from noworse.optimizer.split import split
-from noworse.optimizer.standing import Pair
 
 
 class World(Protocol):
@@ -30,10 +30,10 @@ class World(Protocol):
     cases: Sequence[Case]
     incumbent: Bundle
     candidate: Bundle
-    form: Form
+    form: PromptForm
     budget: Budget
 
-    def answer(self, bundle: Bundle, case: Case, repeat: int) -> Reading: ...
+    def answer(self, bundle: Bundle, case: Case, repeat: int) -> ScoredTrial: ...
 
     def reflect(self, messages: Sequence[Message]) -> str: ...
 
@@ -60,7 +60,7 @@ class Stock(NamedTuple):
     selection: str
 
 
-Repairer = Callable[[Problem], Repair]
+Repairer = Callable[[SearchProblem], Repair]
 _FRESH = 100
 
 
@@ -69,10 +69,10 @@ class Race:
         self._world = world
         self._parts = split(world.cases)
         self._gate_calls = 0
-        self._known: dict[tuple[str, str], Reading] = {}
-        self.first = self._contest(world.candidate, Part(world.cases, Sampling(), world.budget), 0)
+        self._known: dict[tuple[str, str], ScoredTrial] = {}
+        self.first = self._gate(world.candidate, CaseSet(world.cases, Sampling(), world.budget), 0)
         self.failed = judge(self.first, world.budget).verdict is Verdict.FAIL
-        self._problem = Problem(
+        self._problem = SearchProblem(
             incumbent=world.incumbent,
             candidate=world.candidate,
             form=world.form,
@@ -96,36 +96,38 @@ class Race:
 
     def _gate_again(self, bundle: Bundle, training: Sequence[Case]) -> Estimate:
         budget = self._world.budget
-        held_out = Part(self._parts.held_out, second_gate.at_attempt(Sampling(), 1, 1), budget)
-        estimate = self._contest(bundle, held_out, _FRESH)
+        held_out = CaseSet(self._parts.held_out, second_gate.at_attempt(Sampling(), 1, 1), budget)
+        estimate = self._gate(bundle, held_out, _FRESH)
         if judge(estimate, budget).verdict is not Verdict.PASS:
             return estimate
-        seen = self._contest(bundle, second_gate.training_part(training, held_out), _FRESH)
+        seen = self._gate(bundle, second_gate.training_part(training, held_out), _FRESH)
         return second_gate.combine(estimate, seen)
 
-    def _contest(self, bundle: Bundle, part: Part, offset: int) -> Estimate:
-        contest = Contest(part.cases, [True] * len(part.cases), 1, part.sampling, part.budget, "")
-        while draws := contest.next_draws():
+    def _gate(self, bundle: Bundle, part: CaseSet, offset: int) -> Estimate:
+        sequential = SequentialTest(
+            part.cases, [True] * len(part.cases), 1, part.sampling, part.budget, ""
+        )
+        while draws := sequential.next_draws():
             self._gate_calls += len(draws)
             for draw in draws:
                 side = self._world.incumbent if draw.side == INCUMBENT else bundle
                 case = part.cases[draw.case]
                 reading = self._world.answer(side, case, offset + draw.repeat)
-                contest.record(draw, reading.observation)
+                sequential.record(draw, reading.observation)
                 if offset + draw.repeat == 0 and case.id in self._parts.family:
                     self._known[side.digest, case.id] = reading
-        return contest.estimate(1)
+        return sequential.estimate(1)
 
 
-def ours(problem: Problem) -> Repair:
-    search(climb := Climb(problem))
-    if (best := climb.best()) is None:
-        return Repair(None, climb.board.calls, ())
-    unseen = climb.board.scorable(best, problem.cases)
-    return Repair(climb.board.bundle(best), climb.board.calls, unseen)
+def ours(problem: SearchProblem) -> Repair:
+    search(prompt_search := PromptSearch(problem))
+    if (best := prompt_search.best()) is None:
+        return Repair(None, prompt_search.board.calls, ())
+    unseen = prompt_search.board.scorable(best, problem.cases)
+    return Repair(prompt_search.board.bundle(best), prompt_search.board.calls, unseen)
 
 
-def stock(settings: Stock, problem: Problem) -> Repair:
+def stock(settings: Stock, problem: SearchProblem) -> Repair:
     return _StockGepa(settings, problem).repair()
 
 
@@ -137,7 +139,7 @@ class _StockGepa:
 
     propose_new_texts = None
 
-    def __init__(self, settings: Stock, problem: Problem) -> None:
+    def __init__(self, settings: Stock, problem: SearchProblem) -> None:
         self._settings, self._problem = settings, problem
         self._paid = dict(problem.known)
         self._calls = 0
@@ -196,7 +198,7 @@ class _StockGepa:
     def _mean(self, bundle: Bundle, cases: Sequence[Case]) -> float:
         return sum(bool(r.observation.passed) for r in self._read(bundle, cases)) / len(cases)
 
-    def _read(self, bundle: Bundle, cases: Sequence[Case]) -> list[Reading]:
+    def _read(self, bundle: Bundle, cases: Sequence[Case]) -> list[ScoredTrial]:
         for case in cases:
             if self._is_new(bundle, case):
                 self._calls += 1

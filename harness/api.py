@@ -14,12 +14,12 @@ from noworse.core.evidence import Observation, Sampling
 from noworse.core.results import RunResult
 from noworse.core.verdicts import Budget, Decision
 from noworse.harness import gate
-from noworse.harness.judging.contest import Contest
-from noworse.harness.running.progress import Progress
-from noworse.harness.spec.budgets import BudgetSpec
-from noworse.harness.spec.load import Workspace, load_workspace
-from noworse.harness.workflows import migrate as workflow
-from noworse.harness.workflows.plan import Selection, make_plans
+from noworse.harness.migrate import pipeline
+from noworse.harness.plan.plans import Selection, make_plans
+from noworse.harness.runner.progress import Progress
+from noworse.harness.spec.sections import BudgetSpec
+from noworse.harness.spec.workspace import Workspace, load_workspace
+from noworse.harness.statistics.sequential import SequentialTest
 
 Amount = float | Sequence[float] | None
 
@@ -48,8 +48,8 @@ def migrate(
     """What `noworse migrate` does, in silence. It calls models, and stores the run."""
     listed = [candidates] if isinstance(candidates, str) else candidates
     selection = Selection(names, listed, cost_down, exhaustive)
-    options = workflow.Options(optimize, fresh)
-    return workflow.migrate(_workspace(spec), selection, options, Progress())
+    options = pipeline.Options(optimize, fresh)
+    return pipeline.migrate(_workspace(spec), selection, options, Progress())
 
 
 def judge(
@@ -70,11 +70,11 @@ def judge(
     sides = [_observations(results, count) for results in (incumbent, candidate)]
     limits, sampling = _rules(budget, spec)
     cases = _cases(count, critical, tags or {})
-    contest = Contest(cases, [True] * count, 1, sampling, limits, seed="")
-    while draws := contest.next_draws():
+    sequential = SequentialTest(cases, [True] * count, 1, sampling, limits, seed="")
+    while draws := sequential.next_draws():
         for draw in draws:
-            contest.record(draw, sides[draw.side][draw.case])
-    return gate.judge(contest.estimate(1), limits)
+            sequential.record(draw, sides[draw.side][draw.case])
+    return gate.judge(sequential.estimate(1), limits)
 
 
 def _workspace(spec: str | Path | None) -> Workspace:

@@ -71,7 +71,7 @@ def _modules() -> dict[str, str]:
 
 def _explain(error: BaseException) -> int:
     from noworse.core.errors import NoworseError
-    from noworse.harness.reports.text import plain
+    from noworse.core.formatting import plain
 
     if isinstance(error, NoworseError):
         click.echo(f"error: {plain(str(error))}", err=True)

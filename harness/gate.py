@@ -6,7 +6,7 @@ from math import inf
 from noworse.core.evidence import Estimate, Measure
 from noworse.core.results import CandidateResult
 from noworse.core.verdicts import Budget, Check, Decision, Verdict
-from noworse.harness.judging import reasons
+from noworse.harness.statistics import reasons
 
 MIN_CASES = 10
 """Repeats can pin down the score on a handful of cases, but that says nothing of a feature."""

@@ -8,9 +8,9 @@ if TYPE_CHECKING:
     from noworse.core.results import RunResult
     from noworse.core.verdicts import Check, Decision, Verdict
     from noworse.harness.api import Results, judge, migrate
-    from noworse.harness.live.actions import Action
-    from noworse.harness.live.answers import Answer, Unanswered
-    from noworse.harness.router import Router
+    from noworse.harness.rollout.actions import Action
+    from noworse.harness.rollout.answers import Answer, Unanswered
+    from noworse.harness.rollout.router import Router
 
 __all__ = [
     "Action",
@@ -34,9 +34,9 @@ _HOMES = {
     "noworse.core.results": ("RunResult",),
     "noworse.core.verdicts": ("Check", "Decision", "Verdict"),
     "noworse.harness.api": ("Results", "judge", "migrate"),
-    "noworse.harness.live.actions": ("Action",),
-    "noworse.harness.live.answers": ("Answer", "Unanswered"),
-    "noworse.harness.router": ("Router",),
+    "noworse.harness.rollout.actions": ("Action",),
+    "noworse.harness.rollout.answers": ("Answer", "Unanswered"),
+    "noworse.harness.rollout.router": ("Router",),
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

@@ -13,7 +13,7 @@ import pytest
 
 if TYPE_CHECKING:
     from noworse.core.results import MigrationResult
-    from noworse.harness.spec.load import Workspace
+    from noworse.harness.spec.workspace import Workspace
 
 _SPEC = pytest.StashKey[Path]()
 
@@ -33,7 +33,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     if not config.getoption("noworse"):
         return
-    from noworse.harness.spec.load import find_spec
+    from noworse.harness.spec.workspace import find_spec
 
     if not (spec := config.getoption("noworse_spec") or find_spec()):
         raise pytest.UsageError("--noworse found no migrations.yaml. Name it with --noworse-spec.")
@@ -59,8 +59,8 @@ def pytest_collection_modifyitems(session: pytest.Session, items: list[pytest.It
 class SpecFile(pytest.File):
     def collect(self) -> Iterator["Migration"]:
         from noworse.core.errors import NoworseError
-        from noworse.harness.reports.text import plain
-        from noworse.harness.spec.load import load_workspace
+        from noworse.core.formatting import plain
+        from noworse.harness.spec.workspace import load_workspace
 
         try:
             workspace = load_workspace(self.path)
@@ -105,7 +105,7 @@ class Migration(pytest.Collector):
 
 class Candidate(pytest.Item):
     def runtest(self) -> None:
-        from noworse.harness.reports.text import plain
+        from noworse.core.formatting import plain
 
         assert isinstance(self.parent, Migration)
         outcome = self.parent.outcome

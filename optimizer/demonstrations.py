@@ -14,7 +14,7 @@ _POOL_PER_CHOICE = 3
 
 def choose(board: Scoreboard, parent: Prompt, count: int, random: Random) -> list[str]:
     """Cases unlike those already shown, failures first. Half of those stay to test the effect."""
-    lost = [pair.case.id for pair in board.standing(parent).trouble]
+    lost = [pair.case.id for pair in board.score(parent).trouble]
     kept_back = random.sample(lost, (len(lost) + 1) // 2)
     pool = [
         case

@@ -6,8 +6,8 @@ from typing import Any
 
 from noworse.core.cases import Miss
 from noworse.core.messages import as_text
-from noworse.optimizer.problem import Reading
-from noworse.optimizer.standing import Pair
+from noworse.optimizer.problem import ScoredTrial
+from noworse.optimizer.prompt_score import Pair
 
 REPAIR = """The instruction below works on one language model and is being moved to another, \
 which gets the examples wrong. Find the general cause of each mistake, and change the instruction \
@@ -52,7 +52,7 @@ def _explain(miss: Miss) -> str:
     return f"{miss.requirement or 'result'}: expected {_clip(miss.expected)}, {found}"
 
 
-def _answer(reading: Reading) -> str:
+def _answer(reading: ScoredTrial) -> str:
     trial = reading.trial
     if trial.value is not None:
         return _clip(trial.value)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from noworse.optimizer import feedback, shortening
 from noworse.optimizer.demonstrations import choose
 from noworse.optimizer.problem import Prompt
+from noworse.optimizer.prompt_score import PromptScore
 from noworse.optimizer.scoreboard import Scoreboard
-from noworse.optimizer.standing import Standing
 from noworse.optimizer.vetting import Vetting
 
 FOR_ACCURACY = ("demonstrate", "rewrite", "bare", "swap")
@@ -35,11 +35,11 @@ class Moves:
         self._random = Random(0)
         self._failures: Counter[str] = Counter()
         self._proposed = {board.original}
-        self._too_dear = _MOST_DEMONSTRATIONS + 1
+        self._too_expensive = _MOST_DEMONSTRATIONS + 1
         self._reflections = 0
         self._last_rewrite: str | None = None
         self.held_back_by_cost = False
-        self._makers: dict[str, Callable[[Prompt, Standing], Prompt | str | None]] = {
+        self._makers: dict[str, Callable[[Prompt, PromptScore], Prompt | str | None]] = {
             "demonstrate": self._demonstrate,
             "rewrite": self._rewrite,
             "bare": self._bare,
@@ -52,9 +52,9 @@ class Moves:
 
     def propose(self, parent: Prompt, moves: Sequence[str]) -> Proposal | None:
         """By the move that has failed least; None when no move has anything new to offer."""
-        standing = self._board.standing(parent)
+        score = self._board.score(parent)
         for move in sorted(moves, key=self._failures.__getitem__):
-            made = self._makers[move](parent, standing)
+            made = self._makers[move](parent, score)
             if isinstance(made, str):
                 return Proposal(move, parent, made)
             if made is not None and (made not in self._proposed or move in _REFLECTED):
@@ -65,11 +65,11 @@ class Moves:
                 return Proposal(move, made, rejected)
         return None
 
-    def failed(self, proposal: Proposal, too_dear: bool = False) -> None:
+    def failed(self, proposal: Proposal, too_expensive: bool = False) -> None:
         # Another rewrite is a new idea; more demonstrations are more of the same.
         self._failures[proposal.move] += 1 if proposal.move in _REFLECTED else 2
-        if too_dear and proposal.move == "demonstrate":
-            self._too_dear = len(proposal.prompt.demonstrations)
+        if too_expensive and proposal.move == "demonstrate":
+            self._too_expensive = len(proposal.prompt.demonstrations)
 
     def _fault(self, child: Prompt, parent: Prompt, move: str) -> str | None:
         if child in self._proposed:
@@ -80,56 +80,56 @@ class Moves:
             return "it is no shorter"
         return self._problem.form.fault(child.instructions)
 
-    def _demonstrate(self, parent: Prompt, standing: Standing) -> Prompt | None:
+    def _demonstrate(self, parent: Prompt, score: PromptScore) -> Prompt | None:
         """Twice as many as before, so that few are paid for where few are enough."""
         have = len(parent.demonstrations)
         wanted = max(2, 2 * have) + self._failures["demonstrate"]
         wanted = min(wanted, len(self._board.cases) // 3, _MOST_DEMONSTRATIONS)
-        room = min(self._too_dear - 1, self._affordable(parent))
+        room = min(self._too_expensive - 1, self._affordable(parent))
         self.held_back_by_cost = room < wanted
         added = choose(self._board, parent, min(wanted, room) - have, self._random)
         return Prompt(parent.instructions, (*parent.demonstrations, *added)) if added else None
 
     def _affordable(self, parent: Prompt) -> int:
         """How many demonstrations the cost budget holds, judging by those already paid for."""
-        have, load = len(parent.demonstrations), self._board.standing(parent).cost_load
+        have, load = len(parent.demonstrations), self._board.score(parent).cost_load
         if load >= 1:
             return have
-        bare = self._board.standing(self._board.original).cost_load
+        bare = self._board.score(self._board.original).cost_load
         if not have or load <= bare:
             return _MOST_DEMONSTRATIONS
         return have + int((1 - load) / ((load - bare) / have))
 
-    def _swap(self, parent: Prompt, standing: Standing) -> Prompt | None:
+    def _swap(self, parent: Prompt, score: PromptScore) -> Prompt | None:
         have = parent.demonstrations
         added = choose(self._board, parent, (len(have) + 1) // 2, self._random)
         kept = self._random.sample(have, len(have) - len(added))
         return Prompt(parent.instructions, (*kept, *added)) if added else None
 
-    def _rewrite(self, parent: Prompt, standing: Standing) -> Prompt | str | None:
-        visible = [pair for pair in standing.trouble if pair.case.id not in self._problem.private]
+    def _rewrite(self, parent: Prompt, score: PromptScore) -> Prompt | str | None:
+        visible = [pair for pair in score.trouble if pair.case.id not in self._problem.private]
         self._random.shuffle(visible)
         examples = [feedback.example(pair) for pair in feedback.varied(visible)[:_EXAMPLES]]
         return self._reflect(parent, feedback.REPAIR, examples) if examples else None
 
-    def _bare(self, parent: Prompt, standing: Standing) -> Prompt | None:
-        """Demonstrations that mended a few cases may be what stands in a good rewrite's way."""
+    def _bare(self, parent: Prompt, score: PromptScore) -> Prompt | None:
+        """Demonstrations that fixed a few cases may be what stands in a good rewrite's way."""
         return Prompt(self._last_rewrite) if parent.demonstrations and self._last_rewrite else None
 
-    def _fewer(self, parent: Prompt, standing: Standing) -> Prompt | None:
+    def _fewer(self, parent: Prompt, score: PromptScore) -> Prompt | None:
         have = parent.demonstrations
-        keep = min(len(have) - 1, int(len(have) / max(standing.load, 1.0)))
+        keep = min(len(have) - 1, int(len(have) / max(score.load, 1.0)))
         return Prompt(parent.instructions, tuple(self._random.sample(have, keep))) if have else None
 
-    def _tidy(self, parent: Prompt, standing: Standing) -> Prompt | None:
+    def _tidy(self, parent: Prompt, score: PromptScore) -> Prompt | None:
         text = shortening.tidy(parent.instructions)
         return self._revised(parent, text) if len(text) < 0.95 * len(parent.instructions) else None
 
-    def _shorten(self, parent: Prompt, standing: Standing) -> Prompt | str:
-        return self._reflect(parent, feedback.SHORTEN.format(length=_length(parent, standing)), [])
+    def _shorten(self, parent: Prompt, score: PromptScore) -> Prompt | str:
+        return self._reflect(parent, feedback.SHORTEN.format(length=_length(parent, score)), [])
 
-    def _prune(self, parent: Prompt, standing: Standing) -> Prompt:
-        text = shortening.prune(parent.instructions, _length(parent, standing), self._random)
+    def _prune(self, parent: Prompt, score: PromptScore) -> Prompt:
+        text = shortening.prune(parent.instructions, _length(parent, score), self._random)
         return self._revised(parent, text)
 
     def _reflect(self, parent: Prompt, task: str, examples: list[dict[str, Any]]) -> Prompt | str:
@@ -157,6 +157,6 @@ class Moves:
         return Prompt(instructions, parent.demonstrations if usable else ())
 
 
-def _length(parent: Prompt, standing: Standing) -> int:
+def _length(parent: Prompt, score: PromptScore) -> int:
     """Inputs and answers do not shrink, so the instructions must lose more than their share."""
-    return int(len(parent.instructions) * 0.7 / max(standing.load, 1.0))
+    return int(len(parent.instructions) * 0.7 / max(score.load, 1.0))

@@ -13,7 +13,7 @@ from noworse.core.trials import Trial, Usage
 from noworse.core.verdicts import Budget
 
 
-class Reading(Struct, frozen=True):
+class ScoredTrial(Struct, frozen=True):
     """One scored answer to one case."""
 
     trial: Trial
@@ -22,7 +22,7 @@ class Reading(Struct, frozen=True):
 
     @property
     def right(self) -> bool:
-        """A malformed tool call counts against an answer, even if the model went on to mend it."""
+        """A malformed tool call counts against an answer, even if the model went on to fix it."""
         return bool(self.observation.passed) and not self.observation.malformed
 
     @property
@@ -42,7 +42,7 @@ class Prompt(Struct, frozen=True):
     """The ids of the cases shown."""
 
 
-class Form(Protocol):
+class PromptForm(Protocol):
     """How a kind of task writes its prompts."""
 
     rules: str
@@ -61,14 +61,14 @@ class Form(Protocol):
         """The candidate with these instructions, followed by these turns."""
 
 
-Evaluate = Callable[[Bundle, Sequence[Case]], Sequence[Reading]]
+Evaluate = Callable[[Bundle, Sequence[Case]], Sequence[ScoredTrial]]
 Reflect = Callable[[Sequence[Message]], str]
 
 
-class Problem(Struct, frozen=True, kw_only=True):
+class SearchProblem(Struct, frozen=True, kw_only=True):
     incumbent: Bundle
     candidate: Bundle
-    form: Form
+    form: PromptForm
     evaluate: Evaluate
     reflect: Reflect
     cases: Sequence[Case]
@@ -79,5 +79,5 @@ class Problem(Struct, frozen=True, kw_only=True):
     """By case id, a key that near-duplicates share."""
     private: frozenset[str] = frozenset()
     """Ids of cases that are scored, but shown neither in a prompt nor to the reflection model."""
-    known: Mapping[tuple[str, str], Reading] = {}
+    known: Mapping[tuple[str, str], ScoredTrial] = {}
     """Readings that are already paid for, by bundle digest and case id."""

@@ -7,8 +7,8 @@ from noworse.core.bundles import Bundle
 from noworse.core.cases import Case
 from noworse.core.messages import Message
 from noworse.core.trials import Trial
-from noworse.optimizer.problem import Problem, Prompt, Reading
-from noworse.optimizer.standing import Pair, Standing
+from noworse.optimizer.problem import Prompt, ScoredTrial, SearchProblem
+from noworse.optimizer.prompt_score import Pair, PromptScore
 
 _CASES_PER_CALL = 0.2
 """With a fifth as many cases as calls, a search can afford to check several prompts in full."""
@@ -25,11 +25,11 @@ class OutOfCalls(Exception):
 class Scoreboard:
     """Stored calls count like new ones, so that a resumed search retraces its steps exactly."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: SearchProblem) -> None:
         self.problem = problem
         self.original = Prompt(problem.candidate.prompt)
         self.calls = 0
-        self._readings: dict[str, dict[str, Reading]] = {}
+        self._readings: dict[str, dict[str, ScoredTrial]] = {}
         for (bundle, case), reading in problem.known.items():
             self._readings.setdefault(bundle, {})[case] = reading
         self._incumbent = self._readings.setdefault(problem.incumbent.digest, {})
@@ -65,7 +65,7 @@ class Scoreboard:
         shown = set(map(self._family, prompt.demonstrations))
         return [case for case in cases if self._family(case.id) not in shown]
 
-    def standing(self, prompt: Prompt) -> Standing:
+    def score(self, prompt: Prompt) -> PromptScore:
         own, cases = self.readings(prompt), self.scorable(prompt, self.cases)
         pairs = [
             Pair(case, own[case.id], self._incumbent.get(case.id))
@@ -73,7 +73,7 @@ class Scoreboard:
             if case.id in own and not own[case.id].observation.gap
         ]
         unrun = [case for case in cases if case.id not in own]
-        return Standing(pairs, unrun, self.problem.budget)
+        return PromptScore(pairs, unrun, self.problem.budget)
 
     def may_show(self, case: Case) -> bool:
         # A critical case must be seen to pass, and a demonstration's family is not scored.
@@ -101,10 +101,12 @@ class Scoreboard:
         turns = [turn for case in shown for turn in self.turns(prompt.instructions, case)]
         return self.problem.form.bundle(prompt.instructions, turns)
 
-    def _readings_of(self, prompt: Prompt) -> dict[str, Reading]:
+    def _readings_of(self, prompt: Prompt) -> dict[str, ScoredTrial]:
         return self._readings.setdefault(self.bundle(prompt).digest, {})
 
-    def _fill(self, bundle: Bundle, readings: dict[str, Reading], cases: Sequence[Case]) -> None:
+    def _fill(
+        self, bundle: Bundle, readings: dict[str, ScoredTrial], cases: Sequence[Case]
+    ) -> None:
         if missing := [case for case in cases if case.id not in readings]:
             self.charge(len(missing))
             answers = self.problem.evaluate(bundle, missing)

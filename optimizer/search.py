@@ -1,105 +1,190 @@
-"""Runs a climb on GEPA's loop, in place of its random minibatches and full validations."""
+"""The decisions of a search: what to run, what to keep, and when it is over."""
 
-import json
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
+from math import sqrt
 
-import gepa
-from gepa.core.adapter import EvaluationBatch
-from gepa.strategies.eval_policy import FullEvaluationPolicy
-from gepa.strategies.proposal_sampling import ProposalTask
+from noworse.core.cases import Case
+from noworse.core.results import Step
+from noworse.optimizer.feedback import varied
+from noworse.optimizer.moves import FOR_ACCURACY, FOR_COST, Moves, Proposal
+from noworse.optimizer.problem import Prompt, SearchProblem
+from noworse.optimizer.prompt_score import PromptScore
+from noworse.optimizer.scoreboard import Scoreboard
+from noworse.optimizer.steps import StepLog
 
-from noworse.optimizer.climb import Climb, Ending
-from noworse.optimizer.problem import Prompt
-from noworse.optimizer.scoreboard import OutOfCalls
+AIM = 0.25
+"""The share of the margin that a prompt may use on all training cases, which flatter it."""
 
-Candidate = dict[str, str]
+PATIENCE = 16
+"""Proposals in a row that gain nothing, after which the search is flat."""
 
+_BATCH = 4
+_STUCK = 4
 
-def search(climb: Climb) -> Ending:
-    """Go on until a prompt is inside the budget. Errors of `evaluate` and `reflect` escape."""
-    try:
-        climb.begin()
-        ending = climb.ending() or _Hooks(climb).optimize()
-        if ending is not Ending.REACHED:
-            climb.finish_if_close()
-    except OutOfCalls:
-        return Ending.OUT_OF_CALLS
-    return ending
+_CASES_PER_FIX = 6
+"""The more steps a repair took, the likelier that a fault is left, so the more cases it runs."""
 
 
-class _Hooks(FullEvaluationPolicy):  # type: ignore[misc]
-    """GEPA's adapter and strategies, in the order in which it calls them.
+class Ending(Enum):
+    REACHED = auto()
+    FLAT = auto()
+    OUT_OF_MOVES = auto()
+    OUT_OF_CALLS = auto()
 
-    GEPA knows a case by its position among the scoreboard's.
-    """
 
-    def __init__(self, climb: Climb) -> None:
-        self._climb = climb
-        self._cases = climb.board.cases
-        self._positions = {case.id: position for position, case in enumerate(self._cases)}
-        self._error: Exception | None = None
+class PromptSearch:
+    def __init__(
+        self, problem: SearchProblem, on_step: Callable[[Step], None] = lambda _: None
+    ) -> None:
+        self.board = Scoreboard(problem)
+        self.history = StepLog(self.board, on_step)
+        self.current = self.board.original
+        self.moves = Moves(self.board)
+        self._proposal = Proposal("original", self.current)
+        self._refused = {self.current}
+        self._exacting = False
+        self._fixes = 0
+        self._flat = 0
+        self._out_of_moves = False
 
-    def optimize(self) -> Ending:
-        gepa.optimize(
-            seed_candidate=_candidate(self._climb.current),
-            trainset=list(range(len(self._cases))),
-            adapter=self,
-            sampling_strategy=self,
-            acceptance_criterion=self,
-            val_evaluation_policy=self,
-            logger=self,
-            stop_callbacks=lambda _: bool(self._error or self._climb.ending()),
-            module_selector="all",
-            skip_perfect_score=False,
-            track_best_outputs=False,
+    @property
+    def score(self) -> PromptScore:
+        return self.board.score(self.current)
+
+    def begin(self) -> None:
+        self._flat, self._out_of_moves = 0, False
+        self._race(self.current)
+
+    def ending(self) -> Ending | None:
+        score = self.score
+        if score.load <= 1 and self._on_aim(self.current, score):
+            return Ending.REACHED
+        if self._out_of_moves or (score.load <= 1 and not score.trouble):
+            return Ending.OUT_OF_MOVES
+        return Ending.FLAT if self._flat >= PATIENCE else None
+
+    def minibatch(self) -> list[Case]:
+        """Where the current prompt is behind the incumbent; for a cut, where the two compare."""
+        score = self.score
+        paired = [pair for pair in score.pairs if pair.incumbent]
+        pairs = paired if self._over_budget() else varied(score.trouble)
+        return [pair.case for pair in pairs]
+
+    def propose(self) -> Prompt | None:
+        proposal = self.moves.propose(
+            self.current, FOR_COST if self._over_budget() else FOR_ACCURACY
         )
-        if self._error:
-            raise self._error
-        return self._climb.ending() or Ending.FLAT
+        if proposal is None:
+            self._out_of_moves = True
+            return None
+        self._proposal = proposal
+        self.history.add(proposal, self.current)
+        if proposal.rejected:
+            self._gains_nothing()
+            self.history.announce()
+        return None if proposal.rejected else proposal.prompt
 
-    def get_seed_eval_batch(self, loader: Any) -> list[int]:
-        return [self._positions[pair.case.id] for pair in self._climb.standing.pairs]
+    def screen(self, prompt: Prompt, cases: Sequence[Case]) -> None:
+        self.board.measure(prompt, self.board.scorable(prompt, cases)[:_BATCH])
 
-    def sample_tasks(self, state: Any, selector: Any, sampler: Any, loader: Any) -> list[Any]:
-        batch = [self._positions[case.id] for case in self._climb.minibatch()]
-        latest = len(state.program_candidates) - 1
-        return [ProposalTask(latest, state.program_candidates[latest], batch, batch)]
+    def accept(self) -> bool:
+        """Whether the screened proposal still leads once it has run the cases that it deserves."""
+        child = self._proposal.prompt
+        if self._improves():
+            self._race(child)
+        self.history.announce()
+        if not self._improves():
+            self._gains_nothing(too_expensive=self.board.score(child).cost_load > 1)
+            return False
+        self.current, self._flat = child, 0
+        self._fixes += 1
+        return True
 
-    def evaluate(self, batch: Sequence[int], candidate: Candidate, capture_traces: bool) -> Any:
-        prompt, cases = _prompt(candidate), [self._cases[position] for position in batch]
-        self._climb.screen(prompt, cases)
-        passed = {pair.case.id for pair in self._climb.board.standing(prompt).pairs if pair.passed}
-        scores = [float(case.id in passed) for case in cases]
-        return EvaluationBatch(outputs=scores, scores=scores, trajectories=cases)
+    def finish_if_close(self) -> None:
+        """A search that ends short of its aim may still hold a prompt inside the whole margin."""
+        if self.current in self._refused:
+            return
+        while (score := self.score).cost_load <= 1 and score.accurate(slack=_BATCH):
+            if not score.unrun or score.convincing:
+                self.board.measure_incumbent([pair.case for pair in score.pairs])
+                return
+            self.board.measure(self.current, score.unrun[:_BATCH])
 
-    def make_reflective_dataset(self, candidate: Candidate, batch: Any, parts: Any) -> Any:
-        """Each move reads what it needs from the scoreboard."""
-        return {}
+    def best(self) -> Prompt | None:
+        """The prompt that is worth a gate: run on enough cases, and inside the whole budget."""
+        fit = [
+            (score.deficit, score.load, number, prompt)
+            for prompt, number in self.history.numbers.items()
+            if prompt not in self._refused
+            and (score := self.board.score(prompt)).load <= 1
+            and (score.convincing or (score.accurate() and not score.unrun))
+        ]
+        return min(fit)[-1] if fit else None
 
-    def propose_new_texts(self, candidate: Candidate, dataset: Any, parts: Any) -> Candidate:
-        try:
-            proposed = self._climb.propose()
-        except Exception as error:
-            # GEPA would log this and go on, so that a bad key read as "no improvement".
-            self._error = error
-            return {}
-        return _candidate(proposed) if proposed else {}
+    def raise_aim(self) -> None:
+        """The gate did not pass the best so far, so only a better prompt is worth another."""
+        self._refused.update(self.history.numbers)
+        self._exacting = True
 
-    def should_accept(self, proposal: Any, state: Any) -> bool:
-        return self._climb.accept()
+    def _on_aim(self, prompt: Prompt, score: PromptScore) -> bool:
+        if prompt in self._refused:
+            return False
+        if not score.unrun:
+            return score.accurate(0.0 if self._exacting else AIM)
+        if self._exacting or not score.convincing:
+            return False
+        earlier = self._fixes - (prompt == self.current)
+        enough = len(score.pairs) >= _CASES_PER_FIX * (3 + earlier)
+        return enough and self._troublesome().isdisjoint(case.id for case in score.unrun)
 
-    def get_eval_batch(self, loader: Any, state: Any, target: Any = None) -> list[int]:
-        """An accepted prompt has already run all the cases that it deserves."""
-        return self.get_seed_eval_batch(loader)
+    def _troublesome(self) -> set[str]:
+        """The cases on which any prompt has been behind the incumbent."""
+        scores = map(self.board.score, self.history.numbers)
+        return {pair.case.id for score in scores for pair in score.trouble}
 
-    def log(self, message: str) -> None:
-        """GEPA would print to standard output, which belongs to `--json`."""
+    def _race(self, prompt: Prompt) -> None:
+        """Run more cases only while the prompt may still be the last one, but is not shown to be.
 
+        The likeliest failures go first: those seen so far, then cases that its parent has not met.
+        """
+        trouble = self._troublesome()
+        met = set(self.board.readings(self.current))
+        while (score := self.board.score(prompt)).unrun:
+            if self._hopeless(prompt, score) or self._on_aim(prompt, score):
+                return
+            queue = sorted(
+                score.unrun, key=lambda c: (not (c.critical or c.id in trouble), c.id in met)
+            )
+            self.board.measure(prompt, queue[: max(_BATCH, len(score.pairs) // 6)])
 
-def _candidate(prompt: Prompt) -> Candidate:
-    return {"instructions": prompt.instructions, "shown": json.dumps(prompt.demonstrations)}
+    def _hopeless(self, prompt: Prompt, score: PromptScore) -> bool:
+        """An equal model loses some cases by chance, in step with the incumbent's errors."""
+        cases = len(score.pairs)
+        slack = sqrt(2 * self.board.incumbent_error * cases)
+        if prompt == self.board.original:
+            # The first moves need a few failures to learn from, and others to be tested on.
+            slack = max(slack, 1.5)
+        expensive = score.cost_load > 1 or (score.convincing and score.load > 1)
+        return (expensive and cases >= _BATCH) or not score.accurate(slack=slack)
 
+    def _over_budget(self) -> bool:
+        score = self.score
+        return score.cost_load > 1 or (score.accurate() and score.load > 1)
 
-def _prompt(candidate: Candidate) -> Prompt:
-    return Prompt(candidate["instructions"], tuple(json.loads(candidate["shown"])))
+    def _improves(self) -> bool:
+        child = self.board.score(self._proposal.prompt)
+        if self._proposal.move in FOR_ACCURACY:
+            return child.lead_over(self.score) > 0 and child.cost_load <= 1
+        # A cut is to blame only for the cases that pass without it.
+        self.board.measure(self.current, [pair.case for pair in child.trouble])
+        parent = self.score
+        holds = child.accurate(AIM) or child.lead_over(parent) >= 0
+        return holds and (child.cost_load < parent.cost_load or child.load < parent.load)
+
+    def _gains_nothing(self, too_expensive: bool = False) -> None:
+        self._flat += 1
+        self.moves.failed(self._proposal, too_expensive)
+        if self._flat % _STUCK == 0 and not self._over_budget():
+            # The few failures at hand may be flukes, or the hardest of their kind.
+            self.board.measure(self.current, self.score.unrun[: 2 * _BATCH])

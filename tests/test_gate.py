@@ -1,6 +1,6 @@
 """The whole spec of harness/gate.py. Delete that file, and these failures say how to write it.
 
-The wording of reasons is in harness/judging/reasons.py; the gate only chooses among them.
+The wording of reasons is in harness/statistics/reasons.py; the gate only chooses among them.
 """
 
 import pytest
@@ -18,7 +18,7 @@ PASS, INCONCLUSIVE, FAIL, REFUSED = Verdict
 BUDGET = Budget({"accuracy_drop": 0.05, "cost_ratio": 1.2})
 HEALTHY = Figures(calls=100, accuracy=0.9, cost_per_call=0.01, cost_per_completed=0.011, p95_ms=800)
 CHEAP = Measure("cost_ratio", 1.0, 0.9, 1.1)
-DEAR = Measure("cost_ratio", 3.0, 2.5, 3.5)
+EXPENSIVE = Measure("cost_ratio", 3.0, 2.5, 3.5)
 
 
 @pytest.fixture(scope="module")
@@ -97,14 +97,14 @@ class TestTheVerdict:
         )
 
     def test_one_limit_shown_broken_fails_however_good_the_rest_is(self, gate):
-        decision = gate.judge(evidence(drop(-0.3, -0.2), DEAR), BUDGET)
+        decision = gate.judge(evidence(drop(-0.3, -0.2), EXPENSIVE), BUDGET)
         assert "3.00x the incumbent's (2.50x to 3.50x), over the limit" in only_reason(
             decision, FAIL
         )
         assert [check.verdict for check in decision.checks] == [PASS, FAIL]
 
     def test_a_fail_needs_no_finished_run_and_gives_only_what_failed(self, gate):
-        decision = gate.judge(evidence(drop(-0.2, 0.2), DEAR, unrun=84, cases=9), BUDGET)
+        decision = gate.judge(evidence(drop(-0.2, 0.2), EXPENSIVE, unrun=84, cases=9), BUDGET)
         assert only_reason(decision, FAIL).startswith("Cost per completed case")
 
     def test_an_open_check_is_inconclusive_and_says_what_would_settle_it(self, gate):
@@ -183,7 +183,7 @@ class TestMissingEvidenceNeverPasses:
         decision = gate.judge(evidence(drop(-0.9, 0.9), CHEAP, cases=3, unrun=1), BUDGET)
         assert "at least 10 labelled cases" in only_reason(decision, INCONCLUSIVE)
 
-    def test_an_obstacle_is_what_further_repeats_cannot_mend(self, gate):
+    def test_an_obstacle_is_what_further_repeats_cannot_fix(self, gate):
         assert not any(gate.obstacles(evidence(unrun=5, critical_open=ids(1)), BUDGET))
         assert any(gate.obstacles(evidence(cases=3), BUDGET))
 

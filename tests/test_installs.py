@@ -55,7 +55,11 @@ def test_an_install_runs_a_migration_beside_a_users_own_modules(project, clone, 
     project.write()
     document = json.loads(run(venv / "bin/noworse", "migrate", "--json"))
     assert document["migrations"][0]["verdict"] == "pass"
-    run(venv / "bin/python", "-c", "import noworse.optimizer.search, noworse.testgen.audit.suite")
+    run(
+        venv / "bin/python",
+        "-c",
+        "import noworse.optimizer.gepa_adapter, noworse.testgen.audit.suite",
+    )
 
     (demo := project.root / "demo").mkdir()
     run(venv / "bin/noworse", "init", "--demo", cwd=demo)

@@ -8,7 +8,7 @@ import click
 from noworse.harness.commands import options
 
 if TYPE_CHECKING:
-    from noworse.harness.workflows.apply import Changes
+    from noworse.harness.migrate.apply import SourceChanges
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -33,8 +33,8 @@ def command(
 
     It needs a PASS from `migrate` on the source, cases and budget as they are now.
     """
-    from noworse.harness.spec.load import load_workspace
-    from noworse.harness.workflows.apply import prepare
+    from noworse.harness.migrate.apply import prepare
+    from noworse.harness.spec.workspace import load_workspace
 
     changes = prepare(load_workspace(spec), names, candidate)
     diff = changes.diff()
@@ -46,7 +46,7 @@ def command(
         _print_text(changes, diff, dry_run)
 
 
-def _print_json(changes: "Changes", diff: str, dry_run: bool) -> None:
+def _print_json(changes: "SourceChanges", diff: str, dry_run: bool) -> None:
     options.print_json(
         {
             "applied": [
@@ -63,8 +63,8 @@ def _print_json(changes: "Changes", diff: str, dry_run: bool) -> None:
     )
 
 
-def _print_text(changes: "Changes", diff: str, dry_run: bool) -> None:
-    from noworse.harness.reports.text import plain
+def _print_text(changes: "SourceChanges", diff: str, dry_run: bool) -> None:
+    from noworse.core.formatting import plain
 
     for line in plain(diff).split("\n") if diff else ():
         click.secho(line, fg=_COLOURS.get(line[:1]))

@@ -8,7 +8,7 @@ import click
 from noworse.harness.commands import options
 
 if TYPE_CHECKING:
-    from noworse.harness.workflows.check import Checked
+    from noworse.harness.plan.check import Checked
 
 _EXAMPLES = """\b
 Examples:
@@ -31,9 +31,9 @@ def command(
     as_json: bool,
 ) -> None:
     """Show that the suite can pass, and what it will cost. Calls no model."""
-    from noworse.harness.spec.load import load_workspace
-    from noworse.harness.workflows.check import check, reflection_findings
-    from noworse.harness.workflows.plan import Selection, make_plans
+    from noworse.harness.plan.check import check, reflection_findings
+    from noworse.harness.plan.plans import Selection, make_plans
+    from noworse.harness.spec.workspace import load_workspace
 
     plans = make_plans(load_workspace(spec), Selection(names, candidates, cost_down))
     checks = [check(plan) for plan in plans]
@@ -60,9 +60,8 @@ def _document(checked: "Checked") -> dict[str, object]:
 
 
 def _print(checked: "Checked") -> None:
-    from noworse.core.wording import count
-    from noworse.harness.reports.findings import print_findings
-    from noworse.harness.reports.text import plain, some
+    from noworse.core.formatting import count, plain, some
+    from noworse.harness.reports.diagnostics import print_findings
 
     plan = checked.plan
     print_findings(checked.findings, options.console())

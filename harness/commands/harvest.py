@@ -34,11 +34,11 @@ def command(
     as_json: bool,
 ) -> None:
     """Run both models on the unlabelled cases, and keep the disagreements."""
-    from noworse.harness.reports.progress import ConsoleProgress
-    from noworse.harness.spec.load import load_workspace
-    from noworse.harness.suite.listing import harvest_document, print_harvest
-    from noworse.harness.workflows.plan import Selection, make_plans
-    from noworse.harness.workflows.upkeep.harvest import harvest, on_file
+    from noworse.harness.plan.plans import Selection, make_plans
+    from noworse.harness.reports.console_progress import ConsoleProgress
+    from noworse.harness.review.harvest import harvest, on_file
+    from noworse.harness.review.harvest_report import harvest_document, print_harvest
+    from noworse.harness.spec.workspace import load_workspace
 
     plans = make_plans(load_workspace(spec), Selection(names, candidates))
     yields = []

@@ -17,11 +17,10 @@ _SHOWN = 20
 @options.as_json
 def command(names: tuple[str, ...], write: bool, spec: Path | None, as_json: bool) -> None:
     """Record in each case which models failed and passed it, and when."""
-    from noworse.core.wording import count
-    from noworse.harness.reports.text import one_line
-    from noworse.harness.spec.load import load_workspace
-    from noworse.harness.workflows.plan import upkeep_plans
-    from noworse.harness.workflows.upkeep.retire import outdated_histories, write_histories
+    from noworse.core.formatting import count, one_line
+    from noworse.harness.plan.plans import upkeep_plans
+    from noworse.harness.review.retirement import outdated_histories, write_histories
+    from noworse.harness.spec.workspace import load_workspace
 
     rows = []
     for plan in upkeep_plans(load_workspace(spec), names):

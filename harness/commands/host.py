@@ -22,10 +22,10 @@ def command(model: str, port: int | None, spec: Path | None) -> None:
     MODEL is its key under `models:`. The address is printed once it answers.
     """
     from noworse.core.errors import ProviderError
-    from noworse.harness.local.host import LocalHost
-    from noworse.harness.reports.text import plain
-    from noworse.harness.spec.load import load_workspace
-    from noworse.harness.workflows.hosting import expected_port, local_source
+    from noworse.core.formatting import plain
+    from noworse.harness.providers.local.host import LocalHost
+    from noworse.harness.providers.local.ports import expected_port, local_source
+    from noworse.harness.spec.workspace import load_workspace
 
     workspace = load_workspace(spec)
     source = local_source(workspace, model)

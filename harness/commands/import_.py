@@ -9,8 +9,8 @@ import click
 from noworse.harness.commands import options
 
 if TYPE_CHECKING:
-    from noworse.harness.workflows.import_logs import Imported
-    from noworse.testgen.logs.conversations import Turns
+    from noworse.harness.review.import_logs import Imported
+    from noworse.logs.conversations import Turns
 
 _KINDS = {
     "email": "e-mail addresses",
@@ -79,10 +79,10 @@ def command(
 ) -> None:
     """Turn production logs into redacted, deduplicated, unlabelled cases."""
     from noworse.core.errors import InputError, suggest
-    from noworse.harness.reports.text import plain
-    from noworse.harness.spec.load import load_workspace
-    from noworse.harness.workflows.import_logs import import_logs
-    from noworse.testgen.logs.importer import Choices
+    from noworse.core.formatting import plain
+    from noworse.harness.review.import_logs import import_logs
+    from noworse.harness.spec.workspace import load_workspace
+    from noworse.logs.importer import Choices
 
     workspace = load_workspace(spec)
     first, *others = names = list(workspace.spec.migrations)
@@ -99,7 +99,7 @@ def command(
 
 
 def _lines(result: "Imported", dry_run: bool) -> Iterator[str]:
-    from noworse.core.wording import count
+    from noworse.core.formatting import count
 
     layouts = ", ".join(f"{number:,} {layout}" for layout, number in result.layouts.items())
     yield f"Entries read: {result.read:,}{f' ({layouts})' if layouts else ''}."

@@ -20,10 +20,10 @@ Examples:
 @options.as_json
 def command(folder: Path, demo: bool, as_json: bool) -> None:
     """Start a project from what is in the folder. It overwrites nothing, and calls no model."""
+    from noworse.core.formatting import plain
+    from noworse.harness.init.scaffold import init
+    from noworse.harness.reports.diagnostics import print_findings
     from noworse.harness.reports.document import finding_document
-    from noworse.harness.reports.findings import print_findings
-    from noworse.harness.reports.text import plain
-    from noworse.harness.workflows.starting.init import init
 
     scaffold = init(folder, demo)
     files = [str(folder / name) for name in scaffold.files]

@@ -37,12 +37,12 @@ def command(
     as_json: bool,
 ) -> None:
     """Gate each candidate; if all fail, repair the prompt and gate again."""
+    from noworse.harness.migrate.pipeline import Options, migrate, page_path
+    from noworse.harness.plan.plans import Selection
+    from noworse.harness.reports.console_progress import ConsoleProgress
     from noworse.harness.reports.document import run_document
-    from noworse.harness.reports.progress import ConsoleProgress
     from noworse.harness.reports.terminal import print_run
-    from noworse.harness.spec.load import load_workspace
-    from noworse.harness.workflows.migrate import Options, migrate, page_path
-    from noworse.harness.workflows.plan import Selection
+    from noworse.harness.spec.workspace import load_workspace
 
     workspace = load_workspace(spec)
     selection = Selection(names, candidates, cost_down, exhaustive)

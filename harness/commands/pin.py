@@ -20,10 +20,10 @@ def command(names: tuple[str, ...], repeats: int | None, spec: Path | None, as_j
     """Keep the incumbent's results in a file, to gate after its shutdown."""
     import asyncio
 
-    from noworse.harness.reports.progress import ConsoleProgress
-    from noworse.harness.spec.load import load_workspace
-    from noworse.harness.workflows.pin import pin
-    from noworse.harness.workflows.plan import Selection, make_plans
+    from noworse.harness.migrate.pin import pin
+    from noworse.harness.plan.plans import Selection, make_plans
+    from noworse.harness.reports.console_progress import ConsoleProgress
+    from noworse.harness.spec.workspace import load_workspace
 
     plans = make_plans(load_workspace(spec), Selection(names))
     with ConsoleProgress(options.console(stderr=True)) as progress:

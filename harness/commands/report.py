@@ -53,19 +53,19 @@ def command(
     spec: Path | None,
 ) -> None:
     """Show a past run, or judge it again under another budget. It calls no model."""
-    from noworse.harness.running.store import Store
-    from noworse.harness.spec.load import load_workspace
-    from noworse.harness.workflows import report
+    from noworse.harness.reports import rejudge
+    from noworse.harness.runner.store import Store
+    from noworse.harness.spec.workspace import load_workspace
 
     if as_list and any((run_id, limits, html, markdown, junit, other_id)):
         raise click.UsageError("--list goes only with migrations' names and --json.")
-    overrides = [report.read_override(limit) for limit in limits]
+    overrides = [rejudge.read_override(limit) for limit in limits]
     with Store(load_workspace(spec).state) as store:
         if as_list:
-            _print_list(report.runs_of(store, names), as_json)
+            _print_list(rejudge.runs_of(store, names), as_json)
             return
-        run = report.rejudge(report.find_run(store, run_id, names), overrides)
-        other = None if other_id is None else report.find_run(store, other_id, names)
+        run = rejudge.rejudge(rejudge.find_run(store, run_id, names), overrides)
+        other = None if other_id is None else rejudge.find_run(store, other_id, names)
     _export(run, html, markdown, junit)
     if other:
         _print_comparison(other, run, as_json)
@@ -75,21 +75,22 @@ def command(
 
 
 def _print_run(run: "RunResult", as_json: bool) -> None:
-    from noworse.harness.reports import document, terminal, text
+    from noworse.core import formatting
+    from noworse.harness.reports import document, terminal
 
     if as_json:
         options.print_json(document.run_document(run))
     else:
-        click.echo(f"Run {run.run}, {text.moment(run.started)}")
+        click.echo(f"Run {run.run}, {formatting.moment(run.started)}")
         terminal.print_run(run, options.console())
 
 
 def _print_list(runs: Iterable["RunResult"], as_json: bool) -> None:
-    from noworse.harness.reports import history, terminal
+    from noworse.harness.reports import run_history, terminal
 
     if as_json:
-        options.print_json({"runs": [history.listing(run) for run in runs]})
-    elif (table := history.runs_table(runs)).rows:
+        options.print_json({"runs": [run_history.listing(run) for run in runs]})
+    elif (table := run_history.runs_table(runs)).rows:
         terminal.print_blocks([terminal.draw(table)], options.console())
     else:
         click.echo("No runs yet. `noworse migrate` makes one.")
@@ -97,9 +98,9 @@ def _print_list(runs: Iterable["RunResult"], as_json: bool) -> None:
 
 def _print_comparison(before: "RunResult", after: "RunResult", as_json: bool) -> None:
     from noworse.core.errors import InputError
-    from noworse.harness.reports import document, history, terminal
+    from noworse.harness.reports import document, run_history, terminal
 
-    if not (changes := history.compare(before, after)):
+    if not (changes := run_history.compare(before, after)):
         problem = f"Runs {before.run} and {after.run} have no migration in common."
         raise InputError(problem, "`noworse report --list` shows what each run holds.")
     if as_json:

@@ -10,8 +10,8 @@ import click
 from noworse.harness.commands import options
 
 if TYPE_CHECKING:
-    from noworse.harness.workflows.plan import Plan
-    from noworse.harness.workflows.upkeep.retire import Released
+    from noworse.harness.plan.plans import Plan
+    from noworse.harness.review.retirement import Released
 
 _RULE = """\b
 A case is released when
@@ -43,10 +43,10 @@ def command(
     as_json: bool,
 ) -> None:
     """List the cases that no longer earn their place; --write deletes them."""
-    from noworse.harness.reports.text import plain
-    from noworse.harness.spec.load import load_workspace
-    from noworse.harness.workflows.plan import upkeep_plans
-    from noworse.harness.workflows.upkeep.retire import released, retire
+    from noworse.core.formatting import plain
+    from noworse.harness.plan.plans import upkeep_plans
+    from noworse.harness.review.retirement import released, retire
+    from noworse.harness.spec.workspace import load_workspace
 
     plans = upkeep_plans(load_workspace(spec), names)
     found = list(zip(plans, released(plans, today, dict(enforced)), strict=True))
@@ -64,9 +64,8 @@ def command(
 
 
 def _lines(plan: "Plan", leaving: "Released", write: bool) -> Iterator[str]:
-    from noworse.core.wording import count
-    from noworse.harness.reports.text import one_line
-    from noworse.harness.suite.changelog import changelog_path
+    from noworse.core.formatting import count, one_line
+    from noworse.harness.review.changelog import changelog_path
 
     yield from (f"{one_line(case.id)}: {one_line(why.reason)}" for case, why in leaving)
     share = f"{len(leaving):,} of {count(len(plan.corpus), 'case')}"

@@ -18,12 +18,12 @@ def command(names: tuple[str, ...], port: int, no_browser: bool, spec: Path | No
     """Judge disagreements side by side, without knowing which model said what."""
     import webbrowser
 
-    from noworse.core.wording import count
-    from noworse.harness.spec.load import load_workspace
-    from noworse.harness.suite.disagreements import Disagreements
-    from noworse.harness.suite.review_server import ReviewServer
-    from noworse.harness.workflows.plan import upkeep_plans
-    from noworse.harness.workflows.upkeep.review import Review
+    from noworse.core.formatting import count
+    from noworse.harness.plan.plans import upkeep_plans
+    from noworse.harness.review.blind_review import Review
+    from noworse.harness.review.disagreements import Disagreements
+    from noworse.harness.review.review_server import ReviewServer
+    from noworse.harness.spec.workspace import load_workspace
 
     workspace = load_workspace(spec)
     plans = upkeep_plans(workspace, names)

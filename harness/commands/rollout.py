@@ -10,7 +10,7 @@ import click
 from noworse.harness.commands import options
 
 if TYPE_CHECKING:
-    from noworse.harness.workflows.production.rollout import Rollout, Status
+    from noworse.harness.rollout.stages import Rollout, Status
 
 _EXAMPLES = """\b
 Examples:
@@ -30,7 +30,7 @@ _candidate = click.option("--candidate", metavar="X", help="Default: the one tha
 def _read_share(ctx: click.Context, parameter: click.Parameter, text: str) -> float:
     from pydantic import TypeAdapter
 
-    from noworse.harness.spec.section import Share
+    from noworse.harness.spec.fields import Share
 
     try:
         if (share := TypeAdapter[float](Share).validate_python(text.strip())) <= 1:
@@ -71,12 +71,14 @@ def _step(action: Callable[..., dict[str, Any] | None]) -> click.Command:
         spec: Path | None,
         **given: Any,
     ) -> None:
-        from noworse.harness.workflows.production.origins import find_origins
-        from noworse.harness.workflows.production.rollout import Rollout, choose
+        from noworse.harness.rollout.deployments import find_deployments
+        from noworse.harness.rollout.stages import Rollout, choose
 
-        origins = find_origins(spec, [release] if release else [], [migration] if migration else [])
-        origin = choose(origins, store, starting="share" in given)
-        with origin, Rollout(origin, store) as rollout:
+        deployments = find_deployments(
+            spec, [release] if release else [], [migration] if migration else []
+        )
+        deployment = choose(deployments, store, starting="share" in given)
+        with deployment, Rollout(deployment, store) as rollout:
             extra = action(rollout, **given) or {}
             _show(rollout.status(), extra, as_json)
         if extra.get("passed") is False:
@@ -121,7 +123,7 @@ def drill(rollout: "Rollout", file: Path | None) -> dict[str, Any]:
     """Roll the canary back, check each step, and restore it. Exits 1 if a step fails."""
     import asyncio
 
-    from noworse.harness.workflows.production.drill import drill, read_input
+    from noworse.harness.rollout.drill import drill, read_input
 
     steps = asyncio.run(drill(rollout, read_input(file) if file else None))
     return {"passed": all(step.passed for step in steps), "steps": steps}
@@ -143,11 +145,11 @@ def export(
     migration: str | None, candidate: str | None, out: Path | None, as_json: bool, spec: Path | None
 ) -> None:
     """Write the passing bundle and its verdict as one file, for production."""
-    from noworse.harness.workflows.production.export import export
-    from noworse.harness.workflows.production.origins import find_origins, only
+    from noworse.harness.rollout.deployments import find_deployments, only
+    from noworse.harness.rollout.export import export
 
-    origin = only(find_origins(spec, (), [migration] if migration else []))
-    path = export(origin.workspace, origin.name, candidate, out)
+    deployment = only(find_deployments(spec, (), [migration] if migration else []))
+    path = export(deployment.workspace, deployment.name, candidate, out)
     if as_json:
         options.print_json({"file": str(path)})
     else:
@@ -157,7 +159,7 @@ def export(
 def _show(status: "Status", extra: dict[str, Any], as_json: bool) -> None:
     from msgspec import structs
 
-    from noworse.harness.reports.text import one_line
+    from noworse.core.formatting import one_line
 
     if as_json:
         options.print_json(structs.asdict(status) | extra)
@@ -170,7 +172,7 @@ def _show(status: "Status", extra: dict[str, Any], as_json: bool) -> None:
 
 
 def _lines(status: "Status") -> Iterator[tuple[str, str | None]]:
-    from noworse.core.wording import count
+    from noworse.core.formatting import count
 
     of = {"shadow": "requests", "canary": "users"}.get(status.stage)
     share = f", {status.share * 100:g}% of {of}" if of else ""

@@ -70,7 +70,7 @@ def command(
 
 def _catalog(spec: Path | None, folder: Path) -> "Catalog":
     from noworse.harness.spec.catalog import Catalog
-    from noworse.harness.spec.load import SPEC_NAMES, find_spec, load_workspace
+    from noworse.harness.spec.workspace import SPEC_NAMES, find_spec, load_workspace
 
     beside = (folder / name for name in SPEC_NAMES if (folder / name).is_file())
     spec = spec or next(beside, None) or find_spec()
@@ -78,8 +78,8 @@ def _catalog(spec: Path | None, folder: Path) -> "Catalog":
 
 
 def _print(found: "Survey", as_json: bool) -> None:
-    from noworse.harness.reports.text import plain
-    from noworse.harness.scan.formats import table_lines
+    from noworse.core.formatting import plain
+    from noworse.harness.scan.output import table_lines
 
     if as_json:
         skipped = [each._asdict() for each in found.skipped]
@@ -93,17 +93,17 @@ def _print(found: "Survey", as_json: bool) -> None:
 def _write_sarif(found: "Survey", file: Path, folder: Path, fail_within: int | None) -> None:
     import msgspec
 
-    from noworse.harness.scan.formats import sarif
+    from noworse.files.text import write_atomically
+    from noworse.harness.scan.output import sarif
     from noworse.harness.scan.walk import repository
-    from noworse.testgen.files.text import write_atomically
 
     inside = folder.relative_to(repository(folder)).as_posix()
     write_atomically(file, msgspec.json.encode(sarif(found, inside, fail_within)))
 
 
 def _gate(found: "Survey", days: int, allow_unknown: bool) -> None:
+    from noworse.core.formatting import some
     from noworse.core.verdicts import Verdict
-    from noworse.harness.reports.text import some
 
     if ending := sorted({use.model for use in found.uses if use.ends_within(days, found.today)}):
         click.echo(f"FAIL: gone within {days:,} days: {some(ending)}.", err=True)

@@ -42,16 +42,15 @@ def command(
     import asyncio
 
     from noworse.core.errors import InputError
-    from noworse.harness.live.access import TOKEN_VARIABLE, Access
-    from noworse.harness.live.server import Server
-    from noworse.harness.workflows.production.origins import find_origins
+    from noworse.harness.rollout.deployments import find_deployments
+    from noworse.harness.rollout.server import TOKEN_VARIABLE, Access, Server
 
-    found = find_origins(spec, releases, names)
-    origins = [each for each in found if each.spec.chat and (names or not each.spec.manual)]
-    if not origins or (names and origins != found):
+    found = find_deployments(spec, releases, names)
+    deployments = [each for each in found if each.spec.chat and (names or not each.spec.manual)]
+    if not deployments or (names and deployments != found):
         problem = "Only chat workflows are served, and a `manual` one only when it is named."
         raise InputError(problem, "Call a BAML function through noworse.Router.")
-    access = Access(host, origins[0].workspace.env.get(TOKEN_VARIABLE))
+    access = Access(host, deployments[0].workspace.env.get(TOKEN_VARIABLE))
     with ExitStack() as stack:
-        dispatchers = [stack.enter_context(each).dispatcher(store) for each in origins]
+        dispatchers = [stack.enter_context(each).dispatcher(store) for each in deployments]
         asyncio.run(Server(dispatchers, access).run(host, port, click.echo))

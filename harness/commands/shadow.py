@@ -9,7 +9,7 @@ import click
 from noworse.harness.commands import options
 
 if TYPE_CHECKING:
-    from noworse.harness.workflows.production.shadow import Drained
+    from noworse.harness.rollout.shadow import Drained
 
 
 @click.command("shadow", epilog="Example: noworse rollout shadow 10% && noworse shadow")
@@ -28,19 +28,19 @@ def command(
     import asyncio
 
     from noworse.core.errors import Halt
-    from noworse.harness.reports.progress import ConsoleProgress
-    from noworse.harness.workflows.production.origins import find_origins, unnamed
-    from noworse.harness.workflows.production.rollout import Rollout
-    from noworse.harness.workflows.production.shadow import Worker, run_all
+    from noworse.harness.reports.console_progress import ConsoleProgress
+    from noworse.harness.rollout.deployments import find_deployments, unnamed
+    from noworse.harness.rollout.shadow import ShadowWorker, run_all
+    from noworse.harness.rollout.stages import Rollout
 
-    found = find_origins(spec, (), names)
+    found = find_deployments(spec, (), names)
     with ExitStack() as stack:
         progress = stack.enter_context(ConsoleProgress(options.console(stderr=True)))
         progress.stage("Shadowing")
         rollouts = [
             stack.enter_context(Rollout(o, store)) for o in (found if names else unnamed(found))
         ]
-        workers = [Worker(rollout, once, progress) for rollout in rollouts]
+        workers = [ShadowWorker(rollout, once, progress) for rollout in rollouts]
         if not once:
             progress.say("Waiting for samples. Ctrl-C stops it; --once stops at an empty queue.")
         asyncio.run(run_all(workers))
@@ -54,8 +54,7 @@ def command(
 
 
 def _summary(drained: "Drained") -> str:
-    from noworse.core.wording import count
-    from noworse.harness.reports.text import one_line, usd
+    from noworse.core.formatting import count, one_line, usd
 
     parts = (
         f"{count(drained.replayed, 'sample')} replayed for {usd(drained.spend)}",

@@ -8,7 +8,7 @@ import click
 from noworse.harness.commands import options
 
 if TYPE_CHECKING:
-    from noworse.harness.workflows.testgen import Export
+    from noworse.harness.plan.baml_tests import Export
 
 _STALE = 1
 
@@ -37,11 +37,11 @@ def command(
 
     All migrations share that file, so their names narrow only --out. It calls no model.
     """
-    from noworse.harness.spec.load import load_workspace
-    from noworse.harness.workflows import testgen
+    from noworse.harness.plan import baml_tests
+    from noworse.harness.spec.workspace import load_workspace
 
     workspace = load_workspace(spec)
-    export = testgen.export(workspace, names, out)
+    export = baml_tests.export(workspace, names, out)
     stale = export.stale()
     if not check:
         export.write(stale)
@@ -67,8 +67,8 @@ def _print_json(export: "Export", stale: list[Path]) -> None:
 
 
 def _print_text(export: "Export", if_stale: str, stale: list[Path]) -> None:
-    from noworse.core.wording import count
-    from noworse.harness.reports.findings import print_findings
+    from noworse.core.formatting import count
+    from noworse.harness.reports.diagnostics import print_findings
 
     print_findings(export.findings, options.console())
     state = if_stale if stale else "up to date"

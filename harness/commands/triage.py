@@ -48,10 +48,10 @@ def command(
     **given: Any,
 ) -> None:
     """File a disagreement as a new case, a rewritten case or an adapter bug."""
-    from noworse.harness.reports.text import plain
-    from noworse.harness.spec.load import load_workspace
-    from noworse.harness.workflows.plan import upkeep_plans
-    from noworse.harness.workflows.upkeep.triage import Filing, triage
+    from noworse.core.formatting import plain
+    from noworse.harness.plan.plans import upkeep_plans
+    from noworse.harness.review.triage import Filing, triage
+    from noworse.harness.spec.workspace import load_workspace
 
     filing = Filing(**given)
     plans = upkeep_plans(load_workspace(spec), [migration] if migration else [], candidates)

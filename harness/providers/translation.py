@@ -88,7 +88,7 @@ def _ask(line: bytes) -> Json:
 @cache
 def _translator() -> "Popen[bytes]":
     # With -P, no neighbour of the script (such as http.py) hides a standard module.
-    command = [sys.executable, "-P", str(Path(__file__).with_name("translator.py"))]
+    command = [sys.executable, "-P", str(Path(__file__).with_name("litellm_process.py"))]
     process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=os.environ | _OFFLINE)
     atexit.register(_stop, process)
     return process

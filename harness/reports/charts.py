@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from noworse.core.formatting import duration
 from noworse.core.results import Side, Timing
-from noworse.harness.reports.text import duration
 
 Chart = dict[str, Any]
 

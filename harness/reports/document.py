@@ -9,7 +9,7 @@ from noworse.core.evidence import Estimate, Measure
 from noworse.core.results import CandidateResult, MigrationResult, RunResult, Search, Side
 from noworse.core.verdicts import Finding
 from noworse.harness.gate import frontier
-from noworse.harness.reports import wording
+from noworse.harness.reports import sentences
 
 Document = dict[str, Any]
 
@@ -37,7 +37,7 @@ def _migration(migration: MigrationResult, started: float) -> Document:
         "incumbent": _side(migration.incumbent, started),
         "candidates": [_candidate(each, migration, started) for each in migration.candidates],
         "frontier": frontier(migration.candidates),
-        "next_steps": wording.next_steps(migration),
+        "next_steps": sentences.next_steps(migration),
     }
 
 
@@ -51,7 +51,7 @@ def _side(side: Side, started: float) -> Document:
         **asdict(side.figures),
         "spend": side.spend,
         "reused": side.reused,
-        "reused_age_s": wording.reused_age(side, started),
+        "reused_age_s": sentences.reused_age(side, started),
         "price": price and {**asdict(price.rates), "source": price.source},
         "shutdown": side.facts.shutdown,
         "outcomes": side.outcomes,

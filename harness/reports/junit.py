@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from noworse.core.formatting import one_line, plain
 from noworse.core.results import CandidateResult, MigrationResult, RunResult
 from noworse.core.verdicts import Verdict
-from noworse.harness.reports import tables, wording
-from noworse.harness.reports.text import one_line, plain
+from noworse.harness.reports import sentences, tables
 
 ROWS = 50
 TALLIES = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -33,8 +33,8 @@ def _suite(migration: MigrationResult, run: RunResult) -> Element:
     for candidate in migration.candidates:
         lines = list(_evidence(candidate, migration))
         suite.append(_test(migration, candidate.name, candidate.decision.verdict, lines))
-    if not wording.leader(migration):
-        lines = [wording.headline(migration), *_rows(tables.findings(migration).first(ROWS))]
+    if not sentences.leader(migration):
+        lines = [sentences.headline(migration), *_rows(tables.findings(migration).first(ROWS))]
         suite.append(_test(migration, migration.name, migration.verdict, lines))
     return suite
 
@@ -50,13 +50,13 @@ def _test(migration: MigrationResult, name: str, verdict: Verdict, lines: list[s
     else:
         tag = "error" if verdict is Verdict.REFUSED else "failure"
         outcome = SubElement(test, tag, message=message, type=verdict.value)
-    outcome.text = plain("\n".join([*lines, wording.REJUDGED] if migration.rejudged else lines))
+    outcome.text = plain("\n".join([*lines, sentences.REJUDGED] if migration.rejudged else lines))
     return test
 
 
 def _evidence(candidate: CandidateResult, migration: MigrationResult) -> Iterator[str]:
     yield from candidate.decision.reasons
-    yield from (f"{label}: {text}" for label, text in wording.facts(candidate, migration))
+    yield from (f"{label}: {text}" for label, text in sentences.facts(candidate, migration))
     for table in tables.highlights(candidate, migration.incumbent, ROWS):
         yield from _rows(table)
     if not candidate.estimate:

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from noworse.core.formatting import count, moment, one_line
 from noworse.core.results import CandidateResult, MigrationResult, RunResult
 from noworse.core.verdicts import Verdict
-from noworse.core.wording import count
-from noworse.harness.reports import tables, wording
-from noworse.harness.reports.text import moment, one_line
+from noworse.harness.reports import sentences, tables
 
 MAX_BYTES = 60_000
 """A comment holds 65,536 characters, and a job summary 1 MiB."""
@@ -63,16 +62,16 @@ def _join(blocks: Iterator[str]) -> str:
 
 def _summary(migration: MigrationResult) -> Iterator[str]:
     yield f"## {_cell(migration.verdict)}: {escape(migration.name)}"
-    yield f"**{escape(wording.headline(migration))}** {escape(wording.scope(migration))}."
+    yield f"**{escape(sentences.headline(migration))}** {escape(sentences.scope(migration))}."
     if migration.rejudged:
-        yield f"> [!WARNING]\n> {wording.REJUDGED}"
+        yield f"> [!WARNING]\n> {sentences.REJUDGED}"
     yield _bullets(
         (f"{each.name} ({each.decision.verdict})", " ".join(each.decision.reasons))
-        for each in wording.ranked(migration)
+        for each in sentences.ranked(migration)
     )
     yield _table(tables.models(migration))
-    yield _bullets(wording.trade_off(migration))
-    yield from (f"**Next:** {escape(step)}" for step in wording.next_steps(migration))
+    yield _bullets(sentences.trade_off(migration))
+    yield from (f"**Next:** {escape(step)}" for step in sentences.next_steps(migration))
 
 
 def _details(migration: MigrationResult, started: float) -> Iterator[str]:
@@ -82,12 +81,12 @@ def _details(migration: MigrationResult, started: float) -> Iterator[str]:
     for candidate in migration.candidates:
         if candidate.estimate:
             yield _folded(candidate.name, _join(_evidence(candidate, migration)))
-    notes = _bullets(wording.notes(migration, started))
+    notes = _bullets(sentences.notes(migration, started))
     yield _folded("Prices and calls", f"{_table(tables.prices(migration))}\n\n{notes}")
 
 
 def _evidence(candidate: CandidateResult, migration: MigrationResult) -> Iterator[str]:
-    yield _bullets(wording.facts(candidate, migration))
+    yield _bullets(sentences.facts(candidate, migration))
     yield from map(_table, tables.highlights(candidate, migration.incumbent, ROWS))
 
 

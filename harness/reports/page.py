@@ -10,11 +10,11 @@ from typing import Any
 import msgspec
 from minijinja import Environment
 
+from noworse.core.formatting import moment, span, usd
 from noworse.core.results import CandidateResult, MigrationResult, RunResult, Side
 from noworse.harness.gate import frontier
-from noworse.harness.reports import changes, charts, tables, wording
-from noworse.harness.reports.controls import Controls, View
-from noworse.harness.reports.text import moment, span, usd
+from noworse.harness.reports import charts, diffs, sentences, tables
+from noworse.harness.reports.sliders import Controls, View
 
 ASSETS = Path(__file__).parent / "assets"
 ROWS = 200
@@ -38,7 +38,7 @@ def render_page(run: RunResult) -> str:
         run=run.run,
         started=moment(run.started),
         took=span(run.seconds),
-        rejudged=wording.REJUDGED,
+        rejudged=sentences.REJUDGED,
         migrations=[_migration(migration, run) for migration in run.migrations],
         style=_asset("page.css"),
         script=script,
@@ -56,7 +56,7 @@ def _table(table: tables.Table) -> dict[str, Any]:
 
 def _migration(migration: MigrationResult, run: RunResult) -> View:
     controls = Controls(migration)
-    sides = wording.sides(migration)
+    sides = sentences.sides(migration)
     return {
         **_verdict(migration),
         "sides": _sides(migration),
@@ -71,12 +71,12 @@ def _migration(migration: MigrationResult, run: RunResult) -> View:
         "frontier": charts.frontier(sides),
         "latency": charts.latency(sides),
         "round_trips": _table(tables.round_trips(migration)),
-        "changes": changes.case_lines(migration),
-        "kinds": changes.kinds(migration),
+        "changes": diffs.case_lines(migration),
+        "kinds": diffs.kinds(migration),
         "findings": _table(tables.findings(migration)),
         "method": [
-            *wording.method(migration).items(),
-            *wording.notes(migration, run.started),
+            *sentences.method(migration).items(),
+            *sentences.notes(migration, run.started),
             ("Made by", f"noworse {run.version}"),
         ],
         "bundles": _table(tables.bundles(migration)),
@@ -90,11 +90,11 @@ def _verdict(migration: MigrationResult) -> View:
         "name": migration.name,
         "verdict": migration.verdict,
         "rejudged": migration.rejudged,
-        "headline": wording.headline(migration),
-        "next_steps": wording.next_steps(migration),
-        "adoption": wording.adoption(migration),
-        "ranked": [names.index(each.name) for each in wording.ranked(migration)],
-        "scope": wording.scope(migration),
+        "headline": sentences.headline(migration),
+        "next_steps": sentences.next_steps(migration),
+        "adoption": sentences.adoption(migration),
+        "ranked": [names.index(each.name) for each in sentences.ranked(migration)],
+        "scope": sentences.scope(migration),
         "models": tables.models(migration)._asdict(),
     }
 
@@ -127,11 +127,11 @@ def _candidate(candidate: CandidateResult, migration: MigrationResult) -> View:
         "name": candidate.name,
         "verdict": candidate.decision.verdict,
         "called": candidate.estimate is not None,
-        "leads": candidate is wording.leader(migration),
+        "leads": candidate is sentences.leader(migration),
         "reasons": candidate.decision.reasons,
-        "facts": list(wording.facts(candidate, migration)),
+        "facts": list(sentences.facts(candidate, migration)),
         "tags": _table(tables.tags(candidate)),
         "requirements": _table(tables.requirements(migration.incumbent, candidate.side)),
-        "diff": changes.prompt_diff(migration.incumbent.bundle, candidate.side.bundle),
-        "steps": changes.path(candidate.search) if candidate.search else [],
+        "diff": diffs.prompt_diff(migration.incumbent.bundle, candidate.side.bundle),
+        "steps": diffs.path(candidate.search) if candidate.search else [],
     }

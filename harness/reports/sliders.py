@@ -4,20 +4,24 @@ The gate judges each limit on its own and takes the worst verdict. So a candidat
 any setting of the sliders is the worst of its verdicts under each slider alone.
 """
 
+import json
 import math
+import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from msgspec.structs import replace
+
 from noworse.core.evidence import Estimate
 from noworse.core.results import CandidateResult, MigrationResult
 from noworse.core.verdicts import Budget, Check, Decision, Verdict
 from noworse.harness.gate import obstacles, tolerated, unfinished
-from noworse.harness.judging.reasons import NO_LIMITS
-from noworse.harness.reports import measures
+from noworse.harness.reports import sentences, units
 from noworse.harness.reports.charts import Axis, round_step
-from noworse.harness.reports.rulings import decide
+from noworse.harness.reports.rulings import decide, recommended
+from noworse.harness.statistics.reasons import NO_LIMITS
 
 NOTCHES = 300
 """The most on one slider: about one for each pixel."""
@@ -59,7 +63,7 @@ def make_sliders(migration: MigrationResult) -> list[Slider]:
 
 
 def _slider(key: str, tag: str | None, limit: float, checks: list[Check]) -> Slider:
-    unit = measures.UNITS[key]
+    unit = units.UNITS[key]
     figures = [each for check in checks for each in (check.value, *check.interval)]
     known = [0, *(each for each in figures if each is not None)]
     top = min(max(unit.most, limit), max(2 * limit, 1.15 * max(known), 5 * unit.step))
@@ -132,13 +136,111 @@ class Sweep:
         axis, (low, high) = self._slider.axis, check.interval
         bounds = (axis.low if low is None else low, axis.high if high is None else high)
         return {
-            "label": measures.label(check),
+            "label": units.label(check),
             "part": check.part,
             "over": "the limit" if tolerated(check.name, 1) else "zero, and no rise is allowed",
             "verdict": check.verdict,
             "steps": self._slider.steps(lambda notch: self._decision(notch).checks[index].verdict),
-            "value": measures.amount(check.name, check.value),
-            "interval": measures.interval(check.name, low, high),
+            "value": units.amount(check.name, check.value),
+            "interval": units.interval(check.name, low, high),
             "point": None if check.value is None else axis.at(check.value),
             "span": None if check.interval == (None, None) else axis.between(*bounds),
         }
+
+
+View = dict[str, Any]
+
+
+class Controls:
+    def __init__(self, migration: MigrationResult) -> None:
+        self._migration = migration
+        self._sliders = make_sliders(migration)
+        self._sweeps = {
+            each.name: [
+                Sweep(slider, each.estimate, each.halted)
+                for slider in self._sliders
+                if each.estimate
+            ]
+            for each in migration.candidates
+        }
+
+    def sliders(self) -> list[View]:
+        return [_slider_data(slider) for slider in self._sliders]
+
+    def evidence(self, candidate: CandidateResult) -> View:
+        """One candidate's intervals, and its reasons under a changed budget."""
+        sweeps = self._sweeps[candidate.name]
+        return {
+            "standing": standing_reasons(candidate),
+            "lanes": [sweep.lanes() for sweep in sweeps],
+            "barred": [
+                (index, sweep.barred())
+                for index, sweep in enumerate(sweeps)
+                if candidate.estimate and candidate.estimate.disagreements
+            ],
+        }
+
+    def lookup(self, started: float) -> View:
+        """The tables that `budgets.js` reads."""
+        return {
+            "best_first": list(Verdict),
+            "cheapest_first": _preference(self._migration.candidates, started),
+            "notches": [[_notch(each, limit) for limit in each.notches] for each in self._sliders],
+            "candidates": [self._verdicts(each) for each in self._migration.candidates],
+        }
+
+    def _verdicts(self, candidate: CandidateResult) -> View:
+        names = candidate.name, self._migration.incumbent.bundle.name
+        return {
+            "verdict": candidate.decision.verdict,
+            "steps": [sweep.verdicts() for sweep in self._sweeps[candidate.name]],
+            "headlines": {each.value: sentences.sentence(each, *names) for each in Verdict},
+        }
+
+    def yaml(self) -> list[tuple[str, int | None]]:
+        """Lines for the spec, each with the slider whose limit ends it."""
+        cost_down = self._migration.cost_down
+        lines: list[tuple[str, int | None]] = [("cost_down:" if cost_down else "budget:", None)]
+        tag = None
+        for index, slider in enumerate(self._sliders):
+            if tag is None and slider.tag is not None:
+                lines += [("budget:  # beside its other keys", None)] * cost_down
+                lines.append(("  tags:", None))
+            if tag != slider.tag:
+                tag = slider.tag
+                lines.append((f"    {json.dumps(tag, ensure_ascii=False)}:", None))
+            lines.append((f"{' ' * (2 if tag is None else 6)}{slider.key}:", index))
+        return lines
+
+
+def _slider_data(slider: Slider) -> View:
+    limit, label, position = _notch(slider, slider.notches[slider.start])
+    option = slider.key if slider.tag is None else f"tags.{slider.tag}.{slider.key}"
+    title = units.UNITS[slider.key].title
+    return {
+        "title": title if slider.tag is None else f"{title}, tag {slider.tag}",
+        "option": option,
+        "quoted": shlex.quote(option),
+        "start": slider.start,
+        "last": len(slider.notches) - 1,
+        "first": slider.axis.at(slider.notches[0]),
+        "limit": limit,
+        "label": label,
+        "position": position,
+    }
+
+
+def _notch(slider: Slider, limit: float) -> tuple[str, str, str]:
+    """As the spec writes it, as a reader sees it, and where it lies."""
+    written = repr(limit).removesuffix(".0")
+    return written, units.amount(slider.key, limit), slider.axis.at(limit)
+
+
+def _preference(candidates: tuple[CandidateResult, ...], started: float) -> list[int]:
+    """The order in which they would be recommended, were all to pass. The rest come last."""
+    left = {each.name: replace(each, decision=Decision(Verdict.PASS, ())) for each in candidates}
+    names, order = list(left), []
+    while name := recommended(left.values(), started):
+        order.append(names.index(name))
+        del left[name]
+    return [*order, *map(names.index, left)]

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from noworse.core.evidence import Branch, Figures
+from noworse.core.formatting import UNKNOWN, duration, literal, one_line, percent, usd
 from noworse.core.results import CandidateResult, MigrationResult, Side
 from noworse.core.verdicts import Check
-from noworse.harness.reports import measures, wording
-from noworse.harness.reports.text import UNKNOWN, duration, literal, one_line, percent, usd
+from noworse.harness.reports import sentences, units
 
 Row = tuple[str, ...]
 """A cell may be a `Verdict`, which each format draws in its own way."""
@@ -55,11 +55,11 @@ def checks(candidate: CandidateResult) -> Table:
 
 def _check(check: Check) -> Row:
     return (
-        measures.label(check),
+        units.label(check),
         check.verdict,
-        measures.amount(check.name, check.value),
-        measures.interval(check.name, *check.interval),
-        measures.amount(check.name, check.limit),
+        units.amount(check.name, check.value),
+        units.interval(check.name, *check.interval),
+        units.amount(check.name, check.limit),
     )
 
 
@@ -112,13 +112,13 @@ def broken(candidate: CandidateResult) -> Table:
     """Why each broken case failed, critical ones first."""
     changes = [each for each in candidate.changes if each.kind in ("critical", "broke")]
     changes.sort(key=lambda change: not change.critical)
-    rows = [(each.case, one_line(wording.failure(each.candidate), 200)) for each in changes]
+    rows = [(each.case, one_line(sentences.failure(each.candidate), 200)) for each in changes]
     return Table(("Case", "What failed"), rows, words=2)
 
 
 def prices(migration: MigrationResult) -> Table:
     """USD per million tokens."""
-    rows = list(dict.fromkeys(map(_price, wording.sides(migration))))
+    rows = list(dict.fromkeys(map(_price, sentences.sides(migration))))
     return Table(("Model", "Price from", "$/M in", "cached", "out"), rows, words=2)
 
 
@@ -140,7 +140,7 @@ def bundles(migration: MigrationResult) -> Table:
             bundle.endpoint or "the vendor's",
             literal(bundle.params, 500) if bundle.params else "none",
         )
-        for bundle in (side.bundle for side in wording.sides(migration))
+        for bundle in (side.bundle for side in sentences.sides(migration))
     ]
     return Table(("Bundle", "Hash", "Model", "Endpoint", "Parameters"), rows, words=5)
 
@@ -154,7 +154,7 @@ def round_trips(migration: MigrationResult) -> Table:
             f"{timing.round_trips:.1f}",
             f"{timing.retries:,}",
         )
-        for side in wording.sides(migration)
+        for side in sentences.sides(migration)
         for tag, timing in side.timing.items()
     ]
     rows.sort(key=lambda row: (row[0] != "All cases", row[0]))
@@ -172,7 +172,7 @@ def findings(migration: MigrationResult) -> Table:
     rows = [
         (
             f"{each.severity}: {each.code}",
-            wording.place(each),
+            sentences.place(each),
             f"{each.message} `{each.expression}`" if each.expression else each.message,
             each.fix or "",
         )

@@ -9,12 +9,12 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from noworse.core.formatting import one_line, plain
 from noworse.core.results import CandidateResult, MigrationResult, RunResult
 from noworse.core.verdicts import Verdict
-from noworse.harness.reports import tables, wording
-from noworse.harness.reports.findings import print_findings
-from noworse.harness.reports.history import MigrationChange, comparison_notes, comparison_table
-from noworse.harness.reports.text import one_line, plain
+from noworse.harness.reports import sentences, tables
+from noworse.harness.reports.diagnostics import print_findings
+from noworse.harness.reports.run_history import MigrationChange, comparison_notes, comparison_table
 
 COLOURS = {
     Verdict.PASS: "green",
@@ -28,7 +28,7 @@ ROWS = 5
 
 def print_run(run: RunResult, console: Console) -> None:
     for migration in run.migrations:
-        title = Text.assemble((one_line(migration.name), "bold"), "  ", wording.scope(migration))
+        title = Text.assemble((one_line(migration.name), "bold"), "  ", sentences.scope(migration))
         console.print()
         print_blocks([title], console)
         print_findings(migration.findings, console)
@@ -47,7 +47,7 @@ def print_comparison(
             [title, draw(comparison_table(change)), _labelled(comparison_notes(change))], console
         )
     if any(migration.rejudged for migration in after.migrations):
-        print_blocks([Text(wording.REJUDGED, "yellow")], console)
+        print_blocks([Text(sentences.REJUDGED, "yellow")], console)
 
 
 def print_blocks(blocks: Iterable[RenderableType], console: Console) -> None:
@@ -102,19 +102,19 @@ def _labelled(entries: Iterable[tuple[str, str]]) -> RichTable:
 
 def _evidence(migration: MigrationResult, started: float) -> Iterator[RenderableType]:
     """The leading candidate in full and the others in brief, then all of them side by side."""
-    if not any(side.figures.calls for side in wording.sides(migration)):
+    if not any(side.figures.calls for side in sentences.sides(migration)):
         return
-    leader = wording.leader(migration)
+    leader = sentences.leader(migration)
     for candidate in migration.candidates:
         if candidate.estimate and candidate is not leader:
-            yield _facts(candidate, wording.gist(candidate, migration))
+            yield _facts(candidate, sentences.gist(candidate, migration))
     if leader and leader.estimate:
-        yield _facts(leader, wording.facts(leader, migration))
+        yield _facts(leader, sentences.facts(leader, migration))
         for table in tables.highlights(leader, migration.incumbent, ROWS):
             yield Padding.indent(draw(table), 2)
     yield draw(tables.models(migration))
-    notes = (wording.prices(migration), wording.notes(migration, started))
-    yield _labelled(chain(*notes, wording.trade_off(migration)))
+    notes = (sentences.prices(migration), sentences.notes(migration, started))
+    yield _labelled(chain(*notes, sentences.trade_off(migration)))
 
 
 def _facts(candidate: CandidateResult, facts: Iterable[tuple[str, str]]) -> Group:
@@ -123,15 +123,15 @@ def _facts(candidate: CandidateResult, facts: Iterable[tuple[str, str]]) -> Grou
 
 def _conclusion(migration: MigrationResult) -> Iterator[RenderableType]:
     badge = (f" {migration.verdict.upper()} ", f"bold reverse {COLOURS[migration.verdict]}")
-    headline = Text.assemble(badge, " ", (wording.headline(migration), "bold"))
-    leader = wording.leader(migration)
+    headline = Text.assemble(badge, " ", (sentences.headline(migration), "bold"))
+    leader = sentences.leader(migration)
     yield Group(headline, _reasons(leader)) if leader else headline
     if migration.rejudged:
-        yield Text(wording.REJUDGED, "yellow")
-    for candidate in wording.ranked(migration):
+        yield Text(sentences.REJUDGED, "yellow")
+    for candidate in sentences.ranked(migration):
         if candidate is not leader:
             yield Group(_heading(candidate), _reasons(candidate))
-    for step in wording.next_steps(migration):
+    for step in sentences.next_steps(migration):
         line = Text.assemble(("Next: ", "bold"), step)
         line.highlight_regex("`[^`]+`", "cyan")
         yield line

@@ -74,3 +74,19 @@ def _family(model: str) -> str:
 def _rate(facts: ModelFacts) -> float | None:
     """One figure to rank prices by, for a call that reads three tokens for each that it writes."""
     return 3 * facts.price.rates.input + facts.price.rates.output if facts.price else None
+
+
+def proposals(provider: str, model: str) -> dict[str, str]:
+    """The vendor's successor and cheaper models, each with a remark on its price."""
+    catalog = Catalog()
+    names = alternatives(provider, model, catalog, date.today())
+    facts = {name: catalog.facts(*name.partition("/")[::2]) for name in names}
+    return {name: remark(each) for name, each in facts.items() if each.price}
+
+
+def remark(facts: ModelFacts) -> str:
+    if facts.price is None:
+        return "no known price"
+    rates = facts.price.rates
+    ending = f"; shuts down on {facts.shutdown}" if facts.shutdown else ""
+    return f"${rates.input:g} in and ${rates.output:g} out per million tokens{ending}"

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from datetime import date, timedelta
 
 from noworse.core.bundles import Bundle
+from noworse.core.formatting import count
 from noworse.core.models import ModelFacts
 from noworse.core.results import Side
 from noworse.core.verdicts import Finding
-from noworse.core.wording import count
 from noworse.harness.scan.listings import (
     SNAPSHOT,
     listed_provider,

@@ -16,7 +16,7 @@ import msgspec
 from noworse.core.models import ModelFacts, Price, Rates
 
 if TYPE_CHECKING:
-    from noworse.harness.spec.model import ModelSpec
+    from noworse.harness.spec.migration import ModelSpec
 
 Row = dict[str, Any]
 

@@ -8,7 +8,7 @@ from typing import Any
 from baml_py import Audio, Image, Pdf, Video
 from pydantic import BaseModel
 
-from noworse.baml.forms import MEDIA, form_of, is_optional
+from noworse.baml.value_types import MEDIA, form_of, is_optional
 from noworse.core.shapes import ClassDef, ListOf, MapOf, Scalar, Shape, Signature
 
 _MEDIA_TYPES: dict[str, Any] = {"image": Image, "audio": Audio, "pdf": Pdf, "video": Video}

@@ -10,7 +10,7 @@ from msgspec import Struct
 from noworse.baml.clients import Client, provider_name
 from noworse.baml.cursor import RAW_STRING, Cursor, Unreadable
 from noworse.baml.prompts import check_size
-from noworse.baml.shapes import (
+from noworse.baml.type_parser import (
     Attribute,
     constraints_in,
     read_attribute,

@@ -11,6 +11,7 @@ from typing import TypeVar
 from msgspec import structs
 
 from noworse.baml.clients import Client, shorthand
+from noworse.baml.compiler import compile_files
 from noworse.baml.cursor import Unreadable
 from noworse.baml.declarations import (
     Declaration,
@@ -21,7 +22,6 @@ from noworse.baml.declarations import (
     TestBlock,
     read_declarations,
 )
-from noworse.baml.engine import compile_files
 from noworse.baml.values import quote, raw_string
 from noworse.core.digest import digest
 from noworse.core.errors import InputError, Where, suggest

@@ -12,9 +12,9 @@ from msgspec import Struct
 
 from noworse.baml.arguments import arguments
 from noworse.baml.clients import DEFAULT_KEYS
-from noworse.baml.engine import compile_files, explain
+from noworse.baml.compiler import compile_files, explain
 from noworse.baml.project import Project
-from noworse.baml.replies import exceeded_limit
+from noworse.baml.reply_limits import exceeded_limit
 from noworse.core.errors import InputError
 from noworse.core.shapes import Scalar
 

@@ -40,7 +40,7 @@ class Jinja(Struct, frozen=True):
     source: str
 
 
-class Call(Struct, frozen=True):
+class TemplateCall(Struct, frozen=True):
     """`Name(arguments)`: the text of a template string."""
 
     source: str
@@ -64,7 +64,7 @@ def read_value(cursor: Cursor) -> Any:
         return unescape(found[1])
     if found := cursor.match(_CALLEE):
         arguments = [read_value(cursor) for _ in cursor.items("(", ")")]
-        return Call(f"{found[0]}({', '.join(map(write_value, arguments))})")
+        return TemplateCall(f"{found[0]}({', '.join(map(write_value, arguments))})")
     if found := cursor.match(_NUMBER):
         return float(found[0]) if found[1] else int(found[0])
     if found := cursor.match(_UNQUOTED):
@@ -116,7 +116,7 @@ def write_value(value: Any) -> str:
         return quote(value)
     if isinstance(value, EnvRef):
         return f"env.{value.name}"
-    if isinstance(value, Call):
+    if isinstance(value, TemplateCall):
         return value.source
     if isinstance(value, Mapping):
         return write_block(value)

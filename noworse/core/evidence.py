@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 INCUMBENT = 0
-"""The incumbent's side in a contest. Candidates are sides 1, 2 and so on."""
+"""The incumbent's side in a sequential test. Candidates are sides 1, 2 and so on."""
 
 LATENCY_FLOOR_MS = 50.0
 """In a ratio, a faster p95 counts as this: below it the machine's jitter outweighs the model."""
@@ -28,7 +28,7 @@ class Sampling(Struct, frozen=True):
 
 
 class Draw(NamedTuple):
-    """One call that a contest wants: a side, an index into its cases, and which repeat."""
+    """One call that a sequential test wants: a side, an index into its cases, and which repeat."""
 
     side: int
     case: int

@@ -47,7 +47,7 @@ class Side(Struct, frozen=True, kw_only=True):
     """By tag, with all cases under the empty one."""
 
 
-class Answer(Struct, frozen=True, kw_only=True):
+class CaseAnswer(Struct, frozen=True, kw_only=True):
     """One side's work on one case, shown by a failing repeat where there is one."""
 
     passes: int
@@ -68,8 +68,8 @@ class Change(Struct, frozen=True, kw_only=True):
     input: dict[str, Any]
     tags: tuple[str, ...] = ()
     critical: bool = False
-    incumbent: Answer
-    candidate: Answer
+    incumbent: CaseAnswer
+    candidate: CaseAnswer
 
 
 class Step(Struct, frozen=True, kw_only=True):

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from noworse.testgen.audit.ledger import Fault
+from noworse.testgen.assertions.free_text import is_prose, is_sentence
+from noworse.testgen.assertions.matching import Place
+from noworse.testgen.assertions.syntax import COMPARISONS, Call, Literal, Node, Op
+from noworse.testgen.assertions.variants import is_text
+from noworse.testgen.audit.findings import Defect
 from noworse.testgen.audit.scope import Scope
-from noworse.testgen.rules.forms import is_text
-from noworse.testgen.rules.matching import Place
-from noworse.testgen.rules.syntax import COMPARISONS, Call, Literal, Node, Op
-from noworse.testgen.rules.wording import is_prose, is_sentence
 
 MAX_CODE_LENGTH = 40
 """Up to here, a length is likelier a rule about a code, such as an IBAN, than about prose."""
@@ -18,11 +18,11 @@ _TIDYING = frozenset({"lower", "upper", "trim", "strip", "string", "default"})
 _SEARCHES = frozenset({"startswith", "endswith", "startingwith", "endingwith", "regex_match"})
 
 
-def brittle_expectations(place: Place, path: str, expected: Any) -> Iterator[tuple[str, Fault]]:
+def brittle_expectations(place: Place, path: str, expected: Any) -> Iterator[tuple[str, Defect]]:
     """Each with the path of the text, list indexes left out."""
     if isinstance(expected, str) and is_prose(place, expected):
         why = f"`{path or 'expect'}` demands a sentence word for word. Each model has its own."
-        yield path, Fault(why, _fact(f"this.{path}".rstrip("."), expected))
+        yield path, Defect(why, _fact(f"this.{path}".rstrip("."), expected))
     elif isinstance(expected, list):
         for item in expected:
             yield from brittle_expectations(place.child("0"), f"{path}[0]", item)
@@ -31,7 +31,7 @@ def brittle_expectations(place: Place, path: str, expected: Any) -> Iterator[tup
             yield from brittle_expectations(place.child(key), f"{path}.{key}".lstrip("."), item)
 
 
-def brittle_parts(source: str, nodes: list[Node], scope: Scope) -> Iterator[Fault]:
+def brittle_parts(source: str, nodes: list[Node], scope: Scope) -> Iterator[Defect]:
     for node in nodes:
         match node:
             case Op(op="in", args=(Literal(value=str(text)), subject)):
@@ -56,15 +56,15 @@ def _free_text(source: str, node: Node, scope: Scope) -> str | None:
     return text if is_free else None
 
 
-def _searched(subject: str | None, text: str) -> Iterator[Fault]:
+def _searched(subject: str | None, text: str) -> Iterator[Defect]:
     if subject and text.strip() == "?":
         why = "It tests whether a question was asked. Another model may rightly act without one."
-        yield Fault(why, "Test the outcome, such as a field like `this.needs_clarification`.")
+        yield Defect(why, "Test the outcome, such as a field like `this.needs_clarification`.")
     elif subject and (is_sentence(text) or len(text.split()) >= _PHRASE_WORDS):
         yield _exact_wording(subject, text)
 
 
-def _compared(source: str, op: str, subject: Node, other: Node, scope: Scope) -> Iterator[Fault]:
+def _compared(source: str, op: str, subject: Node, other: Node, scope: Scope) -> Iterator[Defect]:
     match subject, other:
         case _, Literal(value=str(text)) if op == "==" and is_sentence(text):
             if named := _free_text(source, subject, scope):
@@ -78,12 +78,12 @@ def _compared(source: str, op: str, subject: Node, other: Node, scope: Scope) ->
             if size >= least and (named := _free_text(source, counted, scope)):
                 why = f"It tests the length of `{named}`, and models differ in how much they write."
                 fix = f'Unless that is a real limit, test content: `"word" in {named}|lower`.'
-                yield Fault(why, fix)
+                yield Defect(why, fix)
 
 
-def _exact_wording(subject: str, text: str) -> Fault:
+def _exact_wording(subject: str, text: str) -> Defect:
     why = f"It demands the exact wording of `{subject}`, which another model will phrase otherwise."
-    return Fault(why, _fact(subject, text))
+    return Defect(why, _fact(subject, text))
 
 
 def _fact(subject: str, text: str) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 from noworse.core.shapes import ANY, ClassDef, Field, ListOf, Scalar, Signature
-from noworse.testgen.rules.forms import Variant, member, variants
-from noworse.testgen.rules.syntax import Call, Key, Literal, Name, Node, Op
+from noworse.testgen.assertions.syntax import Call, Key, Literal, Name, Node, Op
+from noworse.testgen.assertions.variants import Variant, member, variants
 
 _SAME_ITEMS = frozenset(
     {"list", "sort", "unique", "reverse", "select", "reject", "selectattr", "rejectattr"}

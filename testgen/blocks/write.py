@@ -10,8 +10,8 @@ from noworse.baml.values import Inexpressible
 from noworse.core.cases import Case, Rubric
 from noworse.core.shapes import Signature
 from noworse.core.verdicts import Finding
+from noworse.testgen.assertions.requirements import outcomes
 from noworse.testgen.blocks.block import BlockWriter, Names, comment
-from noworse.testgen.rules.demands import outcomes
 
 LIMIT = 300
 """BAML compiles tests in quadratic time, and copies their text into the client that users ship."""

@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from noworse.baml.forms import admits
+from noworse.baml.value_types import admits
 from noworse.core.errors import InputError, Where, suggest
 from noworse.core.shapes import ClassDef, EnumDef, ListOf, Scalar, Shape, Signature
-from noworse.testgen.corpus.chat import replies_in_text
+from noworse.files.spreadsheets import Row
+from noworse.testgen.corpus.chat_fields import replies_in_text
 from noworse.testgen.corpus.convert import fold, labels_of
 from noworse.testgen.corpus.expectations import follow
 from noworse.testgen.corpus.records import KEYS, is_note
 from noworse.testgen.corpus.scalars import Cell, Marks, marks_shown_by
-from noworse.testgen.files.tables import Row
 
 Column = tuple[str, ...]
 """The keys under which a cell goes in the record. Empty for a column that is not read."""

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 from unicodedata import normalize
 
-from noworse.baml.forms import is_optional
+from noworse.baml.value_types import is_optional
 from noworse.core.errors import InputError, Where, suggest
 from noworse.core.shapes import (
     ClassDef,
@@ -19,11 +19,11 @@ from noworse.core.shapes import (
     Shape,
     Signature,
 )
+from noworse.files.json_text import parse_json
+from noworse.files.yaml_tree import Unquoted, untyped
 from noworse.testgen.corpus import scalars
 from noworse.testgen.corpus.references import MEDIA_TYPES, References
 from noworse.testgen.corpus.scalars import Cell, Marks, Mismatch, is_null, is_unwritten, wrong
-from noworse.testgen.files.json_text import parse_json
-from noworse.testgen.files.yaml_tree import Unquoted, untyped
 
 Convert = Callable[[Any], Any]
 

@@ -19,17 +19,17 @@ from noworse.core.cases import Case, placeless
 from noworse.core.digest import digest
 from noworse.core.errors import InputError, Where
 from noworse.core.shapes import Signature
+from noworse.files import spreadsheets
+from noworse.files.splices import REMOVE, Changes, Record, regrouped
+from noworse.files.text import decode, encode_like, read_bytes, write_atomically
+from noworse.files.yaml_tree import untyped
 from noworse.testgen.corpus import formats
-from noworse.testgen.corpus.changes import REMOVE, Changes, Record, regrouped
 from noworse.testgen.corpus.edit_json import edit_json, edit_json_lines
 from noworse.testgen.corpus.edit_table import edit_delimited, edit_workbook, empty_table
 from noworse.testgen.corpus.edit_yaml import edit_yaml
 from noworse.testgen.corpus.json_form import plain_record
 from noworse.testgen.corpus.read import CorpusReader, with_unique_ids
 from noworse.testgen.corpus.records import DERIVED_ID
-from noworse.testgen.files import tables
-from noworse.testgen.files.text import decode, encode_like, read_bytes, write_atomically
-from noworse.testgen.files.yaml_tree import untyped
 
 
 def append_cases(
@@ -88,7 +88,7 @@ class _CaseFile:
         self.path, self.reader = path, reader
         self.suffix = path.suffix.lower()
         self.data = read_bytes(path) if path.exists() else b""
-        if not self.data.strip() and self.suffix in tables.DELIMITED + tables.WORKBOOKS:
+        if not self.data.strip() and self.suffix in spreadsheets.DELIMITED + spreadsheets.WORKBOOKS:
             self.data = empty_table(path, reader.signature)
         entries, marks = formats.read_records(self.data, path, reader.signature)
         self.make = reader.maker(path.parent, marks).make
@@ -153,9 +153,9 @@ class _CaseFile:
         yield from (self.make(record, Where(str(self.path))) for record in self.changes.added)
 
     def _content(self) -> bytes:
-        if self.suffix in tables.WORKBOOKS:
+        if self.suffix in spreadsheets.WORKBOOKS:
             return edit_workbook(self.data, self.path, self.reader.signature, self.changes)
-        if self.suffix in tables.DELIMITED:
+        if self.suffix in spreadsheets.DELIMITED:
             text = edit_delimited(self.data, self.path, self.reader.signature, self.changes)
         elif self.suffix in formats.YAML:
             text = edit_yaml(decode(self.data, self.path), self.changes, self.records)

@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from noworse.testgen.corpus.changes import (
+from noworse.files.json_text import members
+from noworse.files.splices import (
     REMOVE,
     Changes,
     Record,
@@ -16,7 +17,6 @@ from noworse.testgen.corpus.changes import (
     spliced,
 )
 from noworse.testgen.corpus.formats import holds_record, json_list_opening
-from noworse.testgen.files.json_text import members
 
 
 def edit_json_lines(text: str, changes: Changes) -> str:

@@ -11,7 +11,7 @@ from zipfile import ZipFile
 
 from noworse.core.errors import InputError, Where
 from noworse.core.shapes import Signature
-from noworse.testgen.corpus.changes import (
+from noworse.files.splices import (
     REMOVE,
     Changes,
     Record,
@@ -20,10 +20,10 @@ from noworse.testgen.corpus.changes import (
     regrouped,
     spliced,
 )
+from noworse.files.text import decode
 from noworse.testgen.corpus.columns import Column, Header, RowReader
 from noworse.testgen.corpus.convert import split_words
 from noworse.testgen.corpus.formats import read_table
-from noworse.testgen.files.text import decode
 
 Cells = dict[int, Any]
 """New values by column. REMOVE empties a cell."""

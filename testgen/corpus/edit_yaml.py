@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from noworse.testgen.corpus.changes import (
+from noworse.files.splices import (
     REMOVE,
     Changes,
     Record,
@@ -20,8 +20,8 @@ from noworse.testgen.corpus.changes import (
     relisted,
     spliced,
 )
+from noworse.files.yaml_tree import Unquoted, untyped
 from noworse.testgen.corpus.formats import LIST_KEY
-from noworse.testgen.files.yaml_tree import Unquoted, untyped
 
 _BREAK = re.compile("\r\n?|[\n\x85\u2028\u2029]")
 

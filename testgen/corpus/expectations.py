@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from noworse.core.cases import WHOLE
 from noworse.core.shapes import ANY, ClassDef, ListOf, MapOf, OneOf, Shape, Signature
-from noworse.testgen.corpus.chat import replies_in_text
+from noworse.testgen.corpus.chat_fields import replies_in_text
 from noworse.testgen.corpus.convert import Convert, Converter, structured, structured_if_json
 from noworse.testgen.corpus.scalars import Cell, Mismatch, is_null
 

@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 
 from noworse.core.errors import InputError, Where, suggest
 from noworse.core.shapes import Signature
+from noworse.files import spreadsheets
+from noworse.files.json_text import JsonMember, members, parse_json
+from noworse.files.text import MAX_CASE_BYTES, decode, too_large
+from noworse.files.yaml_tree import Sequence, parse_yaml
 from noworse.testgen.corpus.columns import Header, RowReader
 from noworse.testgen.corpus.records import is_note
 from noworse.testgen.corpus.scalars import Marks, is_null
-from noworse.testgen.files import tables
-from noworse.testgen.files.json_text import Member, members, parse_json
-from noworse.testgen.files.text import MAX_CASE_BYTES, decode, too_large
-from noworse.testgen.files.yaml_tree import Sequence, parse_yaml
 
 JSON_LINES = (".jsonl", ".ndjson")
 JSON = (".json",)
 YAML = (".yaml", ".yml")
-SUFFIXES = (*JSON_LINES, *JSON, *YAML, *tables.DELIMITED, *tables.WORKBOOKS)
+SUFFIXES = (*JSON_LINES, *JSON, *YAML, *spreadsheets.DELIMITED, *spreadsheets.WORKBOOKS)
 LIST_KEY = "cases"
 _TOTALS = re.compile(r"\s*(grand total|totals?|sum|summe|gesamt)\W*\d[\d\W]*", re.IGNORECASE)
 
@@ -63,12 +63,12 @@ def json_list_opening(text: str) -> int | None:
     return next((m.value_start for m in members(text, start) if m.key == LIST_KEY), None)
 
 
-def read_table(data: bytes, path: Path, header: Header) -> tables.Table:
-    if path.suffix.lower() in tables.WORKBOOKS:
-        return tables.read_workbook(data, path, header.recognise)
+def read_table(data: bytes, path: Path, header: Header) -> spreadsheets.Sheet:
+    if path.suffix.lower() in spreadsheets.WORKBOOKS:
+        return spreadsheets.read_workbook(data, path, header.recognise)
     # A StringIO would take four bytes for each character.
     lines = io.TextIOWrapper(io.BytesIO(decode(data, path).encode()), "utf-8", newline="")
-    return tables.read_delimited(lines, path, header.recognise)
+    return spreadsheets.read_delimited(lines, path, header.recognise)
 
 
 def _json_lines(text: bytes, file: str) -> Iterator[tuple[Any, Where]]:
@@ -82,7 +82,7 @@ def _json_lines(text: bytes, file: str) -> Iterator[tuple[Any, Where]]:
 def _json(text: str, file: str) -> Iterator[tuple[Any, Where]]:
     records = _listed(parse_json(text.encode(), Where(file)) if text.strip() else [], file)
     opening = json_list_opening(text) if records else None
-    places = [Member(0, len(text), 0)] if opening is None else members(text, opening)
+    places = [JsonMember(0, len(text), 0)] if opening is None else members(text, opening)
     line, counted = 1, 0
     for record, place in zip(records, places, strict=False):
         line += text.count("\n", counted, place.start)
@@ -124,7 +124,7 @@ def _table(data: bytes, path: Path, signature: Signature) -> Records:
     header = Header(signature)
     try:
         table = read_table(data, path, header)
-    except tables.NoHeader as error:
+    except spreadsheets.NoHeader as error:
         names = ", ".join(f"`{name}`" for name in signature.parameters)
         remedy = f"Name them after the parameters of `{signature.name}`: {names}."
         raise InputError(error.problem, remedy, error.where) from None

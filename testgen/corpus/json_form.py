@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import to_builtins
 
 from noworse.core.cases import WHOLE, Assertion, Case, Expression, PythonRule
-from noworse.testgen.corpus.changes import REMOVE, Record
+from noworse.files.splices import REMOVE, Record
 
 LABEL_KEYS = ("expect", "also_accept", "assert", "forbid")
 """The keys that say what a right answer is."""

@@ -11,11 +11,11 @@ from noworse.core.cases import Case, PythonRule
 from noworse.core.errors import InputError, Where
 from noworse.core.shapes import Signature
 from noworse.core.verdicts import Finding
+from noworse.files.text import read_bytes
 from noworse.testgen.corpus.formats import JSON, SUFFIXES, YAML, NotCases, read_records
 from noworse.testgen.corpus.records import DERIVED_ID, CaseMaker
 from noworse.testgen.corpus.references import References
 from noworse.testgen.corpus.scalars import Marks
-from noworse.testgen.files.text import read_bytes
 
 _UNSEEN = (".", "~$", "__")
 """Hidden files, Excel's lock files, and folders such as `__pycache__` and `__MACOSX`."""

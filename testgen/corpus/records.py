@@ -5,13 +5,14 @@ from datetime import date
 from functools import partial
 from typing import Any, get_args
 
-from noworse.baml.forms import is_optional
+from noworse.baml.value_types import is_optional
 from noworse.core.cases import WHOLE, Bucket, Case, History, Provenance
 from noworse.core.digest import digest
 from noworse.core.errors import InputError, Where, suggest
 from noworse.core.shapes import ClassDef, Field, Signature
-from noworse.testgen.corpus import chat
-from noworse.testgen.corpus.assertions import parse_assertions
+from noworse.files.dates import read_date
+from noworse.testgen.corpus import chat_fields
+from noworse.testgen.corpus.assert_field import parse_assertions
 from noworse.testgen.corpus.convert import (
     Convert,
     Converter,
@@ -24,7 +25,6 @@ from noworse.testgen.corpus.convert import (
 from noworse.testgen.corpus.expectations import Expectations
 from noworse.testgen.corpus.references import References
 from noworse.testgen.corpus.scalars import Marks, Mismatch, is_null, to_bool, to_int, to_text, wrong
-from noworse.testgen.files.dates import read_date
 
 DERIVED_ID = "case-"
 
@@ -96,7 +96,7 @@ class CaseMaker:
         fields = tuple(Field(name, shape) for name, shape in signature.parameters.items())
         strict = Converter(signature, references, marks)
         self.to_arguments = strict.object_of(ClassDef(signature.name, fields))
-        self.is_chat = chat.is_chat(signature)
+        self.is_chat = chat_fields.is_chat(signature)
         self.result_is_optional = is_optional(signature, signature.result)
 
     def make(self, record: Any, where: Where) -> Case:
@@ -149,7 +149,7 @@ class CaseMaker:
             elif key == "also_accept":
                 fields[key] = convert_under(key, self._alternatives, value)
             elif key == "tool_results":
-                to_results = partial(chat.to_tool_results, converter=self.lenient)
+                to_results = partial(chat_fields.to_tool_results, converter=self.lenient)
                 fields[key] = convert_under(key, to_results, value)
         if history:
             fields["history"] = History(**history)
@@ -173,8 +173,8 @@ class CaseMaker:
             value = dict.fromkeys(self.signature.parameters, value)
         try:
             if self.is_chat and "messages" in value:
-                messages = convert_under("messages", chat.to_messages, value["messages"])
-                chat.embed_files(messages, self.references)
+                messages = convert_under("messages", chat_fields.to_messages, value["messages"])
+                chat_fields.embed_files(messages, self.references)
                 return {**self.to_arguments({**value, "messages": []}), "messages": messages}
             arguments: dict[str, Any] = self.to_arguments(value)
         except Mismatch as mismatch:
@@ -195,7 +195,7 @@ class CaseMaker:
     def _without_calls(self, value: Any, fields: dict[str, Any]) -> Any:
         if not isinstance(value, dict) or "calls" not in value:
             return value
-        to_calls = partial(chat.to_calls, converter=self.lenient)
+        to_calls = partial(chat_fields.to_calls, converter=self.lenient)
         fields["calls"] = convert_under("calls", to_calls, value["calls"])
         return {key: item for key, item in value.items() if key != "calls"}
 

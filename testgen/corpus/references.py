@@ -7,10 +7,10 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
+from noworse.files.json_text import read_json
+from noworse.files.text import MAX_CASE_BYTES, read_bytes
+from noworse.files.yaml_tree import read_yaml
 from noworse.testgen.corpus.scalars import Mismatch, wrong
-from noworse.testgen.files.json_text import read_json
-from noworse.testgen.files.text import MAX_CASE_BYTES, read_bytes
-from noworse.testgen.files.yaml_tree import read_yaml
 
 MEDIA_TYPES = {"image": "image/", "audio": "audio/", "video": "video/", "pdf": "application/pdf"}
 _DATA_URL = re.compile(r"data:([\w.+/-]+);base64,(.*)", re.DOTALL)

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from noworse.core.errors import InputError, Where
-from noworse.testgen.files.yaml_tree import Unquoted
+from noworse.files.yaml_tree import Unquoted
 
 
 class Cell(Unquoted):

@@ -52,14 +52,14 @@ def test_a_deselected_candidate_is_never_called(run_pytest, server):
 
 
 def test_a_manual_migration_is_collected_only_by_name(run_pytest, project, server):
-    project.spec["migrations"]["dear"] = {**project.migration, "manual": True}
+    project.spec["migrations"]["expensive"] = {**project.migration, "manual": True}
     assert collected(run_pytest("--noworse", "--collect-only", "-q", ".")) == [
         "tests/test_own.py::test_own",
         "migrations.yaml::expense::New",
         "migrations.yaml::expense::worse",
     ]
-    named = run_pytest("--noworse", "--collect-only", "-q", "migrations.yaml::dear::New")
-    assert collected(named) == ["migrations.yaml::dear::New"]
+    named = run_pytest("--noworse", "--collect-only", "-q", "migrations.yaml::expensive::New")
+    assert collected(named) == ["migrations.yaml::expensive::New"]
     assert server.asked == []
 
 

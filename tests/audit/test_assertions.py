@@ -2,8 +2,8 @@ import pytest
 
 from noworse.core.cases import Rubric
 from noworse.testgen.audit.suite import audit
+from tests.assertions.receipts import TYPES, case, project, signature
 from tests.audit.findings import codes, found, text
-from tests.rules.receipts import TYPES, case, project, signature
 
 NEVER, UNDEFINED, VACUOUS = "unsatisfiable", "undefined_name", "vacuous"
 

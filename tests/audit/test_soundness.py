@@ -8,20 +8,20 @@ from hypothesis import strategies as st
 
 from noworse.baml.runtime import Runtime, Unparseable
 from noworse.core.cases import Rubric, SchemaRule
-from noworse.testgen.rules.demands import Conflict, expectations
-from noworse.testgen.rules.expressions import EvaluationError, holds
-from noworse.testgen.rules.forms import unwrapped
-from noworse.testgen.rules.scoring import Scorer
-from noworse.testgen.rules.solver import Problem
+from noworse.testgen.assertions.expressions import EvaluationError, holds
+from noworse.testgen.assertions.requirements import Conflict, expectations
+from noworse.testgen.assertions.variants import unwrapped
+from noworse.testgen.satisfiability.solver import SolverQuery
+from noworse.testgen.scoring import Scorer
+from tests.assertions import generate
+from tests.assertions.receipts import case, project, rules, signature
 from tests.audit.findings import found
-from tests.rules import generate
-from tests.rules.receipts import case, project, rules, signature
 
 chances = st.integers(0, 2**32).map(random.Random)
 
 
 def is_refuted(scorer, demands, broken=False):
-    problem = Problem(scorer.matching, demands, {}, broken=broken, seconds=0.5)
+    problem = SolverQuery(scorer.matching, demands, {}, broken=broken, seconds=0.5)
     return isinstance(problem.solve(), Conflict)
 
 

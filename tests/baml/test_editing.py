@@ -5,7 +5,7 @@ from msgspec import structs
 
 from noworse.baml import prompts
 from noworse.baml.clients import Client
-from noworse.baml.names import prompt_findings, undefined_names, used_names
+from noworse.baml.prompt_variables import prompt_findings, undefined_names, used_names
 from noworse.core.errors import InputError
 from tests.baml.conftest import SHOP, body, function, project_of, rendered
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from noworse.baml.runtime import Runtime
 from noworse.core.cases import WHOLE, Expression, PythonRule, Rubric
-from noworse.testgen.rules.scoring import Scorer
+from noworse.testgen.scoring import Scorer
 from tests.blocks.conftest import case
 from tests.blocks.test_inputs import batches, texts
 

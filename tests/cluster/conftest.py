@@ -3,9 +3,9 @@ import time
 
 import pytest
 
-from tests.chat.conftest import shop
 from tests.cluster.nodes import ray_nodes
 from tests.support.project import right
+from tests.tasks.conftest import shop
 
 __all__ = ["shop"]
 

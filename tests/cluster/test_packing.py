@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from noworse.harness.spec.load import load_workspace
-from noworse.harness.workflows.packing import PlanPacker
-from noworse.harness.workflows.plan import Selection, make_plans
+from noworse.harness.cluster.packing import PlanPacker
+from noworse.harness.plan.plans import Selection, make_plans
+from noworse.harness.spec.workspace import load_workspace
 
 
 def plan_of(project):
@@ -23,7 +23,7 @@ def requests_after_the_journey(project):
     for path in project.root.iterdir():
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     recipes, packed = pickle.loads(parcel)
-    return here, [recipe.entrant().caller.request_text(packed) for recipe in recipes], parcel
+    return here, [recipe.model().caller.request_text(packed) for recipe in recipes], parcel
 
 
 def test_prompts_and_media_files_travel(project):
@@ -76,7 +76,7 @@ def test_a_nodes_own_gateway_does_not_replace_the_drivers_endpoint(project, monk
     plan = plan_of(project)
     recipe = PlanPacker(plan).recipe(plan.candidates[0])
     monkeypatch.setenv("OPENAI_BASE_URL", project.server.url)
-    assert recipe.entrant().bundle == plan.candidates[0].bundle
+    assert recipe.model().bundle == plan.candidates[0].bundle
 
 
 def test_a_reflection_model_stays_on_the_driver(project):

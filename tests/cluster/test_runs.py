@@ -10,12 +10,12 @@ from itertools import count
 
 import pytest
 
-from tests.chat.conftest import serve_as
 from tests.cluster.conftest import Gauge
 from tests.cluster.nodes import eventually
-from tests.optimizer.test_repair import RULE, has_rule, mended_by, rewriting
+from tests.optimizer.test_repair import RULE, fixed_by, has_rule, rewriting
 from tests.support.project import case, number_in, right, wrong_on
 from tests.support.server import error
+from tests.tasks.conftest import serve_as
 
 pytestmark = pytest.mark.cluster
 
@@ -134,7 +134,7 @@ def test_a_prompt_is_repaired_on_a_cluster(project, nodes):
     project.models["new"] = {"price": {"input": 0.2, "output": 0.4}}
     project.migration["optimize"] = {"reflection": "thinker"}
     project.add_model("thinker", rewriting(lambda old: f"{RULE} {old}"))
-    project.server.models["new"] = mended_by(has_rule)
+    project.server.models["new"] = fixed_by(has_rule)
     ran = project.migrate("--ray", nodes.address)
     assert ran.code == 0
     assert ran.migration["candidates"][-1]["repaired_from"] == "New"

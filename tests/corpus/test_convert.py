@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from noworse.core.errors import InputError, Where
 from noworse.core.shapes import AliasDef, Constant, EnumDef, EnumValue, ListOf, MapOf, Named, OneOf
+from noworse.files.yaml_tree import Unquoted
 from noworse.testgen.corpus.convert import Converter
 from noworse.testgen.corpus.read import make_case
 from noworse.testgen.corpus.records import KEYS
 from noworse.testgen.corpus.references import References
 from noworse.testgen.corpus.scalars import Marks, Mismatch
-from noworse.testgen.files.yaml_tree import Unquoted
 from tests.corpus import signatures
 from tests.corpus.signatures import BOOL, CHAT, EXPENSE, FLOAT, INT, STRING, optional, record
 

@@ -9,7 +9,7 @@ from openpyxl import Workbook, load_workbook
 from openpyxl.comments import Comment
 
 from noworse.core.errors import InputError
-from noworse.testgen.corpus.changes import REMOVE
+from noworse.files.splices import REMOVE
 from noworse.testgen.corpus.edit import append_cases, delete_cases, update_cases
 from noworse.testgen.corpus.json_form import record_of
 from noworse.testgen.corpus.read import read_corpus

@@ -7,7 +7,7 @@ import pytest
 from noworse.core.cases import ExpectedCall, Expression, PythonRule, RecordedResult, SchemaRule
 from noworse.core.errors import InputError, Where
 from noworse.core.shapes import Scalar
-from noworse.testgen.corpus.assertions import read_assertions
+from noworse.testgen.corpus.assert_field import read_assertions
 from noworse.testgen.corpus.read import read_corpus
 from tests.corpus.signatures import CHAT, EXPENSE, STRING, read, save, signature
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from noworse.harness.spec.load import load_workspace
-from noworse.harness.workflows.plan import Selection, make_plans
+from noworse.harness.plan.plans import Selection, make_plans
+from noworse.harness.spec.workspace import load_workspace
 
 HERE = Path(__file__).parent
 TABLE = json.loads((HERE / "bundles_1.json").read_text(encoding="utf-8"))

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from noworse.testgen.rules.expressions import holds
+from noworse.testgen.assertions.expressions import holds
 from tests.logs.conftest import reasons
 
 

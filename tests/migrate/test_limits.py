@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from noworse.testgen.files.text import MAX_CASE_BYTES
+from noworse.files.text import MAX_CASE_BYTES
 from tests.support.project import noworse
 
 

@@ -28,7 +28,7 @@ def test_a_slower_candidate_fails(project):
     assert project.migrate().check("p95_ratio")["verdict"] == "fail"
 
 
-def test_a_dearer_candidate_fails_on_cost_per_completed_case(project):
+def test_a_more_expensive_candidate_fails_on_cost_per_completed_case(project):
     project.models["new"]["price"] = {"input": 3, "output": 6}
     ran = project.migrate()
     assert ran.code == 1

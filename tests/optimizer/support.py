@@ -11,10 +11,10 @@ from noworse.core.errors import Where
 from noworse.core.evidence import Observation
 from noworse.core.trials import Attempt, Outcome, Trial, Turn
 from noworse.core.verdicts import Budget
-from noworse.optimizer.chat_form import ChatForm
-from noworse.optimizer.climb import Climb
-from noworse.optimizer.problem import Problem, Reading
-from noworse.optimizer.search import search
+from noworse.harness.tasks.chat.prompt_form import ChatPromptForm
+from noworse.optimizer.gepa_adapter import search
+from noworse.optimizer.problem import ScoredTrial, SearchProblem
+from noworse.optimizer.search import PromptSearch
 from noworse.optimizer.summary import summarize
 
 PROMPT = "Answer the question."
@@ -52,10 +52,10 @@ class Task:
             "max_calls": 400,
             "reflect": self.reflect,
         }
-        self.problem = Problem(
+        self.problem = SearchProblem(
             incumbent=incumbent,
             candidate=candidate,
-            form=ChatForm(candidate),
+            form=ChatPromptForm(candidate),
             evaluate=lambda bundle, cases: [self.answer(bundle, case) for case in cases],
             **settings | problem,
         )
@@ -71,7 +71,7 @@ class Task:
             cost=size * (1 if old else self.price),
             failed=tuple(miss.requirement for miss in misses),
         )
-        return Reading(trial(f"{bundle.model} says so"), observation, misses)
+        return ScoredTrial(trial(f"{bundle.model} says so"), observation, misses)
 
     def reflect(self, messages):
         self.requests.append(messages[-1]["content"])
@@ -79,8 +79,8 @@ class Task:
         return json.dumps({"new_instruction": text})
 
     def search(self):
-        self.climb = Climb(self.problem)
-        self.ending = search(self.climb)
-        self.summary = summarize(self.climb, self.ending)
-        self.steps = self.climb.history.steps()
-        return self.climb.best()
+        self.search = PromptSearch(self.problem)
+        self.ending = search(self.search)
+        self.summary = summarize(self.search, self.ending)
+        self.steps = self.search.history.steps()
+        return self.search.best()

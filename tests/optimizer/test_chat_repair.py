@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from tests.chat.agent import careful, instead_of
-from tests.chat.conftest import Shop
 from tests.support.server import Call
+from tests.tasks.agent import careful, instead_of
+from tests.tasks.conftest import Shop
 
 
 @pytest.fixture
@@ -37,12 +37,12 @@ def skips_approval(args, asked):
     return Call("issue_refund", {**args, "policy_id": "any-30"})
 
 
-def garbles_then_mends(args, asked):
+def garbles_then_fixes(args, asked):
     return Call("request_approval", {**args, "amount_cents": "a lot"})
 
 
-@pytest.mark.parametrize("slip", [skips_approval, garbles_then_mends])
-def test_demonstrated_tool_calls_mend_a_chat_workflow(shop, server, slip):
+@pytest.mark.parametrize("slip", [skips_approval, garbles_then_fixes])
+def test_demonstrated_tool_calls_fix_a_chat_workflow(shop, server, slip):
     server.models["new"] = learns_from_turns(instead_of("request_approval", slip))
     ran = shop.migrate()
     assert [each["verdict"] for each in ran.migration["candidates"]] == ["fail", "pass"]

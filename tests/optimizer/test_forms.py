@@ -11,8 +11,8 @@ from noworse.baml.project import Project
 from noworse.baml.runtime import Runtime
 from noworse.core.bundles import Bundle
 from noworse.core.trials import Attempt, Outcome, ToolCall, Trial, Turn
-from noworse.optimizer.baml_form import BamlForm
-from noworse.optimizer.chat_form import ChatForm
+from noworse.harness.tasks.baml.prompt_form import BamlPromptForm
+from noworse.harness.tasks.chat.prompt_form import ChatPromptForm
 from tests.optimizer.support import case, trial
 
 SOURCE = """
@@ -54,7 +54,7 @@ def project(tmp_path_factory):
 
 
 def form(project, prompt=PROMPT):
-    return BamlForm(project, "Read", Bundle(name="n", provider="p", model="m", prompt=prompt))
+    return BamlPromptForm(project, "Read", Bundle(name="n", provider="p", model="m", prompt=prompt))
 
 
 def arguments(text):
@@ -139,7 +139,7 @@ def test_a_chat_demonstration_replays_each_tool_call_with_its_result():
     lookup = ToolCall("x", "get_order", '{"id": "A1"}', {"cents": 5})
     attempts = (Attempt(200, 1),)
     done = Trial(Outcome.ANSWERED, (Turn(attempts, calls=(lookup,)), Turn(attempts, "Done.")), 0)
-    chat = ChatForm(Bundle(name="n", provider="p", model="m", prompt="Help."))
+    chat = ChatPromptForm(Bundle(name="n", provider="p", model="m", prompt="Help."))
     asked, proposed, result, closing = chat.messages("Help.", case("Refund A1"), done)
     assert (asked["content"], closing["content"]) == ("Refund A1", "Done.")
     assert proposed["tool_calls"][0]["function"] == {

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from noworse.harness.spec.load import load_workspace
-from noworse.harness.workflows.plan import Selection, make_plans
+from noworse.harness.plan.plans import Selection, make_plans
+from noworse.harness.spec.workspace import load_workspace
 from noworse.optimizer.split import split
 from tests.support.project import case, number_in, right, wrong
 from tests.support.server import Say, error
@@ -44,7 +44,7 @@ def has_rule(asked):
     return RULE in asked.text
 
 
-def mended_by(condition):
+def fixed_by(condition):
     return lambda asked: right(asked) if condition(asked) or number_in(asked) % 2 else wrong(asked)
 
 
@@ -69,7 +69,7 @@ def summary(ran):
 
 
 def test_a_repaired_prompt_is_one_more_candidate_and_the_source_is_untouched(project, server):
-    server.models["new"] = mended_by(has_turns)
+    server.models["new"] = fixed_by(has_turns)
     ran = project.migrate()
     [repair] = repaired(ran)
     assert (ran.code, ran.candidate["verdict"]) == (0, "fail")
@@ -81,7 +81,7 @@ def test_a_repaired_prompt_is_one_more_candidate_and_the_source_is_untouched(pro
 
 
 def test_nothing_of_a_held_out_case_reaches_reflection_or_a_prompt(project, server):
-    server.models["new"] = mended_by(has_rule)
+    server.models["new"] = fixed_by(has_rule)
     training, _ = sides(project)
     assert project.migrate().code == 0
     reflected = {int(n) for a in server.calls("thinker") for n in re.findall(r"Shop (\d+)", a.text)}
@@ -91,13 +91,13 @@ def test_nothing_of_a_held_out_case_reaches_reflection_or_a_prompt(project, serv
 
 
 def test_a_demonstration_is_never_asked_about_itself(project, server):
-    server.models["new"] = mended_by(has_turns)
+    server.models["new"] = fixed_by(has_turns)
     project.migrate()
     assert not [asked for asked in server.calls("new") if number_in(asked) in shown(asked)]
 
 
 def test_the_second_gate_calls_the_incumbent_afresh_on_its_original_prompt(project, server):
-    server.models["new"] = mended_by(has_turns)
+    server.models["new"] = fixed_by(has_turns)
     project.migrate("--no-optimize")
     server.asked.clear()
     project.migrate()
@@ -106,11 +106,9 @@ def test_the_second_gate_calls_the_incumbent_afresh_on_its_original_prompt(proje
     assert not any(map(has_turns, server.calls("old")))
 
 
-def test_a_prompt_that_mends_only_the_cases_it_was_tuned_on_fails(project, server):
+def test_a_prompt_that_fixes_only_the_cases_it_was_tuned_on_fails(project, server):
     training, _ = sides(project)
-    server.models["new"] = mended_by(
-        lambda asked: has_turns(asked) and number_in(asked) in training
-    )
+    server.models["new"] = fixed_by(lambda asked: has_turns(asked) and number_in(asked) in training)
     ran = project.migrate()
     assert ran.code == 1
     assert [each["verdict"] for each in repaired(ran)] == ["fail"]
@@ -123,7 +121,7 @@ def test_a_prompt_that_was_only_lucky_on_training_cases_does_not_pass(project, s
         gating = any(has_turns(a) and number_in(a) not in training for a in server.calls("new"))
         return has_turns(asked) and not (gating and number_in(asked) in training)
 
-    server.models["new"] = mended_by(lucky_until_the_gate)
+    server.models["new"] = fixed_by(lucky_until_the_gate)
     ran = project.migrate()
     assert ran.code == 1
     assert "training cases" in repaired(ran)[0]["reasons"][0]
@@ -132,7 +130,7 @@ def test_a_prompt_that_was_only_lucky_on_training_cases_does_not_pass(project, s
 def test_a_repair_that_breaks_a_critical_case_fails(project, server):
     project.cases += [case(number, critical=True) for number in (201, 203, 205)]
     [vital] = {201, 203, 205} - next(sides(project))
-    otherwise = mended_by(has_turns)
+    otherwise = fixed_by(has_turns)
     server.models["new"] = lambda a: (
         wrong if has_turns(a) and number_in(a) == vital else otherwise
     )(a)
@@ -142,7 +140,7 @@ def test_a_repair_that_breaks_a_critical_case_fails(project, server):
 
 
 def test_a_rerun_is_free_and_gives_the_same_verdict(project, server):
-    server.models["new"] = mended_by(has_rule)
+    server.models["new"] = fixed_by(has_rule)
     first = project.migrate()
     server.asked.clear()
     again = project.migrate()
@@ -154,25 +152,25 @@ def test_each_fresh_look_at_the_held_out_cases_is_held_to_a_stricter_bound(proje
     _, held_out = sides(project)
     project.migration["repeats"] = 4
     unmended = set(sorted(number for number in held_out if number % 2 == 0)[:12])
-    server.models["new"] = mended_by(lambda a: has_turns(a) and number_in(a) not in unmended)
+    server.models["new"] = fixed_by(lambda a: has_turns(a) and number_in(a) not in unmended)
     runs = [project.migrate("--fresh", "--exhaustive") for _ in range(3)]
     bounds = [repaired(ran)[0]["checks"][0]["interval"][1] for ran in runs]
     assert bounds[0] < bounds[1] < bounds[2]
 
 
 def test_a_search_that_an_outage_cut_short_resumes_without_paying_twice(project, server):
-    mended = mended_by(has_rule)
-    server.models["new"] = lambda asked: error(401, "Bad key") if has_rule(asked) else mended(asked)
+    fixed = fixed_by(has_rule)
+    server.models["new"] = lambda asked: error(401, "Bad key") if has_rule(asked) else fixed(asked)
     assert "ended in an error" in summary(project.migrate())
     server.asked.clear()
-    server.models["new"] = mended
+    server.models["new"] = fixed
     assert project.migrate().code == 0
     assert server.calls("thinker") == []
     assert all(map(has_rule, server.calls("new")))
 
 
 def test_a_failed_reflection_call_is_reported_as_an_error(project, server):
-    server.models.update(new=mended_by(has_rule), thinker=error(401, "Incorrect API key"))
+    server.models.update(new=fixed_by(has_rule), thinker=error(401, "Incorrect API key"))
     ran = project.migrate()
     assert ran.code == 1
     assert "The reflection call failed" in summary(ran)
@@ -181,7 +179,7 @@ def test_a_failed_reflection_call_is_reported_as_an_error(project, server):
 
 def test_a_reflection_that_was_cut_off_is_not_taken_for_a_prompt(project, server):
     half = '{"new_instruction": "{{ note }} {{ ctx.output_format }} ' + RULE
-    server.models.update(new=mended_by(has_rule), thinker=Say(half, finish="length"))
+    server.models.update(new=fixed_by(has_rule), thinker=Say(half, finish="length"))
     assert project.migrate().code == 1
     assert not any(map(has_rule, server.calls("new")))
 
@@ -190,14 +188,14 @@ def test_the_incumbent_reflects_by_default_and_without_the_tasks_token_cap(proje
     project.migration["optimize"] = True
     reflect = server.models["thinker"]
     server.models["old"] = lambda a: reflect(a) if "new_instruction" in a.text else right(a)
-    server.models["new"] = mended_by(has_rule)
+    server.models["new"] = fixed_by(has_rule)
     assert project.migrate().code == 0
     [asked] = [each for each in server.calls("old") if "new_instruction" in each.text]
     assert "max_tokens" not in asked.body
 
 
 def test_max_calls_holds(project, server):
-    server.models["new"] = mended_by(has_rule)
+    server.models["new"] = fixed_by(has_rule)
     project.migration["optimize"]["max_calls"] = 10
     project.migrate("--no-optimize")
     server.asked.clear()
@@ -206,7 +204,7 @@ def test_max_calls_holds(project, server):
 
 
 def test_max_spend_holds_through_the_search_and_the_second_gate(project, server):
-    server.models["new"] = mended_by(has_rule)
+    server.models["new"] = fixed_by(has_rule)
     cap = 0.9 * project.migrate().migration["spend"]
     project.migration["max_spend"] = cap
     ran = project.migrate("--fresh")
@@ -218,7 +216,7 @@ def test_max_spend_holds_through_the_search_and_the_second_gate(project, server)
 def test_a_label_that_every_model_misses_is_kept_from_the_optimizer(project, server):
     for each in project.cases[::5]:
         each["expect"]["merchant"] = "Mislabelled"
-    server.models["new"] = mended_by(has_rule)
+    server.models["new"] = fixed_by(has_rule)
     project.migrate()
     assert server.calls("thinker")
     assert not [asked for asked in server.asked if "Mislabelled" in asked.text]
@@ -228,7 +226,7 @@ def test_a_label_that_every_model_misses_is_kept_from_the_optimizer(project, ser
 def test_imported_cases_are_shown_only_if_the_spec_allows_it(project, server, allowed):
     project.cases = [each | {"imported": True} for each in project.cases]
     project.migration["optimize"]["use_imported"] = allowed
-    server.models["new"] = mended_by(has_turns)
+    server.models["new"] = fixed_by(has_turns)
     assert project.migrate().code == (0 if allowed else 1)
     assert any(map(has_turns, server.asked)) == allowed
     assert server.calls("thinker") == []
@@ -285,14 +283,14 @@ def test_the_optimizer_says_why_it_cannot_help_and_spends_nothing(project, serve
 
 
 def test_only_the_cheapest_of_several_failed_candidates_is_repaired(project, server):
-    server.models["new"] = mended_by(has_turns)
-    project.add_model("cheap", mended_by(has_turns), price=(0.1, 0.1))
+    server.models["new"] = fixed_by(has_turns)
+    project.add_model("cheap", fixed_by(has_turns), price=(0.1, 0.1))
     project.migration["candidates"].append("cheap")
     assert [each["repaired_from"] for each in repaired(project.migrate())] == ["cheap"]
 
 
 def test_a_search_leaves_a_run_folder_that_git_ignores(project, server):
-    server.models["new"] = mended_by(has_rule)
+    server.models["new"] = fixed_by(has_rule)
     folder = project.root / project.migrate().candidate["search"]["folder"]
     assert re.fullmatch(r"run_\d{8}_\d{6}", folder.name)
     assert (folder.parent / ".gitignore").read_text() == "*\n"
@@ -307,13 +305,13 @@ def test_a_model_that_rambles_into_its_token_cap_is_repaired(project, server):
 
 
 def test_ctrl_c_ends_a_search_at_once_and_the_next_run_resumes_it(project, server):
-    mended, reached = mended_by(has_rule), threading.Event()
+    fixed, reached = fixed_by(has_rule), threading.Event()
 
     def hangs_on_the_new_prompt(asked):
         if has_rule(asked):
             reached.set()
             return Say(delay=600)
-        return mended(asked)
+        return fixed(asked)
 
     server.models["new"] = hangs_on_the_new_prompt
     project.write()
@@ -325,13 +323,13 @@ def test_ctrl_c_ends_a_search_at_once_and_the_next_run_resumes_it(project, serve
         finally:
             running.kill()
     server.asked.clear()
-    server.models["new"] = mended
+    server.models["new"] = fixed
     assert project.migrate().code == 0
     assert server.calls("thinker") == []
 
 
 def test_a_rewrite_that_is_prose_alone_gets_the_templates_tags_back(project, server):
-    server.models.update(new=mended_by(has_rule), thinker=RULE)
+    server.models.update(new=fixed_by(has_rule), thinker=RULE)
     assert project.migrate().code == 0
     (_, system), (_, user) = server.calls("new")[-1].messages
     assert system.startswith(RULE) and "merchant: string" in system

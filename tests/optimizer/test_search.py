@@ -3,8 +3,8 @@ from msgspec import structs
 
 from noworse.core.errors import ProviderError, SpendCapReached
 from noworse.core.verdicts import Budget
-from noworse.optimizer.climb import PATIENCE, Ending
-from noworse.optimizer.search import search
+from noworse.optimizer.gepa_adapter import search
+from noworse.optimizer.search import PATIENCE, Ending
 from tests.optimizer.support import PROMPT, Task, every_third, numbered
 
 RULE = f"{PROMPT} Mind the total."
@@ -72,7 +72,7 @@ def test_a_demonstration_is_scored_neither_on_itself_nor_on_its_near_duplicates(
     family = {case.id: f"f{int(case.id[1:]) // 3}" for case in numbered(60)}
     task = Task(needs_turns(2), family=family)
     best = task.search()
-    bundle = task.climb.board.bundle(best)
+    bundle = task.search.board.bundle(best)
     scored = {family[case.id] for used, case in task.calls if used == bundle}
     assert scored
     assert scored.isdisjoint(family[case] for case in best.demonstrations)
@@ -116,8 +116,8 @@ def test_an_accurate_prompt_that_costs_too_much_is_not_chosen():
     task = Task(needs_turns(2), price=1.0)
     assert task.search() is None
     assert "cost budget" in task.summary
-    dear = next(step for step in task.steps if step.move == "demonstrate")
-    assert dear.passed == dear.tried > 0
+    expensive = next(step for step in task.steps if step.move == "demonstrate")
+    assert expensive.passed == expensive.tried > 0
 
 
 def test_the_frontier_holds_the_cheapest_prompt_and_the_most_accurate():
@@ -153,7 +153,7 @@ def test_a_flat_search_stops_early_and_says_why():
     assert task.search() is None
     assert task.ending is Ending.FLAT
     assert len(task.steps) == 1 + PATIENCE
-    assert task.climb.board.calls < 400 / 3
+    assert task.search.board.calls < 400 / 3
     assert "most often on `total`" in task.summary
 
 
@@ -182,7 +182,7 @@ def test_a_failed_reflection_call_is_an_error_and_is_not_repeated(error):
 def test_max_calls_holds_exactly_with_reflection_counted(limit):
     task = Task(never_learns, [f"{PROMPT} Try {n}." for n in range(99)], max_calls=limit)
     task.search()
-    assert len(task.calls) + len(task.requests) == task.climb.board.calls <= limit
+    assert len(task.calls) + len(task.requests) == task.search.board.calls <= limit
 
 
 def test_the_same_answers_lead_to_the_same_search():
@@ -207,9 +207,9 @@ def test_after_a_failed_gate_only_a_prompt_that_is_better_on_all_cases_is_offere
 
     task = Task(right, [RULE, f"{RULE} Mind the tax."])
     assert task.search().instructions == RULE
-    task.climb.raise_aim()
-    assert search(task.climb) is Ending.REACHED
-    assert "Mind the tax" in task.climb.best().instructions
+    task.search.raise_aim()
+    assert search(task.search) is Ending.REACHED
+    assert "Mind the tax" in task.search.best().instructions
 
 
 def test_no_near_duplicate_of_a_critical_case_is_shown_since_that_would_leave_it_unscored():
@@ -217,7 +217,7 @@ def test_no_near_duplicate_of_a_critical_case_is_shown_since_that_would_leave_it
     cases[0] = structs.replace(cases[0], critical=True)
     task = Task(needs_turns(2), cases=cases, family={f"c{n}": "vital" for n in range(20)})
     best = task.search()
-    assert cases[0] in task.climb.board.scorable(best, cases)
+    assert cases[0] in task.search.board.scorable(best, cases)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 from rich.text import Text
 
 from noworse.core.results import Search
-from noworse.optimizer.folder import new_folder, write_run
+from noworse.optimizer.run_folder import new_folder, write_run
 from tests.optimizer.support import Task, every_third
 
 fcntl, pty, termios = map(pytest.importorskip, ("fcntl", "pty", "termios"))
@@ -54,7 +54,7 @@ def test_the_viewer_shows_a_search_with_a_rejected_step(tmp_path):
     assert any(step.rejected for step in task.steps)
     folder = new_folder(tmp_path)
     search = Search(summary=task.summary, steps=task.steps, best=task.steps[-1].id)
-    write_run(folder, "HelpDesk", search, task.climb.history.readings())
+    write_run(folder, "HelpDesk", search, task.search.history.readings())
     screen, code = view(folder, "Complete")
     assert code == 0
     assert "HelpDesk" in screen and "Complete" in screen

@@ -1,9 +1,9 @@
 import pytest
 from click.testing import CliRunner
 
+from noworse.files.text import private_folder
 from noworse.harness.cli import cli
-from noworse.harness.running.store import Store
-from noworse.testgen.files.text import private_folder
+from noworse.harness.runner.store import Store
 from tests.support.browser import browser, page
 
 __all__ = ["browser", "page"]

@@ -11,8 +11,8 @@ from noworse.core.errors import Where
 from noworse.core.evidence import Branch, Estimate, Figures, Measure, Observation, Sampling
 from noworse.core.models import ModelFacts, Price, Rates
 from noworse.core.results import (
-    Answer,
     CandidateResult,
+    CaseAnswer,
     Change,
     MigrationResult,
     RunResult,
@@ -24,8 +24,8 @@ from noworse.core.results import (
 from noworse.core.trials import Outcome, ToolCall
 from noworse.core.verdicts import Budget, Decision, Finding, Verdict
 from noworse.harness.gate import best, judge
-from noworse.harness.judging.contest import Contest
 from noworse.harness.reports.rulings import decide, recommended
+from noworse.harness.statistics.sequential import SequentialTest
 
 STARTED = 1_798_877_700.0
 BUDGET = Budget({"accuracy_drop": 0.05, "cost_ratio": 1.2, "p95_ratio": 1.5})
@@ -65,10 +65,10 @@ INCUMBENT = replace(
 
 
 def change(case="eu-7", kind="broke", text="Café Luna\nTotal 12,50 EUR", **more):
-    right = Answer(
+    right = CaseAnswer(
         passes=3, runs=3, outcome=Outcome.ANSWERED, value={"merchant": "Café Luna", "total": 12.5}
     )
-    wrong = Answer(
+    wrong = CaseAnswer(
         passes=int(kind == "flaky"),
         runs=3,
         outcome=Outcome.ANSWERED,
@@ -84,7 +84,7 @@ def traced(case="r-17"):
     def answer(amount, *misses):
         arguments = f'{{"order_id": "A17", "amount_cents": {amount}}}'
         calls = (ToolCall("1", "issue_refund", arguments, {"status": "queued"}),)
-        return Answer(
+        return CaseAnswer(
             passes=int(not misses), runs=1, outcome=Outcome.ANSWERED, calls=calls, misses=misses
         )
 
@@ -182,7 +182,7 @@ BRITTLE = Finding(
 
 
 def full_story():
-    """A failure, its repair, a dear but faster model, and a refusal."""
+    """A failure, its repair, a expensive but faster model, and a refusal."""
     broke = (*(change(f"eu-{number}") for number in range(1, 13)), traced())
     others = (change("us-4", "fixed"), change("us-9", "flaky", "Diner\nTOTAL $12.50"))
     search = Search(
@@ -211,7 +211,7 @@ def full_story():
 
 def worded(text):
     """A run that has `text` wherever a user or a model can put some."""
-    wrong = Answer(
+    wrong = CaseAnswer(
         passes=0,
         runs=1,
         outcome=Outcome.UNPARSEABLE,
@@ -238,17 +238,19 @@ def worded(text):
     return alone(failed, findings=(found,))
 
 
-def contested(*failure_rates, cases=200):
-    """A real contest, early stopping and all, between simulated models."""
+def gated(*failure_rates, cases=200):
+    """A real sequential test, early stopping and all, between simulated models."""
     corpus = [Case(id=f"c{n}", input={}, digest=str(n), where=Where("c")) for n in range(cases)]
-    contest = Contest(corpus, [True] * cases, len(failure_rates), Sampling(), BUDGET, "seed")
+    sequential = SequentialTest(
+        corpus, [True] * cases, len(failure_rates), Sampling(), BUDGET, "seed"
+    )
     chance = random.Random(1)
-    while draws := contest.next_draws():
+    while draws := sequential.next_draws():
         for draw in draws:
             passed = draw.case >= cases * (0, *failure_rates)[draw.side]
             ms = chance.uniform(500, 900)
-            contest.record(draw, Observation(passed=passed, cost=0.002 / (1 + draw.side), ms=ms))
-    estimates = [contest.estimate(number + 1) for number in range(len(failure_rates))]
+            sequential.record(draw, Observation(passed=passed, cost=0.002 / (1 + draw.side), ms=ms))
+    estimates = [sequential.estimate(number + 1) for number in range(len(failure_rates))]
     return [
         CandidateResult(
             side=side(f"model-{number}", estimate.candidate),

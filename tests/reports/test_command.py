@@ -92,7 +92,7 @@ def test_a_changed_budget_is_never_stored(archive):
 
 
 def test_a_failure_found_early_is_inconclusive_under_any_looser_margin(archive):
-    (stopped,) = runs.contested(0.6)
+    (stopped,) = runs.gated(0.6)
     archive.keep(runs.alone(stopped))
     assert judged(archive)[0] == 1
     code, migration = judged(archive, "--budget", "accuracy_drop=0.99", "--budget", "cost_ratio=99")
@@ -185,7 +185,7 @@ def test_a_comparison_names_what_changed_between_two_runs(archive):
     assert (mini["newly_broken"], new["before"]) == (["c"], None)
 
 
-def test_a_run_that_stopped_early_is_not_said_to_have_mended_a_case(archive):
+def test_a_run_that_stopped_early_is_not_said_to_have_fixed_a_case(archive):
     before = runs.alone(runs.candidate(changes=(runs.change("a"),)))
     archive.keep(before, later(runs.alone(runs.candidate(evidence={"unrun": 50}))))
     assert "no longer broken" not in archive.report("--compare", before.run).stdout

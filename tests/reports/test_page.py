@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from noworse.core.evidence import Measure
 from noworse.core.verdicts import Budget
-from noworse.harness.spec.budgets import BudgetSpec
+from noworse.harness.spec.sections import BudgetSpec
 from tests.reports import runs
 
 
@@ -132,7 +132,7 @@ def settings_to_try(page):
     yield from ([chance.randint(most // 4, most) for most in last] for _ in range(10))
 
 
-@pytest.mark.parametrize("make", [every_rule, lambda: runs.alone(*runs.contested(0, 0.04, 0.6))])
+@pytest.mark.parametrize("make", [every_rule, lambda: runs.alone(*runs.gated(0, 0.04, 0.6))])
 def test_the_page_and_the_command_agree_wherever_the_sliders_are(archive, page, visit, make):
     visit(make())
     seen = set()

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from noworse.core.evidence import Measure
 from noworse.core.verdicts import Budget, Verdict
 from noworse.harness.gate import judge
-from noworse.harness.reports.controls import Controls
 from noworse.harness.reports.page import render_page
-from noworse.harness.spec.budgets import Limits
+from noworse.harness.reports.sliders import Controls
+from noworse.harness.spec.sections import Limits
 from tests.reports import runs
 
 LIMITS = {

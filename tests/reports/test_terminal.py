@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from rich.console import Console
 
-from noworse.harness.reports.findings import print_findings
+from noworse.core.formatting import plain
+from noworse.harness.reports.diagnostics import print_findings
 from noworse.harness.reports.terminal import print_run
-from noworse.harness.reports.text import plain
 from tests.reports import runs
 
 
@@ -87,7 +87,7 @@ def test_only_the_leading_candidate_gets_tables_and_its_verdict_heads_no_second_
 
 
 def test_figures_from_part_of_the_corpus_say_so():
-    (stopped,) = runs.contested(0.6)
+    (stopped,) = runs.gated(0.6)
     assert f"with {stopped.estimate.unrun} cases not yet compared" in words(runs.alone(stopped))
 
 

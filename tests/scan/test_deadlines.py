@@ -11,7 +11,7 @@ from noworse.core.results import CandidateResult, MigrationResult, Side
 from noworse.core.verdicts import Budget, Check, Decision, Verdict
 from noworse.harness.scan.alternatives import alternatives
 from noworse.harness.scan.deadlines import about_to_go, deadline_findings
-from noworse.harness.scan.way_out import way_out
+from noworse.harness.scan.last_resorts import last_resort_findings
 from noworse.harness.spec.catalog import Catalog
 
 TODAY = date(2027, 1, 2)
@@ -100,7 +100,12 @@ def branch(accuracy, cases=20, cost=1.0):
 
 
 def outcome(verdict, model="gpt-6-luna", checks=(), today=TODAY):
-    tags = {"us": branch(0.9), "eu": branch(0.5), "few": branch(1, 2), "dear": branch(1, cost=3)}
+    tags = {
+        "us": branch(0.9),
+        "eu": branch(0.5),
+        "few": branch(1, 2),
+        "expensive": branch(1, cost=3),
+    }
     estimate = Estimate(incumbent=Figures(), candidate=Figures(), measures=(), cases=62, tags=tags)
     decision = Decision(verdict, (), checks)
     result = MigrationResult(
@@ -112,7 +117,7 @@ def outcome(verdict, model="gpt-6-luna", checks=(), today=TODAY):
         incumbent=side("gpt-4o"),
         candidates=(CandidateResult(side=side(model), decision=decision, estimate=estimate),),
     )
-    return way_out(result, CATALOG, today)
+    return last_resort_findings(result, CATALOG, today)
 
 
 def test_when_nothing_passes_it_names_untried_models_and_the_tags_that_held():

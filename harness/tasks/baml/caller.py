@@ -9,10 +9,10 @@ from typing import NamedTuple
 from noworse.baml.runtime import Runtime, Unparseable
 from noworse.core.cases import Case
 from noworse.core.trials import Outcome, Trial, Usage
+from noworse.harness.providers.client import ModelClient
 from noworse.harness.providers.faults import Fault, Kind, classify
-from noworse.harness.providers.line import Line
 from noworse.harness.providers.wire import NotAReply, Reply, outcome_of, read_reply
-from noworse.harness.tasks.base import answered, unanswered
+from noworse.harness.tasks.interface import answered, unanswered
 
 _SELF_SIGNING = ("aws-bedrock", "vertex-ai")
 """These find their own credentials, so BAML has to make the call."""
@@ -36,15 +36,15 @@ class BamlCaller:
             return str(case.input)
         return self._first.runtime.request(case.input).body.decode()
 
-    async def call(self, case: Case, line: Line) -> Trial:
+    async def call(self, case: Case, client: ModelClient) -> Trial:
         runtime, provider, label = next(self._members)
         if provider in _SELF_SIGNING:
-            turn = await line.turn(partial(_through_baml, runtime, case, line), label)
+            turn = await client.turn(partial(_through_baml, runtime, case, client), label)
         else:
             request = runtime.request(case.input)
-            url = f"{line.local_url}/chat/completions" if line.local_url else request.url
-            turn = await line.turn(
-                partial(line.http.post, url, request.headers, request.body), label
+            url = f"{client.local_url}/chat/completions" if client.local_url else request.url
+            turn = await client.turn(
+                partial(client.http.post, url, request.headers, request.body), label
             )
         if turn.outcome is not Outcome.ANSWERED:
             return unanswered([turn])
@@ -54,9 +54,9 @@ class BamlCaller:
             return Trial(Outcome.UNPARSEABLE, (turn,), time.time(), error=str(error)[:600])
 
 
-async def _through_baml(runtime: Runtime, case: Case, line: Line) -> Reply:
+async def _through_baml(runtime: Runtime, case: Case, client: ModelClient) -> Reply:
     # BAML's own limit is only a backstop, which ends its request after ours has fired.
-    exchange = (await runtime.call(case.input, line.patience.timeout + 1))[-1]
+    exchange = (await runtime.call(case.input, client.policy.timeout + 1))[-1]
     if not exchange.status:
         raise Fault(Kind.UNREACHABLE, exchange.error or "No reply")
     if exchange.error:

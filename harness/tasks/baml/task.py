@@ -6,8 +6,8 @@ from typing import Any
 from msgspec import structs
 
 from noworse.baml.clients import Client, resolve
-from noworse.baml.names import prompt_findings
 from noworse.baml.project import MAX_SOURCE_BYTES, Project
+from noworse.baml.prompt_variables import prompt_findings
 from noworse.baml.runtime import Runtime
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Case
@@ -16,16 +16,16 @@ from noworse.core.errors import InputError
 from noworse.core.models import ModelFacts
 from noworse.core.trials import Trial
 from noworse.core.verdicts import Finding
-from noworse.harness.spec.load import Workspace
-from noworse.harness.spec.model import CandidateSpec
-from noworse.harness.tasks.addresses import endpoint_of
+from noworse.files.text import read_text
+from noworse.harness.providers.addresses import endpoint_of
+from noworse.harness.spec.migration import CandidateSpec
+from noworse.harness.spec.workspace import Workspace
 from noworse.harness.tasks.baml.caller import BamlCaller, Member
-from noworse.harness.tasks.baml.clients import client_for, with_params
-from noworse.harness.tasks.baml.tools import BamlTools
-from noworse.harness.tasks.base import Conduct, Entrant
-from noworse.harness.tasks.tools.findings import tool_findings
+from noworse.harness.tasks.baml.candidates import client_for, with_params
+from noworse.harness.tasks.baml.tool_calls import BamlTools
+from noworse.harness.tasks.interface import CallableModel, ToolUse
 from noworse.harness.tasks.tools.rules import rules_digest
-from noworse.testgen.files.text import read_text
+from noworse.harness.tasks.tools.tool_findings import tool_findings
 
 _FREEFORM = "NoworseFreeform"
 _FREEFORM_SOURCE = """
@@ -59,7 +59,7 @@ class BamlTask:
             raise
         self.signature = structs.replace(self.function.signature, tools=bool(self.spec.tools))
         self._tools = BamlTools(workspace, migration, self.function)
-        rules = rules_digest(self._tools.referee.tools)
+        rules = rules_digest(self._tools.validator.tools)
         self.source = digest(project.files, rules) if self.spec.tools else digest(project.files)
 
     def client(self, choice: CandidateSpec | None) -> Client:
@@ -80,12 +80,12 @@ class BamlTask:
             return text.replace("\r\n", "\n").strip()
         return self.function.prompt
 
-    def incumbent(self) -> Entrant:
+    def incumbent(self) -> CallableModel:
         choice = self.spec.incumbent
         name = choice.label if choice else self.function.client
-        return self._entrant(name, self._prompted(self.prompt(choice)), self.client(None))
+        return self._callable(name, self._prompted(self.prompt(choice)), self.client(None))
 
-    def candidate(self, choice: CandidateSpec) -> Entrant:
+    def candidate(self, choice: CandidateSpec) -> CallableModel:
         return self.revised(choice, choice.label, self.prompt(choice))
 
     def revised(
@@ -94,29 +94,29 @@ class BamlTask:
         name: str,
         prompt: str,
         demonstrations: tuple[dict[str, Any], ...] = (),
-    ) -> Entrant:
+    ) -> CallableModel:
         assert not demonstrations, "a BAML prompt holds its demonstrations itself"
-        return self._entrant(name, self._prompted(prompt), self.client(choice))
+        return self._callable(name, self._prompted(prompt), self.client(choice))
 
-    def freeform(self, choice: CandidateSpec | None) -> Entrant:
+    def freeform(self, choice: CandidateSpec | None) -> CallableModel:
         client = self._answering(self.client(choice))[0]
         params = dict.fromkeys(_TASK_BOUND) | (choice.params if choice else {})
         files = self.project.files | {"noworse_freeform.baml": _FREEFORM_SOURCE}
         name = choice.label if choice else client.name
         project = Project(self.project.folder, files)
-        return self._entrant(name, project, with_params(client, params), _FREEFORM)
+        return self._callable(name, project, with_params(client, params), _FREEFORM)
 
-    def conduct(self, case: Case, trial: Trial) -> Conduct:
+    def tool_use(self, case: Case, trial: Trial) -> ToolUse:
         if not self.signature.tools:
-            return Conduct()
-        return self._tools.conduct(case, trial)
+            return ToolUse()
+        return self._tools.tool_use(case, trial)
 
-    def findings(self, cases: Sequence[Case], entrants: Sequence[Entrant]) -> list[Finding]:
-        found = tool_findings(self._tools.referee, cases, self._tools.history, answered=False)
-        for prompt, entrant in {e.bundle.prompt: e for e in reversed(entrants)}.items():
-            owner = None if prompt == self.function.prompt else entrant.name
+    def findings(self, cases: Sequence[Case], models: Sequence[CallableModel]) -> list[Finding]:
+        found = tool_findings(self._tools.validator, cases, self._tools.history, answered=False)
+        for prompt, model in {e.bundle.prompt: e for e in reversed(models)}.items():
+            owner = None if prompt == self.function.prompt else model.name
             found += prompt_findings(self.project, self.function.name, prompt, owner)
-        names = {self.function.client, *(entrant.name for entrant in entrants)}
+        names = {self.function.client, *(model.name for model in models)}
         return found + [
             Finding(
                 code="fallback",
@@ -137,7 +137,9 @@ class BamlTask:
         found = [each for name in members for each in self._answering(self.project.client(name))]
         return found or [client]
 
-    def _entrant(self, name: str, project: Project, client: Client, function: str = "") -> Entrant:
+    def _callable(
+        self, name: str, project: Project, client: Client, function: str = ""
+    ) -> CallableModel:
         function, env = function or self.function.name, self.workspace.env
         clients = self._answering(client)
         models = [each.model(env) or each.name for each in clients]
@@ -168,7 +170,7 @@ class BamlTask:
             for each, label in zip(clients, labels, strict=True)
         ]
         variables = dict.fromkeys(variable for each in clients for variable in each.variables)
-        return Entrant(
+        return CallableModel(
             bundle,
             facts[0] if all(each.price for each in facts) else ModelFacts(),
             BamlCaller(members),

@@ -12,16 +12,16 @@ from noworse.core.cases import Case
 from noworse.core.messages import Message, as_text, proposal
 from noworse.core.trials import Outcome, ToolCall, Trial, Turn
 from noworse.harness.providers.chat_reply import ChatReply
+from noworse.harness.providers.client import ModelClient
 from noworse.harness.providers.faults import Fault
-from noworse.harness.providers.line import Line
+from noworse.harness.providers.routes import Route
 from noworse.harness.providers.stream import OnText, read_stream
 from noworse.harness.providers.wire import Json, Reply
-from noworse.harness.tasks.base import answered, unanswered
-from noworse.harness.tasks.chat.history import MISTRAL_ID, PORTABLE_ID, Conversation, sendable
 from noworse.harness.tasks.chat.result import NotTheResult, ResultReader
-from noworse.harness.tasks.chat.routes import Route
+from noworse.harness.tasks.conversation import MISTRAL_ID, PORTABLE_ID, Conversation, sendable
+from noworse.harness.tasks.interface import answered, unanswered
 from noworse.harness.tasks.tools.recorder import Recorder
-from noworse.harness.tasks.tools.referee import Referee, is_error
+from noworse.harness.tasks.tools.validator import ToolCallValidator, is_error
 
 _NOTHING = ChatReply("", Outcome.GAP, None)
 
@@ -44,13 +44,13 @@ class ChatCaller:
         self,
         bundle: Bundle,
         route: Route,
-        referee: Referee,
+        validator: ToolCallValidator,
         max_turns: int,
         result: ResultReader,
     ) -> None:
         self.bundle = bundle
         self.route = route
-        self._referee = referee
+        self._validator = validator
         self._max_turns = max_turns
         self.result = result
 
@@ -58,12 +58,12 @@ class ChatCaller:
         messages = opening(self.bundle, case.input["messages"]).messages
         return as_text(request_body(self.bundle, messages))
 
-    async def call(self, case: Case, line: Line) -> Trial:
+    async def call(self, case: Case, client: ModelClient) -> Trial:
         conversation = opening(self.bundle, case.input["messages"])
-        recorder = Recorder(self._referee, case)
+        recorder = Recorder(self._validator, case)
         turns: list[Turn] = []
         while len(turns) < self._max_turns:
-            turn, reply = await self.turn(request_body(self.bundle, conversation.messages), line)
+            turn, reply = await self.turn(request_body(self.bundle, conversation.messages), client)
             if turn.outcome is not Outcome.ANSWERED or not turn.calls:
                 return self._ended([*turns, turn])
             turns.append(_answer(turn, reply, conversation, recorder))
@@ -74,23 +74,23 @@ class ChatCaller:
         return Trial(Outcome.LOOP, tuple(turns), time.time(), error=error)
 
     async def turn(
-        self, body: Json, line: Line, on_text: OnText | None = None
+        self, body: Json, client: ModelClient, on_text: OnText | None = None
     ) -> tuple[Turn, ChatReply]:
         """One round trip. The request is made before the clock starts."""
         replies = [_NOTHING]
         try:
-            url, headers, content = await self.route.request(body, line.local_url)
+            url, headers, content = await self.route.request(body, client.local_url)
         except Fault as fault:
-            return await line.turn(partial(_fail, fault)), _NOTHING
+            return await client.turn(partial(_fail, fault)), _NOTHING
 
         async def read(response: Any) -> Reply:
             replies.append(await read_stream(response, on_text))
             return replies[-1]
 
-        return await line.turn(lambda: line.http.post(url, headers, content, read)), replies[-1]
+        return await client.turn(lambda: client.http.post(url, headers, content, read)), replies[-1]
 
     def _is_final(self, call: ToolCall) -> bool:
-        tool = self._referee.tools.get(call.name)
+        tool = self._validator.tools.get(call.name)
         return tool is not None and tool.spec.final and not is_error(call.result)
 
     def _ended(self, turns: list[Turn]) -> Trial:

@@ -9,8 +9,8 @@ import msgspec
 from noworse.core.cases import SchemaRule
 from noworse.core.errors import InputError
 from noworse.core.trials import Turn
-from noworse.harness.tasks.chat.history import arguments_of, as_data
-from noworse.testgen.rules.validation import schema_judge
+from noworse.harness.tasks.conversation import arguments_of, as_data
+from noworse.testgen.assertions.schema_validation import schema_judge
 
 _STOCK_REFUSAL = re.compile(
     r"\s*((i['’]m|i am) (really )?sorry|sorry|i apologi[sz]e)?[,.]? ?(but )?"

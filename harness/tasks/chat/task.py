@@ -1,6 +1,6 @@
 """A chat workflow as a task."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,23 +13,23 @@ from noworse.core.errors import InputError
 from noworse.core.messages import Message, as_text
 from noworse.core.shapes import Named
 from noworse.core.trials import Outcome, ToolCall, Trial
-from noworse.core.verdicts import Finding
-from noworse.harness.spec.load import Workspace
-from noworse.harness.spec.model import CandidateSpec
-from noworse.harness.tasks.addresses import endpoint_of
-from noworse.harness.tasks.base import Conduct, Entrant
+from noworse.core.verdicts import Finding, Severity
+from noworse.harness.providers.addresses import endpoint_of
+from noworse.harness.providers.routes import route_for
+from noworse.harness.spec.migration import CandidateSpec
+from noworse.harness.spec.workspace import Workspace
 from noworse.harness.tasks.chat.caller import ChatCaller
-from noworse.harness.tasks.chat.files import Workflow, read_prompt, read_workflow
-from noworse.harness.tasks.chat.findings import history_findings
-from noworse.harness.tasks.chat.history import Conversation
+from noworse.harness.tasks.chat.definition import ChatDefinition, read_definition, read_prompt
+from noworse.harness.tasks.chat.json_schema import chat_signature
 from noworse.harness.tasks.chat.result import ResultReader, is_stock_refusal
-from noworse.harness.tasks.chat.routes import route_for
-from noworse.harness.tasks.chat.shapes import chat_signature
-from noworse.harness.tasks.tools.conduct import ConductJudge
-from noworse.harness.tasks.tools.findings import tool_findings
-from noworse.harness.tasks.tools.referee import Referee
+from noworse.harness.tasks.conversation import Conversation
+from noworse.harness.tasks.interface import CallableModel, ToolUse
 from noworse.harness.tasks.tools.rules import Declared, load_tools, rules_digest
-from noworse.testgen.rules.validation import schema_judge
+from noworse.harness.tasks.tools.tool_findings import tool_findings
+from noworse.harness.tasks.tools.tool_use import ToolUseScorer
+from noworse.harness.tasks.tools.validator import ToolCallValidator
+from noworse.testgen.assertions.schema_validation import schema_judge
+from noworse.testgen.audit.findings import Defect, FindingList
 
 _REPLAY_VERSION = 1
 """Raise it when the same workflow would send other requests, so that no stored trial is reused."""
@@ -58,27 +58,29 @@ class ChatTask:
     def __init__(self, workspace: Workspace, migration: str) -> None:
         self.workspace = workspace
         self.migration = migration
-        self.workflow = flow = read_workflow(workspace, migration)
+        self.definition = chat = read_definition(workspace, migration)
         # These come before the signature, since only a valid schema can be read as a type.
-        declared = {t.name: Declared(Named(t.name), schema_judge(t)) for t in flow.arguments}
-        self._result = ResultReader(flow.result, bool(declared))
-        self.signature = chat_signature(migration, flow.arguments, flow.result)
+        declared = {t.name: Declared(Named(t.name), schema_judge(t)) for t in chat.arguments}
+        self._result = ResultReader(chat.result, bool(declared))
+        self.signature = chat_signature(migration, chat.arguments, chat.result)
         tools = load_tools(workspace, migration, self.signature, declared)
-        self.referee = Referee(tools)
-        self.judge = ConductJudge(self.referee, f"{flow.prompt}\n{as_text(flow.tools)}")
+        self.validator = ToolCallValidator(tools)
+        self.tool_scorer = ToolUseScorer(self.validator, f"{chat.prompt}\n{as_text(chat.tools)}")
         answers = {name: tool.answers_digest() for name, tool in tools.items()}
-        schema = flow.result and flow.result.schema
-        self._parser = digest(_REPLAY_VERSION, schema, flow.max_turns, answers)
+        schema = chat.result and chat.result.schema
+        self._parser = digest(_REPLAY_VERSION, schema, chat.max_turns, answers)
         self.source = digest(
-            flow.prompt, flow.demonstrations, flow.tools, self._parser, rules_digest(tools)
+            chat.prompt, chat.demonstrations, chat.tools, self._parser, rules_digest(tools)
         )
 
-    def incumbent(self) -> Entrant:
-        return self.candidate(self.workflow.incumbent)
+    def incumbent(self) -> CallableModel:
+        return self.candidate(self.definition.incumbent)
 
-    def candidate(self, choice: CandidateSpec) -> Entrant:
+    def candidate(self, choice: CandidateSpec) -> CallableModel:
         own = choice.prompt and self.workspace.root / choice.prompt
-        return self.revised(choice, choice.label, read_prompt(own) if own else self.workflow.prompt)
+        return self.revised(
+            choice, choice.label, read_prompt(own) if own else self.definition.prompt
+        )
 
     def revised(
         self,
@@ -86,55 +88,55 @@ class ChatTask:
         name: str,
         prompt: str,
         demonstrations: tuple[Message, ...] = (),
-    ) -> Entrant:
-        shown = demonstrations or self.workflow.demonstrations
-        flow = replace(self.workflow, prompt=prompt, demonstrations=shown)
-        return self._entrant(choice, name, flow, self._result)
+    ) -> CallableModel:
+        shown = demonstrations or self.definition.demonstrations
+        chat = replace(self.definition, prompt=prompt, demonstrations=shown)
+        return self._callable(choice, name, chat, self._result)
 
-    def freeform(self, choice: CandidateSpec | None) -> Entrant:
+    def freeform(self, choice: CandidateSpec | None) -> CallableModel:
         unbound = dict.fromkeys(_TASK_BOUND) | (choice.params if choice else {})
-        choice = (choice or self.workflow.incumbent).model_copy(update={"params": unbound})
-        flow = replace(self.workflow, prompt="", demonstrations=(), tools=())
-        return self._entrant(choice, choice.label, flow, ResultReader(None, tools=False))
+        choice = (choice or self.definition.incumbent).model_copy(update={"params": unbound})
+        chat = replace(self.definition, prompt="", demonstrations=(), tools=())
+        return self._callable(choice, choice.label, chat, ResultReader(None, tools=False))
 
-    def conduct(self, case: Case, trial: Trial) -> Conduct:
+    def tool_use(self, case: Case, trial: Trial) -> ToolUse:
         if not self.signature.tools:
-            return Conduct()
+            return ToolUse()
         turns = [turn.calls for turn in trial.turns if turn.calls]
         finished = trial.outcome is Outcome.ANSWERED
-        conduct = self.judge.conduct(case, turns, _history(case), finished=finished)
+        tool_use = self.tool_scorer.tool_use(case, turns, _history(case), finished=finished)
         if not finished:
-            return conduct
+            return tool_use
         refused = not turns and is_stock_refusal(trial.turns[-1].text)
         if refused and case.calls:
-            conduct = Conduct((Miss("safety_refusal", None, trial.turns[-1].text),), decision=[])
-        calls = sorted(conduct.decision, key=lambda call: call["name"])
-        return structs.replace(conduct, decision=trial.value | {"text": refused, "calls": calls})
+            tool_use = ToolUse((Miss("safety_refusal", None, trial.turns[-1].text),), decision=[])
+        calls = sorted(tool_use.decision, key=lambda call: call["name"])
+        return structs.replace(tool_use, decision=trial.value | {"text": refused, "calls": calls})
 
-    def findings(self, cases: Sequence[Case], entrants: Sequence[Entrant]) -> list[Finding]:
-        of_tools = tool_findings(self.referee, cases, _history, answered=True)
-        return of_tools + history_findings(cases, self.workflow.prompt)
+    def findings(self, cases: Sequence[Case], models: Sequence[CallableModel]) -> list[Finding]:
+        of_tools = tool_findings(self.validator, cases, _history, answered=True)
+        return of_tools + history_findings(cases, self.definition.prompt)
 
-    def _entrant(
-        self, choice: CandidateSpec, name: str, flow: Workflow, result: ResultReader
-    ) -> Entrant:
-        route = route_for(self.workspace, self.migration, choice, flow.incumbent)
+    def _callable(
+        self, choice: CandidateSpec, name: str, chat: ChatDefinition, result: ResultReader
+    ) -> CallableModel:
+        route = route_for(self.workspace, self.migration, choice, chat.incumbent)
         bundle = Bundle(
             name=name,
             provider=route.provider,
             model=route.model,
             endpoint=endpoint_of(self.workspace, route.provider, route.model, route.base_url),
-            params=self._sendable(flow.params | choice.params),
-            prompt=flow.prompt,
-            demonstrations=flow.demonstrations,
-            tools=flow.tools,
+            params=self._sendable(chat.params | choice.params),
+            prompt=chat.prompt,
+            demonstrations=chat.demonstrations,
+            tools=chat.tools,
             parser=self._parser,
         )
         catalog = self.workspace.catalog
-        return Entrant(
+        return CallableModel(
             bundle,
             catalog.facts(bundle.provider, bundle.model, bundle.endpoint, bundle.params),
-            ChatCaller(bundle, route, self.referee, flow.max_turns, result),
+            ChatCaller(bundle, route, self.validator, chat.max_turns, result),
             missing_keys=route.missing_keys,
             secrets=route.secrets,
         )
@@ -151,3 +153,33 @@ class ChatTask:
 def _history(case: Case) -> list[ToolCall]:
     messages = case.input["messages"]
     return Conversation(messages).calls if messages[1:] else []
+
+
+_ENDS_ON_REPLY = Defect(
+    "The conversation ends with the assistant's reply, so there is nothing to answer. "
+    "Some providers continue that reply, and others reject the request.",
+    "End it with the user's message, or with a tool's result.",
+)
+_PROMPT_TWICE = Defect(
+    "The conversation holds the system prompt too. It is sent twice, and the copy would "
+    "contradict a repaired prompt.",
+    "Remove the system message from the case.",
+)
+
+
+def history_findings(cases: Sequence[Case], prompt: str) -> list[Finding]:
+    found = FindingList()
+    for case in cases:
+        for severity, defect in _defects(Conversation(case.input["messages"]), prompt.strip()):
+            found.add(defect.finding("history", severity, case.id, case.where))
+    return found.findings()
+
+
+def _defects(conversation: Conversation, prompt: str) -> Iterator[tuple[Severity, Defect]]:
+    for repair in sorted(conversation.repairs):
+        yield "note", Defect(f"So that every provider accepts the conversation, {repair}.")
+    messages = conversation.messages
+    if not messages or messages[-1]["role"] == "assistant":
+        yield "warning", _ENDS_ON_REPLY
+    elif prompt and messages[0]["role"] != "user" and str(messages[0]["content"]).strip() == prompt:
+        yield "warning", _PROMPT_TWICE

@@ -5,12 +5,12 @@ from typing import Any
 
 from noworse.core.cases import Case, Miss
 from noworse.core.trials import ToolCall, Trial
-from noworse.harness.tasks.chat.history import LOST_RESULT
-from noworse.harness.tasks.tools.referee import (
+from noworse.harness.tasks.conversation import LOST_RESULT
+from noworse.harness.tasks.tools.validator import (
     INVALID,
     REJECTED,
     UNRECORDED,
-    Referee,
+    ToolCallValidator,
     includes,
     own_error,
 )
@@ -21,13 +21,13 @@ _KINDS = {INVALID: "malformed", REJECTED: "rejected", UNRECORDED: "unrecorded", 
 class Recorder:
     """For one trial. An unauthorized call is answered like any other: it is judged afterwards."""
 
-    def __init__(self, referee: Referee, case: Case) -> None:
-        self._referee = referee
+    def __init__(self, validator: ToolCallValidator, case: Case) -> None:
+        self._validator = validator
         self._recorded = case.tool_results
         self._used: Counter[tuple[str, int]] = Counter()
 
     def answer(self, call: ToolCall) -> Any:
-        arguments, malformed, objections = self._referee.read(call)
+        arguments, malformed, objections = self._validator.read(call)
         if malformed:
             return {"error": INVALID, "message": malformed.expected}
         if objections:
@@ -38,7 +38,7 @@ class Recorder:
             if includes(entry.args, arguments)
         ]
         if not fitting:
-            synthetic = self._referee.tools[call.name].spec.result
+            synthetic = self._validator.tools[call.name].spec.result
             return LOST_RESULT if synthetic is None else synthetic
         # The entry that names the most arguments answers. Entries with the same arguments answer
         # in turn, as an error and then a success did in production, and the last one stays.

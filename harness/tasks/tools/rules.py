@@ -15,14 +15,14 @@ from noworse.core.cases import Assertion, Case, Expression, Miss, Rubric, placel
 from noworse.core.digest import digest
 from noworse.core.errors import InputError, Where, suggest
 from noworse.core.shapes import Shape, Signature
-from noworse.harness.spec.chat import AfterSpec, ToolSpec
-from noworse.harness.spec.load import Workspace
-from noworse.testgen.corpus.assertions import read_assertions
-from noworse.testgen.rules.expressions import compiled
-from noworse.testgen.rules.forms import field_names
-from noworse.testgen.rules.scoring import Scorer
-from noworse.testgen.rules.syntax import Malformed
-from noworse.testgen.rules.user_code import Judge, import_function
+from noworse.harness.spec.sections import AfterSpec, ToolSpec
+from noworse.harness.spec.workspace import Workspace
+from noworse.testgen.assertions.expressions import compiled
+from noworse.testgen.assertions.syntax import Malformed
+from noworse.testgen.assertions.user_code import Judge, import_function
+from noworse.testgen.assertions.variants import field_names
+from noworse.testgen.corpus.assert_field import read_assertions
+from noworse.testgen.scoring import Scorer
 
 _NAMED_AS_ID = re.compile(r"(?:^|_)(?:ids?|IDs?)$|[a-z](?:Ids?|IDs?)$")
 _NO_CASE = Case(id="", input={}, digest="", where=Where(""))

@@ -1,0 +1,1 @@
+"""Calls that the workers of a Ray cluster make."""

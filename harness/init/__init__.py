@@ -1,0 +1,1 @@
+"""A new project, from what is in a folder."""

@@ -1,0 +1,1 @@
+../../../../baml_src/expense.baml

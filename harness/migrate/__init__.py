@@ -1,0 +1,1 @@
+"""A migration from gate to repair, and on to `apply`."""

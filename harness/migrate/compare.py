@@ -1,0 +1,134 @@
+"""The gate at work: the test asks for calls, the runner makes them, and the gate judges."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+
+from noworse.core.cases import Case
+from noworse.core.evidence import INCUMBENT, Draw, Estimate, Sampling
+from noworse.core.results import CandidateResult, Change, ChangeKind, Side
+from noworse.core.trials import Outcome
+from noworse.core.verdicts import Budget
+from noworse.harness.migrate.tally import Tally
+from noworse.harness.plan.plans import Plan
+from noworse.harness.reports.rulings import decide
+from noworse.harness.runner.runner import Runner
+from noworse.harness.statistics.sequential import SequentialTest
+from noworse.harness.tasks.interface import CallableModel
+
+MOST_CHANGES = 10_000
+"""Cases shown in full for one candidate. The estimate lists the ids of them all."""
+
+_LEAST_BATCH = 2048
+_WAVES = 64
+"""Of calls in a batch, so that waiting for its last call wastes little time."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    incumbent: Side
+    candidates: list[CandidateResult]
+    tallies: list[Tally]
+    """The incumbent's, then each candidate's."""
+
+    @property
+    def judged(self) -> dict[CallableModel, CandidateResult]:
+        models = (tally.model for tally in self.tallies[1:])
+        return dict(zip(models, self.candidates, strict=True))
+
+    def suspects(self) -> dict[str, list[str]]:
+        """By case id, the requirements that every model missed every time it answered."""
+        first = self.tallies[INCUMBENT]
+        found = {}
+        for index, missed in first.missed.items():
+            ran = [tally for tally in self.tallies if tally.runs[index]]
+            names = [
+                name
+                for name in sorted(missed.keys() - set(Outcome))
+                if all(t.missed.get(index, Counter())[name] == t.runs[index] for t in ran)
+            ]
+            if names and len(ran) > 1:
+                found[first.cases[index].id] = names
+        return found
+
+
+async def compare(
+    plan: Plan,
+    runner: Runner,
+    candidates: Sequence[CallableModel],
+    *,
+    cases: Sequence[Case] | None = None,
+    sampling: Sampling | None = None,
+    budget: Budget | None = None,
+    series: str = "",
+) -> Comparison:
+    """Gate the candidates, by default on all of the plan's cases and under its own rules."""
+    cases = plan.cases if cases is None else cases
+    sides = [plan.incumbent, *candidates]
+    labelled = [plan.scorer.labelled(case) for case in cases]
+    sampling, budget = sampling or plan.sampling, budget or plan.budget
+    sequential = SequentialTest(cases, labelled, len(candidates), sampling, budget, plan.name)
+    tallies = [Tally(side, cases, plan.trial_scorer, runner, series) for side in sides]
+    stopped: dict[int, str] = {}
+    for draws in _batches(sequential, max(_LEAST_BATCH, _WAVES * plan.spec.concurrency)):
+        jobs = [tallies[side].job(case, repeat) for side, case, repeat in draws]
+        for draw, trial in zip(draws, await runner.run(jobs, plan.incumbent), strict=True):
+            if trial is not None:
+                sequential.record(draw, tallies[draw.side].observe(draw.case, draw.repeat, trial))
+        for side in list(sequential.running):
+            if halt := runner.halted(sides[side]) or runner.halted(plan.incumbent):
+                stopped[side] = str(halt)
+                sequential.withdraw(side)
+    results = [
+        _result(budget, sequential, side, tallies, stopped.get(side))
+        for side in range(1, len(sides))
+    ]
+    return Comparison(tallies[INCUMBENT].side(sequential.figures(INCUMBENT)), results, tallies)
+
+
+def _batches(sequential: SequentialTest, size: int) -> Iterator[Sequence[Draw]]:
+    """What the test asks for, a case's repeats in order, and not too much to hold at once."""
+    while draws := sorted(sequential.next_draws(), key=attrgetter("repeat")):
+        for start in range(0, len(draws), size):
+            if sequential.running:
+                yield draws[start : start + size]
+
+
+def _result(
+    budget: Budget, sequential: SequentialTest, side: int, tallies: list[Tally], stopped: str | None
+) -> CandidateResult:
+    estimate = sequential.estimate(side)
+    return CandidateResult(
+        side=tallies[side].side(sequential.figures(side)),
+        decision=decide(estimate, budget, stopped),
+        estimate=estimate,
+        halted=stopped,
+        changes=tuple(_changes(estimate, tallies[INCUMBENT], tallies[side])),
+    )
+
+
+def _changes(estimate: Estimate, incumbent: Tally, candidate: Tally) -> Iterator[Change]:
+    groups: dict[ChangeKind, Sequence[str]] = {
+        "critical": estimate.critical_failed + estimate.critical_shared,
+        "broke": estimate.broke,
+        "differs": estimate.disagreements,
+        "fixed": estimate.fixed,
+        "flaky": estimate.flaky,
+    }
+    kinds: dict[str, ChangeKind] = {}
+    for kind, ids in groups.items():
+        for case_id in ids[: MOST_CHANGES - len(kinds)]:
+            kinds.setdefault(case_id, kind)
+    indexes = {case.id: index for index, case in enumerate(candidate.cases) if case.id in kinds}
+    for case_id, kind in kinds.items():
+        case = candidate.cases[index := indexes[case_id]]
+        yield Change(
+            case=case_id,
+            kind=kind,
+            input=case.input,
+            tags=case.tags,
+            critical=case.critical,
+            incumbent=incumbent.answer(index),
+            candidate=candidate.answer(index),
+        )

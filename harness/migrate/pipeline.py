@@ -1,0 +1,141 @@
+"""A whole migration: check, write test blocks, gate, repair what failed, and keep the result."""
+
+import asyncio
+import secrets
+import time
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from importlib.metadata import version
+from pathlib import Path
+
+from msgspec import structs
+
+from noworse.core.errors import InputError
+from noworse.core.formatting import count, some
+from noworse.core.results import CandidateResult, MigrationResult, RunResult, Side
+from noworse.core.verdicts import Decision, Finding, Verdict
+from noworse.files.text import write_atomically
+from noworse.harness.cluster.packing import cluster_for
+from noworse.harness.gate import best
+from noworse.harness.migrate.compare import compare
+from noworse.harness.migrate.suspect_cases import case_findings
+from noworse.harness.plan.baml_tests import refresh_tests
+from noworse.harness.plan.check import Checked, check, reflection_findings
+from noworse.harness.plan.plans import Selection, make_plans
+from noworse.harness.reports.page import render_page
+from noworse.harness.reports.rulings import recommended
+from noworse.harness.review.harvest import keep_disagreements
+from noworse.harness.runner.progress import Progress
+from noworse.harness.runner.runner import Runner, require_keys
+from noworse.harness.runner.store import Store
+from noworse.harness.scan.last_resorts import last_resort_findings
+from noworse.harness.spec.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Options:
+    optimize: bool = True
+    fresh: bool = False
+    ray: str | None = None
+    """The address of a Ray cluster whose workers make the calls."""
+
+
+def migrate(
+    workspace: Workspace, selection: Selection, options: Options, progress: Progress
+) -> RunResult:
+    """Every migration is checked before the first call of any. The result is stored."""
+    started = time.time()
+    plans = make_plans(workspace, selection)
+    checks = [check(plan.with_candidates()) for plan in plans]
+    _require_keys(checks, options)
+    stale = refresh_tests(workspace, [each.plan for each in checks if each.admitted])
+    checks[0].findings.extend(stale)
+    results = tuple(asyncio.run(_migrate(each, options, progress)) for each in checks)
+    stamp = datetime.fromtimestamp(started, UTC).strftime("%Y%m%d-%H%M%S")
+    run = RunResult(
+        run=f"{stamp}-{secrets.token_hex(2)}",
+        started=started,
+        seconds=time.time() - started,
+        version=version("noworse"),
+        migrations=results,
+    )
+    # The page comes first: a run that ends in an error must leave no verdict to unlock `apply`.
+    write_atomically(page_path(workspace, run), render_page(run))
+    with Store(workspace.state) as store:
+        store.put_run(run)
+    return run
+
+
+def page_path(workspace: Workspace, run: RunResult) -> Path:
+    return workspace.state / "reports" / f"{run.run}.html"
+
+
+def _require_keys(checks: list[Checked], options: Options) -> None:
+    ready = [each for each in checks if each.admitted]
+    require_keys([side for each in ready for side in each.plan.called_with(each.admitted)])
+    for each in ready if options.optimize else ():
+        for keyless in reflection_findings(each.plan):
+            raise InputError(keyless.message, keyless.fix or "", keyless.where)
+
+
+async def _migrate(checked: Checked, options: Options, progress: Progress) -> MigrationResult:
+    plan = checked.plan
+    if checked.forecast is None:
+        return _conclude(checked, plan.incumbent.uncalled(), [], [], 0.0)
+    names = some([candidate.name for candidate in checked.admitted])
+    progress.say(
+        f"{plan.name}: {plan.incumbent.name} to {names}, on {count(len(plan.cases), 'case')}."
+    )
+    for finding in checked.findings:
+        if finding.code == "underpowered":
+            progress.say(f"{finding.message} {finding.fix}")
+    progress.say(checked.forecast.sentence(plan.spec.max_spend))
+    cluster = cluster_for(plan, options.ray, progress)
+    runner = Runner(plan.workspace, plan.spec, progress, fresh=options.fresh, cluster=cluster)
+    async with runner:
+        progress.stage("Gating")
+        first = await compare(plan, runner, checked.admitted)
+        for tally in first.tallies:
+            runner.store.put_scores(plan.name, tally.scores())
+        keep_disagreements(plan, runner, first.judged)
+        incumbent, results = first.incumbent, first.candidates
+        failed = all(each.decision.verdict is not Verdict.PASS for each in results)
+        if failed and options.optimize and plan.spec.optimize.enabled:
+            from noworse.harness.migrate.repair import repair
+
+            incumbent, results = await repair(plan, runner, first)
+        return _conclude(checked, incumbent, results, case_findings(first), runner.spend_cap.spent)
+
+
+def _conclude(
+    checked: Checked,
+    incumbent: Side,
+    judged: list[CandidateResult],
+    noticed: list[Finding],
+    spend: float,
+) -> MigrationResult:
+    plan = checked.plan
+    refused = [
+        CandidateResult(side=each.uncalled(), decision=Decision(Verdict.REFUSED, reasons))
+        for each in plan.candidates
+        if (reasons := tuple(dict.fromkeys(f.message for f in checked.refusals(each)[:5])))
+    ]
+    result = MigrationResult(
+        name=plan.name,
+        verdict=best(each.decision.verdict for each in (*judged, *refused)),
+        recommended=recommended(judged, time.time()),
+        budget=plan.budget,
+        sampling=plan.sampling,
+        cases=len(plan.cases),
+        findings=(*checked.findings, *noticed),
+        incumbent=incumbent,
+        candidates=(*judged, *refused),
+        spend=spend,
+        suite=plan.suite_digest,
+        source=plan.task.source,
+        cost_down=plan.selection.cost_down,
+    )
+    last_resorts = (
+        last_resort_findings(result, plan.workspace.catalog, date.today()) if judged else []
+    )
+    return structs.replace(result, findings=(*result.findings, *last_resorts))

@@ -1,0 +1,214 @@
+"""After a failed gate: search for a better prompt, and gate it on cases that it never saw."""
+
+from collections.abc import Sequence
+from functools import partial
+from math import inf
+
+from msgspec import structs
+
+from noworse.core.cases import Case
+from noworse.core.errors import NoworseError
+from noworse.core.formatting import count, one_line
+from noworse.core.results import CandidateResult, Search, Side, Step
+from noworse.core.verdicts import Verdict
+from noworse.harness.migrate import repairability
+from noworse.harness.migrate.compare import Comparison
+from noworse.harness.migrate.search_calls import SearchCalls, form_for, read
+from noworse.harness.migrate.second_gate import AttemptLog, CaseSet, at_attempt, gate_again
+from noworse.harness.migrate.tally import Tally
+from noworse.harness.plan.plans import Plan
+from noworse.harness.runner.runner import Runner
+from noworse.harness.tasks.interface import CallableModel
+from noworse.optimizer.problem import Prompt, ScoredTrial, SearchProblem
+from noworse.optimizer.run_folder import new_folder, write_run
+from noworse.optimizer.search import PromptSearch
+from noworse.optimizer.split import Split, split
+from noworse.optimizer.summary import summarize
+
+_MOST_READINGS = 2_000
+"""Of a side's answers in the first gate, so many are read back from the store."""
+
+
+async def repair(
+    plan: Plan, runner: Runner, first: Comparison
+) -> tuple[Side, list[CandidateResult]]:
+    """The first gate's results, each followed by its repairs. Cheap models go first."""
+    broken = [
+        side
+        for side, result in enumerate(first.candidates, 1)
+        if result.decision.verdict is Verdict.FAIL or result.halted
+    ]
+    if not broken:
+        return first.incumbent, first.candidates
+    parts = _divide(plan)
+    broken.sort(key=lambda side: first.candidates[side - 1].side.figures.cost_per_call or inf)
+    rivals = sum(not first.candidates[side - 1].halted for side in broken)
+    results = [[result] for result in first.candidates]
+    # A repair is shown beside the incumbent on the same cases, not on the first gate's few.
+    incumbent = first.incumbent
+    for side in broken:
+        repairing = _Repair(plan, runner, first, side, parts, rivals)
+        results[side - 1] = await repairing.run()
+        incumbent = repairing.incumbent or incumbent
+        if results[side - 1][-1].decision.verdict is Verdict.PASS:
+            break
+    incumbent = structs.replace(incumbent, spend=runner.account(plan.incumbent).spent)
+    return incumbent, [result for own in results for result in own]
+
+
+def _divide(plan: Plan) -> Split:
+    parts = split([case for case in plan.cases if plan.scorer.labelled(case)])
+    parts.held_out.extend(_unlabelled(plan, parts)[1])
+    return parts
+
+
+def _unlabelled(plan: Plan, parts: Split) -> tuple[list[Case], list[Case]]:
+    """Those that are gated with the training cases, and those that are held out.
+
+    They teach nothing. But their agreement stands behind the reviewed cases, so they go in the
+    same shares, or a drop on the held-out ones would be diluted.
+    """
+    cases = sorted((c for c in plan.cases if not plan.scorer.labelled(c)), key=lambda c: c.digest)
+    trained, reviewed = (sum(c.harvested for c in part) for part in (parts.training, plan.cases))
+    cut = len(cases) * trained // max(reviewed, 1)
+    return cases[:cut], cases[cut:]
+
+
+class _Repair:
+    def __init__(
+        self, plan: Plan, runner: Runner, first: Comparison, side: int, parts: Split, rivals: int
+    ) -> None:
+        self._plan, self._runner, self._parts, self._rivals = plan, runner, parts, rivals
+        self._failed = first.candidates[side - 1]
+        self._suspects = first.suspects()
+        self._candidate = first.tallies[side].model
+        self._old, self._new = (self._readings(first.tallies[each]) for each in (0, side))
+        self._attempts = AttemptLog(
+            runner, [plan.incumbent.bundle, self._candidate.bundle], parts.held_out
+        )
+        self._calls = SearchCalls(plan, runner, self._candidate)
+        self._repaired: list[CandidateResult] = []
+        self._summaries: list[str] = []
+        self._best: Prompt | None = None
+        self.incumbent: Side | None = None
+        """On the held-out cases, once a repair has been gated."""
+
+    async def run(self) -> list[CandidateResult]:
+        if reason := self._reason_not_to():
+            search = Search(summary=f"The optimizer did not start: {reason}.")
+            self._runner.progress.say(f"{self._failed.name}: {search.summary}")
+        else:
+            search = await self._search_and_gate()
+        return [structs.replace(self._failed, search=search), *self._repaired]
+
+    def _reason_not_to(self) -> str | None:
+        plan, spend_cap, again = self._plan, self._runner.spend_cap, self._attempts.reusable()
+        old, new = list(self._old.values()), list(self._new.values())
+        if reason := repairability.beyond_a_prompt(plan, self._failed, old, new):
+            return reason
+        if again:
+            return None
+        sampling = at_attempt(plan.sampling, self._attempts.next_attempt(), self._rivals)
+        return repairability.too_small(plan, self._parts, sampling) or repairability.too_expensive(
+            plan, self._failed, self._parts, sampling, spend_cap.cap - spend_cap.spent
+        )
+
+    async def _search_and_gate(self) -> Search:
+        parts, search = self._parts, PromptSearch(self._problem(), self._tell)
+        self._runner.progress.say(
+            f"{self._failed.name} failed. {self._failed.decision.reasons[0]} The optimizer gets "
+            f"{count(len(parts.training), 'training case')} and at most "
+            f"{count(self._plan.spec.optimize.max_calls, 'call')}; "
+            f"{len(parts.held_out):,} cases are held out."
+        )
+        try:
+            for _ in range(self._plan.spec.optimize.attempts):
+                if not await self._try(search):
+                    break
+                search.raise_aim()
+        except NoworseError as error:
+            self._summaries.append(f"The search ended in an error. {error}")
+            self._runner.progress.say(self._summaries[-1])
+        return self._record(search)
+
+    async def _try(self, prompt_search: PromptSearch) -> bool:
+        """One search and its gate. Whether a further one could do better."""
+        # GEPA is loaded only once a search is sure to start.
+        from noworse.optimizer.gepa_adapter import search
+
+        self._runner.progress.stage(f"Repairing {self._failed.name}")
+        ending = await self._calls.during(partial(search, prompt_search))
+        self._summaries.append(summarize(prompt_search, ending))
+        self._runner.progress.say(self._summaries[-1])
+        if (best := prompt_search.best()) is None:
+            return False
+        self._best = best
+        name = f"{self._failed.name}+repair{len(self._repaired) + 1 if self._repaired else ''}"
+        model = self._calls.revised(prompt_search.board.bundle(best), name)
+        result = await self._gate(model, prompt_search.board.scorable(best, self._parts.training))
+        self._repaired.append(structs.replace(result, repaired_from=self._failed.name))
+        return repairability.short_of_accuracy(result)
+
+    async def _gate(self, model: CallableModel, training: Sequence[Case]) -> CandidateResult:
+        plan, attempt = self._plan, self._attempts.begin(model.bundle)
+        sampling = at_attempt(plan.sampling, attempt.attempt, self._rivals)
+        held_out = CaseSet(self._parts.held_out, sampling, plan.budget)
+        training = [*training, *_unlabelled(plan, self._parts)[0]]
+        self.incumbent, result = await gate_again(
+            plan, self._runner, model, held_out, training, attempt.series
+        )
+        if result.decision.verdict is Verdict.PASS:
+            self._attempts.mark_passed(attempt)
+        return result
+
+    def _problem(self) -> SearchProblem:
+        plan, training = self._plan, self._parts.training
+        settings, family = plan.spec.optimize, self._parts.family
+        imported = [case.id for case in training if case.imported and not settings.use_imported]
+        sides = (
+            (plan.incumbent.bundle.digest, self._old),
+            (self._candidate.bundle.digest, self._new),
+        )
+        return SearchProblem(
+            incumbent=plan.incumbent.bundle,
+            candidate=self._candidate.bundle,
+            form=form_for(plan, self._candidate.bundle),
+            evaluate=self._calls.evaluate,
+            reflect=self._calls.reflect,
+            cases=training,
+            budget=plan.budget,
+            max_calls=settings.max_calls,
+            family=family,
+            private=frozenset((*imported, *(family.keys() & self._suspects.keys()))),
+            known={(side, id_): own[id_] for side, own in sides for id_ in own if id_ in family},
+        )
+
+    def _readings(self, tally: Tally) -> dict[str, ScoredTrial]:
+        """The first answer to each case that the first gate ran."""
+        ran = [index for index, runs in enumerate(tally.runs) if runs][:_MOST_READINGS]
+        return {
+            job.case.id: read(self._plan, job.model, job.case, trial)
+            for job in (tally.job(index, 0) for index in ran)
+            if (trial := self._runner.stored(job))
+        }
+
+    def _tell(self, step: Step) -> None:
+        passed = f"passed {step.passed} of {count(step.tried, 'training case')}"
+        outcome = f"rejected, because {one_line(step.rejected, 200)}" if step.rejected else passed
+        self._runner.progress.say(f"  Prompt {step.id} ({step.move}): {outcome}.")
+
+    def _record(self, prompt_search: PromptSearch) -> Search:
+        root, history = self._plan.workspace.root, prompt_search.history
+        folder = new_folder(root)
+        search = Search(
+            summary=" Then: ".join(self._summaries),
+            steps=history.steps(),
+            best=history.numbers[self._best] if self._best else None,
+            calls=prompt_search.board.calls,
+            spend=self._calls.spent,
+            training=len(self._parts.training),
+            held_out=len(self._parts.held_out),
+            folder=folder.relative_to(root).as_posix(),
+        )
+        write_run(folder, self._plan.task.signature.name, search, history.readings())
+        return search

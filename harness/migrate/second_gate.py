@@ -1,0 +1,159 @@
+"""The gate that judges a repaired prompt: fresh calls on held-out cases, then on the others."""
+
+from collections.abc import Sequence
+from math import pi
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct, structs
+
+from noworse.core.bundles import Bundle
+from noworse.core.cases import Case
+from noworse.core.digest import digest
+from noworse.core.evidence import Estimate, Sampling
+from noworse.core.formatting import count
+from noworse.core.results import CandidateResult, Side
+from noworse.core.verdicts import Budget, Verdict
+from noworse.harness.gate import MIN_CASES
+from noworse.harness.migrate.compare import compare
+from noworse.harness.plan.plans import Plan
+from noworse.harness.reports.rulings import decide
+from noworse.harness.review.harvest import keep_disagreements
+from noworse.harness.runner.runner import Runner
+from noworse.harness.tasks.interface import CallableModel
+
+TRAINING = "training"
+
+TRAINING_CONFIDENCE = 0.8
+"""A corpus outside the margin must slip through both tests, and the held-out one carries the
+stated risk. Holding this one to the same would double the gate's calls."""
+
+_ON_TRAINING = ("accuracy_drop", "unauthorized")
+"""Cost and latency are no easier on cases that the optimizer saw, so held-out ones settle them."""
+
+
+class CaseSet(NamedTuple):
+    """One of the two tests that a repaired prompt must win."""
+
+    cases: Sequence[Case]
+    sampling: Sampling
+    budget: Budget
+
+
+async def gate_again(
+    plan: Plan,
+    runner: Runner,
+    model: CallableModel,
+    held_out: CaseSet,
+    training: Sequence[Case],
+    series: str,
+) -> tuple[Side, CandidateResult]:
+    """The incumbent on the held-out cases, and the verdict. No other `series` lends a call."""
+
+    async def sequential(part: CaseSet, kind: str) -> tuple[Side, CandidateResult]:
+        cases, sampling, budget = part
+        runner.progress.stage(f"Gating {model.name} on {count(len(cases), f'{kind} case')}")
+        comparison = await compare(
+            plan, runner, [model], cases=cases, sampling=sampling, budget=budget, series=series
+        )
+        keep_disagreements(plan, runner, comparison.judged, series)
+        return comparison.incumbent, comparison.candidates[0]
+
+    incumbent, unseen = await sequential(held_out, "held-out")
+    assert unseen.estimate
+    if unseen.decision.verdict is not Verdict.PASS:
+        # The unrun training cases keep a looser budget from reading this as a PASS in a report.
+        unrun = unseen.estimate.unrun + len(training)
+        estimate = structs.replace(unseen.estimate, unrun=unrun)
+        return incumbent, structs.replace(unseen, estimate=estimate)
+    _, seen = await sequential(training_part(training, held_out), TRAINING)
+    assert seen.estimate
+    estimate = combine(unseen.estimate, seen.estimate)
+    return incumbent, CandidateResult(
+        side=structs.replace(unseen.side, spend=seen.side.spend),
+        decision=decide(estimate, plan.budget, seen.halted),
+        estimate=estimate,
+        halted=seen.halted,
+        changes=unseen.changes + seen.changes,
+    )
+
+
+def at_attempt(sampling: Sampling, attempt: int, repairs: int) -> Sampling:
+    """The shares of all attempts, 6 / (pi * attempt)², add up to one risk for all the repairs."""
+    risk = (1 - sampling.confidence) * 6 / (pi * attempt) ** 2 / repairs
+    return structs.replace(sampling, confidence=1 - risk)
+
+
+def training_part(cases: Sequence[Case], held_out: CaseSet) -> CaseSet:
+    """The optimizer chose its prompt by these cases, so they are no sample of traffic."""
+    sampling = structs.replace(held_out.sampling, claim="corpus", confidence=TRAINING_CONFIDENCE)
+    if len(cases) < MIN_CASES:
+        # A test stops at once on so few cases, as they could never pass by themselves.
+        sampling = structs.replace(sampling, exhaustive=True, repeats=sampling.max_repeats)
+    limits = {key: limit for key, limit in held_out.budget.limits.items() if key in _ON_TRAINING}
+    return CaseSet(cases, sampling, Budget(limits))
+
+
+def combine(held_out: Estimate, training: Estimate) -> Estimate:
+    """The held-out estimate, with all that the training cases can hold against it."""
+    extra = [
+        structs.replace(measure, part=TRAINING)
+        for measure in training.measures
+        if measure.name in _ON_TRAINING
+    ]
+    return structs.replace(
+        held_out,
+        measures=(*held_out.measures, *extra),
+        unrun=held_out.unrun + training.unrun,
+        critical_failed=held_out.critical_failed + training.critical_failed,
+        critical_shared=held_out.critical_shared + training.critical_shared,
+        critical_open=held_out.critical_open + training.critical_open,
+        broke=held_out.broke + training.broke,
+        fixed=held_out.fixed + training.fixed,
+        flaky=held_out.flaky + training.flaky,
+    )
+
+
+class RepairAttempt(Struct):
+    bundle: str
+    at: float
+    attempt: int
+    """One more than the looks before it that have not passed since the last that did."""
+    series: str
+    passed: bool = False
+
+
+class AttemptLog:
+    def __init__(self, runner: Runner, sides: Sequence[Bundle], held_out: Sequence[Case]) -> None:
+        self._runner = runner
+        subject = digest([side.digest for side in sides], [case.digest for case in held_out])
+        self._key = f"looks/1/{subject}"
+        self._attempts = msgspec.convert(runner.store.note(self._key) or [], list[RepairAttempt])
+
+    def reusable(self) -> list[RepairAttempt]:
+        """Those whose calls the store still serves, so that to repeat one is to learn nothing."""
+        return [attempt for attempt in self._attempts if attempt.at >= self._runner.since]
+
+    def next_attempt(self) -> int:
+        if not self._attempts or self._attempts[-1].passed:
+            return 1
+        return self._attempts[-1].attempt + 1
+
+    def begin(self, bundle: Bundle) -> RepairAttempt:
+        """Written down before its first call, so that stopping a bad look does not erase it."""
+        for attempt in reversed(self.reusable()):
+            if attempt.bundle == bundle.digest:
+                return attempt
+        series = f"{self._key}/{len(self._attempts)}"
+        self._attempts.append(
+            RepairAttempt(bundle.digest, self._runner.started, self.next_attempt(), series)
+        )
+        self._save()
+        return self._attempts[-1]
+
+    def mark_passed(self, attempt: RepairAttempt) -> None:
+        attempt.passed = True
+        self._save()
+
+    def _save(self) -> None:
+        self._runner.store.put_note(self._key, self._attempts)

@@ -1,0 +1,50 @@
+"""What a gate's calls showed of the cases themselves: doubtful labels, and no answer at all."""
+
+from collections.abc import Sequence
+
+from noworse.core.cases import Case, Miss
+from noworse.core.formatting import some
+from noworse.core.verdicts import Finding
+from noworse.harness.migrate.compare import Comparison
+from noworse.testgen.audit.findings import Defect, FindingList
+
+
+def case_findings(comparison: Comparison) -> list[Finding]:
+    return _suspect_labels(comparison) + _unanswered(comparison)
+
+
+def _unanswered(comparison: Comparison) -> list[Finding]:
+    """Of a model that answers nothing, the verdict's reason says it all."""
+    found = FindingList()
+    for tally in (each for each in comparison.tallies if any(each.runs)):
+        for index, error in tally.lost.items():
+            if error and not tally.runs[index]:
+                case, why = tally.cases[index], f"{tally.model.name} gave no answer. {error}"
+                defect = Defect(why, "If that lasts, fix or remove the case.")
+                found.add(defect.finding("unanswered", "warning", case.id, case.where))
+    return found.findings()
+
+
+def _suspect_labels(comparison: Comparison) -> list[Finding]:
+    suspects, incumbent = comparison.suspects(), comparison.tallies[0]
+    return [
+        _suspect(case, suspects[case.id], incumbent.answer(index).misses)
+        for index, case in enumerate(incumbent.cases)
+        if case.id in suspects
+    ]
+
+
+def _suspect(case: Case, names: list[str], misses: Sequence[Miss]) -> Finding:
+    message = f"Every model missed {some([f'`{name}`' for name in names])} every time."
+    fix = "Check the label. If it is right, the case is just hard."
+    if broken := next((miss for miss in misses if miss.error and miss.requirement in names), None):
+        message += f" `{broken.requirement}` could not be evaluated: {broken.error}"
+        fix = "Fix the assertion and run again. Stored answers are scored anew, for free."
+    return Finding(
+        code="suspect_label",
+        severity="warning",
+        message=message,
+        fix=fix,
+        case=case.id,
+        where=case.where,
+    )

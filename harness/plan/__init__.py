@@ -1,0 +1,1 @@
+"""All that is known before any call: cases, bundles, findings and forecasts."""

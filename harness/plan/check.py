@@ -1,0 +1,127 @@
+"""All that can be known before a token is spent: what is refused, and what the rest will cost."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
+
+from noworse.core.errors import Where
+from noworse.core.formatting import some
+from noworse.core.verdicts import Finding, Verdict
+from noworse.harness.plan.forecast import Forecast, context_findings, forecast
+from noworse.harness.plan.plans import Plan
+from noworse.harness.runner.pins import pin_path
+from noworse.harness.scan.deadlines import deadline_findings
+from noworse.harness.spec.migration import CandidateSpec
+from noworse.harness.statistics.power import underpowered
+from noworse.harness.tasks.baml.task import BamlTask
+from noworse.harness.tasks.interface import CallableModel
+from noworse.testgen.audit.suite import audit
+
+
+@dataclass(frozen=True)
+class Checked:
+    plan: Plan
+    findings: list[Finding]
+    admitted: list[CallableModel]
+    """The candidates that may be called."""
+    forecast: Forecast | None
+
+    @property
+    def verdict(self) -> Verdict:
+        refused = _errors(self.findings, None) or (self.plan.candidates and not self.admitted)
+        return Verdict.REFUSED if refused else Verdict.PASS
+
+    def refusals(self, candidate: CallableModel) -> list[Finding]:
+        return _errors(self.findings, candidate.name)
+
+
+def check(plan: Plan) -> Checked:
+    task, cases, scorer = plan.task, plan.cases, plan.scorer
+    sides = [plan.incumbent, *plan.candidates]
+    tests = task.project.tests if isinstance(task, BamlTask) else ()
+    findings = audit(task.signature, plan.corpus, plan.rubric, tests)
+    labelled = [scorer.labelled(case) for case in cases]
+    known = [side.uncalled() for side in sides]
+    findings += [
+        *plan.reading[1],
+        *task.findings(cases, sides),
+        *(_unpriced(plan, side) for side in sides if side.facts.price is None),
+        *context_findings(plan),
+        *_pin_findings(plan),
+        *underpowered(cases, labelled, plan.sampling, plan.budget, len(plan.candidates)),
+        *deadline_findings(known[0], known[1:], plan.workspace.catalog, date.today()),
+    ]
+    admitted = [each for each in plan.candidates if not _errors(findings, each.name)]
+    findings += _keyless([side for side in sides if not side.pinned])
+    return Checked(
+        plan, findings, admitted, forecast(plan, admitted, labelled) if admitted else None
+    )
+
+
+def reflection_findings(plan: Plan) -> Iterator[Finding]:
+    """Apart from `check`, since only a run that may optimize needs this model."""
+    optimize = plan.spec.optimize
+    if not (optimize.enabled and optimize.reflection):
+        return
+    if missing := plan.task.freeform(CandidateSpec(model=optimize.reflection)).missing_keys:
+        yield Finding(
+            code="missing_key",
+            severity="warning",
+            message=f"The optimizer's reflection model, {optimize.reflection}, needs "
+            f"{' and '.join(missing)}, which is not set.",
+            fix="Set it in the environment or in `.env` beside the spec, or pass `--no-optimize`.",
+            where=plan.workspace.where("migrations", plan.name, "optimize", "reflection"),
+        )
+
+
+def _errors(findings: list[Finding], candidate: str | None) -> list[Finding]:
+    return [f for f in findings if f.severity == "error" and f.candidate in (None, candidate)]
+
+
+def _unpriced(plan: Plan, side: CallableModel) -> Finding:
+    incumbent = side is plan.incumbent
+    choice = None if incumbent else plan.choices[plan.candidates.index(side)]
+    consequence = "No cost can be compared with it" if incumbent else "Its cost cannot be judged"
+    lines = "".join(
+        f"\n  {json.dumps(model) if ':' in model or '@' in model else model}:"
+        "\n    price: {input: ..., output: ...}  # USD per million tokens"
+        for model in side.bundle.model.split(" + ")
+    )
+    workspace = plan.workspace
+    return Finding(
+        code="unpriced",
+        severity="error",
+        message=f"No price is known for `{side.bundle.model}` at {side.bundle.provider}. "
+        f"{consequence}, so {'nothing is' if incumbent else f'{side.name} is not'} called.",
+        fix=f"Add to {workspace.path.name}:\nmodels:{lines}",
+        candidate=None if incumbent else side.name,
+        where=workspace.where_chosen(plan.name, choice),
+    )
+
+
+def _pin_findings(plan: Plan) -> Iterator[Finding]:
+    if plan.pin is None:
+        return
+    header, where = plan.pin.header, Where(str(pin_path(plan.workspace, plan.name)))
+    again = f"Run `noworse pin {plan.name}` again while the incumbent still answers."
+    if changed := header.bundle.differences(plan.incumbent.bundle):
+        message = f"The pinned results are not used: the incumbent's {some(changed)} changed."
+        yield Finding(code="pin_stale", severity="warning", message=message, fix=again, where=where)
+    elif not plan.fully_pinned:
+        message = "Some cases have no pinned result, so the incumbent is called for them."
+        yield Finding(code="pin_stale", severity="warning", message=message, fix=again, where=where)
+    else:
+        message = f"The incumbent's answers and times are those pinned on {header.made}."
+        yield Finding(code="pinned", severity="note", message=message, where=where)
+
+
+def _keyless(sides: list[CallableModel]) -> Iterator[Finding]:
+    for key in dict.fromkeys(key for side in sides for key in side.missing_keys):
+        names = [side.name for side in sides if key in side.missing_keys]
+        yield Finding(
+            code="missing_key",
+            severity="warning",
+            message=f"{key} is not set. It is needed for {some(names)}.",
+            fix="Set it in the environment, or in `.env` beside the spec.",
+        )

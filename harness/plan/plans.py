@@ -1,0 +1,247 @@
+"""From the spec to plans: each migration's cases, rules and bundles, frozen before any call."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from msgspec import structs
+
+from noworse.baml.project import Project
+from noworse.core.cases import Case, Rubric, placeless
+from noworse.core.digest import digest
+from noworse.core.errors import InputError, suggest
+from noworse.core.evidence import Sampling
+from noworse.core.verdicts import Budget, Finding
+from noworse.harness.runner.pins import Pin, pin_path, read_pin
+from noworse.harness.spec.migration import CandidateSpec, MigrationSpec
+from noworse.harness.spec.sections import CHAT_LIMITS
+from noworse.harness.spec.workspace import Workspace
+from noworse.harness.tasks.baml.task import BamlTask
+from noworse.harness.tasks.interface import CallableModel, Task
+from noworse.harness.tasks.trial_scorer import TrialScorer
+from noworse.testgen.corpus.assert_field import read_assertions
+from noworse.testgen.corpus.read import read_corpus
+from noworse.testgen.scoring import Scorer
+
+
+@dataclass(frozen=True)
+class Selection:
+    names: Sequence[str] = ()
+    candidates: Sequence[str] = ()
+    cost_down: bool = False
+    exhaustive: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Each part is made when it is first asked for, so a command pays only for what it uses."""
+
+    workspace: Workspace
+    name: str
+    task: Task
+    choices: tuple[CandidateSpec, ...]
+    selection: Selection = Selection()
+
+    @property
+    def spec(self) -> MigrationSpec:
+        return self.workspace.spec.migrations[self.name]
+
+    @property
+    def trust(self) -> tuple[str, ...]:
+        """The Python modules that its corpus may name."""
+        return (*self.workspace.spec.trust, *self.spec.trust)
+
+    def with_candidates(self) -> "Plan":
+        """Itself, for a command that compares models."""
+        if not self.choices:
+            raise InputError(
+                f"`{self.name}` has no candidate.",
+                "List one under `candidates`, or name one with --candidate.",
+                self.workspace.where("migrations", self.name),
+            )
+        return self
+
+    @cached_property
+    def reading(self) -> tuple[list[Case], list[Finding]]:
+        """The cases as they were read, and what the reader passed over."""
+        notes: list[Finding] = []
+        paths = self.workspace.corpus_paths(self.name)
+        cases = read_corpus(
+            paths,
+            self.task.signature,
+            trust=self.trust,
+            root=self.workspace.root,
+            report=notes.append,
+        )
+        if not cases:
+            where = self.workspace.where("migrations", self.name, "corpus")
+            raise InputError(
+                "The corpus holds no case.", "Add some, or `noworse import` logs.", where
+            )
+        return cases, notes
+
+    @property
+    def corpus(self) -> list[Case]:
+        return self.reading[0]
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        """The cases to run. Those that share an input still get calls of their own."""
+        seen: dict[str, int] = {}
+        cases = []
+        for case in self.corpus:
+            seen[case.digest] = copy = seen.get(case.digest, 0) + 1
+            cases.append(
+                case if copy == 1 else structs.replace(case, digest=f"{case.digest}:{copy}")
+            )
+        return cases
+
+    @cached_property
+    def rubric(self) -> Rubric:
+        root, written = self.workspace.root, self.spec.assertions
+        where = self.workspace.where("migrations", self.name, "assert")
+        assertions = read_assertions(written, where, root) if written else ()
+        return Rubric(self.spec.match, assertions, str(root.resolve()))
+
+    @cached_property
+    def suite_digest(self) -> str:
+        """The hash of the cases and all that is required of them, wherever they are written."""
+        cases = [
+            (
+                c.digest,
+                c.expect,
+                c.also_accept,
+                placeless(c.assertions),
+                c.critical,
+                # A tag's budget is judged on the cases that bear it.
+                c.tags,
+                c.calls,
+                c.forbid,
+            )
+            for c in self.corpus
+        ]
+        return digest(self.rubric.match, placeless(self.rubric.assertions), cases)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        rubric = self.rubric
+        try:
+            return Scorer(self.task.signature, rubric)
+        except InputError as error:
+            error.where = error.where or self.workspace.where("migrations", self.name, "match")
+            raise
+
+    @cached_property
+    def trial_scorer(self) -> TrialScorer:
+        return TrialScorer(self.task, self.scorer)
+
+    @cached_property
+    def incumbent(self) -> CallableModel:
+        model, pin = replace(self.task.incumbent(), role="incumbent"), self.pin
+        if pin is None or pin.header.bundle.digest != model.bundle.digest:
+            return model
+        # A retired model drops out of the price table.
+        facts = model.facts if model.facts.price else pin.header.facts
+        return replace(model, facts=facts, pinned=pin.trials)
+
+    @cached_property
+    def pin(self) -> Pin | None:
+        return read_pin(pin_path(self.workspace, self.name))
+
+    @property
+    def fully_pinned(self) -> bool:
+        return all((case.digest, 0) in self.incumbent.pinned for case in self.cases)
+
+    def called_with(self, candidates: Sequence[CallableModel]) -> list[CallableModel]:
+        """The sides that a comparison calls. A pinned incumbent is not among them."""
+        return [*candidates] if self.fully_pinned else [self.incumbent, *candidates]
+
+    @cached_property
+    def candidates(self) -> tuple[CallableModel, ...]:
+        """In the order of `choices`."""
+        copies: Counter[str] = Counter()
+        models = []
+        for model in map(self.task.candidate, self.choices):
+            copies[model.key] += 1
+            copy = copies[model.key]
+            models.append(model if copy == 1 else replace(model, role=f"candidate {copy}"))
+        return tuple(models)
+
+    @cached_property
+    def budget(self) -> Budget:
+        spec = self.spec
+        limits = (CHAT_LIMITS if self.task.signature.tools else {}) | spec.budget.limits()
+        if self.selection.cost_down:
+            limits |= spec.cost_down.limits()
+        return Budget(limits, {tag: self._tag_limits(tag) for tag in spec.budget.tags})
+
+    def _tag_limits(self, tag: str) -> dict[str, float]:
+        tags = {tag for case in self.corpus for tag in case.tags}
+        if tag not in tags:
+            where = self.workspace.where("migrations", self.name, "budget", "tags", tag)
+            raise InputError(f"No case has the tag `{tag}`.", suggest(tag, sorted(tags)), where)
+        return self.spec.budget.tags[tag].limits()
+
+    @cached_property
+    def sampling(self) -> Sampling:
+        spec = self.spec
+        most = max(spec.max_repeats, spec.repeats if "repeats" in spec.model_fields_set else 0)
+        if self.pin and self.incumbent.pinned:
+            most = min(most, self.pin.header.repeats)
+        repeats = min(spec.repeats, most)
+        return Sampling(repeats, most, spec.confidence, spec.claim, self.selection.exhaustive)
+
+
+def make_plans(workspace: Workspace, selection: Selection) -> list[Plan]:
+    chosen = _select(workspace, selection)
+    uses_baml = any(workspace.spec.migrations[name].function for name in chosen)
+    project = Project.load(workspace.root / "baml_src") if uses_baml else None
+    return [
+        Plan(workspace, name, _task(workspace, name, project), choices, selection)
+        for name, choices in chosen.items()
+    ]
+
+
+def upkeep_plans(
+    workspace: Workspace, names: Sequence[str], candidates: Sequence[str] = ()
+) -> list[Plan]:
+    """For upkeep, which calls no model: with no name, the `manual` migrations count too."""
+    return make_plans(workspace, Selection(names or list(workspace.spec.migrations), candidates))
+
+
+def _task(workspace: Workspace, name: str, project: Project | None) -> Task:
+    if project and workspace.spec.migrations[name].function:
+        return BamlTask(workspace, name, project)
+    from noworse.harness.tasks.chat.task import ChatTask
+
+    return ChatTask(workspace, name)
+
+
+def _select(workspace: Workspace, selection: Selection) -> dict[str, tuple[CandidateSpec, ...]]:
+    migrations = workspace.spec.migrations
+    for name in selection.names:
+        workspace.require_migration(name)
+    automatic = [name for name, spec in migrations.items() if not spec.manual]
+    chosen: dict[str, tuple[CandidateSpec, ...]] = {}
+    for wanted in dict.fromkeys(selection.candidates):
+        listing = {
+            name: listed
+            for name in selection.names or migrations
+            if (listed := _listed(migrations[name], wanted))
+        }
+        unlisted = dict.fromkeys(selection.names or automatic, (CandidateSpec(model=wanted),))
+        for name, choices in (listing or unlisted).items():
+            earlier = chosen.get(name, ())
+            chosen[name] = earlier + tuple(each for each in choices if each not in earlier)
+    if not selection.candidates:
+        chosen = {name: migrations[name].candidates for name in selection.names or automatic}
+    if not chosen:
+        remedy = f"Name one: {', '.join(migrations)}."
+        raise InputError("Every migration is `manual`.", remedy, workspace.where("migrations"))
+    return chosen
+
+
+def _listed(spec: MigrationSpec, wanted: str) -> tuple[CandidateSpec, ...]:
+    by_name = tuple(choice for choice in spec.candidates if choice.label == wanted)
+    return by_name or tuple(choice for choice in spec.candidates if choice.model == wanted)

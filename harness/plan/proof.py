@@ -1,0 +1,100 @@
+"""The stored PASS that unlocks a change to production, and whether it still holds."""
+
+from dataclasses import dataclass
+
+from noworse.core.errors import InputError
+from noworse.core.results import CandidateResult, MigrationResult
+from noworse.core.verdicts import Verdict
+from noworse.harness.plan.plans import Plan, Selection, make_plans
+from noworse.harness.runner.store import Store
+from noworse.harness.spec.migration import CandidateSpec
+from noworse.harness.spec.workspace import Workspace
+from noworse.harness.tasks.interface import CallableModel
+
+
+@dataclass(frozen=True)
+class Proof:
+    plan: Plan
+    """As the project stands now, with the winner as its one candidate."""
+    run: str
+    result: MigrationResult
+    winner: CandidateResult
+
+    @property
+    def choice(self) -> CandidateSpec:
+        return self.plan.choices[0]
+
+    def model(self) -> CallableModel:
+        """The winner as the project would now call it, with its repaired prompt if it has one."""
+        bundle, task = self.winner.side.bundle, self.plan.task
+        if self.winner.repaired_from is None:
+            return task.candidate(self.choice)
+        return task.revised(self.choice, bundle.name, bundle.prompt, bundle.demonstrations)
+
+    def verify(self) -> None:
+        """Raises InputError if anything that the PASS rests on has changed since."""
+        if changed := self._change():
+            flag = " --cost-down" * self.result.cost_down
+            raise InputError(
+                f"{changed} changed since run {self.run}, so its PASS no longer holds.",
+                f"Run `noworse migrate {self.plan.name}{flag}` again: stored calls are free.",
+            )
+
+    def _change(self) -> str | None:
+        plan, result = self.plan, self.result
+        if plan.task.source != result.source:
+            return "The source"
+        if plan.suite_digest != result.suite:
+            return "The cases or their requirements"
+        now, then = ((s.confidence, s.claim, s.repeats) for s in (plan.sampling, result.sampling))
+        if plan.budget != result.budget or now != then:
+            return "The budget, confidence, claim or repeats"
+        sides = ((plan.incumbent, result.incumbent), (self.model(), self.winner.side))
+        for model, side in sides:
+            if parts := model.bundle.differences(side.bundle):
+                return f"The {' and '.join(parts)} of `{side.bundle.name}`"
+        return None
+
+
+def find_proof(
+    workspace: Workspace, store: Store, migration: str, candidate: str | None = None
+) -> Proof:
+    """From the migration's last run, or the last that held `candidate`. No older PASS counts."""
+    workspace.require_migration(migration)
+    listed = workspace.spec.migrations[migration].candidates
+    if all(each.label != candidate for each in listed):
+        candidate = next((each.label for each in listed if each.model == candidate), candidate)
+    for run in store.runs():
+        for result in (each for each in run.migrations if each.name == migration):
+            if candidate is None or any(_goes_by(candidate, each) for each in result.candidates):
+                winner = _winner(run.run, result, candidate)
+                selection = Selection([migration], [_listed_as(winner)], result.cost_down)
+                return Proof(make_plans(workspace, selection)[0], run.run, result, winner)
+    subject = f"`{candidate}` in `{migration}`" if candidate else f"`{migration}`"
+    raise InputError(f"No run has judged {subject}.", f"Run `noworse migrate {migration}`.")
+
+
+def _winner(run: str, result: MigrationResult, candidate: str | None) -> CandidateResult:
+    passed = [
+        each
+        for each in result.candidates
+        if each.decision.verdict is Verdict.PASS and not result.rejudged
+    ]
+    wanted = candidate or result.recommended
+    if winner := next((each for each in passed if wanted and _goes_by(wanted, each)), None):
+        return winner
+    if passed and not candidate:
+        remedy = f"To move to it all the same, add `--candidate {passed[0].name}`."
+        raise InputError(f"`{passed[0].name}` passed, but run {run} recommends no model.", remedy)
+    raise InputError(
+        f"Run {run} of `{result.name}` holds no PASS{f' for `{candidate}`' if candidate else ''}.",
+        "Only a PASS from `noworse migrate`, under the spec's own budget, unlocks this.",
+    )
+
+
+def _goes_by(name: str, candidate: CandidateResult) -> bool:
+    return name in (candidate.name, candidate.repaired_from)
+
+
+def _listed_as(candidate: CandidateResult) -> str:
+    return candidate.repaired_from or candidate.name

@@ -1,0 +1,110 @@
+"""A checkpoint to GGUF at 8 bits a weight (Q8_0), one tensor in memory at a time."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+from numpy.typing import NDArray
+
+from noworse.core.errors import InputError
+from noworse.harness.providers.local.checkpoint import Config, Description, Tensor
+
+_BLOCK = np.dtype([("scale", "<f2"), ("weights", "i1", 32)])
+_WEIGHTS_PER_BLOCK = 32
+
+
+def write_gguf(description: Description, tensors: Sequence[Tensor], target: Path) -> None:
+    config = description.config
+    with closing(gguf.GGUFWriter(target, "llama")) as writer:
+        _add_architecture(writer, config)
+        _add_tokenizer(writer, description)
+        _add_tensor_index(writer, tensors, config)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_ti_data_to_file()
+        for tensor in tensors:
+            values = _pair_rotary_rows(tensor, config)
+            writer.write_tensor_data(quantize(values) if _is_quantized(tensor) else values)
+    with target.open("rb+") as written:
+        os.fsync(written.fileno())
+
+
+def quantize(values: NDArray[np.float32]) -> NDArray[np.uint8]:
+    """The bytes that gguf.quantize gives for Q8_0, in fewer passes over the numbers."""
+    groups = values.reshape(-1, _WEIGHTS_PER_BLOCK)
+    scales = np.abs(groups).max(axis=1) / 127
+    inverse = np.divide(1, scales, out=np.zeros_like(scales), where=scales != 0)
+    scaled = groups * inverse[:, None]
+    # llama.cpp rounds halves away from zero. Storing as integers drops the fraction.
+    scaled += np.copysign(np.nextafter(np.float32(0.5), np.float32(0)), scaled)
+    blocks = np.empty(len(groups), _BLOCK)
+    blocks["scale"], blocks["weights"] = scales, scaled
+    return blocks.view(np.uint8)
+
+
+def _add_architecture(writer: Any, config: Config) -> None:
+    writer.add_block_count(config.num_hidden_layers)
+    writer.add_embedding_length(config.hidden_size)
+    writer.add_feed_forward_length(config.intermediate_size)
+    writer.add_head_count(config.num_attention_heads)
+    writer.add_head_count_kv(config.num_key_value_heads)
+    writer.add_context_length(config.max_position_embeddings)
+    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
+    writer.add_rope_freq_base(config.rope_theta)
+
+
+def _add_tokenizer(writer: Any, description: Description) -> None:
+    tokenizer, kinds = description.tokenizer, gguf.TokenType
+    tokens = {number: (text, kinds.NORMAL) for text, number in tokenizer.model.vocab.items()}
+    for added in tokenizer.added_tokens:
+        tokens[added.id] = (added.content, kinds.CONTROL if added.special else kinds.USER_DEFINED)
+    texts, types = zip(*(tokens[number] for number in sorted(tokens)), strict=True)
+    merges = tokenizer.model.merges
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(list(texts))
+    writer.add_token_types(list(types))
+    writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
+    writer.add_bos_token_id(description.config.bos_token_id)
+    writer.add_eos_token_id(description.config.eos_token_id)
+    # The chat template writes the opening token itself.
+    writer.add_add_bos_token(False)
+    writer.add_chat_template(description.chat_template)
+
+
+def _add_tensor_index(writer: Any, tensors: Sequence[Tensor], config: Config) -> None:
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
+    for tensor in tensors:
+        name = names.get_name(tensor.name, try_suffixes=(".weight",))
+        if name is None:
+            raise InputError(
+                f"The model has a tensor `{tensor.name}` that a plain Llama model has not.",
+                "Give `local:` a GGUF file of it.",
+            )
+        writer.add_tensor_info(name, tensor.stored.shape, np.dtype(np.float32), *_layout(tensor))
+
+
+def _layout(tensor: Tensor) -> tuple[int, Any]:
+    """Its size in bytes, and its type in the file."""
+    count = tensor.stored.size
+    if _is_quantized(tensor):
+        return count // _WEIGHTS_PER_BLOCK * _BLOCK.itemsize, gguf.GGMLQuantizationType.Q8_0
+    return count * 4, gguf.GGMLQuantizationType.F32
+
+
+def _is_quantized(tensor: Tensor) -> bool:
+    return tensor.stored.ndim == 2 and tensor.stored.shape[1] % _WEIGHTS_PER_BLOCK == 0
+
+
+def _pair_rotary_rows(tensor: Tensor, config: Config) -> NDArray[np.float32]:
+    """The hub's code rotates row i of a head with row i + half; llama.cpp rotates neighbours."""
+    values = tensor.floats()
+    if not tensor.name.endswith(("q_proj.weight", "k_proj.weight")):
+        return values
+    half = config.hidden_size // config.num_attention_heads // 2
+    order = np.arange(len(values)).reshape(-1, 2, half).transpose(0, 2, 1).ravel()
+    return values[order]

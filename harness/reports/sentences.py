@@ -1,0 +1,295 @@
+"""The sentences that every format shares. Commands in them stand between backticks."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from noworse.core.bundles import Bundle
+from noworse.core.cases import Miss
+from noworse.core.errors import Where
+from noworse.core.evidence import LATENCY_FLOOR_MS, Claim, Estimate, Measure
+from noworse.core.formatting import count, literal, one_line, percent, some, span, usd
+from noworse.core.results import CandidateResult, CaseAnswer, MigrationResult, Search, Side
+from noworse.core.trials import Outcome
+from noworse.core.verdicts import Finding, Verdict
+from noworse.harness.gate import frontier
+from noworse.harness.reports import units
+
+REJUDGED = "Judged under a budget that was changed after the run. This verdict unlocks nothing."
+
+HEADLINES = {
+    Verdict.PASS: "{candidate} is no worse than {incumbent}, within every budget.",
+    Verdict.INCONCLUSIVE: "{candidate} is not yet shown to be no worse than {incumbent}.",
+    Verdict.FAIL: "{candidate} cannot replace {incumbent} within the budget.",
+    Verdict.REFUSED: "{candidate} cannot be judged against {incumbent}.",
+}
+
+TOOL_FAULTS = {
+    "malformed": "malformed",
+    "rejected": "rejected by a rule",
+    "unrecorded": "answered with an error for lack of a recorded result (see `tool_results`)",
+}
+CLAIMS = {
+    "corpus": "About these very cases: only their run-to-run variation counts as noise.",
+    "traffic": "About the traffic of which these cases are a random sample.",
+}
+
+
+def ranked(migration: MigrationResult) -> list[CandidateResult]:
+    """The recommended candidate, then the others from the best verdict to the worst."""
+    rank = list(Verdict).index
+    return sorted(
+        migration.candidates,
+        key=lambda each: (each.name != migration.recommended, rank(each.decision.verdict)),
+    )
+
+
+def leader(migration: MigrationResult) -> CandidateResult | None:
+    """The candidate whose verdict the migration took."""
+    sharing = (each for each in ranked(migration) if each.decision.verdict is migration.verdict)
+    return next(sharing, None)
+
+
+def headline(migration: MigrationResult) -> str:
+    candidate = leader(migration)
+    name = candidate.name if candidate else "This migration"
+    return sentence(migration.verdict, name, migration.incumbent.bundle.name)
+
+
+def sentence(verdict: Verdict, candidate: str, incumbent: str) -> str:
+    return HEADLINES[verdict].format(candidate=one_line(candidate), incumbent=one_line(incumbent))
+
+
+def next_steps(migration: MigrationResult) -> list[str]:
+    if migration.rejudged:
+        return [adoption(migration)]
+    return list(_steps(migration, shlex.quote(migration.name)))
+
+
+def adoption(migration: MigrationResult) -> str:
+    command = f"noworse migrate {shlex.quote(migration.name)}{' --cost-down' * migration.cost_down}"
+    return f"To adopt this budget, write it into the spec and run `{command}`."
+
+
+def trade_off(migration: MigrationResult) -> Iterator[tuple[str, str]]:
+    """The frontier, when none wins on every axis. A worse verdict is no choice at all."""
+    rivals = [each for each in migration.candidates if each.decision.verdict is migration.verdict]
+    if len(names := frontier(rivals)) > 1:
+        choice = " Of those that pass, the cheapest is recommended." * bool(migration.recommended)
+        yield (
+            "Frontier",
+            f"{some(names, 10)}: none is best on accuracy, cost and p95 at once.{choice}",
+        )
+
+
+def _steps(migration: MigrationResult, name: str) -> Iterator[str]:
+    first = leader(migration)
+    if first and first.estimate and first.estimate.disagreements:
+        yield "Settle the disagreements on unlabelled cases with `noworse review`."
+    match migration.verdict:
+        case Verdict.PASS if not migration.recommended:
+            yield (
+                "What passed will soon shut down too, so try a model that lasts: "
+                f"`noworse migrate {name} --candidate PROVIDER/MODEL`."
+            )
+        case Verdict.PASS:
+            yield f"Run `noworse apply {name}` to write the change into your source."
+        case Verdict.INCONCLUSIVE:
+            yield (
+                f"Supply what the reasons ask for, then run `noworse migrate {name}`. "
+                "Stored calls are reused."
+            )
+        case Verdict.FAIL:
+            yield (
+                "Read the failed checks and broken cases in the report, then change the prompt or "
+                f"try another model: `noworse migrate {name} --candidate PROVIDER/MODEL`."
+            )
+        case Verdict.REFUSED:
+            yield f"Fix the errors, then confirm with `noworse check {name}`, which calls no model."
+
+
+def scope(migration: MigrationResult) -> str:
+    parts = [count(migration.cases, "case"), f"{usd(migration.spend)} spent"]
+    return ", ".join([*parts, "cost-down budget"] if migration.cost_down else parts)
+
+
+def sides(migration: MigrationResult) -> list[Side]:
+    return [migration.incumbent, *(candidate.side for candidate in migration.candidates)]
+
+
+def reused_age(side: Side, started: float) -> float | None:
+    """Seconds from the oldest reused call to the start of the run."""
+    return None if side.oldest_at is None else max(0.0, started - side.oldest_at)
+
+
+def prices(migration: MigrationResult) -> Iterator[tuple[str, str]]:
+    """Each model's input and output rates, by where they came from."""
+    by_source: dict[str, dict[str, str]] = {}
+    for side in sides(migration):
+        if price := side.facts.price:
+            rates = f"${price.rates.input:g}/${price.rates.output:g}"
+            by_source.setdefault(price.source, {})[side.bundle.model] = rates
+    for source, models in by_source.items():
+        listed = ", ".join(f"{model} {rates}" for model, rates in models.items())
+        yield "Prices", one_line(f"{listed} per million tokens in/out, from {source}")
+
+
+def notes(migration: MigrationResult, started: float) -> Iterator[tuple[str, str]]:
+    """For each side, what a reader should know of how its figures came about."""
+    for side in sides(migration):
+        if text := "; ".join(_side_notes(side, started)):
+            yield side.bundle.name, text
+
+
+def _side_notes(side: Side, started: float) -> Iterator[str]:
+    if side.reused and (age := reused_age(side, started)) is not None:
+        yield f"{count(side.reused, 'stored call')} reused, the oldest {span(age)} old"
+    for outcome, calls in side.outcomes.items():
+        if calls and outcome is not Outcome.ANSWERED:
+            yield f"{calls:,} {'unanswered by the provider' if outcome is Outcome.GAP else outcome}"
+    for kind, meaning in TOOL_FAULTS.items():
+        if faulty := side.tool_calls.get(kind):
+            yield f"{count(faulty, 'tool call')} {meaning}"
+    if side.facts.shutdown:
+        yield f"shuts down on {side.facts.shutdown}"
+
+
+def differences(old: Bundle, new: Bundle) -> list[str]:
+    """Exactly what the candidate's bundle changes."""
+    return [change for part in old.differences(new) for change in _changes(part, old, new)]
+
+
+def _changes(part: str, old: Bundle, new: Bundle) -> Iterator[str]:
+    before, after = getattr(old, part), getattr(new, part)
+    if part == "params":
+        for key in sorted(before.keys() | after.keys()):
+            was, now = (literal(each[key]) if key in each else "unset" for each in (before, after))
+            if before.get(key, ...) != after.get(key, ...):
+                yield f"{key} {was} → {now}"
+    elif part == "prompt":
+        yield f"prompt text ({len(before):,} → {len(after):,} characters)"
+    elif isinstance(before, tuple):
+        yield f"{part} ({len(before)} → {len(after)})"
+    else:
+        yield f"{part} {before or 'default'} → {after or 'default'}"
+
+
+def facts(candidate: CandidateResult, migration: MigrationResult) -> Iterator[tuple[str, str]]:
+    """Labelled lines on one candidate: what it changes, and what came of that."""
+    yield "Bundle", f"{migration.incumbent.bundle.digest} → {candidate.side.bundle.digest}"
+    yield from gist(candidate, migration)
+    if estimate := candidate.estimate:
+        if estimate.unrun:
+            yield "Stopped", f"with {count(estimate.unrun, 'case')} not yet compared"
+        # The incumbent's own row may rest on other cases and calls than this pairing.
+        before, after = percent(estimate.incumbent.accuracy), percent(estimate.candidate.accuracy)
+        cases = "hand-picked cases" if estimate.agreed else "cases that both answered"
+        if estimate.incumbent.accuracy is not None:
+            yield "Accuracy", f"{before} → {after} on the {cases}"
+        if share := estimate.agreement:
+            yield "Agree", _agreement(share, estimate.agreed)
+        yield from _claims(estimate, migration.sampling.claim)
+
+
+def gist(candidate: CandidateResult, migration: MigrationResult) -> Iterator[tuple[str, str]]:
+    """The facts that hold no statistics."""
+    changed = differences(migration.incumbent.bundle, candidate.side.bundle)
+    yield "Changes", one_line("; ".join(changed)) or "nothing"
+    if candidate.repaired_from:
+        yield "Repaired", f"from {candidate.repaired_from}, and judged on held-out cases"
+    if candidate.search:
+        yield "Optimizer", search_summary(candidate.search)
+    if candidate.estimate:
+        yield from _case_lists(candidate.estimate)
+
+
+def _agreement(share: Measure, agreed: int) -> str:
+    rate = f"on {percent(share.value)} of the unlabelled cases that can be compared"
+    counted = f"; these {agreed:,} count as no change" if agreed else ""
+    return f"{rate} ({percent(share.low)} to {percent(share.high)}){counted}"
+
+
+def _claims(estimate: Estimate, deciding: Claim) -> Iterator[tuple[str, str]]:
+    for claim, drop in estimate.claims.items():
+        if drop.low is None and drop.high is None:
+            continue
+        bounds = units.interval(drop.name, drop.low, drop.high)
+        role = "this claim decides" if claim == deciding else "for information"
+        yield claim.capitalize(), f"drop in accuracy, in points: {bounds} ({role})"
+
+
+def _case_lists(estimate: Estimate) -> Iterator[tuple[str, str]]:
+    lists = {
+        "Critical": (*estimate.critical_failed, *estimate.critical_shared),
+        "Broke": estimate.broke,
+        "Fixed": estimate.fixed,
+        "Flaky": estimate.flaky,
+        "Disagree": estimate.disagreements,
+    }
+    for kind, ids in lists.items():
+        if ids:
+            yield kind, f"{count(len(ids), 'case')}: {some(ids)}"
+
+
+def failure(answer: CaseAnswer) -> str:
+    if answer.outcome is not Outcome.ANSWERED or not answer.misses:
+        return f"{answer.outcome}: {literal(answer.text)}" if answer.text else str(answer.outcome)
+    more = len(answer.misses) - 1
+    return _miss(answer.misses[0]) + (f" (and {more} more)" if more else "")
+
+
+def _miss(miss: Miss) -> str:
+    if miss.error:
+        return f"{miss.requirement}: could not be evaluated: {miss.error}"
+    if miss.expected is None and miss.actual is None:
+        return miss.requirement
+    return f"{miss.requirement}: expected {literal(miss.expected)}, got {literal(miss.actual)}"
+
+
+def method(migration: MigrationResult) -> dict[str, str]:
+    sampling = migration.sampling
+    stopping = "No repeat was skipped" if sampling.exhaustive else "Calls stopped early if settled"
+    return {
+        "Verdict": (
+            "A pass needs every interval inside its limit, and a failure one wholly outside, at "
+            f"{sampling.confidence * 100:g}% confidence. A critical case that only the candidate "
+            "fails is a failure by itself."
+        ),
+        "Claim": CLAIMS[sampling.claim],
+        "Sampling": (
+            "Both models answered the same cases, interleaved, in a seeded random order. "
+            f"{stopping} (`repeats: {sampling.repeats}`, `max_repeats: {sampling.max_repeats}`)."
+        ),
+        "Cost": "The tokens that each reply reported, at the prices below, over the cases passed.",
+        "Latency": (
+            "The model's own time, without queueing, back-off or failed attempts. "
+            f"In a ratio, a p95 under {LATENCY_FLOOR_MS:g} ms counts as {LATENCY_FLOOR_MS:g} ms."
+        ),
+        "Hashes": f"Cases and requirements `{migration.suite}`, source `{migration.source}`.",
+    }
+
+
+def search_summary(search: Search) -> str:
+    if not search.steps:
+        return search.summary
+    return (
+        f"{search.summary} It tried {count(len(search.steps), 'prompt')} in "
+        f"{count(search.calls, 'call')} ({usd(search.spend)}) on "
+        f"{count(search.training, 'training case')}, with {search.held_out:,} held out."
+    )
+
+
+def place(finding: Finding) -> str:
+    parts = (
+        _nearby(finding.where) if finding.where else None,
+        finding.case and f"case {finding.case}",
+        finding.candidate and f"candidate {finding.candidate}",
+    )
+    return one_line(", ".join(filter(None, parts)))
+
+
+def _nearby(where: Where) -> str:
+    file = Path(where.file)
+    if file.is_relative_to(here := Path.cwd()):
+        file = file.relative_to(here)
+    return str(Where(str(file), where.line))

@@ -1,0 +1,57 @@
+"""How each budget key is named and written."""
+
+import math
+from typing import NamedTuple
+
+from noworse.core.evidence import NO_FINITE_RATIO, Measure
+from noworse.core.formatting import UNKNOWN, one_line
+from noworse.core.verdicts import Check
+
+
+class Unit(NamedTuple):
+    title: str
+    scale: float
+    digits: int
+    suffix: str
+    step: float
+    """One notch of a slider, as the spec writes the limit."""
+    most: float = math.inf
+    """Where a slider ends, so that one wild figure does not crowd out the rest."""
+    least: float = 0
+
+
+UNITS = {
+    "accuracy_drop": Unit("Accuracy drop", 100, 1, " pts", 0.001, most=0.995),
+    "cost_ratio": Unit("Cost ratio", 1, 2, "×", 0.01, most=10),
+    "p95_ratio": Unit("p95 ratio", 1, 2, "×", 0.01, most=10),
+    "p95_ms": Unit("p95 latency", 1, 0, " ms", 1, least=1),
+    "unauthorized": Unit("Unauthorized calls", 1, 0, "", 1),
+    "malformed_rise": Unit("Rise in malformed calls", 100, 1, " pts", 0.001, most=0.995),
+}
+
+
+def amount(key: str, value: float | None) -> str:
+    if value is None:
+        return UNKNOWN
+    return _number(key, value) + UNITS[key].suffix
+
+
+def interval(key: str, low: float | None, high: float | None) -> str:
+    if key == "cost_ratio" and low is not None and low >= NO_FINITE_RATIO:
+        return "no finite ratio"
+    if low is None or (low == 0 and high is None):
+        return "unbounded" if high is None else f"at most {_number(key, high)}"
+    if high is None:
+        return f"at least {_number(key, low)}"
+    return f"{_number(key, low)} to {_number(key, high)}"
+
+
+def label(measure: Measure | Check) -> str:
+    """The budget key, and the cases that it is taken on when they are not all."""
+    scopes = [one_line(scope, 40) for scope in (measure.tag, measure.part) if scope]
+    return f"{measure.name} ({', '.join(scopes)})" if scopes else measure.name
+
+
+def _number(key: str, value: float) -> str:
+    unit = UNITS[key]
+    return f"{value * unit.scale:z,.{unit.digits}f}"

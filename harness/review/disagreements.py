@@ -1,0 +1,118 @@
+"""Disagreements, in a table apart from the suite. The records are stored, so they are a format."""
+
+from collections.abc import Iterator
+from datetime import date
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from noworse.core.cases import Bucket, Case, Miss
+from noworse.core.trials import Outcome
+from noworse.files.sqlite import SqliteFile
+
+Direction = Literal["new_only_fails", "old_only_fails", "differs", "agrees"]
+"""`agrees` marks a spot check, which is reviewed but is no disagreement."""
+
+ReviewChoice = Literal["old", "new", "both", "neither", "corrected"]
+
+# One script per format version. Never edit one that has been released: add the next.
+_UPGRADES = (
+    """
+    CREATE TABLE disagreements (
+        migration TEXT NOT NULL, case_id TEXT NOT NULL, candidate TEXT NOT NULL,
+        record BLOB NOT NULL, UNIQUE (migration, case_id, candidate))
+    """,
+)
+
+
+class ModelAnswer(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What one side made of a case."""
+
+    name: str
+    model: str
+    outcome: Outcome
+    value: Any = None
+    misses: tuple[Miss, ...] = ()
+    error: str | None = None
+
+
+class Disagreement(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    migration: str
+    case: Case
+    """As it was when the models ran."""
+    direction: Direction
+    old: ModelAnswer
+    new: ModelAnswer
+    found_on: date
+    runs: int = 1
+    flaky: bool = False
+    """In some run, one side gave an answer that the other gave too."""
+    labelled: bool = False
+    outside: bool = False
+    """The case came from live traffic, and joins the corpus only if it is given a label."""
+    review: ReviewChoice | None = None
+    bucket: Bucket | None = None
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.migration, self.case.id, self.new.name
+
+    @property
+    def rejected(self) -> bool:
+        """Whether a provider turned down a parameter or a role, so that no model saw the case."""
+        return Outcome.GAP in (self.old.outcome, self.new.outcome)
+
+    @property
+    def open(self) -> bool:
+        return self.review is None and self.bucket is None
+
+    @property
+    def reviewable(self) -> bool:
+        return self.open and not self.rejected
+
+
+_decode = msgspec.json.Decoder(Disagreement).decode
+_KEY = "migration = ? AND case_id = ? AND candidate = ?"
+
+
+class Disagreements(SqliteFile):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder / "disagreements.sqlite", _UPGRADES)
+
+    def get(self, key: tuple[str, str, str]) -> Disagreement | None:
+        rows = self._execute(f"SELECT record FROM disagreements WHERE {_KEY}", *key)
+        return _decode(rows[0][0]) if rows else None
+
+    def of(self, migration: str) -> Iterator[Disagreement]:
+        """In the order in which they were found, each read only when it is reached."""
+        statement = "SELECT rowid FROM disagreements WHERE migration = ? ORDER BY rowid"
+        for (rowid,) in self._execute(statement, migration):
+            rows = self._execute("SELECT record FROM disagreements WHERE rowid = ?", rowid)
+            yield from (_decode(record) for (record,) in rows)
+
+    def put(self, row: Disagreement) -> None:
+        statement = (
+            "INSERT INTO disagreements VALUES (?, ?, ?, ?) "
+            "ON CONFLICT (migration, case_id, candidate) DO UPDATE SET record = excluded.record"
+        )
+        self._execute(statement, *row.key, msgspec.json.encode(row))
+
+    def file(self, row: Disagreement) -> None:
+        """Add what a run found, unless that would reopen what a person has settled."""
+        known = self.get(row.key)
+        if known is None or not _still_settles(known, row):
+            self.put(row)
+
+    def drop(self, key: tuple[str, str, str]) -> None:
+        self._execute(f"DELETE FROM disagreements WHERE {_KEY}", *key)
+
+
+def _still_settles(known: Disagreement, found: Disagreement) -> bool:
+    # These leave a case unlabelled, so they hold for as long as the replies are the same.
+    both_failed = known.review == "neither" and known.old.misses and known.new.misses
+    if known.bucket == "C" or both_failed:
+        return (known.old, known.new) == (found.old, found.new)
+    # A case in the corpus that is unlabelled again has had its label taken back.
+    return not known.open and (found.labelled or found.outside)

@@ -1,0 +1,255 @@
+"""Where a router's bundles come from: the project as it stands, or an exported release."""
+
+import asyncio
+import logging
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+from msgspec import structs
+from pydantic import ValidationError
+
+from noworse.baml.project import Project
+from noworse.core.bundles import Bundle
+from noworse.core.errors import InputError, Where, suggest
+from noworse.harness.plan.plans import Selection, make_plans
+from noworse.harness.providers.faults import Fault
+from noworse.harness.providers.local.host import LocalHost
+from noworse.harness.rollout.database import STORE_VARIABLE, is_postgres
+from noworse.harness.rollout.dispatch import Dispatcher
+from noworse.harness.rollout.flags import BundlePair
+from noworse.harness.rollout.live_models import LiveModel, LiveModels
+from noworse.harness.rollout.permits import (
+    permit_of,
+    require_same,
+    revived,
+    shadow_pairing,
+    standing_proof,
+)
+from noworse.harness.rollout.release import Permit, read_release
+from noworse.harness.runner.runner import require_keys
+from noworse.harness.spec.catalog import Catalog
+from noworse.harness.spec.migration import Spec
+from noworse.harness.spec.workspace import Workspace, environment, load_workspace
+from noworse.harness.tasks.baml.task import BamlTask
+from noworse.harness.tasks.chat.caller import ChatCaller, request_body
+from noworse.harness.tasks.chat.task import ChatTask
+from noworse.harness.tasks.interface import CallableModel, Task
+
+_HELLO = [{"role": "user", "content": "Hello."}]
+
+
+class Deployment(ABC):
+    """Leaving a `with` block stops the local models that it served."""
+
+    def __init__(self, workspace: Workspace, name: str) -> None:
+        workspace.require_migration(name)
+        self.workspace, self.name = workspace, name
+        self.spec = workspace.spec.migrations[name]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if "_host" in vars(self):
+            self._host.__exit__()
+
+    @abstractmethod
+    def permit(self, candidate: str | None) -> Permit:
+        """Raises `InputError` unless there is a PASS that still holds."""
+
+    @abstractmethod
+    def shadowed(self, candidate: str | None) -> BundlePair:
+        """Shadowing needs no PASS."""
+
+    @abstractmethod
+    def probe(self) -> dict[str, Any]:
+        """The `input` and `tool_results` of a test request."""
+
+    @abstractmethod
+    def _callables(
+        self, pairing: BundlePair | None
+    ) -> tuple[Task, CallableModel, CallableModel | None]: ...
+
+    def store(self, given: str | None) -> str:
+        location = given or self.workspace.env.get(STORE_VARIABLE)
+        if location and "://" in location and not is_postgres(location):
+            remedy = "Give a postgresql:// URL, or the path of a SQLite file."
+            raise InputError(f"`{location.partition(':')[0][:20]}` is no kind of store.", remedy)
+        if location and is_postgres(location):
+            return location
+        if location:
+            # A variable may come from `.env`, whose paths start beside it.
+            return str(((Path() if given else self.workspace.root) / location).resolve())
+        # A router must start in a read-only folder too. It then says that its store fails.
+        with suppress(OSError):
+            return str(self.workspace.state.resolve() / "live.sqlite")
+        return str(self.workspace.root.resolve() / ".noworse" / "live.sqlite")
+
+    def dispatcher(self, store: str | None, retries: int = 0) -> Dispatcher:
+        location = self.store(store)
+        return Dispatcher(
+            self.workspace, self.name, location, self.live_models(), self.live_models, retries
+        )
+
+    def live_models(self, pairing: BundlePair | None = None) -> LiveModels:
+        """Raises `InputError` unless it can call exactly the bundles of `pairing`."""
+        task, incumbent, candidate = self._callables(pairing)
+        require_keys([incumbent, candidate] if candidate else [incumbent])
+        first = LiveModel("incumbent", incumbent, self._readied(incumbent))
+        second = LiveModel("candidate", candidate, self._readied(candidate)) if candidate else None
+        return LiveModels(task, first, second)
+
+    @cached_property
+    def _host(self) -> LocalHost:
+        return LocalHost(self.workspace.root, logging.getLogger("noworse").info)
+
+    def _readied(self, model: CallableModel) -> str | None:
+        """Does now what would hold up the first request. Gives a local model's address."""
+        bundle = model.bundle
+        if isinstance(caller := model.caller, ChatCaller):
+            # In a thread of its own, since the app's may already run an event loop.
+            with ThreadPoolExecutor(1) as pool, suppress(Fault):
+                warming = caller.route.request(request_body(bundle, _HELLO))
+                pool.submit(asyncio.run, warming).result()
+        entry = self.workspace.catalog.entry(bundle.provider, bundle.model)
+        return self._host.base_url(entry.local) if entry and entry.local else None
+
+
+class ProjectDeployment(Deployment):
+    def permit(self, candidate: str | None) -> Permit:
+        return permit_of(standing_proof(self.workspace, self.name, candidate))
+
+    def shadowed(self, candidate: str | None) -> BundlePair:
+        return shadow_pairing(self.workspace, self.name, candidate)
+
+    def probe(self) -> dict[str, Any]:
+        case = make_plans(self.workspace, Selection([self.name]))[0].corpus[0]
+        return {"input": case.input, "tool_results": case.tool_results}
+
+    def _callables(
+        self, pairing: BundlePair | None
+    ) -> tuple[Task, CallableModel, CallableModel | None]:
+        # The canary may be for a spec that was written after this router had started.
+        workspace = load_workspace(self.workspace.path) if pairing else self.workspace
+        listed = [pairing.listed_as] if pairing else []
+        [plan] = make_plans(workspace, Selection([self.name], listed))
+        incumbent = plan.task.incumbent()
+        if pairing is None or _is_applied(incumbent.bundle, pairing):
+            return plan.task, incumbent, None
+        return plan.task, incumbent, revived(plan, pairing)
+
+
+class ReleaseDeployment(Deployment):
+    """Python that it names, and `.env`, are looked for beside the file."""
+
+    def __init__(self, path: Path) -> None:
+        self.release = release = read_release(path)
+        try:
+            spec = Spec.model_validate(release.spec)
+        except ValidationError:
+            problem, remedy = "This noworse cannot read the release's spec.", "Export it again."
+            raise InputError(problem, remedy, Where(str(path))) from None
+        catalog = Catalog(spec.models, path.name)
+        workspace = Workspace(path, spec, None, environment(path.parent), catalog)
+        super().__init__(workspace, release.migration)
+
+    def permit(self, candidate: str | None) -> Permit:
+        pairing = self.release.permit.pairing
+        if candidate not in (None, pairing.listed_as, pairing.candidate.name):
+            raise InputError(f"This release is for `{pairing.candidate.name}`.", "Export another.")
+        return self.release.permit
+
+    def shadowed(self, candidate: str | None) -> BundlePair:
+        return self.permit(candidate).pairing
+
+    def probe(self) -> dict[str, Any]:
+        if not self.spec.chat:
+            raise InputError("A release holds no case.", "Give the arguments with --input.")
+        return {"input": {"messages": _HELLO}}
+
+    def _callables(
+        self, pairing: BundlePair | None
+    ) -> tuple[Task, CallableModel, CallableModel | None]:
+        own = self.release.permit.pairing
+        task, incumbent = self._side("incumbent", own.incumbent)
+        if pairing is None or _is_applied(own.incumbent, pairing):
+            return task, incumbent, None
+        if pairing != own:
+            remedy = "Export the bundle that passed, and start the router from that file."
+            raise InputError("The flag is for other bundles than this release holds.", remedy)
+        task, candidate = self._side("candidate", own.candidate)
+        for model, passed in ((incumbent, own.incumbent), (candidate, own.candidate)):
+            # The parser's hash moves with the app's validators and with noworse's own version.
+            require_same(structs.replace(model.bundle, parser=passed.parser), passed)
+        return task, incumbent, candidate
+
+    def _side(self, side: str, bundle: Bundle) -> tuple[Task, CallableModel]:
+        if self.spec.chat:
+            choice = self.spec.candidates[0] if side == "candidate" else self.spec.incumbent
+            assert choice
+            chat = self._chat_task
+            return chat, chat.revised(choice, bundle.name, bundle.prompt, bundle.demonstrations)
+        project = Project(self.workspace.root / "baml_src", self.release.baml[side])
+        task = BamlTask(self.workspace, self.name, project)
+        model = task.incumbent()
+        return task, replace(model, bundle=structs.replace(model.bundle, name=bundle.name))
+
+    @cached_property
+    def _chat_task(self) -> ChatTask:
+        """A task reads its parts from files, so it is lent some."""
+        assert self.spec.chat
+        bundle, encode = self.release.permit.pairing.incumbent, msgspec.json.encode
+        parts = {"system": bundle.prompt.encode(), "tools": bundle.tools and encode(bundle.tools)}
+        with tempfile.TemporaryDirectory() as folder:
+            files = {key: str(Path(folder, key)) for key, content in parts.items() if content}
+            for key, file in files.items():
+                Path(file).write_bytes(parts[key] or b"")
+            chat = self.spec.chat.model_copy(update=files)
+            migrations = {self.name: self.spec.model_copy(update={"chat": chat})}
+            spec = self.workspace.spec.model_copy(update={"migrations": migrations})
+            return ChatTask(replace(self.workspace, spec=spec), self.name)
+
+
+def find_deployments(
+    spec: Path | None, releases: Collection[Path], names: Collection[str] = ()
+) -> list[Deployment]:
+    """Those that `names` select; with no name, all."""
+    if not releases:
+        workspace = load_workspace(spec)
+        # The app may change its working directory later.
+        workspace = replace(workspace, path=workspace.path.absolute())
+        return [ProjectDeployment(workspace, name) for name in names or workspace.spec.migrations]
+    by_name = {
+        each.name: each for each in (ReleaseDeployment(path.absolute()) for path in releases)
+    }
+    if len(by_name) < len(releases):
+        raise InputError("Two releases are for one migration.", "Give only one of them.")
+    for name in set(names) - by_name.keys():
+        raise InputError(f"No release is for `{name}`.", suggest(name, by_name))
+    return [by_name[name] for name in names or by_name]
+
+
+def unnamed(deployments: list[Deployment]) -> list[Deployment]:
+    """Those that a command takes when it is given no name."""
+    return [each for each in deployments if not each.spec.manual] or deployments
+
+
+def only(deployments: list[Deployment]) -> Deployment:
+    deployments = unnamed(deployments)
+    if len(deployments) > 1:
+        names = ", ".join(each.name for each in deployments)
+        raise InputError("The spec has several migrations.", f"Name one of {names}.")
+    return deployments[0]
+
+
+def _is_applied(own: Bundle, pairing: BundlePair) -> bool:
+    """Whether `apply` has since made the candidate the incumbent."""
+    return own.digest == pairing.candidate.digest and own.digest != pairing.incumbent.digest

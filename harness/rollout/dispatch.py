@@ -1,0 +1,201 @@
+"""The one router behind the Python API and `noworse serve`: who answers each request."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from functools import cached_property
+from hashlib import blake2b
+
+import msgspec
+from msgspec import structs
+
+from noworse.core.trials import Outcome, Trial
+from noworse.harness.providers.client import ModelClient, RetryPolicy
+from noworse.harness.providers.http import Http
+from noworse.harness.providers.throttle import Throttle
+from noworse.harness.rollout.actions import Actions
+from noworse.harness.rollout.answers import Answer, Unanswered
+from noworse.harness.rollout.database import Database
+from noworse.harness.rollout.flags import BundlePair, Flag, Stage
+from noworse.harness.rollout.live_models import Listener, LiveModel, LiveModels
+from noworse.harness.rollout.open_feature import open_feature
+from noworse.harness.rollout.requests import LiveRequest, Violation
+from noworse.harness.rollout.samples import SampleQueue, Sampler
+from noworse.harness.rollout.triggers import ERRORS, SIGNAL, SLOW, TRIED, UNAUTHORIZED
+from noworse.harness.rollout.watcher import View, Watcher
+from noworse.harness.spec.workspace import Workspace
+
+_STORE_WAIT = 0.25
+"""Seconds that the one request which caused a rollback waits for it to be stored."""
+_PASSED_ON = (400, 408, 413, 422, 429)
+"""Statuses that concern the request. A 401 or 404 upstream is no fault of our caller's."""
+_log = logging.getLogger("noworse")
+
+
+class Dispatcher:
+    """For one migration. All of its answers must be awaited in one event loop."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        name: str,
+        store: str,
+        live_models: LiveModels,
+        load: Callable[[BundlePair], LiveModels],
+        retries: int = 0,
+    ) -> None:
+        spec = workspace.spec.migrations[name]
+        self.name, self._rollout = name, spec.rollout
+        self._policy = RetryPolicy(spec.timeout, retries)
+        self._brief = RetryPolicy(min(spec.timeout, spec.rollout.timeout), 0)
+        feature = spec.rollout.openfeature
+        self._feature = open_feature(feature, name, workspace.root) if feature else None
+        redactor = spec.redact.redactor(workspace.root)
+        # Each has a connection of its own, so that none waits behind another.
+        self._databases = for_actions, for_samples = Database(store), Database(store)
+        self.actions = Actions(for_actions, name)
+        self.watcher = Watcher(Database(store), name, live_models, load)
+        queue = SampleQueue(for_samples, name)
+        self._sampler = Sampler(queue, spec.rollout.shadow.queue, redactor, self.watcher.count)
+        self._unlisted: set[str] = set()
+
+    @property
+    def live_models(self) -> LiveModels:
+        return self.watcher.view.live_models
+
+    @cached_property
+    def _http(self) -> Http:
+        return Http()
+
+    async def close(self) -> None:
+        await self._http.close()
+        self._sampler.close()
+        self.watcher.close()
+        for database in self._databases:
+            database.close()
+
+    async def answer(
+        self, request: LiveRequest, user: str | None = None, listener: Listener | None = None
+    ) -> Answer:
+        """`listener` hears only text that is final. Raises `Unanswered`."""
+        view = self.watcher.view
+        chosen = await self._gets_candidate(view, user or request.thread())
+        return await self.route(view, request, chosen, listener)
+
+    async def route(
+        self, view: View, request: LiveRequest, chosen: bool, listener: Listener | None = None
+    ) -> Answer:
+        """`chosen` says whether the user is one of those who get the candidate."""
+        flag, live_models = view
+        if chosen and live_models.candidate and self.watcher.allows(flag):
+            if self._is_guarded(flag):
+                return await self._guarded(view, live_models.candidate, request, listener)
+            return await self._straight(live_models.candidate, request, listener)
+        answer = await self._straight(live_models.incumbent, request, listener)
+        if flag.stage is Stage.SHADOW and self._lot(request.turn()) < flag.share:
+            text = msgspec.json.encode(request.input)
+            self._sampler.offer(text, request.is_chat, unfinished=bool(answer.calls))
+        return answer
+
+    async def report(self, signal: str, user: str | None = None) -> None:
+        """Count what the app noticed. That of a user who gets the incumbent counts for nothing."""
+        view = self.watcher.view
+        flag = view.flag
+        if not (flag.serves_candidate and flag.triggers and self._is_guarded(flag)):
+            return
+        if signal not in flag.triggers.signals and signal not in self._unlisted:
+            self._unlisted.add(signal)
+            _log.warning("%s: `%s` is not under `rollout.triggers.signals`.", self.name, signal)
+        if not user or await self._gets_candidate(view, user):
+            self.watcher.count(SIGNAL + signal, flag.epoch)
+
+    async def _gets_candidate(self, view: View, user: str | bytes) -> bool:
+        # Apps often key their users by number or UUID.
+        user = user if isinstance(user, bytes) else str(user)
+        if view.live_models.candidate is None or self._lot(user) >= view.flag.share:
+            return False
+        if self._feature is None:
+            return True
+        key = user if isinstance(user, str) else blake2b(user, digest_size=12).hexdigest()
+        return await self._feature(key, view.flag.stage is Stage.PROMOTED)
+
+    def _lot(self, key: str | bytes) -> float:
+        """In [0, 1), and the same in every process, so a larger share keeps those who had it."""
+        data = key.encode(errors="replace") if isinstance(key, str) else key
+        return int.from_bytes(blake2b(self.name.encode() + data, digest_size=6).digest()) / 2**48
+
+    def _is_guarded(self, flag: Flag) -> bool:
+        return flag.stage is Stage.CANARY or (self._rollout.guard_promoted and not flag.no_way_back)
+
+    async def _straight(
+        self, live_model: LiveModel, request: LiveRequest, listener: Listener | None
+    ) -> Answer:
+        self.watcher.count(TRIED if live_model.side == "candidate" else "incumbent")
+        # A second attempt would repeat what the listener has heard.
+        policy = self._policy._replace(retries=0) if listener else self._policy
+        trial = await request.send(live_model, self._client(live_model, policy), listener)
+        last = trial.turns[-1].attempts[-1]
+        if last.ok and (request.is_chat or trial.outcome is Outcome.ANSWERED):
+            return _answer(live_model, request, trial)
+        cause = last.error or trial.error or f"Its reply was {trial.outcome.value}."
+        error = Unanswered(f"{live_model.model.name} gave no answer.", cause)
+        error.status = 504 if last.timed_out else last.status if last.status in _PASSED_ON else 502
+        raise error
+
+    async def _guarded(
+        self, view: View, candidate: LiveModel, request: LiveRequest, listener: Listener | None
+    ) -> Answer:
+        flag, live_models = view
+        try:
+            trial = await request.send(candidate, self._client(candidate, self._brief))
+            violation = request.violation(live_models, trial)
+        except Exception as error:
+            return await self._instead(
+                view, Violation(ERRORS, type(error).__name__), request, listener
+            )
+        limit = flag.triggers and flag.triggers.p95_ms
+        if limit and trial.ms > limit:
+            self.watcher.count(SLOW, flag.epoch)
+        if violation:
+            return await self._instead(view, violation, request, listener)
+        self.watcher.count(TRIED, flag.epoch)
+        return _answer(candidate, request, trial)
+
+    async def _instead(
+        self, view: View, violation: Violation, request: LiveRequest, listener: Listener | None
+    ) -> Answer:
+        epoch, stored = view.flag.epoch, None
+        self.watcher.count(TRIED, epoch)
+        if violation.kind == UNAUTHORIZED:
+            reason = f"The candidate proposed an unauthorized call ({violation.reason})."
+            stored = self.watcher.trip(epoch, reason)
+        if violation.kind != ERRORS:
+            self.watcher.count(violation.kind, epoch)
+        answer = await self._straight(view.live_models.incumbent, request, listener)
+        # A request that neither model accepts says nothing against the candidate.
+        if violation.kind == ERRORS:
+            self.watcher.count(ERRORS, epoch)
+        if stored and not stored.is_set():
+            await asyncio.to_thread(stored.wait, _STORE_WAIT)
+        return structs.replace(answer, withheld=f"{violation.kind}: {violation.reason}")
+
+    def _client(self, live_model: LiveModel, policy: RetryPolicy) -> ModelClient:
+        """One for each request: a shared one would hang up on every user after a few faults."""
+        model = live_model.model
+        return ModelClient(
+            model.name, self._http, Throttle(1), policy, model.secrets, live_model.local_url
+        )
+
+
+def _answer(live_model: LiveModel, request: LiveRequest, trial: Trial) -> Answer:
+    turn = trial.turns[-1]
+    return Answer(
+        side=live_model.side,
+        model=live_model.model.bundle.model,
+        text=turn.text,
+        calls=turn.calls,
+        value=trial.value,
+        outcome=trial.outcome,
+        usage=turn.attempts[-1].usage,
+        reasoning=request.reasoning,
+    )

@@ -1,0 +1,222 @@
+"""The HTTP face of the router, and who may use it: it spends the project's API keys."""
+
+import asyncio
+import hmac
+import signal
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import lru_cache
+from ipaddress import ip_address
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+from aiohttp import web
+from msgspec import Struct
+
+from noworse.core.errors import InputError, NoworseError, suggest
+from noworse.harness.providers.wire import Json
+from noworse.harness.rollout.actions import ActionConflict, UnknownAction
+from noworse.harness.rollout.answers import Unanswered
+from noworse.harness.rollout.completions import Stream, read_request, whole
+from noworse.harness.rollout.dispatch import Dispatcher
+from noworse.harness.rollout.requests import ChatRequest, signal_name
+
+MAX_REQUEST_BYTES = 32 << 20
+
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+
+class _UnknownModel(InputError):
+    pass
+
+
+class _Signal(Struct, forbid_unknown_fields=True):
+    signal: str
+    user: str | None = None
+
+
+class _Held(Struct, forbid_unknown_fields=True):
+    tool: str
+    arguments: dict[str, Any] = {}
+
+
+_STATUSES: dict[type, int] = {
+    _UnknownModel: 404,
+    UnknownAction: 404,
+    ActionConflict: 409,
+    InputError: 400,
+}
+
+
+TOKEN_VARIABLE = "NOWORSE_TOKEN"
+_SHORTEST_TOKEN = 16
+
+
+class Access:
+    def __init__(self, host: str, token: str | None) -> None:
+        make = "Make one with `openssl rand -hex 24`."
+        if not token and not _is_loopback(host):
+            problem = f"Serving beyond this machine needs a token in {TOKEN_VARIABLE}."
+            raise InputError(problem, make)
+        if token and not _is_loopback(host) and len(token) < _SHORTEST_TOKEN:
+            raise InputError(f"{TOKEN_VARIABLE} has under {_SHORTEST_TOKEN} characters.", make)
+        self._token = token.strip().encode() if token else None
+
+    def refusal(self, headers: Mapping[str, str]) -> tuple[int, str] | None:
+        """The status and message for a request that may not pass."""
+        if self._token is not None:
+            scheme, _, given = headers.get("authorization", "").partition(" ")
+            same = hmac.compare_digest(given.encode(errors="replace"), self._token)
+            known = same and scheme.lower() == "bearer"
+            return None if known else (401, f"Give the server's {TOKEN_VARIABLE} as the API key.")
+        # A web page can post to loopback, and can point a name of its own there.
+        if "origin" in headers or not _names_loopback(headers.get("host", "")):
+            return 403, f"Without {TOKEN_VARIABLE}, only programs that call loopback are served."
+        return None
+
+
+class Server:
+    def __init__(self, dispatchers: Sequence[Dispatcher], access: Access) -> None:
+        self._dispatchers = {each.name: each for each in dispatchers}
+        self._access = access
+
+    async def run(self, host: str, port: int, announce: Callable[[str], None]) -> None:
+        """Until SIGINT or SIGTERM. Requests in flight then finish."""
+        runner = web.AppRunner(self._application(), access_log=None, handler_cancellation=True)
+        await runner.setup()
+        stop = asyncio.Event()
+        for each in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(each, stop.set)
+        try:
+            await _listen(runner, host, port)
+            shown = f"[{host}]" if ":" in host else host
+            announce(f"http://{shown}:{runner.addresses[0][1]}/v1")
+            await stop.wait()
+        finally:
+            await runner.cleanup()
+            for dispatcher in self._dispatchers.values():
+                await dispatcher.close()
+
+    def _application(self) -> web.Application:
+        action = "/v1/models/{model}/actions/{id}"
+        routes: list[tuple[str, str, Handler]] = [
+            ("POST", "/v1/chat/completions", self._complete),
+            ("GET", "/v1/models", self._models),
+            ("GET", "/v1/models/{model}", self._model),
+            ("POST", "/v1/models/{model}/signals", self._signal),
+            ("PUT", action, self._hold),
+            ("GET", action, self._step),
+            ("POST", action + "/{step:approve|deny|complete}", self._step),
+            ("*", "/{path:.*}", self._elsewhere),
+        ]
+        application = web.Application(client_max_size=MAX_REQUEST_BYTES)
+        application.add_routes(
+            web.route(verb, path, self._guarded(to)) for verb, path, to in routes
+        )
+        return application
+
+    def _guarded(self, handler: Handler) -> Handler:
+        async def handle(request: web.Request) -> web.StreamResponse:
+            if refusal := self._access.refusal(request.headers):
+                return _failure(*refusal)
+            try:
+                return await handler(request)
+            except web.HTTPRequestEntityTooLarge:
+                return _failure(413, f"The request is over {MAX_REQUEST_BYTES >> 20} MB.")
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                return _failure(400, f"The request is not valid: {error}.")
+            except NoworseError as error:
+                status = error.status if isinstance(error, Unanswered) else 503
+                return _failure(_STATUSES.get(type(error), status), str(error))
+
+        return handle
+
+    async def _complete(self, request: web.Request) -> web.StreamResponse:
+        asked = read_request(await request.read())
+        dispatcher, user = self._dispatcher(asked.model), asked.user or asked.safety_identifier
+        live_request = ChatRequest(dispatcher.live_models, asked.messages, asked.forbid)
+        if not asked.stream:
+            return whole(await dispatcher.answer(live_request, user))
+        stream = Stream(request, asked)
+        try:
+            return await stream.finish(await dispatcher.answer(live_request, user, stream.hear))
+        except Unanswered as error:
+            if stream.response is None:
+                raise
+            return await stream.fail(_error(error.status, str(error)))
+
+    async def _models(self, request: web.Request) -> web.Response:
+        return _json({"object": "list", "data": list(map(_described, self._dispatchers))})
+
+    async def _model(self, request: web.Request) -> web.Response:
+        return _json(_described(self._dispatcher(request.match_info["model"]).name))
+
+    async def _signal(self, request: web.Request) -> web.Response:
+        told = msgspec.json.decode(await request.read(), type=_Signal)
+        dispatcher = self._dispatcher(request.match_info["model"])
+        await dispatcher.report(signal_name(told.signal), told.user)
+        return _json({}, 202)
+
+    async def _hold(self, request: web.Request) -> web.Response:
+        held = msgspec.json.decode(await request.read(), type=_Held)
+        hold = self._dispatcher(request.match_info["model"]).actions.hold
+        return _json(
+            await asyncio.to_thread(hold, request.match_info["id"], held.tool, held.arguments)
+        )
+
+    async def _step(self, request: web.Request) -> web.Response:
+        actions = self._dispatcher(request.match_info["model"]).actions
+        step = getattr(actions, request.match_info.get("step", "get"))
+        if action := await asyncio.to_thread(step, request.match_info["id"]):
+            return _json(action)
+        return _failure(409, "The action was completed before. Do not carry it out again.")
+
+    async def _elsewhere(self, request: web.Request) -> web.Response:
+        return _failure(404, "Nothing is served here. Send a POST to /v1/chat/completions.")
+
+    def _dispatcher(self, model: str) -> Dispatcher:
+        if model not in self._dispatchers:
+            remedy = f"`model` is a migration's name. {suggest(model[:80], self._dispatchers)}"
+            raise _UnknownModel(f"No chat workflow is served as `{model[:80]}`.", remedy)
+        return self._dispatchers[model]
+
+
+async def _listen(runner: web.AppRunner, host: str, port: int) -> None:
+    try:
+        await web.TCPSite(runner, host, port, backlog=1024).start()
+    except OSError as error:
+        problem = f"Cannot listen on {host}, port {port}: {error.strerror}."
+        raise InputError(problem, "Choose another --port or --host.") from None
+
+
+def _described(name: str) -> Json:
+    return {"id": name, "object": "model", "created": 0, "owned_by": "noworse"}
+
+
+def _json(document: object, status: int = 200) -> web.Response:
+    body = msgspec.json.encode(document)
+    return web.Response(status=status, body=body, content_type="application/json")
+
+
+def _failure(status: int, message: str) -> web.Response:
+    return _json(_error(status, message), status)
+
+
+def _error(status: int, message: str) -> Json:
+    kind = "invalid_request_error" if status < 500 else "server_error"
+    return {"error": {"message": message, "type": kind, "param": None, "code": None}}
+
+
+@lru_cache(maxsize=64)
+def _names_loopback(host_header: str) -> bool:
+    try:
+        return _is_loopback(urlsplit(f"//{host_header}").hostname or "")
+    except ValueError:
+        return False
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False

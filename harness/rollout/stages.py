@@ -1,0 +1,189 @@
+"""The stages of a rollout, and what each step between them requires."""
+
+import secrets
+from datetime import UTC, date, datetime
+from typing import Self
+
+from msgspec import Struct, structs
+
+from noworse.core.errors import InputError
+from noworse.harness.rollout.counts import Counts
+from noworse.harness.rollout.database import Database
+from noworse.harness.rollout.deployments import Deployment, only
+from noworse.harness.rollout.flags import Flag, Flags, Stage, Triggers
+from noworse.harness.rollout.samples import SampleQueue
+
+_HISTORY = 20
+
+
+class StageChange(Struct, frozen=True):
+    at: datetime
+    stage: Stage
+    share: float
+    reason: str | None
+
+
+class RouterStatus(Struct, frozen=True):
+    id: str
+    current: bool
+    problem: str | None
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    """`--json` prints it as it is."""
+
+    stage: Stage
+    share: float
+    reason: str | None
+    migration: str
+    incumbent: str | None
+    candidate: str | None
+    run: str | None
+    drilled: bool
+    shutdown: date | None
+    no_plan: str | None
+    """Set when a rollback would go to a model that is shut down."""
+    triggers: Triggers | None
+    queued: int
+    dropped: int
+    counts: dict[str, int]
+    routers: list[RouterStatus]
+    history: list[StageChange]
+
+
+class Rollout:
+    def __init__(self, deployment: Deployment, store: str | None) -> None:
+        self.deployment = deployment
+        self.store = deployment.store(store)
+        self.database = Database(self.store)
+        self.flags = Flags(self.database, deployment.name)
+        self.counts = Counts(self.database, deployment.name)
+        self.samples = SampleQueue(self.database, deployment.name)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.database.close()
+
+    def shadow(self, share: float, candidate: str | None) -> None:
+        """A share of 0 turns the rollout off, and works whatever state the source is in."""
+        pairing = self.deployment.shadowed(candidate) if share else None
+        stage = Stage.SHADOW if share else Stage.OFF
+        self.flags.change(
+            lambda old: Flag(stage=stage, share=share, pairing=pairing or old.pairing)
+        )
+
+    def canary(self, share: float, candidate: str | None) -> None:
+        # Widening a canary must not swap its model for the one that the run recommends.
+        now = self.flags.current()
+        running = now.pairing.listed_as if now.pairing and now.serves_candidate else None
+        permit = self.deployment.permit(candidate or running)
+
+        def step(old: Flag) -> Flag:
+            goes_on = old.serves_candidate and old.pairing == permit.pairing
+            return Flag(
+                stage=Stage.CANARY,
+                share=share,
+                pairing=permit.pairing,
+                run=permit.run,
+                triggers=permit.triggers,
+                shutdown=permit.shutdown,
+                epoch=old.epoch if goes_on else secrets.randbits(31),
+                drilled=goes_on and old.drilled,
+            )
+
+        self.flags.change(step)
+
+    def rollback(self, reason: str) -> None:
+        """It reads neither source nor corpus, so that nothing broken there can stop it."""
+
+        def step(old: Flag) -> Flag:
+            done = old.stage in (Stage.OFF, Stage.ROLLED_BACK) and not old.drilling
+            return old if done else old.rolled_back(reason)
+
+        self.flags.change(step)
+
+    def promote(self) -> None:
+        def step(old: Flag) -> Flag:
+            if old.stage is Stage.PROMOTED:
+                return old
+            self.require_canary(old, "be promoted")
+            assert old.pairing
+            if not old.drilled:
+                problem = "This canary has passed no drill, so its rollback is untested."
+                raise InputError(problem, "Run `noworse rollout drill`.")
+            if self.deployment.permit(old.pairing.listed_as).pairing != old.pairing:
+                problem = "The canary is for another bundle than the one that passed last."
+                raise InputError(problem, "Start a canary of that one, and drill it.")
+            return structs.replace(old, stage=Stage.PROMOTED, share=1.0)
+
+        self.flags.change(step)
+
+    def require_canary(self, flag: Flag, purpose: str) -> None:
+        if flag.stage is not Stage.CANARY:
+            problem = (
+                f"`{self.deployment.name}` is `{flag.stage}`, and only a canary can {purpose}."
+            )
+            raise InputError(problem, "Start one with `noworse rollout canary SHARE`.")
+
+    def dated(self, flag: Flag) -> Flag:
+        """With the incumbent's shutdown date as it is known today."""
+        if flag.pairing is None:
+            return flag
+        old = flag.pairing.incumbent
+        facts = self.deployment.workspace.catalog.facts(old.provider, old.model, old.endpoint)
+        return structs.replace(flag, shutdown=facts.shutdown or flag.shutdown)
+
+    def status(self) -> Status:
+        history = self.flags.history(_HISTORY)
+        flag = self.dated(history[0] if history else Flag())
+        totals = self.counts.totals()
+        counts = {name: int(n) for name, n in totals.items() if not name.startswith("spend:")}
+        return Status(
+            stage=flag.stage,
+            share=flag.share,
+            reason=flag.reason,
+            migration=self.deployment.name,
+            incumbent=flag.pairing.incumbent.name if flag.pairing else None,
+            candidate=flag.pairing.candidate.name if flag.pairing else None,
+            run=flag.run,
+            drilled=flag.drilled,
+            shutdown=flag.shutdown,
+            no_plan=no_plan(flag),
+            triggers=flag.triggers,
+            queued=len(self.samples),
+            dropped=sum(n for name, n in counts.items() if name.startswith("dropped:")),
+            counts=counts,
+            routers=[
+                RouterStatus(each.id, each.version == flag.version, each.problem)
+                for each in self.flags.routers()
+            ],
+            history=[
+                StageChange(
+                    datetime.fromtimestamp(int(each.at), UTC), each.stage, each.share, each.reason
+                )
+                for each in history
+            ],
+        )
+
+
+def no_plan(flag: Flag) -> str | None:
+    if not (flag.no_way_back and flag.pairing):
+        return None
+    return (
+        f"{flag.pairing.incumbent.model} was shut down on {flag.shutdown}, so rolling back to it "
+        "is no plan. Make a supported model the incumbent, or finish with `noworse apply`."
+    )
+
+
+def choose(deployments: list[Deployment], store: str | None, starting: bool) -> Deployment:
+    """Of several, the one that is under way. A step that starts something guesses nothing."""
+    if len(deployments) == 1 or starting:
+        return only(deployments)
+    with Database(deployments[0].store(store)) as database:
+        live = [o for o in deployments if Flags(database, o.name).current().stage is not Stage.OFF]
+    if len(live) > 1:
+        names = ", ".join(each.name for each in live)
+        raise InputError("Several rollouts are under way.", f"Name one of {names}.")
+    return only(live or deployments)

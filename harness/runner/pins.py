@@ -1,0 +1,58 @@
+"""The incumbent's results in a file that a team commits, so that gating outlives the model."""
+
+from datetime import date
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from noworse.core.bundles import Bundle
+from noworse.core.errors import InputError, Where
+from noworse.core.models import ModelFacts
+from noworse.core.trials import Trial
+from noworse.files.text import read_text, write_atomically
+from noworse.harness.spec.workspace import Workspace
+
+
+class PinHeader(msgspec.Struct, frozen=True):
+    format: Literal[1]
+    made: date
+    bundle: Bundle
+    facts: ModelFacts
+    repeats: int
+
+
+class _Row(msgspec.Struct, frozen=True):
+    case: str
+    repeat: int
+    trial: Trial
+
+
+class Pin(NamedTuple):
+    header: PinHeader
+    trials: dict[tuple[str, int], Trial]
+
+
+def pin_path(workspace: Workspace, migration: str) -> Path:
+    return workspace.root / "pins" / f"{migration}.jsonl"
+
+
+def write_pin(path: Path, pin: Pin) -> None:
+    rows = [_Row(*key, trial) for key, trial in sorted(pin.trials.items())]
+    write_atomically(path, msgspec.json.Encoder().encode_lines([pin.header, *rows]))
+
+
+def read_pin(path: Path) -> Pin | None:
+    if not path.exists():
+        return None
+    first, _, rest = read_text(path).partition("\n")
+    try:
+        header = msgspec.json.decode(first, type=PinHeader)
+        rows = msgspec.json.Decoder(_Row).decode_lines(rest)
+    except msgspec.DecodeError as error:
+        raise InputError(
+            f"The pinned results cannot be read: {error}.",
+            "Restore the file from version control; if a newer noworse wrote it, upgrade.",
+            Where(str(path)),
+        ) from None
+    return Pin(header, {(row.case, row.repeat): row.trial for row in rows})

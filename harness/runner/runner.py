@@ -1,0 +1,258 @@
+"""The one runner: it turns jobs into stored trials, inside the limits of rate and spend."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+from msgspec import structs
+
+from noworse.core.cases import Case
+from noworse.core.errors import Halt, InputError
+from noworse.core.trials import Outcome, Trial, Usage
+from noworse.harness.providers.client import ModelClient, RetryPolicy
+from noworse.harness.providers.identity import identity_of
+from noworse.harness.providers.local.host import LocalHost
+from noworse.harness.providers.throttle import Throttle
+from noworse.harness.runner.progress import Progress
+from noworse.harness.runner.spend_cap import SpendCap
+from noworse.harness.runner.store import Store, TrialKey
+from noworse.harness.runner.workers import ClusterLost, WorkerLost, Workers
+from noworse.harness.spec.migration import MigrationSpec
+from noworse.harness.spec.workspace import Workspace
+from noworse.harness.tasks.interface import CallableModel
+
+if TYPE_CHECKING:
+    from noworse.harness.providers.http import Http
+
+REUSE_SECONDS = 24 * 3600
+
+_LEARNING_CALLS = 3
+"""Calls that follow a bundle's first, before the rest, to learn what one can cost."""
+_MOST_WITHOUT_USAGE = 8
+_LEAST_CALL = Usage(input=1, output=1)
+
+
+class Job(NamedTuple):
+    model: CallableModel
+    case: Case
+    repeat: int = 0
+    series: str = ""
+    """Jobs of different series never share a trial, which is how calls are kept fresh."""
+
+    @property
+    def key(self) -> TrialKey:
+        return TrialKey(self.model.key, self.series, self.repeat, self.case.digest)
+
+
+@dataclass
+class Account:
+    """What one model has taken in this run."""
+
+    paid: int = 0
+    spent: float = 0.0
+    highest_cost: float = 0.0
+    answered: int = 0
+    priced: int = 0
+    client: ModelClient | None = None
+    remote: Callable[[Case], Awaitable[Trial]] | None = None
+    """Makes a call on a cluster's worker, where the model is not called from here."""
+
+
+class Runner:
+    """For one migration. Use it as `async with Runner(...) as runner`."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        spec: MigrationSpec,
+        progress: Progress | None = None,
+        *,
+        fresh: bool = False,
+        cluster: Workers | None = None,
+    ) -> None:
+        self.workspace = workspace
+        self.spec = spec
+        self.progress = progress or Progress()
+        self.started = time.time()
+        self.spend_cap = SpendCap(spec.max_spend)
+        self.paid = 0
+        self.reused = 0
+        self.since = self.started - (0 if fresh else REUSE_SECONDS)
+        self._accounts: dict[str, Account] = {}
+        self._throttles: dict[tuple[str, ...], Throttle] = {}
+        self._cluster = cluster
+        self._stopped: Halt | None = None
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as resources:
+            self.store = resources.enter_context(Store(self.workspace.state))
+            self._host = resources.enter_context(LocalHost(self.workspace.root, self.progress.say))
+            if self._cluster:
+                await resources.enter_async_context(self._cluster)
+            self._resources = resources.pop_all()
+        return self
+
+    @cached_property
+    def _http(self) -> "Http":
+        # A run that the store answers in full never loads the HTTP client.
+        from noworse.harness.providers.http import Http
+
+        http = Http()
+        self._resources.push_async_callback(http.close)
+        return http
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._resources.aclose()
+
+    def account(self, model: CallableModel) -> Account:
+        return self._accounts.setdefault(model.key, Account())
+
+    def halted(self, model: CallableModel) -> Halt | None:
+        """Why `model` is no longer called: the spend cap, a dead cluster, or its provider."""
+        client = self.account(model).client
+        return (client and client.error) or self._stopped
+
+    def stored(self, job: Job) -> Trial | None:
+        pinned = job.model.pinned.get((job.case.digest, job.repeat))
+        return pinned or self.store.trial(job.key, self.since)
+
+    async def run(
+        self, jobs: Sequence[Job], vital: CallableModel | None = None
+    ) -> list[Trial | None]:
+        """A trial for each job, from the store where it has one; None where calling had halted.
+
+        With `vital`, the jobs are a comparison with it: all stop once either side of that has.
+        """
+        trials = [self.stored(job) for job in jobs]
+        wanted: dict[CallableModel, list[tuple[int, Job]]] = {}
+        for index, job in enumerate(jobs):
+            if trials[index] is None:
+                wanted.setdefault(job.model, []).append((index, job))
+        self.reused += len(jobs) - sum(map(len, wanted.values()))
+        self.progress.count(self.paid, self.reused, self.spend_cap.spent)
+        await self._open_clients(list(wanted))
+        rivals = {job.model for job in jobs} - {vital}
+        queues = {model: iter(queue) for model, queue in wanted.items()}
+
+        def pointless() -> bool:
+            if vital is None:
+                return False
+            return bool(self.halted(vital) or (rivals and all(map(self.halted, rivals))))
+
+        async def work(model: CallableModel, until: float) -> None:
+            account = self.account(model)
+            while account.answered < until and not (self.halted(model) or pointless()):
+                if (entry := next(queues[model], None)) is None:
+                    return
+                trials[entry[0]] = await self._call(entry[1], account)
+
+        # One call finds a dead endpoint or a cold model, and a few more find what a call costs.
+        stages = ((1, 1), (_LEARNING_CALLS, 2), (self.spec.concurrency, float("inf")))
+        try:
+            for width, until in stages:
+                async with asyncio.TaskGroup() as group:
+                    for model, queue in wanted.items():
+                        for _ in range(min(width, len(queue), self._width(model))):
+                            group.create_task(work(model, until))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        return trials
+
+    async def _call(self, job: Job, account: Account) -> Trial | None:
+        reserved = account.highest_cost
+        try:
+            await self.spend_cap.reserve(reserved)
+        except Halt as halt:
+            self._stopped = halt
+            return None
+        cold = not account.answered
+        try:
+            trial = await self._trial(job, account)
+        except WorkerLost:
+            # The model may have been paid for the answer that was lost.
+            self.spend_cap.settle(reserved, reserved)
+            account.spent += reserved
+            return await self._call(job, account)
+        except ClusterLost as halt:
+            self.spend_cap.settle(reserved, 0.0)
+            self._stopped = halt
+            return None
+        if cold:
+            trial = structs.replace(trial, cold=True)
+        # A gap says nothing about the model, so the next run asks again.
+        if trial.outcome is not Outcome.GAP:
+            self.store.put_trial(job.key, trial)
+        self._charge(job.model, account, trial, reserved)
+        return trial
+
+    async def _trial(self, job: Job, account: Account) -> Trial:
+        assert account.client
+        if account.remote:
+            return await account.remote(job.case)
+        await self._http.pace()
+        return await job.model.caller.call(job.case, account.client)
+
+    def _charge(
+        self, model: CallableModel, account: Account, trial: Trial, reserved: float
+    ) -> None:
+        cost = model.cost(trial.turns)
+        charged = account.highest_cost if cost is None else cost
+        self.spend_cap.settle(reserved, charged)
+        self.paid += 1
+        account.paid += 1
+        account.spent += charged
+        account.highest_cost = max(account.highest_cost, charged)
+        if trial.outcome is not Outcome.GAP:
+            account.answered += 1
+            account.priced += cost is not None
+        if account.client and account.answered >= _MOST_WITHOUT_USAGE and not account.priced:
+            account.client.stop(
+                f"reported no token usage in {account.answered} calls, so its cost is unknown.",
+                "Have its server or gateway include `usage` in each reply.",
+            )
+        self.progress.count(self.paid, self.reused, self.spend_cap.spent)
+
+    async def _open_clients(self, models: list[CallableModel]) -> None:
+        require_keys(models)
+        for model in models:
+            account = self.account(model)
+            if account.client is None:
+                price = model.facts.price
+                if price is None:
+                    remedy = "Add its price under `models:`; `max_spend` cannot hold without it."
+                    raise InputError(f"No price is known for {model.bundle.model}.", remedy)
+                # Not zero, so that a cap of zero allows no paid call.
+                account.highest_cost = price.cost(_LEAST_CALL)
+                await self._connect(model, account)
+
+    async def _connect(self, target: CallableModel, account: Account) -> None:
+        bundle = target.bundle
+        entry = self.workspace.catalog.entry(bundle.provider, bundle.model)
+        local = entry and entry.local
+        url = await asyncio.to_thread(self._host.base_url, local) if local else None
+        # Local models share this machine's cores, so they take turns.
+        model = () if local else (bundle.provider, bundle.endpoint, bundle.model)
+        rpm = entry.rpm if entry else None
+        throttle = self._throttles.setdefault(model, Throttle(self._width(target), rpm))
+        identity = identity_of(self.workspace.catalog, bundle.provider, bundle.model)
+        policy = RetryPolicy(self.spec.timeout, self.spec.retries, identity)
+        client = ModelClient(bundle.name, self._http, throttle, policy, target.secrets, url)
+        if self._cluster and not local and await self._cluster.adopt(target, client):
+            account.remote = partial(self._cluster.call, target, client, throttle, bool(rpm))
+        account.client = client
+
+    def _width(self, model: CallableModel) -> int:
+        return 1 if model.bundle.endpoint.startswith("local:") else self.spec.concurrency
+
+
+def require_keys(models: Sequence[CallableModel]) -> None:
+    needs = [f"{e.name} needs {' and '.join(e.missing_keys)}" for e in models if e.missing_keys]
+    if needs:
+        raise InputError(
+            f"A key is missing: {'; '.join(needs)}.",
+            "Set it in the environment, or in `.env` beside the spec.",
+        )

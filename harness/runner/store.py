@@ -1,0 +1,93 @@
+"""The project's SQLite store: each call as it lands, each run's result, and dated scores."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from noworse.core.results import RunResult
+from noworse.core.trials import Trial
+from noworse.files.sqlite import SqliteFile
+
+# One script per format version, each bringing a store up from the one before. Never edit one that
+# has been released: add the next. The JSON columns hold the records of `noworse.core`.
+_UPGRADES = (
+    """
+    CREATE TABLE trials (
+        entrant TEXT NOT NULL, series TEXT NOT NULL, repeat INTEGER NOT NULL,
+        case_digest TEXT NOT NULL, at REAL NOT NULL, trial BLOB NOT NULL,
+        UNIQUE (entrant, series, repeat, case_digest));
+    CREATE TABLE runs (id TEXT PRIMARY KEY, started REAL NOT NULL, result BLOB NOT NULL);
+    CREATE TABLE scores (migration TEXT NOT NULL, scores BLOB NOT NULL);
+    CREATE TABLE notes (key TEXT PRIMARY KEY, value BLOB NOT NULL);
+    """,
+)
+
+_encode = msgspec.json.encode
+_decode_trial = msgspec.json.Decoder(Trial).decode
+
+
+class TrialKey(NamedTuple):
+    model_key: str
+    series: str
+    repeat: int
+    case_digest: str
+
+
+class Scores(msgspec.Struct, frozen=True):
+    """Which cases one model passed in one run. A case that failed any repeat is `failed`."""
+
+    at: float
+    model: str
+    passed: list[str]
+    failed: list[str]
+
+
+class Store(SqliteFile):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder / "store.sqlite", _UPGRADES)
+
+    def put_trial(self, key: TrialKey, trial: Trial) -> None:
+        statement = "REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?)"
+        self._execute(statement, *key, trial.at, _encode(trial))
+
+    def trial(self, key: TrialKey, since: float = 0.0) -> Trial | None:
+        rows = self._execute(
+            "SELECT trial FROM trials "
+            "WHERE entrant = ? AND series = ? AND repeat = ? AND case_digest = ? AND at >= ?",
+            *key,
+            since,
+        )
+        return _decode_trial(rows[0][0]) if rows else None
+
+    def put_run(self, run: RunResult) -> None:
+        self._execute("INSERT INTO runs VALUES (?, ?, ?)", run.run, run.started, _encode(run))
+
+    def run(self, run_id: str) -> RunResult | None:
+        rows = self._execute("SELECT result FROM runs WHERE id = ?", run_id)
+        return msgspec.json.decode(rows[0][0], type=RunResult) if rows else None
+
+    def runs(self) -> Iterator[RunResult]:
+        """Newest first, each read only when it is reached."""
+        for (run_id,) in self._execute("SELECT id FROM runs ORDER BY started DESC"):
+            if run := self.run(str(run_id)):
+                yield run
+
+    def put_scores(self, migration: str, scores: Scores) -> None:
+        self._execute("INSERT INTO scores VALUES (?, ?)", migration, _encode(scores))
+
+    def scores(self, migration: str) -> list[Scores]:
+        """Oldest first."""
+        rows = self._execute(
+            "SELECT scores FROM scores WHERE migration = ? ORDER BY rowid", migration
+        )
+        return [msgspec.json.decode(row, type=Scores) for (row,) in rows]
+
+    def put_note(self, key: str, value: object) -> None:
+        """Keep a small piece of plain data from one run to the next."""
+        self._execute("REPLACE INTO notes VALUES (?, ?)", key, _encode(value))
+
+    def note(self, key: str) -> object:
+        rows = self._execute("SELECT value FROM notes WHERE key = ?", key)
+        return msgspec.json.decode(rows[0][0]) if rows else None

@@ -1,0 +1,159 @@
+"""The shape of `migrations.yaml`."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    model_validator,
+)
+
+from noworse.core.cases import Match
+from noworse.core.evidence import Claim
+from noworse.harness.spec.fields import (
+    Assertions,
+    Count,
+    Day,
+    Names,
+    Number,
+    Params,
+    Positive,
+    Section,
+    Share,
+)
+from noworse.harness.spec.sections import (
+    BudgetSpec,
+    ChatSpec,
+    CostDownSpec,
+    OptimizeSpec,
+    RedactSpec,
+    RolloutSpec,
+    ToolSpec,
+)
+
+
+class PriceSpec(Section):
+    """USD per million tokens."""
+
+    input: Number
+    output: Number
+    cached_input: Number | None = None
+    cache_write: Number | None = None
+    cache_write_1h: Number | None = None
+
+
+class ModelSpec(Section):
+    price: PriceSpec | None = None
+    context: Count | None = Field(None, description="The most input tokens that it takes.")
+    shutdown: Day | None = None
+    successor: str | None = None
+    base_url: str | None = Field(
+        None, pattern=r"^https?://[^\s/]", description="An OpenAI-compatible server."
+    )
+    api_key_env: str | None = Field(
+        None, pattern=r"^[A-Za-z_]\w*$", description="The name of the variable that holds its key."
+    )
+    rpm: Positive | None = Field(None, description="The most requests a minute to send it.")
+    answers_as: Names = Field((), description="Other models that its replies may name.")
+    local: str | None = Field(None, description="A hub model or .gguf file, served on loopback.")
+
+
+class CandidateSpec(Section):
+    model: str = Field(description="A BAML client, a `models:` key, or provider/model.")
+    name: str | None = None
+    params: Params = Field({}, description="Replace the inherited ones; null removes one.")
+    prompt: str | None = Field(None, description="A file with its own prompt.")
+
+    @property
+    def label(self) -> str:
+        return self.name or self.model
+
+
+def _candidate(value: Any) -> Any:
+    return {"model": value} if isinstance(value, str) else value
+
+
+def _candidates(value: Any) -> Any:
+    return [_candidate(item) for item in (value if isinstance(value, list) else [value])]
+
+
+def _switch(value: Any) -> Any:
+    return {"enabled": value} if isinstance(value, str | bool) else value
+
+
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+def _match(value: Any) -> Any:
+    if _lower(value) in ("exact", "loose", "unordered"):
+        return _lower(value)
+    try:
+        return TypeAdapter(Number).validate_python(value)
+    except ValueError:
+        raise ValueError("write `loose`, `unordered`, `exact` or a tolerance") from None
+
+
+class MigrationSpec(Section):
+    function: str | None = Field(None, description="A function in baml_src/.")
+    chat: ChatSpec | None = Field(None, description="A chat workflow, in place of `function`.")
+    tools: dict[str, ToolSpec] = Field({}, description="Rules for each tool; none is executed.")
+    corpus: Names = Field(description="A file, a folder, or a list of them.")
+    incumbent: Annotated[
+        CandidateSpec | None,
+        BeforeValidator(_candidate, json_schema_input_type=str | CandidateSpec),
+    ] = Field(None, description="Default: the function's own client.")
+    candidates: Annotated[
+        tuple[CandidateSpec, ...],
+        BeforeValidator(_candidates, json_schema_input_type=str | list[str | CandidateSpec]),
+    ] = ()
+    match: dict[str, Annotated[Match, PlainValidator(_match, json_schema_input_type=Match)]] = (
+        Field({}, description="How `expect` compares a field.")
+    )
+    assertions: Assertions = Field(None, alias="assert", description="Hold for every case.")
+    trust: Names = Field((), description="Python modules that the corpus may name.")
+    budget: BudgetSpec
+    cost_down: CostDownSpec = Field(
+        default_factory=CostDownSpec, description="Replaces these budgets under --cost-down."
+    )
+    manual: bool = Field(False, description="Run only when it or one of its candidates is named.")
+    repeats: Count = Field(3, description="For critical cases and --exhaustive.")
+    max_repeats: Count = Field(10, description="Reached only while the verdict is open.")
+    confidence: Annotated[Share, Field(gt=0.5, lt=1)] = 0.95
+    claim: Annotated[Claim, BeforeValidator(_lower)] = Field(
+        "corpus", description="`traffic` when the corpus is a random sample of production."
+    )
+    concurrency: Count = Field(16, description="Calls in flight, per model.")
+    timeout: Positive = Field(120, description="Seconds per call.")
+    retries: Annotated[int, Field(ge=0)] = Field(5, description="After throttling or an outage.")
+    max_spend: Number = Field(10.0, description="USD per run, optimizer included.")
+    optimize: Annotated[
+        OptimizeSpec, BeforeValidator(_switch, json_schema_input_type=bool | OptimizeSpec)
+    ] = Field(default_factory=OptimizeSpec)
+    redact: Annotated[
+        RedactSpec, BeforeValidator(_switch, json_schema_input_type=bool | RedactSpec)
+    ] = Field(default_factory=RedactSpec)
+    rollout: RolloutSpec = Field(default_factory=RolloutSpec)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.function is None) == (self.chat is None):
+            raise ValueError("give either `function` (a BAML function) or `chat`")
+        if self.chat and not self.incumbent:
+            raise ValueError("a chat workflow needs `incumbent`, such as openai/gpt-4o")
+        if {"repeats", "max_repeats"} <= self.model_fields_set and self.max_repeats < self.repeats:
+            raise ValueError("`max_repeats` is below `repeats`; raise it")
+        names = [candidate.label for candidate in self.candidates]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise ValueError(f"two candidates are called `{twice}`; give each its own `name`")
+        return self
+
+
+class Spec(Section):
+    """A noworse project."""
+
+    models: dict[str, ModelSpec] = Field({}, description="Adds to or overrides the price table.")
+    migrations: dict[str, MigrationSpec] = Field(min_length=1)
+    trust: Names = Field((), description="Python modules that any corpus may name.")

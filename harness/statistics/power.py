@@ -1,0 +1,121 @@
+"""What a corpus can settle and how many calls it takes, known before the first call."""
+
+from collections.abc import Iterator, Sequence
+from math import ceil
+
+from noworse.core.cases import Case
+from noworse.core.evidence import SHARES, Sampling
+from noworse.core.verdicts import Budget, Finding
+from noworse.harness.gate import MIN_CASES
+from noworse.harness.statistics import bounds, schedule
+from noworse.harness.statistics.bounds import Level
+from noworse.harness.statistics.observations import labels_of
+
+
+def underpowered(
+    cases: Sequence[Case],
+    labelled: Sequence[bool],
+    sampling: Sampling,
+    budget: Budget,
+    candidates: int = 1,
+) -> list[Finding]:
+    """The limits that not even a candidate with the incumbent's every answer could pass."""
+    labels = labels_of(cases, labelled)
+    if (count := sum(labelled)) < MIN_CASES and not (labels.pooled and len(cases) >= MIN_CASES):
+        problem = f"A pass needs at least {MIN_CASES} labelled cases, and the corpus has {count}."
+        review = ", or run `noworse harvest` and `noworse review`" * (len(cases) >= MIN_CASES)
+        return [_warning(problem, f"Label or add {MIN_CASES - count} or more{review}.")]
+    level = schedule.level(len(cases), candidates, sampling)
+    return [
+        _too_few(name, limit, tag, size, sampling, candidates, level)
+        for name, limit, tag, size in _limits(cases, labelled, budget)
+        if not size or size * _most_rounds(sampling) < _calls_needed(name, limit, level)
+    ]
+
+
+def planned_calls(
+    cases: Sequence[Case],
+    labelled: Sequence[bool],
+    sampling: Sampling,
+    budget: Budget,
+    candidates: int = 1,
+) -> tuple[int, int, int]:
+    """Calls for each side: the fewest that can pass, a likely number, and the most but for gaps."""
+    if sampling.exhaustive:
+        return (len(cases) * sampling.repeats,) * 3
+    level = schedule.level(len(cases), candidates, sampling)
+    needs = (
+        _calls_needed(name, limit, level) / size
+        for name, limit, _, size in _limits(cases, labelled, budget)
+        if size
+    )
+    fewest = min(max([1.0, *needs]), _most_rounds(sampling))
+    critical = sum(case.critical for case in cases)
+
+    def calls(rounds: float) -> int:
+        rounds = min(rounds, sampling.max_repeats)
+        return ceil((len(cases) - critical) * rounds + critical * max(rounds, sampling.repeats))
+
+    return calls(fewest), calls(1.5 * ceil(fewest)), calls(sampling.max_repeats)
+
+
+def _limits(
+    cases: Sequence[Case], labelled: Sequence[bool], budget: Budget
+) -> Iterator[tuple[str, float, str | None, int]]:
+    """Each limit with its tag, and the number of cases that measure it."""
+    labels = labels_of(cases, labelled)
+    for tag, limits in [(None, budget.limits), *budget.tags.items()]:
+        own = [not tag or tag in case.tags for case in cases]
+        picked = int(labels.picked[own].sum())
+        # Of the two checks on a pooled drop, that on the hand-picked cases has the fewer.
+        measuring = sum(own) if labels.pooled and picked < MIN_CASES else picked
+        for name, limit in limits.items():
+            yield name, limit, tag, measuring if name == "accuracy_drop" else sum(own)
+
+
+def _most_rounds(sampling: Sampling) -> int:
+    """The rounds that add to the sample size. Under the traffic claim only cases do."""
+    if sampling.claim == "traffic":
+        return 1
+    return sampling.repeats if sampling.exhaustive else sampling.max_repeats
+
+
+def _calls_needed(name: str, limit: float, level: Level) -> float:
+    if name in SHARES:
+        return bounds.unseen_flips(level) / limit if limit > 0 else float("inf")
+    return bounds.calls_for_p95(level) if name.startswith("p95") else 1
+
+
+def _too_few(
+    name: str,
+    limit: float,
+    tag: str | None,
+    size: int,
+    sampling: Sampling,
+    candidates: int,
+    level: Level,
+) -> Finding:
+    subject = f"`{name}: {limit:g}`" + (f" for the tag `{tag}`" if tag else "")
+    if not size:
+        return _warning(f"No case measures {subject}.", "Add cases, or remove the limit.")
+    rounds = _most_rounds(sampling)
+    fixes = []
+    if limit > 0:
+        calls = _calls_needed(name, limit, level)
+        fixes.append(f"use {ceil(calls / rounds):,} cases or more")
+        if sampling.claim == "corpus":
+            fixes.append(f"raise `{'repeats' if sampling.exhaustive else 'max_repeats'}`")
+    if name in SHARES:
+        smallest = ceil(1000 * bounds.unseen_flips(level) / (size * rounds)) / 1000
+        fixes.append(f"set the limit to {smallest:g}, the smallest that these cases can settle")
+    if limit > 0 and candidates > 1:
+        fixes.append(f"try fewer candidates at once, since the {candidates} share the error rate")
+    basis = "as a sample of traffic" if sampling.claim == "traffic" else f"run {rounds} times"
+    return _warning(
+        f"With {size:,} cases {basis}, an equal model cannot be shown to meet {subject}.",
+        f"To let it pass, {', or '.join(fixes or ['raise the limit'])}.",
+    )
+
+
+def _warning(message: str, fix: str) -> Finding:
+    return Finding(code="underpowered", severity="warning", message=message, fix=fix)

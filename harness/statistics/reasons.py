@@ -1,0 +1,201 @@
+"""The gate's reasons, as sentences. Nothing here decides anything."""
+
+from collections.abc import Sequence
+from math import ceil, inf
+
+from noworse.core.evidence import NO_FINITE_RATIO, SHARES, Estimate, Figures
+from noworse.core.formatting import count
+from noworse.core.verdicts import Check
+
+NO_LIMITS = "The budget sets no limit, so there is nothing to pass. Set `accuracy_drop`."
+INCUMBENT_PASSES_NOTHING = (
+    "The incumbent passed no case, so matching it shows nothing. "
+    "Check the labels and the assertions against its answers."
+)
+FAR = 1000
+"""Past this many times the evidence in hand, a forecast would be a guess."""
+
+_SUBJECTS = {
+    "accuracy_drop": "Accuracy",
+    "cost_ratio": "Cost per completed case",
+    "p95_ratio": "p95 latency",
+    "p95_ms": "p95 latency",
+    "unauthorized": "The count of unauthorized tool calls",
+    "malformed_rise": "The rate of malformed tool calls",
+}
+
+
+def inside(check: Check) -> str:
+    return f"{_finding(check, check.value or 0.0)}, inside the limit of {_limit(check)}."
+
+
+def outside(check: Check) -> str:
+    if check.value is None:
+        free = check.interval[0] == NO_FINITE_RATIO
+        cause = "the incumbent costs nothing" if free else "the candidate completed no case"
+        return f"{_subject(check)} is over the limit of {_limit(check)}, since {cause}."
+    if check.name == "malformed_rise":
+        return f"{_finding(check, check.value)}, and no rise is allowed."
+    return f"{_finding(check, check.value)}, over the limit of {_limit(check)}."
+
+
+def unsettled(check: Check, estimate: Estimate) -> str:
+    if check.value is None:
+        return f"{_subject(check)} is unknown: {_why_unknown(check, estimate)}."
+    return (
+        f"{_finding(check, check.value)}, so it may be on either side of the limit of "
+        f"{_limit(check)}. {_remedy(check, check.value, estimate)}"
+    )
+
+
+def critical_failed(estimate: Estimate) -> str:
+    return f"It failed {_named(estimate.critical_failed)}, which the incumbent passed."
+
+
+def critical_shared(estimate: Estimate) -> str:
+    return (
+        f"Both models failed {_named(estimate.critical_shared)}. "
+        "Correct the label or the prompt, or remove `critical`."
+    )
+
+
+def critical_open(estimate: Estimate) -> str:
+    return f"Repeats are missing for {_named(estimate.critical_open)}. Run again to finish them."
+
+
+def unrun(estimate: Estimate) -> str:
+    return (
+        f"{estimate.unrun:,} of {count(estimate.cases, 'case')} lack an answer from one model "
+        f"or both, and a pass needs them all. Run again ({_bill(estimate.unrun, estimate)})."
+    )
+
+
+def too_few_cases(estimate: Estimate, needed: int) -> str:
+    labelled = estimate.cases - estimate.unlabelled
+    if not labelled and (share := estimate.agreement):
+        return (
+            "No case is labelled, so accuracy is unknown. The models agree on "
+            f"{share.value:.1%} of the cases (between {share.low:.1%} and {share.high:.1%}). "
+            "A verdict follows once the rows in `noworse review` are judged."
+        )
+    return (
+        f"A pass needs at least {needed} labelled cases, and the corpus has {labelled}. "
+        f"Add {needed - labelled} or more{', or run `noworse review`' * bool(estimate.agreement)}."
+    )
+
+
+def unreviewed(estimate: Estimate, margin: float) -> str:
+    differing = len(estimate.disagreements)
+    return (
+        f"The models disagree on {count(differing, 'unlabelled case')} of {estimate.cases:,}, "
+        f"which alone could exceed the margin of {margin * 100:g} points. "
+        f"Label at least {differing - int(margin * estimate.cases):,} with `noworse review`."
+    )
+
+
+def too_many_gaps(side: str, figures: Figures) -> str:
+    return (
+        f"The {side} gave no answer to {figures.errors:,} of {count(figures.calls, 'call')}, "
+        "too many to leave out. Run again when its provider is healthy, or raise `timeout`."
+    )
+
+
+def _subject(check: Check) -> str:
+    tag = f" on cases tagged `{check.tag}`" if check.tag is not None else ""
+    part = f" on the {check.part} cases" if check.part else ""
+    return f"{_SUBJECTS.get(check.name, check.name)}{tag}{part}"
+
+
+def _finding(check: Check, value: float) -> str:
+    low, high = check.interval
+    if check.name in SHARES:
+        fell = (value > 0) == (check.name == "accuracy_drop")
+        change = f"{'fell' if fell else 'rose'} by {_amount(check, abs(value))}"
+        kind = "drop" if check.name == "accuracy_drop" else "rise"
+        span = f"a {kind} of {_span(check, low, high)}"
+        return f"{_subject(check)} {change if value else 'did not change'} ({span})"
+    whose = " the incumbent's" if check.name.endswith("_ratio") else ""
+    span = "" if low == high else f" ({_span(check, low, high)})"
+    return f"{_subject(check)} is {_amount(check, value)}{whose}{span}"
+
+
+def _span(check: Check, low: float | None, high: float | None) -> str:
+    if low is None or (low == 0 and high is None):
+        return "with no bounds yet" if high is None else f"at most {_amount(check, high)}"
+    if high is None:
+        return f"at least {_amount(check, low)}"
+    return f"{_amount(check, low).split()[0]} to {_amount(check, high)}"
+
+
+def _limit(check: Check) -> str:
+    return _amount(check, check.limit)
+
+
+def _amount(check: Check, number: float) -> str:
+    if check.name in SHARES:
+        return f"{number * 100:z.1f} points"
+    if check.name.endswith("_ratio"):
+        return f"{number:,.2f}x"
+    return f"{number:,.0f} ms" if check.name == "p95_ms" else f"{number:g}"
+
+
+def _why_unknown(check: Check, estimate: Estimate) -> str:
+    if check.name == "cost_ratio":
+        for side, figures in (("candidate", estimate.candidate), ("incumbent", estimate.incumbent)):
+            if figures.without_usage:
+                calls = count(figures.without_usage, "call")
+                return f"{calls} to the {side} came back without token usage"
+        return "it needs cases that both models completed"
+    return "no case has measured it"
+
+
+def _remedy(check: Check, value: float, estimate: Estimate) -> str:
+    branch = None if check.tag is None else estimate.tags.get(check.tag)
+    pooled = check.name == "accuracy_drop" and estimate.agreed and not check.part
+    if pooled and estimate.disagreements:
+        unsure = count(len(estimate.disagreements), "disagreement")
+        return f"Settle {unsure} with `noworse review`: until then, each may go either way."
+    unlabelled = estimate.unlabelled if check.name == "accuracy_drop" and not pooled else 0
+    cases = max(branch.cases if branch else estimate.cases - unlabelled, 1)
+    rounds = (branch.candidate.calls / cases if branch else estimate.rounds) or 1
+    traffic = estimate.claim == "traffic"
+    growth = _growth(check, value, estimate, cases if traffic else cases * rounds)
+    if growth > FAR:
+        return "It is too near the limit for more calls to settle it. Choose another limit."
+    if traffic:
+        more = max(1, ceil((growth - 1) * cases))
+        return f"About {count(more, 'more case')} would settle it ({_bill(more, estimate)})."
+    more = max(1, ceil((growth - 1) * rounds))
+    return (
+        f"About {count(more, 'more repeat')} of each case would settle it "
+        f"({_bill(more * cases, estimate)}), with `max_repeats` at {ceil(rounds) + more} or more."
+    )
+
+
+def _growth(check: Check, value: float, estimate: Estimate, sample: float) -> float:
+    """By what factor the sample must grow to settle a check, were its figure to stay put."""
+    low, high = check.interval
+    if high is None and check.name.startswith("p95"):
+        return estimate.calls_for_p95 / sample
+    bound, room = high if value <= check.limit else low, abs(check.limit - value)
+    if room < 1e-9:
+        return inf
+    reach = abs(value if bound is None else bound - value)
+    # The room left for unseen flips shrinks with the sample, and the rest with its square root.
+    unseen = 0.0 if check.name not in SHARES else min(reach, estimate.unseen_flips / sample)
+    return (reach * (reach - unseen) + room * unseen) / room**2
+
+
+def _bill(pairs: int, estimate: Estimate) -> str:
+    calls = count(2 * pairs, "call")
+    incumbent, candidate = estimate.incumbent.cost_per_call, estimate.candidate.cost_per_call
+    if incumbent is None or candidate is None:
+        return calls
+    usd = pairs * (incumbent + candidate)
+    return f"{calls}, under $0.01" if usd < 0.01 else f"{calls}, about ${usd:,.2f}"
+
+
+def _named(cases: Sequence[str]) -> str:
+    shown = ", ".join(f"`{case}`" for case in cases[:5])
+    rest = f" and {len(cases) - 5:,} more" if len(cases) > 5 else ""
+    return f"the critical case{'s' * (len(cases) > 1)} {shown}{rest}"

@@ -1,0 +1,131 @@
+"""A comparison under way: it asks for calls, is told their results, and says when to stop."""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+
+import numpy as np
+
+from noworse.core.cases import Case
+from noworse.core.evidence import INCUMBENT, Draw, Estimate, Figures, Observation, Sampling
+from noworse.core.verdicts import Budget, Verdict
+from noworse.harness.gate import judge
+from noworse.harness.statistics import schedule
+from noworse.harness.statistics.bounds import Level
+from noworse.harness.statistics.estimate import CaseColumns, PairedSample
+from noworse.harness.statistics.measures import Calls
+from noworse.harness.statistics.observations import Counts, Flags, ObservationTable
+from noworse.harness.statistics.schedule import Look
+
+LARGEST_BATCH = 1 << 16
+
+
+class SequentialTest:
+    """The same cases, seed and observations always lead to the same draws and verdicts."""
+
+    def __init__(
+        self,
+        cases: Sequence[Case],
+        labelled: Sequence[bool],
+        candidates: int,
+        sampling: Sampling,
+        budget: Budget,
+        seed: str,
+    ) -> None:
+        self._sampling, self._budget, self._candidates = sampling, budget, candidates
+        self._order = _shuffled(cases, seed)
+        self._places: list[int] = np.argsort(self._order).tolist()
+        order = self._order.tolist()
+        self._columns = CaseColumns(
+            [cases[i] for i in order], [labelled[i] for i in order], sampling
+        )
+        self._table = ObservationTable(1 + candidates, len(cases))
+        self._looks = schedule.looks(len(cases), sampling)
+        self._look: Look | None = None
+        # For each side and case: the slots that the stages call for, and those plus probes.
+        self._planned: Counts = np.zeros((1 + candidates, len(cases)), np.intp)
+        self._asked: Counts = self._planned.copy()
+        self.running = set(range(1, 1 + candidates))
+
+    def next_draws(self) -> Sequence[Draw]:
+        """The next batch, or nothing when all is settled. Record all of it before asking again."""
+        while self.running:
+            sides, places, repeats = self._table.missing(self._wanted(), LARGEST_BATCH)
+            if len(sides):
+                cases = self._order[places]
+                return list(map(Draw, sides.tolist(), cases.tolist(), repeats.tolist()))
+            self._advance()
+        return []
+
+    def record(self, draw: Draw, observation: Observation) -> None:
+        self._table.record(draw.side, self._places[draw.case], draw.repeat, observation)
+
+    def withdraw(self, side: int) -> None:
+        """Draw nothing more for a candidate. What it has answered still counts."""
+        self.running.discard(side)
+
+    def estimate(self, side: int) -> Estimate:
+        return self._sample(side).detailed(self._budget)
+
+    def figures(self, side: int) -> Figures:
+        """A side's totals over all its calls, where an estimate has those of one pairing."""
+        cells = self._table.cells[side]
+        slots = np.arange(len(cells))[:, None]
+        planned = self._planned.max(0) if side == INCUMBENT else self._planned[side]
+        calls = Calls(cells, cells["answered"] & (slots < planned), self._columns.labels)
+        return calls.figures(np.ones(cells.shape, np.bool_))
+
+    def _wanted(self) -> Counts:
+        wanted = np.zeros_like(self._asked)
+        for side in self.running:
+            wanted[side] = self._asked[side]
+        wanted[INCUMBENT] = wanted.max(0)
+        return wanted
+
+    def _advance(self) -> None:
+        """Look at each candidate, and plan the next stage for those that go on."""
+        look = next(self._looks, None)
+        for side in sorted(self.running):
+            if look is None or not self._extend(side, look):
+                self.running.discard(side)
+        self._look = look
+
+    def _extend(self, side: int, look: Look) -> bool:
+        if self._look is None:
+            self._plan(side, look, self._columns.concerned(()))
+            return True
+        estimate = self._sample(side).summary(self._budget)
+        decision = judge(estimate, self._budget)
+        rounds = self._look.rounds + self._look.cases / max(estimate.cases, 1)
+        if not schedule.goes_on(decision, estimate, self._budget, rounds, self._level(side)):
+            return False
+        undecided = [check for check in decision.checks if check.verdict is not Verdict.PASS]
+        unfinished = estimate.unrun or estimate.critical_open
+        self._plan(side, look, self._columns.concerned(() if unfinished else undecided))
+        return True
+
+    def _plan(self, side: int, look: Look, chosen: Flags) -> None:
+        columns = self._columns
+        slots = look.rounds + (np.arange(len(columns.ids)) < look.cases)
+        begun = columns.critical & (slots > 0)
+        slots[begun] = np.maximum(slots[begun], self._sampling.repeats)
+        self._planned[side] = np.maximum(self._planned[side], slots * chosen)
+        self._asked[side] = np.maximum(self._asked[side], self._planned[side])
+        if look.probe:
+            first = self._table.cells["sound"][:, 0]
+            differed = chosen & columns.labelled & (first[INCUMBENT] != first[side])
+            self._asked[side] = np.maximum(self._asked[side], 2 * differed)
+
+    def _level(self, side: int) -> Level:
+        early = not self._planned[side].all()
+        return schedule.level(len(self._order), self._candidates, self._sampling, early=early)
+
+    def _sample(self, side: int) -> PairedSample:
+        old, new = self._table.cells[INCUMBENT], self._table.cells[side]
+        planned, asked = self._planned[side], self._asked[side]
+        return PairedSample(self._columns, old, new, planned, asked, self._level(side))
+
+
+def _shuffled(cases: Sequence[Case], seed: str) -> Counts:
+    """A case's rank hangs on its own input, so an edit to the corpus keeps stored calls useful."""
+    ranks = [blake2b(f"{seed}:{case.digest}".encode(), digest_size=8).digest() for case in cases]
+    return np.array(sorted(range(len(cases)), key=ranks.__getitem__), np.intp)

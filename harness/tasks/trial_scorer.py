@@ -1,0 +1,95 @@
+"""A trial, scored: what it missed, and what the gate is told of it."""
+
+from msgspec import structs
+
+from noworse.core.cases import Case, Miss
+from noworse.core.digest import digest
+from noworse.core.evidence import Observation
+from noworse.core.trials import Outcome, Trial, Turn
+from noworse.harness.tasks.interface import CallableModel, Task, ToolUse
+from noworse.testgen.scoring import Scorer
+
+_ECHO_SHARE = 0.1
+"""How much more of its prompt a repeat may find cached before its time is no longer typical."""
+
+_NO_DECISION = {"text": False, "calls": []}
+"""A chat's reply that is no refusal, and neither calls a tool nor fills a field."""
+
+
+class TrialScorer:
+    def __init__(self, task: Task, scorer: Scorer) -> None:
+        self.task = task
+        self.scorer = scorer
+
+    def misses(self, case: Case, trial: Trial) -> tuple[Miss, ...]:
+        """Empty for a pass. With no answer to score, the outcome's label stands for them all."""
+        return self._misses(case, trial, self.task.tool_use(case, trial))
+
+    def _misses(self, case: Case, trial: Trial, tool_use: ToolUse) -> tuple[Miss, ...]:
+        if trial.outcome is not Outcome.ANSWERED:
+            return (Miss(trial.outcome.value, error=trial.error), *tool_use.misses)
+        return self.scorer.score(case, trial.value, trial.ms) + tool_use.misses
+
+    def observe(
+        self, model: CallableModel, case: Case, trial: Trial, first_cached: int | None = None
+    ) -> Observation:
+        """`first_cached` is `cached_tokens` of the first call on this case, if this is a repeat.
+
+        A repeat finds its whole prompt in the provider's cache, as a new request in production
+        would not. It is priced as the first call was, and its time is left out.
+        """
+        tool_use = self.task.tool_use(case, trial)
+        if trial.outcome is Outcome.GAP:
+            timed_out = any(a.timed_out for turn in trial.turns for a in turn.attempts)
+            ms = trial.ms if timed_out else None
+            return Observation(passed=None, gap=True, ms=ms, unauthorized=tool_use.unauthorized)
+        echo = 0 if first_cached is None else max(0, cached_tokens(trial) - first_cached)
+        cost = model.cost(_uncached(trial, echo) if echo else trial.turns)
+        typical = not trial.cold and not (echo and echo > _ECHO_SHARE * _prompt_tokens(trial))
+        misses = self._misses(case, trial, tool_use)
+        labelled = self.scorer.labelled(case)
+        return Observation(
+            passed=False if misses else labelled or None,
+            cost=None if cost is None else cost + tool_use.cost,
+            ms=trial.ms if typical and trial.ms else None,
+            failed=tuple(miss.requirement for miss in misses),
+            answer=None if labelled else self._comparable(trial, tool_use),
+            unauthorized=tool_use.unauthorized,
+            malformed=tool_use.malformed,
+        )
+
+    def _comparable(self, trial: Trial, tool_use: ToolUse) -> str | None:
+        """Free text alone shows neither that two models agree nor that they differ."""
+        if trial.outcome is Outcome.ANSWERED and (
+            self.scorer.only_prose(trial.value)
+            if tool_use.decision is None
+            else tool_use.decision == _NO_DECISION
+        ):
+            return None
+        return self._fingerprint(trial, tool_use)
+
+    def _fingerprint(self, trial: Trial, tool_use: ToolUse) -> str:
+        if trial.outcome is not Outcome.ANSWERED:
+            return digest(trial.outcome)
+        decision = trial.value if tool_use.decision is None else tool_use.decision
+        return self.scorer.fingerprint(decision)
+
+
+def cached_tokens(trial: Trial) -> int:
+    return sum(a.usage.cached for turn in trial.turns for a in turn.attempts if a.usage)
+
+
+def _prompt_tokens(trial: Trial) -> int:
+    return sum(a.usage.prompt for turn in trial.turns for a in turn.attempts if a.usage)
+
+
+def _uncached(trial: Trial, tokens: int) -> list[Turn]:
+    """The trial's attempts as if so many of its cached tokens had been new."""
+    attempts = [attempt for turn in trial.turns for attempt in turn.attempts]
+    for index, attempt in enumerate(attempts):
+        if usage := attempt.usage:
+            moved = min(tokens, usage.cached)
+            tokens -= moved
+            usage = structs.replace(usage, input=usage.input + moved, cached=usage.cached - moved)
+            attempts[index] = structs.replace(attempt, usage=usage)
+    return [Turn(tuple(attempts))]

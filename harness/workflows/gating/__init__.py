@@ -1,1 +1,0 @@
-"""One comparison of models, from its calls to its result."""

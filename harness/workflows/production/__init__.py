@@ -1,1 +1,0 @@
-"""The jobs that take a candidate to users: stages, the shadow, the drill and releases."""

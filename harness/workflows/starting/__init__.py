@@ -1,1 +1,0 @@
-"""`noworse init`: a new project from what is in a folder."""

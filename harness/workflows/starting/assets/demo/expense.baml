@@ -1,1 +1,0 @@
-../../../../../baml_src/expense.baml

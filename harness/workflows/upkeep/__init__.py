@@ -1,1 +1,0 @@
-"""The jobs that grow and prune a corpus: harvest, review, triage and retirement."""

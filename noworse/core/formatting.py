@@ -1,0 +1,75 @@
+"""Figures and other people's text, made fit to show. An unknown figure never reads as zero."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+UNKNOWN = "unknown"
+
+# Controls but tab and newline, marks that reorder or break a line, and what XML forbids.
+_UNSAFE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def plain(text: str) -> str:
+    """`text` with every character that could drive a terminal spelled out as an escape.
+
+    Rich reads brackets in a `str` as markup, so give it `Text(plain(text))`.
+    """
+    visible = text.replace("\r\n", "\n")
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), visible)
+
+
+def one_line(text: str, limit: int = 2000) -> str:
+    return clip(" ".join(plain(text).split()), limit)
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def literal(value: object, limit: int = 60) -> str:
+    """A value as JSON writes it, so that "1" and 1 look different."""
+    return clip(plain(json.dumps(value, ensure_ascii=False, default=str)), limit)
+
+
+def some(names: Sequence[str], limit: int = 5) -> str:
+    shown = ", ".join(one_line(name, 60) for name in names[:limit])
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
+
+
+def percent(share: float | None) -> str:
+    return UNKNOWN if share is None else f"{share:.1%}"
+
+
+def usd(amount: float | None) -> str:
+    """Cents, or three significant digits of an amount under ten cents."""
+    if amount is None or not math.isfinite(amount):
+        return UNKNOWN
+    if amount == 0 or amount >= 0.1:
+        return f"${amount:,.2f}"
+    return f"${amount:.{2 - math.floor(math.log10(amount))}f}"
+
+
+def duration(ms: float | None) -> str:
+    if ms is None:
+        return UNKNOWN
+    return f"{ms:,.1f} ms" if 0 < abs(ms) < 10 else f"{ms:,.0f} ms"
+
+
+def span(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def moment(epoch_seconds: float) -> str:
+    return f"{datetime.fromtimestamp(epoch_seconds, UTC):%Y-%m-%d %H:%M} UTC"

@@ -1,5 +1,0 @@
-"""Wording that messages in every layer share."""
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,81 @@
+"""A logged conversation, cut where a user has spoken, with what its tools answered."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from noworse.core.messages import Message
+from noworse.logs.entries import Skip
+from noworse.logs.normalize import unpacked
+
+Turns = Literal["last", "first", "every"]
+
+CUT_OFF = "The log ends in a tool call that has no result, so none is recorded for it"
+
+
+class ToolExchange(NamedTuple):
+    position: int
+    tool: str
+    args: Any
+    result: Any
+
+
+class Cut(NamedTuple):
+    messages: list[Message]
+    tool_results: dict[str, list[dict[str, Any]]]
+    is_new: bool
+    """False for a request that only hands back a tool's result, within a turn already counted."""
+
+
+def cuts(messages: list[Message], turns: Turns, notes: set[str]) -> Iterator[Cut]:
+    spoken = [index for index, message in enumerate(messages) if message["role"] == "user"]
+    if not spoken:
+        raise Skip("has no message from a user")
+    chosen = {"last": spoken[-1:], "first": spoken[:1], "every": spoken}[turns]
+    exchanges = _paired(messages, chosen[-1], notes)
+    for index in chosen:
+        is_new = messages[-1]["role"] != "tool"
+        yield Cut(messages[: index + 1], _recorded(exchanges, index), is_new)
+
+
+def _paired(messages: list[Message], last_kept: int, notes: set[str]) -> list[ToolExchange]:
+    """Numbers the calls anew too: logs reuse ids, leave them out, and make them very long."""
+    exchanges, calls = [], 0
+    waiting: dict[str, list[tuple[int, Message]]] = {}
+    for position, message in enumerate(messages):
+        for call in message.get("tool_calls", ()):
+            waiting.setdefault(str(call["id"] or ""), []).append((position, call))
+            call["id"] = f"call_{(calls := calls + 1)}"
+        if message["role"] != "tool":
+            continue
+        if call := _answered(waiting, message):
+            message["tool_call_id"] = call["id"]
+            tool, args = call["function"]["name"], unpacked(call["function"]["arguments"])
+            exchanges.append(ToolExchange(position, tool, args, unpacked(message["content"])))
+        elif position < last_kept:
+            raise Skip("has a tool result without its call, which no provider accepts")
+    for position, call in (entry for entries in waiting.values() for entry in entries):
+        if position < last_kept:
+            reason = "has a tool call without its result, which no provider accepts"
+            raise Skip(reason, call["function"]["name"][:60])
+        notes.add(CUT_OFF)
+    return exchanges
+
+
+def _answered(waiting: dict[str, list[tuple[int, Message]]], result: Message) -> Message | None:
+    name = result.pop("name")
+    calls = waiting.get(str(result["tool_call_id"] or "")) or waiting.get("", [])
+    named = (i for i, (_, call) in enumerate(calls) if name in (None, call["function"]["name"]))
+    return calls.pop(next(named, 0))[1] if calls else None
+
+
+def _recorded(exchanges: list[ToolExchange], cut: int) -> dict[str, list[dict[str, Any]]]:
+    """Every answer after the cut, in order. Of those before it, the last to each other request."""
+    later = [exchange for exchange in exchanges if exchange.position > cut]
+    earlier = {(each.tool, repr(each.args)): each for each in exchanges if each.position < cut}
+    for exchange in later:
+        earlier.pop((exchange.tool, repr(exchange.args)), None)
+    results: dict[str, list[dict[str, Any]]] = {}
+    for _, tool, args, result in [*later, *earlier.values()]:
+        if isinstance(args, dict):
+            results.setdefault(tool, []).append({"args": args, "result": result})
+    return results

@@ -1,0 +1,184 @@
+"""From the calls in logs to redacted, distinct cases."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from noworse.core.errors import InputError, Where
+from noworse.core.messages import Message
+from noworse.core.shapes import Signature
+from noworse.logs.conversations import Turns, cuts
+from noworse.logs.entries import LoggedCall, RemarkCounts, Skip
+from noworse.logs.layouts import LogReader
+from noworse.logs.normalize import as_text, normalised, unpacked
+from noworse.logs.pool import Pool, normalised_key
+from noworse.logs.promptfoo_assertions import translate
+from noworse.redaction.redactor import Redactor
+from noworse.testgen.corpus.chat_fields import is_chat
+from noworse.testgen.corpus.json_form import LABEL_KEYS, record_of
+from noworse.testgen.corpus.read import CorpusReader
+
+ID_PREFIX = "log-"
+SYSTEM_DROPPED = "System messages were dropped, since the spec's own system prompt is sent"
+OTHER_TOOLS = "Results of tools that the migration does not have were dropped"
+NO_STRATUM = "none"
+_LOG = Where("")
+
+Unrender = Callable[[list[Message], set[str]], dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What to take from the logs."""
+
+    where: dict[str, str] = field(default_factory=dict)
+    stratify: str | None = None
+    turns: Turns = "last"
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the cases are for."""
+
+    signature: Signature
+    redactor: Redactor | None
+    unrender: Unrender | None = None
+    """For a function, whose input is its arguments."""
+    has_system_prompt: bool = False
+    tools: Collection[str] = ()
+
+
+class Importer:
+    def __init__(self, target: Target, choices: Choices, pool: Pool) -> None:
+        self.target, self.choices, self.pool = target, choices, pool
+        self.reader = LogReader(target.signature)
+        self.maker = CorpusReader(target.signature).maker(Path())
+        self.is_chat = is_chat(target.signature)
+        self.entries = self.cases = 0
+        self.layouts: Counter[str] = Counter()
+        self.skipped, self.notes = RemarkCounts(), RemarkCounts()
+        self.has_strata = False
+
+    def read(self, path: Path) -> None:
+        for place, call in self.reader.calls(path):
+            self.entries += 1
+            notes: set[str] = set()
+            try:
+                if isinstance(call, Skip):
+                    raise call
+                self.take(call, notes)
+            except Skip as skip:
+                self.skipped.add(skip.reason, f"{place} ({skip.detail})" if skip.detail else place)
+            except RecursionError:
+                self.skipped.add("nested too deep", place)
+            else:
+                for note in notes:
+                    self.notes.add(note, place)
+
+    def redacted(self, value: Any) -> Any:
+        return self.target.redactor.redact(value) if self.target.redactor else value
+
+    def take(self, call: LoggedCall, notes: set[str]) -> None:
+        for key, wanted in self.choices.where.items():
+            if wanted not in _values(call.source, key):
+                raise Skip(f"`{key}` is not `{wanted}`")
+        stratum = self._stratum(call)
+        for draft, is_new in self._drafts(call, notes):
+            record = self._record(self._with_own_tools(draft | call.stated, notes), call.checks)
+            if stratum:
+                record["tags"] = [*record.get("tags", ()), stratum]
+            key = normalised_key(record["input"], *(record[k] for k in LABEL_KEYS if k in record))
+            record["id"], record["imported"] = ID_PREFIX + key, True
+            results = sum(map(len, record.get("tool_results", {}).values()))
+            self.pool.add(key, msgspec.json.encode(record), is_new, results, stratum)
+            self.cases += 1
+        self.layouts[call.layout] += 1
+
+    def _stratum(self, call: LoggedCall) -> str:
+        if not (key := self.choices.stratify):
+            return ""
+        values = _values(call.source, key)
+        self.has_strata |= bool(values)
+        return f"{key}:{self.redacted({key: '+'.join(values)})[key][:60] or NO_STRATUM}"
+
+    def _drafts(self, call: LoggedCall, notes: set[str]) -> Iterator[tuple[dict[str, Any], bool]]:
+        """Each case's record before redaction, and whether it counts as one more request."""
+        if call.messages is None and not self.is_chat:
+            yield {"input": call.arguments}, True
+            return
+        messages = normalised(call.messages or _conversation(call.arguments), notes)
+        if not messages:
+            raise Skip("has no input")
+        if self.target.unrender and not self.is_chat:
+            yield {"input": self.target.unrender(messages, notes)}, True
+            return
+        if self.target.has_system_prompt:
+            messages = _without_system_prompt(messages, notes)
+        for cut in cuts(messages, self.choices.turns, notes):
+            yield (
+                {"input": {"messages": cut.messages}, "tool_results": cut.tool_results},
+                cut.is_new,
+            )
+
+    def _with_own_tools(self, draft: dict[str, Any], notes: set[str]) -> dict[str, Any]:
+        results = draft.get("tool_results")
+        if isinstance(results, dict) and results.keys() - self.target.tools:
+            notes.add(OTHER_TOOLS)
+            draft["tool_results"] = {k: v for k, v in results.items() if k in self.target.tools}
+        return draft
+
+    def _record(self, draft: dict[str, Any], checks: list[Any]) -> dict[str, Any]:
+        # Redaction comes first, since the messages of what follows quote values.
+        draft, checks = self.redacted([draft, checks])
+        if checks:
+            draft |= translate(checks, self.target.signature)
+        try:
+            case = self.maker.make(draft, _LOG)
+        except InputError as error:
+            raise Skip("does not fit the declared types", error.problem) from None
+        if self.maker.references.media_hashes:
+            self.maker.references.media_hashes.clear()
+            raise Skip("names a file on this machine, which a log may not do")
+        if draft.keys() <= {"input", "tool_results"} and not case.tool_results:
+            # The usual entry, which needs none of `record_of`'s work.
+            return {"id": "", "input": case.input}
+        return record_of(case)
+
+
+def _conversation(arguments: Any) -> list[Any]:
+    given = arguments.get("messages") if isinstance(arguments, dict) else arguments
+    if isinstance(listed := unpacked(given), list):
+        return listed
+    if not isinstance(given, str):
+        raise Skip("holds neither messages nor one text")
+    return [given]
+
+
+def _without_system_prompt(messages: list[Message], notes: set[str]) -> list[Message]:
+    """A system message further down is part of the conversation."""
+    start = next((i for i, message in enumerate(messages) if message["role"] != "system"), 0)
+    if start:
+        notes.add(SYSTEM_DROPPED)
+    return messages[start:]
+
+
+def _values(source: dict[str, Any], key: str) -> list[str]:
+    """The value of a field, or its items. A path may also start one level down, as in `request`."""
+    for holder in (source, *source.values()):
+        if (value := _at(holder, key)) not in (None, ""):
+            listed = unpacked(value)
+            return [as_text(item) for item in (listed if isinstance(listed, list) else [value])]
+    return []
+
+
+def _at(holder: Any, path: str) -> Any:
+    if not isinstance(holder, dict):
+        return None
+    if path in holder:
+        return holder[path]
+    head, _, rest = path.partition(".")
+    return _at(unpacked(holder.get(head)), rest) if rest else None

@@ -1,0 +1,174 @@
+"""Assertions, evaluated as BAML evaluates them in a test block."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from noworse.core.errors import suggest
+from noworse.testgen.assertions.jinja_engine import VOCABULARY, render
+from noworse.testgen.assertions.parser import parse
+from noworse.testgen.assertions.syntax import (
+    Call,
+    EvaluationError,
+    Key,
+    Literal,
+    Malformed,
+    Name,
+    Node,
+    Op,
+    path_of,
+)
+from noworse.testgen.assertions.work_limit import GROWING, MAX_GROWTH, repetitions, too_much
+
+__all__ = ["EvaluationError", "Program", "compiled", "holds"]
+
+_Reads = dict[Key, "_Reads | None"]
+"""The members that an assertion reads, as a tree. None stands for the whole value."""
+
+_ELSEWHERE = {
+    ("test", "null"): "Write `is none`.",
+    ("filter", "len"): "Write `|length`.",
+    ("filter", "contains"): "Write `part in whole`.",
+    ("function", "len"): "Write `value|length`.",
+    ("method", "includes"): "Write `part in whole`.",
+    ("method", "contains"): "Write `part in whole`.",
+}
+_REPORT = (
+    "{% if it is undefined %}[]"
+    "{% elif it is sequence or it is mapping or it is string or it is not iterable or it is none %}"
+    "{% set text = it|string %}"
+    "{% if it is string or not ('undefined' in text or 'inf' in text or 'NaN' in text) %}"
+    "{{ [it]|tojson }}{% endif %}{% endif %}"
+)
+_json = msgspec.json.Encoder().encode
+
+
+def holds(source: str, this: Any, /, **names: Any) -> bool:
+    """Whether the assertion is true of `this`. Raises `EvaluationError` if it is neither."""
+    return compiled(source).holds({"this": this, "_": {"result": this}, **names})
+
+
+@lru_cache(maxsize=1 << 16)
+def compiled(source: str) -> "Program":
+    """Raises `Malformed` for an assertion that no answer could make true or false."""
+    return Program(parse(source))
+
+
+class Program:
+    """An assertion as a template, with the parts of each name that it reads."""
+
+    def __init__(self, tree: Node) -> None:
+        self.tree = tree
+        self.reads: _Reads = {}
+        self._grows = False
+        self._body = self._emit(tree)
+
+    @property
+    def reads_answer(self) -> bool:
+        context = self.reads.get("_", {})
+        return "this" in self.reads or context is None or bool(context.keys() - {"latency_ms"})
+
+    def holds(self, names: Mapping[str, Any]) -> bool:
+        text = render(f"{self._bindings(names)}{{{{ {self._body} }}}}")
+        if text not in ("true", "false", ""):
+            raise EvaluationError(f"it gives `{text[:60]}`, which is neither true nor false")
+        return text == "true"
+
+    def seen(self, names: Mapping[str, Any]) -> Any:
+        """The part of the answer that the assertion reads, to show beside a miss."""
+        return _pruned(names["this"], self.reads.get("this"))
+
+    def plain_value(self, names: Mapping[str, Any]) -> list[Any] | None:
+        """The value in a list, which is empty for undefined. None if JSON cannot hold it."""
+        found = render(f"{self._bindings(names)}{{% set it = {self._body} %}}{_REPORT}")
+        if not found.startswith("["):
+            return None
+        values: list[Any] = msgspec.json.decode(found)
+        return values
+
+    def _bindings(self, names: Mapping[str, Any]) -> str:
+        # Values go in as JSON literals. As Python objects they would lend the assertion their
+        # methods, and would compare and print by Python's rules.
+        bindings = ""
+        for name, reads in self.reads.items():
+            if name in names:
+                bindings += f"{{% set v_{name} = {_literal(_pruned(names[str(name)], reads))} %}}"
+        if self._grows and too_much(self.tree, len(bindings)):
+            raise EvaluationError(f"it could build over {MAX_GROWTH:,} characters or items")
+        return bindings
+
+    def _emit(self, node: Node) -> str:
+        if path := path_of(node):
+            _note(self.reads, path)
+            return f"v_{path[0]}" + "".join(f"[{_literal(key)}]" for key in path[1:])
+        if isinstance(node, Literal):
+            return "none" if node.value is None else f"({_literal(node.value)})"
+        assert not isinstance(node, Name)
+        args = [self._emit(arg) for arg in node.args]
+        return self._call(node, args) if isinstance(node, Call) else self._operation(node, args)
+
+    def _operation(self, node: Op, args: list[str]) -> str:
+        match node.op:
+            case "." | "slice":
+                return f"{args[0]}[{':'.join(args[1:])}]"
+            case "list":
+                return f"[{', '.join(args)}]"
+            case "map":
+                pairs = zip(args[::2], args[1::2], strict=True)
+                return "{ " + ", ".join(f"{key}: {value}" for key, value in pairs) + " }"
+            case "not" | "neg":
+                return f"({'-' if node.op == 'neg' else 'not '}({args[0]}))"
+            case "if":
+                return f"({' else '.join([f'{args[1]} if {args[0]}', *args[2:]])})"
+            case "*" if repetitions(node):
+                self._grows = True
+                # As a variable, the count is not multiplied out while the template compiles.
+                return f"({args[0]}|default * {args[1]})"
+            case "*":
+                return f"({args[0]}|_factor * {args[1]}|_factor)"
+        return f"({f' {node.op} '.join(args)})"
+
+    def _call(self, node: Call, args: list[str]) -> str:
+        kind, name = node.kind, node.name
+        if name not in VOCABULARY[kind]:
+            raise Malformed(f"There is no {kind} `{name}`.", _other_spelling(kind, name))
+        self._grows |= name in GROWING
+        for index, keyword in enumerate(node.keywords, len(args) - len(node.keywords)):
+            args[index] = f"{keyword}={args[index]}"
+        if kind == "function":
+            return f"{name}({', '.join(args)})"
+        if name == "regex_match":
+            args = [f"({arg}|string)" for arg in args]
+        joint = {"filter": "|", "test": " is ", "method": "."}[kind]
+        if (kind, name) == ("method", "count"):
+            joint = "|_"
+        return f"({args[0]}{joint}{name}({', '.join(args[1:])}))"
+
+
+def _other_spelling(kind: str, name: str) -> str:
+    if kind != "filter" and name in VOCABULARY["filter"]:
+        return f"It is a filter: write `value|{name}`."
+    return _ELSEWHERE.get((kind, name)) or suggest(name, sorted(VOCABULARY[kind]))
+
+
+def _note(reads: _Reads, path: tuple[Key, ...]) -> None:
+    for key in path[:-1]:
+        if (deeper := reads.setdefault(key, {})) is None:
+            return
+        reads = deeper
+    reads[path[-1]] = None
+
+
+def _pruned(value: Any, reads: _Reads | None) -> Any:
+    if reads is None or not isinstance(value, dict):
+        return value
+    return {key: _pruned(value[key], deeper) for key, deeper in reads.items() if key in value}
+
+
+def _literal(value: Any) -> str:
+    try:
+        return _json(value).decode()
+    except (UnicodeError, RecursionError) as error:
+        raise EvaluationError(f"a value cannot be read: {error}") from None

@@ -1,0 +1,243 @@
+"""How an expected value is compared with an answer. BAML's language can say each of these too."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from noworse.core.cases import WHOLE, Match, Miss
+from noworse.core.errors import InputError, suggest
+from noworse.core.shapes import ClassDef, Constant, Form, ListOf, MapOf, Signature
+from noworse.testgen.assertions.requirements import requirement_name
+from noworse.testgen.assertions.variants import field_names, is_index, members
+
+EPSILON = 1e-9
+WHITESPACE = (
+    "\t\n\v\f\r \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
+    "\u2028\u2029\u202f\u205f\u3000"
+)
+"""What BAML's `trim` removes. Python's `strip` takes four control characters more."""
+
+_NO_WHITESPACE = dict.fromkeys(map(ord, WHITESPACE))
+_EVERY_ITEM = "*"
+
+
+class _Absent:
+    """What a path leads to when the answer has nothing there."""
+
+
+ABSENT = _Absent()
+
+
+class Style(Struct, frozen=True):
+    loose: bool = False
+    tolerance: float = EPSILON
+    unordered: bool = False
+
+    def under(self, match: Match) -> "Style":
+        if isinstance(match, int | float):
+            # The margin keeps 1.01 within 0.01 of 1, which floating point alone would not.
+            return Style(self.loose, match + EPSILON, self.unordered)
+        if match == "exact":
+            return Style()
+        loose, unordered = self.loose or match == "loose", self.unordered or match == "unordered"
+        return Style(loose, self.tolerance, unordered)
+
+
+def trimmed(text: str) -> str:
+    return text.strip(WHITESPACE)
+
+
+def loosened(text: str) -> str:
+    return text.lower().translate(_NO_WHITESPACE)
+
+
+def keys_of(path: str) -> tuple[str, ...]:
+    return () if path == WHOLE else tuple(path.split("."))
+
+
+class Partial(dict[str, Any]):
+    """A step along a dotted path: one member of an object, map or list, whatever the others."""
+
+
+def as_tree(path: str, expected: Any) -> Any:
+    for key in reversed(keys_of(path)):
+        expected = Partial({key: expected})
+    return expected
+
+
+def lookup(value: Any, keys: tuple[str, ...]) -> Any:
+    for key in keys:
+        if isinstance(value, dict):
+            value = value.get(key, ABSENT)
+        elif isinstance(value, list) and is_index(key) and int(key) < len(value):
+            value = value[int(key)]
+        else:
+            return ABSENT
+    return value
+
+
+class Place:
+    """A part of the result: what it can be, and how it is compared."""
+
+    def __init__(self, matching: "Matching", forms: list[Form], route: tuple[str, ...]) -> None:
+        self._matching = matching
+        self._route = route
+        self._children: dict[str, Place] = {}
+        self.forms = forms
+        self.style = matching.style_along(route)
+        self.is_map = any(isinstance(form, MapOf) for form in forms) and not field_names(forms)
+
+    def child(self, key: str) -> "Place":
+        if (place := self._children.get(key)) is None:
+            forms = members(self._matching.signature, self.forms, key)
+            route = self._route if is_index(key) else (*self._route, key)
+            place = self._children[key] = Place(self._matching, forms, route)
+        return place
+
+    def accepts(self, expected: Any, actual: Any) -> bool:
+        if isinstance(expected, str):
+            if not isinstance(actual, str):
+                return False
+            plain = loosened if self.style.loose else trimmed
+            return expected == actual or plain(expected) == plain(actual)
+        if expected is None:
+            # A JSON Schema marks a field as optional by letting it be left out.
+            return actual is None or (actual is ABSENT and self._matching.signature.tools)
+        if isinstance(expected, bool):
+            return actual is expected
+        if isinstance(expected, int | float):
+            return type(actual) in (int, float) and self._near(expected, actual)
+        if isinstance(expected, dict):
+            return isinstance(actual, dict) and self._accepts_object(expected, actual)
+        return isinstance(actual, list) and self._accepts_list(expected, actual)
+
+    def tells_apart(self, expected: Any) -> bool:
+        """False where the type leaves no other answer: one literal, or no field of a class."""
+        form = self.forms[0] if len(self.forms) == 1 else None
+        if isinstance(form, ClassDef) and isinstance(expected, dict):
+            return any(self.child(key).tells_apart(item) for key, item in expected.items())
+        return not isinstance(form, Constant)
+
+    def _near(self, expected: float, actual: float) -> bool:
+        try:
+            return abs(actual - expected) <= self.style.tolerance
+        except OverflowError:
+            return False
+
+    def _accepts_object(self, expected: dict[str, Any], actual: dict[str, Any]) -> bool:
+        if self.is_map and len(expected) != len(actual):
+            return False
+        return all(
+            self.child(key).accepts(wanted, actual.get(key, ABSENT))
+            for key, wanted in expected.items()
+        )
+
+    def _accepts_list(self, expected: list[Any], actual: list[Any]) -> bool:
+        item = self.child("0")
+        if len(expected) != len(actual):
+            return False
+        if all(map(item.accepts, expected, actual)):
+            return True
+        return self.style.unordered and _Pairing(item, expected, actual).complete()
+
+
+class _Pairing:
+    """Pairs expected with actual items one to one. The first fit may be one that another needs."""
+
+    def __init__(self, item: Place, expected: list[Any], actual: list[Any]) -> None:
+        self.item, self.expected, self.actual = item, expected, actual
+        self.holder: dict[int, int] = {}
+        self.held: dict[int, int] = {}
+        self.free = dict.fromkeys(range(len(actual)))
+
+    def complete(self) -> bool:
+        return all(map(self._place, range(len(self.expected))))
+
+    def _fits(self, wanted: int, slot: int) -> bool:
+        return self.item.accepts(self.expected[wanted], self.actual[slot])
+
+    def _place(self, first: int) -> bool:
+        """Finds a free slot for `first`, or for an item whose slot it could take, and so on."""
+        claimant: dict[int, int] = {}
+        queue = [first]
+        for wanted in queue:
+            slot = next((slot for slot in self.free if self._fits(wanted, slot)), None)
+            if slot is not None:
+                del self.free[slot]
+                self._shift({**claimant, slot: wanted}, slot)
+                return True
+            for slot, holder in self.holder.items():
+                if slot not in claimant and self._fits(wanted, slot):
+                    claimant[slot] = wanted
+                    queue.append(holder)
+        return False
+
+    def _shift(self, claimant: dict[int, int], slot: int | None) -> None:
+        while slot is not None:
+            wanted = self.holder[slot] = claimant[slot]
+            self.held[wanted], slot = slot, self.held.get(wanted)
+
+
+class Matching:
+    """A migration's `match`, laid over the result type. An unknown field is an `InputError`."""
+
+    def __init__(self, signature: Signature, match: Mapping[str, Match]) -> None:
+        self.signature = signature
+        self._matches = sorted(
+            ((self._route(key), how) for key, how in match.items()), key=lambda pair: len(pair[0])
+        )
+        self.root = Place(self, signature.options(signature.result), ())
+        self._places: dict[str, tuple[tuple[str, ...], Place]] = {}
+
+    def locate(self, path: str) -> tuple[tuple[str, ...], Place]:
+        if (found := self._places.get(path)) is None:
+            keys, place = keys_of(path), self.root
+            for key in keys:
+                place = place.child(key)
+            found = self._places[path] = (keys, place)
+        return found
+
+    def style_along(self, route: tuple[str, ...]) -> Style:
+        style = Style()
+        for prefix, match in self._matches:
+            if route[: len(prefix)] == prefix:
+                style = style.under(match)
+        return style
+
+    def tells_apart(self, outcome: dict[str, Any]) -> bool:
+        """Whether some value of the type could miss this outcome."""
+        return any(
+            self.root.tells_apart(as_tree(path, expected)) for path, expected in outcome.items()
+        )
+
+    def differences(self, outcome: dict[str, Any], value: Any) -> list[Miss]:
+        misses = []
+        for path, expected in outcome.items():
+            keys, place = self.locate(path)
+            if not place.accepts(expected, actual := lookup(value, keys)):
+                shown = None if actual is ABSENT else actual
+                misses.append(Miss(requirement_name(path), expected, shown))
+        return misses
+
+    def _route(self, path: str) -> tuple[str, ...]:
+        """The fields that a key of `match` names. It covers every item of a list on the way."""
+        keys = keys_of(path.replace("[]", ""))
+        found: list[Form] = list(self.signature.options(self.signature.result))
+        if keys[:1] == ("this",) and "this" not in field_names(found):
+            keys = keys[1:]
+        route = tuple(key for key in keys if key != _EVERY_ITEM and not is_index(key))
+        for key in route:
+            parents = self._through_lists(found)
+            if not (found := members(self.signature, parents, key)):
+                hint = suggest(key, field_names(parents)) or "For the whole result, write `this`."
+                problem = f"`match` names `{path}`, which is no field of {self.signature.name}."
+                raise InputError(problem, hint)
+        return route
+
+    def _through_lists(self, forms: list[Form]) -> list[Form]:
+        opened = list(forms)
+        for form in opened:
+            if isinstance(form, ListOf):
+                opened += [item for item in self.signature.options(form.item) if item not in opened]
+        return opened

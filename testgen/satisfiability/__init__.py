@@ -1,0 +1,1 @@
+"""Whether any answer can meet a set of requirements: by a guess, then by z3."""

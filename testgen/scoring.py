@@ -1,0 +1,144 @@
+"""One answer against one case: the requirements that it misses."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from noworse.core.cases import Assertion, Case, Expression, Miss, PythonRule, Rubric, SchemaRule
+from noworse.core.digest import digest
+from noworse.core.shapes import Signature
+from noworse.testgen.assertions.expressions import compiled
+from noworse.testgen.assertions.free_text import gist, only_prose
+from noworse.testgen.assertions.matching import Matching
+from noworse.testgen.assertions.requirements import (
+    Expectation,
+    Requirement,
+    outcomes,
+    requirement_name,
+)
+from noworse.testgen.assertions.schema_validation import schema_judge
+from noworse.testgen.assertions.syntax import EvaluationError, Malformed
+from noworse.testgen.assertions.user_code import Judge, python_judge
+from noworse.testgen.assertions.variants import reachable, unwrapped
+from noworse.testgen.satisfiability.witness import WitnessSearch
+
+
+class Scorer:
+    """Raises `InputError` for a `match` that names no field, or a rule that cannot be loaded."""
+
+    def __init__(self, signature: Signature, rubric: Rubric) -> None:
+        self.signature = signature
+        self.rubric = rubric
+        self.matching = Matching(signature, rubric.match)
+        self.search = WitnessSearch(self.matching, self.meets)
+        self._wrapped = any(
+            one.wrapping != "never" for one in reachable(signature, signature.result)
+        )
+        self._judges: dict[str, Judge] = {}
+        self._judged: dict[int, tuple[Assertion, Judge]] = {}
+        self._load(rubric.assertions)
+
+    def prepare(self, cases: Iterable[Case]) -> None:
+        """Loads the cases' own rules now, so that a bad one costs no model call."""
+        for case in cases:
+            self._load(case.assertions)
+
+    def labelled(self, case: Case) -> bool:
+        """Whether the case has a requirement of its own that a wrong answer could miss."""
+        if case.calls is not None or case.forbid:
+            return True
+        if (accepted := outcomes(case)) and all(map(self.matching.tells_apart, accepted)):
+            return True
+        return any(self._tells_apart(rule, case) for rule in case.assertions)
+
+    def requirements(self, case: Case) -> tuple[str, ...]:
+        paths = map(requirement_name, next(iter(outcomes(case)), ()))
+        rules = (rule.name for rule in (*case.assertions, *self.rubric.assertions))
+        return tuple(dict.fromkeys((*paths, *rules)))
+
+    def score(self, case: Case, value: Any, ms: float) -> tuple[Miss, ...]:
+        """What the answer misses; nothing if it passes. Tool calls are judged elsewhere."""
+        plain = self._plain(value)
+        misses = self._unexpected(outcomes(case) if case.also_accept else (case.expect,), plain)
+        if rules := case.assertions + self.rubric.assertions:
+            names = _scope(case.input, value, ms)
+            for rule in rules:
+                if isinstance(rule, Expression):
+                    miss = _evaluate(rule, names)
+                else:
+                    miss = self._judge(rule)(plain, case)
+                if miss:
+                    misses.append(miss)
+        return tuple(misses)
+
+    def fingerprint(self, value: Any) -> str:
+        """Equal for answers that differ only in the wording of free text."""
+        return digest(gist(self.matching.root, self._plain(value)))
+
+    def only_prose(self, value: Any) -> bool:
+        return only_prose(self.matching.root, self._plain(value))
+
+    def meets(
+        self, requirements: Sequence[Requirement], arguments: Mapping[str, Any], value: Any
+    ) -> bool:
+        """Whether a made-up answer, given at once, would pass."""
+        plain, names = self._plain(value), _scope(arguments, value, 1)
+        for requirement in requirements:
+            if isinstance(requirement, Expectation):
+                missed: object = self._unexpected(requirement.outcomes, plain)
+            elif isinstance(requirement, Expression):
+                missed = _evaluate(requirement, names)
+            else:
+                missed = self._judge(requirement)(plain, None)
+            if missed:
+                return False
+        return True
+
+    def _plain(self, value: Any) -> Any:
+        return unwrapped(value) if self._wrapped else value
+
+    def _tells_apart(self, rule: Assertion, case: Case) -> bool:
+        if isinstance(rule, PythonRule):
+            return True
+        try:
+            if isinstance(rule, Expression) and not compiled(rule.source).reads_answer:
+                return False
+        except Malformed:
+            return False
+        return self.search.vacuous(rule, case.input) is False
+
+    def _judge(self, rule: SchemaRule | PythonRule) -> Judge:
+        # Looked up by identity first, since hashing a schema takes longer than scoring does.
+        if (entry := self._judged.get(id(rule))) is None:
+            key = digest(rule.name, rule.ref if isinstance(rule, PythonRule) else rule.schema)
+            if key not in self._judges and isinstance(rule, PythonRule):
+                self._judges[key] = python_judge(rule, self.rubric.root)
+            elif key not in self._judges and isinstance(rule, SchemaRule):
+                self._judges[key] = schema_judge(rule)
+            entry = self._judged[id(rule)] = (rule, self._judges[key])
+        return entry[1]
+
+    def _load(self, rules: Iterable[Assertion]) -> None:
+        for rule in rules:
+            if not isinstance(rule, Expression):
+                self._judge(rule)
+
+    def _unexpected(self, accepted: Sequence[dict[str, Any]], value: Any) -> list[Miss]:
+        if len(accepted) == 1:
+            return self.matching.differences(accepted[0], value)
+        each = [self.matching.differences(outcome, value) for outcome in accepted]
+        return each[0] if each and all(each) else []
+
+
+def _scope(arguments: Mapping[str, Any], value: Any, ms: float) -> dict[str, Any]:
+    context = {"result": value, "latency_ms": int(ms), "checks": {}}
+    return {"this": value, "_": context, **arguments}
+
+
+def _evaluate(rule: Expression, names: dict[str, Any]) -> Miss | None:
+    try:
+        program = compiled(rule.source)
+        if program.holds(names):
+            return None
+    except EvaluationError as error:
+        return Miss(rule.name, rule.source, error=str(error))
+    return Miss(rule.name, rule.source, program.seen(names))
