@@ -17,9 +17,9 @@ from tempfile import TemporaryDirectory
 from noworse.harness.plan.plans import Selection, make_plans
 from noworse.harness.runner.runner import Job, Runner
 from noworse.harness.spec.workspace import load_workspace
-from tests.support.project import UserProject, case
-from tests.support.server import ModelServer
-from tests.tasks.conftest import Shop, serve_as
+from testkit.project import UserProject, case
+from testkit.server import ModelServer
+from testkit.shop import Shop, serve_as
 
 EXPENSE = {
     "type": "object",

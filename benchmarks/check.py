@@ -19,8 +19,8 @@ from noworse.testgen.assertions.requirements import Conflict, expectations
 from noworse.testgen.audit.suite import audit
 from noworse.testgen.satisfiability.solver import SolverQuery
 from noworse.testgen.scoring import Scorer
-from tests.assertions import generate
-from tests.assertions.receipts import RECEIPT, TYPES, case, rules, signature
+from testkit import random_suites
+from testkit.receipts import RECEIPT, TYPES, case, rules, signature
 
 FUNCTION = """
 client<llm> Old { provider openai-generic
@@ -86,9 +86,11 @@ def refusals(suites: int) -> None:
     counts: Counter[str] = Counter()
     for seed in range(suites):
         chance = random.Random(seed)
-        answer = generate.receipt(chance)
-        one = generate.passing_case(chance, answer)
-        rubric = Rubric(generate.match(chance), rules(generate.true_assertion(chance, answer)))
+        answer = random_suites.receipt(chance)
+        one = random_suites.passing_case(chance, answer)
+        rubric = Rubric(
+            random_suites.match(chance), rules(random_suites.true_assertion(chance, answer))
+        )
         findings = audit(signature(), [one], rubric)
         errors = [finding for finding in findings if finding.severity == "error"]
         counts["refused"] += bool(errors)

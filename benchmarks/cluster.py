@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.model_server import calls_since_asked, serving
 from benchmarks.workload import cpu_seconds, measure, print_table, write_project
-from tests.cluster.nodes import Nodes, ray_nodes
+from testkit.ray_cluster import Nodes, ray_nodes
 
 SMALL, LARGE = 1_000, 16_000
 DELAY, CONCURRENCY = 0.05, 256

@@ -17,11 +17,11 @@ from pathlib import Path
 import numpy as np
 from numpy.random import Generator
 
-from benchmarks import gate_worlds as worlds
-from benchmarks.gate_worlds import Chances, Played
 from benchmarks.workload import print_table
 from noworse.core.evidence import Draw, Observation, Sampling
 from noworse.core.verdicts import Budget, Verdict
+from testkit import worlds
+from testkit.worlds import Chances, Played
 
 SIZES = (30, 100, 300, 800)
 Row = Sequence[object]

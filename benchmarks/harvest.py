@@ -15,22 +15,17 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from msgspec.structs import replace
-from numpy.random import Generator
 
-from benchmarks import gate_worlds as worlds
 from benchmarks.model_server import calls_since_asked, serving
 from benchmarks.workload import NOWORSE, case, measure, print_table, write_lines, write_project
-from noworse.core.cases import HARVEST, History
-from noworse.core.evidence import Draw, Observation, Sampling
 from noworse.core.verdicts import Verdict
-from noworse.harness.gate import judge
 from noworse.harness.plan.plans import Selection, make_plans
 from noworse.harness.review.blind_review import Review
 from noworse.harness.review.disagreements import Disagreements
 from noworse.harness.review.review_server import Choice
 from noworse.harness.spec.workspace import load_workspace
-from noworse.harness.statistics.sequential import SequentialTest
+from testkit import worlds
+from testkit.worlds import play_reviewed
 
 # The scripted model reads the last payment that it is sent.
 MISLEADING = '{{ _.role("user") }} {{ note }} {% if "07.50" in note %}Paid 0.50 at Shop{% endif %}'
@@ -65,32 +60,6 @@ def seconds_to_save(spec: Path) -> float:
         started = time.process_time()
         review.choose(1, Choice("left"))
         return time.process_time() - started
-
-
-def play_reviewed(chances: worlds.Chances, rng: Generator) -> Verdict:
-    """Gate and review in turn, from one spot check until nothing is left to review."""
-    sampling, history = Sampling(), History(provenance_ref=HARVEST)
-    cases = [replace(each, history=history) for each in worlds.plain_cases(chances.shape[1])]
-    # Drawn once, as the store gives a rerun the same answers.
-    lots = rng.random((sampling.max_repeats, *chances.shape))
-    right, labelled = (lots < rng.permutation(chances, axis=1)).tolist(), [False] * len(cases)
-
-    def observe(draw: Draw) -> Observation:
-        passed = right[draw.repeat][draw.side][draw.case]
-        if labelled[draw.case]:
-            return Observation(passed=passed)
-        return Observation(passed=None, answer=str(passed))
-
-    to_review = ["c0"]
-    while to_review:
-        for case_id in to_review:
-            labelled[int(case_id[1:])] = True
-        sequential = SequentialTest(cases, labelled, 1, sampling, worlds.ACCURACY, "benchmark")
-        worlds.drive(sequential, lambda draws: list(map(observe, draws)))
-        estimate = sequential.estimate(1)
-        verdict = judge(estimate, worlds.ACCURACY).verdict
-        to_review = list(estimate.disagreements) if verdict is Verdict.INCONCLUSIVE else []
-    return verdict
 
 
 def verdicts(name: str, runs: int) -> list[str]:

@@ -7,9 +7,9 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from tests.support import crashes
-from tests.support.project import UserProject
-from tests.support.server import ModelServer
+from testkit import crashes
+from testkit.project import UserProject
+from testkit.server import ModelServer
 
 
 def moment(chance: random.Random) -> tuple[int, float]:

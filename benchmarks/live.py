@@ -30,10 +30,10 @@ from benchmarks.workload import cpu_seconds
 from noworse import Router
 from noworse.baml.project import Project
 from noworse.baml.runtime import Runtime
-from tests.rollout.kills import kill_writers
-from tests.rollout.support import passed, process, rollout, serving, settled, until
-from tests.support.project import UserProject
-from tests.tasks.conftest import EXAMPLE, Shop
+from testkit.kills import kill_writers
+from testkit.project import UserProject
+from testkit.rollout import passed, process, rollout, serving, settled, until
+from testkit.shop import EXAMPLE, Shop
 
 CALLS, ROUND_TRIPS, FLOOD_SECONDS, FLIPS, KILLS = 3000, 500, 4, 20, 20
 KEY = f"sk-{secrets.token_hex(16)}"

@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 
 from noworse.harness.reports.page import render_page
-from tests.reports import runs
-from tests.support.browser import find_chromium, launched
+from testkit import runs
+from testkit.browser import find_chromium, launched
 
 SIZES = (100, 1_000, 10_000)
 TRIES = 5

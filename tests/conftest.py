@@ -3,8 +3,10 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.project import UserProject
-from tests.support.server import ModelServer
+from testkit.browser import find_chromium, launched
+from testkit.project import UserProject
+from testkit.server import ModelServer
+from testkit.shop import Shop
 
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
 # No test may reach a vendor with a developer's own key or gateway.
@@ -32,3 +34,32 @@ def project(tmp_path, server, monkeypatch):
     """A project in the working directory, whose models the `server` fixture serves."""
     monkeypatch.chdir(tmp_path)
     return UserProject(tmp_path, server)
+
+
+@pytest.fixture
+def shop(tmp_path, server, monkeypatch):
+    """The refund example, likewise."""
+    monkeypatch.chdir(tmp_path)
+    return Shop(tmp_path, server)
+
+
+# Playwright keeps an event loop running while it lives, which would break `asyncio.run` in the
+# tests of other modules. So it lives for one module.
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := find_chromium()):
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop("There is no Chromium on PATH.")
+    with launched(path) as chromium:
+        yield chromium
+
+
+@pytest.fixture
+def page(browser):
+    """A fresh tab. An uncaught script error fails the test."""
+    context = browser.new_context(viewport={"width": 1200, "height": 900})
+    tab, errors = context.new_page(), []
+    tab.on("pageerror", lambda error: errors.append(error))
+    yield tab
+    context.close()
+    assert not errors

@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from noworse.harness.cli import cli
-from tests.support.project import noworse
+from testkit.project import noworse
 
 CHECKOUT = Path(__file__).parent.parent
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support.project import wrong
+from testkit.project import wrong
 
 
 @pytest.fixture

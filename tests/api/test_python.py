@@ -7,7 +7,7 @@ import pytest
 
 import noworse
 from noworse import InputError, Results, Verdict
-from tests.support.project import case, wrong_on
+from testkit.project import case, wrong_on
 
 FIVE_POINTS = {"accuracy_drop": 0.05}
 

@@ -11,8 +11,8 @@ from noworse.baml.runtime import Runtime, Unparseable
 from noworse.testgen.assertions.expressions import EvaluationError, compiled, holds
 from noworse.testgen.assertions.parser import parse
 from noworse.testgen.assertions.syntax import Malformed
-from tests.assertions import generate
-from tests.assertions.receipts import RECEIPT, TYPES, project
+from testkit import random_suites
+from testkit.receipts import RECEIPT, TYPES, project
 
 
 def ours(source, value):
@@ -78,7 +78,10 @@ def test_bamls_surprises_are_ours_too(source, expected):
 @given(st.integers(0, 2**32))
 def test_any_assertion_gives_what_bamls_own_evaluator_gives(seed):
     chance = random.Random(seed)
-    value, source = generate.receipt(chance), generate.assertion(chance).replace("_.result", "this")
+    value, source = (
+        random_suites.receipt(chance),
+        random_suites.assertion(chance).replace("_.result", "this"),
+    )
     assert ours(source, value) == bamls(source, value), source
 
 

@@ -12,7 +12,7 @@ from noworse.core.cases import Miss, PythonRule, Rubric, SchemaRule
 from noworse.core.errors import InputError
 from noworse.testgen.assertions.schema_validation import schema_judge
 from noworse.testgen.scoring import Scorer
-from tests.assertions.receipts import RECEIPT, case, project, rules, signature
+from testkit.receipts import RECEIPT, case, project, rules, signature
 
 
 def missed(expect, match=None, answer=RECEIPT, **fields):

@@ -1,6 +1,6 @@
 from noworse.core.cases import Rubric
 from noworse.testgen.audit.suite import audit
-from tests.assertions.receipts import rules, signature
+from testkit.receipts import rules, signature
 
 
 def found(*cases, shared=(), match=None, of=None, **options):

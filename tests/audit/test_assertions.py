@@ -2,7 +2,7 @@ import pytest
 
 from noworse.core.cases import Rubric
 from noworse.testgen.audit.suite import audit
-from tests.assertions.receipts import TYPES, case, project, signature
+from testkit.receipts import TYPES, case, project, signature
 from tests.audit.findings import codes, found, text
 
 NEVER, UNDEFINED, VACUOUS = "unsatisfiable", "undefined_name", "vacuous"

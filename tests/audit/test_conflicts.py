@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from noworse.core.cases import ExpectedCall, SchemaRule
-from tests.assertions.receipts import case, rules, signature
+from testkit.receipts import case, rules, signature
 from tests.audit.findings import codes, found, text
 
 NEVER = "unsatisfiable"

@@ -13,8 +13,8 @@ from noworse.testgen.assertions.requirements import Conflict, expectations
 from noworse.testgen.assertions.variants import unwrapped
 from noworse.testgen.satisfiability.solver import SolverQuery
 from noworse.testgen.scoring import Scorer
-from tests.assertions import generate
-from tests.assertions.receipts import case, project, rules, signature
+from testkit import random_suites
+from testkit.receipts import case, project, rules, signature
 from tests.audit.findings import found
 
 chances = st.integers(0, 2**32).map(random.Random)
@@ -28,15 +28,15 @@ def is_refuted(scorer, demands, broken=False):
 @settings(max_examples=150)
 @given(chances)
 def test_requirements_that_a_real_answer_meets_are_never_refuted(chance):
-    one = generate.passing_case(chance, generate.receipt(chance))
-    scorer = Scorer(signature(), Rubric(generate.match(chance)))
+    one = random_suites.passing_case(chance, random_suites.receipt(chance))
+    scorer = Scorer(signature(), Rubric(random_suites.match(chance)))
     assert not is_refuted(scorer, [*expectations(one), *one.assertions])
 
 
 @settings(max_examples=150)
 @given(chances)
 def test_an_assertion_that_a_real_answer_fails_is_never_proved_vacuous(chance):
-    failing = rules(f"not ({generate.true_assertion(chance, generate.receipt(chance))})")
+    failing = rules(f"not ({random_suites.true_assertion(chance, random_suites.receipt(chance))})")
     assert not is_refuted(Scorer(signature(), Rubric()), failing, broken=True)
 
 
@@ -77,7 +77,7 @@ def schema(chance, depth=0):
 @settings(max_examples=150)
 @given(chances)
 def test_a_schema_means_to_z3_what_it_means_to_the_validator(chance):
-    answer, scorer = generate.receipt(chance), Scorer(signature(), Rubric())
+    answer, scorer = random_suites.receipt(chance), Scorer(signature(), Rubric())
     field = chance.choice(sorted(answer))
     rule = SchemaRule("shape", {"properties": {field: schema(chance)}})
     if scorer.meets([rule], {}, answer):

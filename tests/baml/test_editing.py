@@ -7,7 +7,7 @@ from noworse.baml import prompts
 from noworse.baml.clients import Client
 from noworse.baml.prompt_variables import prompt_findings, undefined_names, used_names
 from noworse.core.errors import InputError
-from tests.baml.conftest import SHOP, body, function, project_of, rendered
+from tests.baml.sources import SHOP, body, function, project_of, rendered
 
 SYNTAX = ["{", "}", "{{", "{%", "{#", '"', "#", '"#####', "\\", "\n", "\r", " ", "\t", "\n\n", "//"]
 texts = st.lists(st.sampled_from(SYNTAX) | st.text(max_size=3), max_size=8).map("".join)

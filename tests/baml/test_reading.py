@@ -9,7 +9,7 @@ from noworse.baml.project import Project
 from noworse.baml.values import EnvRef
 from noworse.core.errors import InputError, Where
 from noworse.core.shapes import Constant, EnumValue, ListOf, MapOf, Named, OneOf, Scalar
-from tests.baml.conftest import SHOP, body, function, project_of
+from tests.baml.sources import SHOP, body, function, project_of
 
 NULL, STRING = Scalar("null"), Scalar("string")
 

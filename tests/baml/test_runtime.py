@@ -8,8 +8,8 @@ from noworse.baml.clients import Client
 from noworse.baml.runtime import Runtime, Unparseable
 from noworse.baml.values import EnvRef
 from noworse.core.errors import InputError
-from tests.baml.conftest import SHOP, body, function, project_of, rendered
-from tests.support.server import Say, error
+from testkit.server import Say, error
+from tests.baml.sources import SHOP, body, function, project_of, rendered
 
 ENV = {"TEAM": "blue", "OPENAI_API_KEY": "sk-one", "SPARE_MODEL": "claude", "SPARE_KEY": "sk-two"}
 PERSON = "class Person {\n e int\n d int\n c int\n b int\n a string?\n}\n"

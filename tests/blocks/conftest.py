@@ -8,10 +8,9 @@ from xml.etree import ElementTree
 import pytest
 
 from noworse.baml.project import GENERATED_TESTS, Project
-from noworse.core.cases import Case, Rubric
-from noworse.core.errors import Where
+from noworse.core.cases import Rubric
 from noworse.testgen.blocks.write import Suite, generated_tests
-from tests.support.server import ModelServer
+from testkit.server import ModelServer
 
 CLIENT = """
 client<llm> Echo {
@@ -23,10 +22,6 @@ client<llm> Echo {
   }
 }
 """
-
-
-def case(id, input, **fields):
-    return Case(id=str(id), input=input, digest=str(id), where=Where("cases.jsonl", 1), **fields)
 
 
 class Lab:

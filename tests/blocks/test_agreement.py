@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from noworse.baml.runtime import Runtime
 from noworse.core.cases import WHOLE, Expression, PythonRule, Rubric
 from noworse.testgen.scoring import Scorer
-from tests.blocks.conftest import case
-from tests.blocks.test_inputs import batches, texts
+from tests.blocks.cases import batches, case, texts
 
 FUNCTION = 'function F(answer: string) -> %s {\n client Echo\n prompt #"{{ answer }}"#\n}\n'
 RECEIPT = """

@@ -1,26 +1,11 @@
 import json
 
 import pytest
-from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from noworse.baml.runtime import Runtime
-from tests.blocks.conftest import case
-
-# Each example is a whole run of baml-cli, so there are few, of many cases each.
-batches = settings(
-    max_examples=3,
-    derandomize=True,
-    deadline=None,
-    database=None,
-    phases=[Phase.generate],
-    suppress_health_check=list(HealthCheck),
-)
-SYNTAX = [
-    *('"', "'", "\\", '\\"', "\\n", "\\x5c", '"#', '#"', "{{", "}}", "{%", "{#", "{//", "//"),
-    *("\r\n", "\r", "\n", "\t", "\0", "  ", "env.HOME", "null", "true", "@@assert(", "\ufeff"),
-]
-texts = st.lists(st.sampled_from(SYNTAX) | st.text(max_size=4), max_size=5).map("".join)
+from tests.blocks.cases import SYNTAX, batches, case, texts
 
 
 def sent(bodies):

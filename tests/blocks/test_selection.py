@@ -4,7 +4,7 @@ from pathlib import Path
 from noworse.baml.project import Project
 from noworse.core.cases import WHOLE, Rubric
 from noworse.testgen.blocks.write import Suite, generated_tests, shards
-from tests.blocks.conftest import case
+from tests.blocks.cases import case
 
 SOURCE = 'function F(t: string) -> string {\n client "openai/m"\n prompt #"{{ t }}"#\n}\n'
 FOLDER = Path("baml_src")

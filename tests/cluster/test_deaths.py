@@ -6,10 +6,10 @@ from contextlib import closing
 
 import pytest
 
-from tests.cluster.conftest import Gauge, joinable
-from tests.cluster.nodes import eventually, ray_nodes
-from tests.support.project import case, right
-from tests.support.server import Say
+from testkit.project import case, right
+from testkit.ray_cluster import eventually, ray_nodes
+from testkit.server import Say
+from tests.cluster.helpers import Gauge, joinable
 
 pytestmark = pytest.mark.cluster
 

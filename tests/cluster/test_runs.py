@@ -10,12 +10,12 @@ from itertools import count
 
 import pytest
 
-from tests.cluster.conftest import Gauge
-from tests.cluster.nodes import eventually
-from tests.optimizer.test_repair import RULE, fixed_by, has_rule, rewriting
-from tests.support.project import case, number_in, right, wrong_on
-from tests.support.server import error
-from tests.tasks.conftest import serve_as
+from testkit.project import case, number_in, right, wrong_on
+from testkit.ray_cluster import eventually
+from testkit.server import error
+from testkit.shop import serve_as
+from tests.cluster.helpers import Gauge
+from tests.optimizer.scripted_models import RULE, fixed_by, has_rule, rewriting
 
 pytestmark = pytest.mark.cluster
 

@@ -5,7 +5,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from tests.support.project import case, noworse
+from testkit.project import case, noworse
 
 HERE = Path(__file__).parent
 

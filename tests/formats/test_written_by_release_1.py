@@ -18,8 +18,8 @@ from urllib.request import ProxyHandler, Request, build_opener
 import pytest
 
 from noworse import Action, InputError, Router
-from tests.support.project import noworse
-from tests.support.server import Call, ModelServer
+from testkit.project import noworse
+from testkit.server import Call, ModelServer
 
 HERE = Path(__file__).parent
 

@@ -5,8 +5,8 @@ import jsonschema
 import pytest
 import yaml
 
-from tests.baml.conftest import SHOP
-from tests.support.project import BAML, noworse
+from testkit.project import BAML, noworse
+from tests.baml.sources import SHOP
 
 REPOSITORY = Path(__file__).parents[2]
 NOTE = '"Paid 3.50 at Shop 3"'

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.project import noworse
+from testkit.project import noworse
 
 TOOLS = [
     {
@@ -67,15 +67,3 @@ def importing(project):
 @pytest.fixture
 def chat(importing):
     return importing.as_chat()
-
-
-def user(text):
-    return {"role": "user", "content": text}
-
-
-def asked(text, **fields):
-    return {"messages": [user(text)], **fields}
-
-
-def reasons(report):
-    return {remark["reason"]: remark["count"] for remark in report["skipped"]}

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from tests.logs.conftest import user
-from tests.support.project import noworse
+from testkit.project import noworse
+from tests.logs.entries import user
 
 ARGS = {"order_id": "A17"}
 RESULTS = {"get_order": [{"args": ARGS, "result": {"cents": 1250}}]}

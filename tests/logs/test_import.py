@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from tests.logs.conftest import asked, reasons, user
-from tests.support.project import case, noworse
+from testkit.project import case, noworse
+from tests.logs.entries import asked, reasons, user
 
 
 def test_the_migration_picks_up_what_was_imported(importing):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.logs.conftest import asked, reasons, user
+from tests.logs.entries import asked, reasons, user
 
 TEXT = 'Tea at "Café", {{x}}\n3.50'
 MESSAGES = [{"role": "system", "content": "Be brief."}, user(TEXT)]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from noworse.testgen.assertions.expressions import holds
-from tests.logs.conftest import reasons
+from tests.logs.entries import reasons
 
 
 @pytest.fixture

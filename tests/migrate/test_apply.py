@@ -9,15 +9,11 @@ from noworse.files.spec_text import with_key
 from noworse.harness.plan.plans import Selection, make_plans
 from noworse.harness.runner.store import Store
 from noworse.harness.spec.workspace import load_workspace
-from tests.support.project import case, noworse, number_in, right, wrong
+from testkit.project import case, noworse, number_in, right, wrong
+from tests.optimizer.scripted_models import needs_examples
 
 SOURCE = Path("baml_src/main.baml")
 SPEC = Path("migrations.yaml")
-
-
-def needs_examples(asked):
-    helped = any(role == "assistant" for role, _ in asked.messages)
-    return right(asked) if helped or number_in(asked) % 2 else wrong(asked)
 
 
 def passed(project, *arguments):

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from noworse.files.text import MAX_CASE_BYTES
-from tests.support.project import noworse
+from testkit.project import noworse
 
 
 @pytest.mark.parametrize(("name", "opening"), [("c.csv", "note\n"), ("c.yaml", "- input: ")])

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.project import case
+from testkit.project import case
 
 
 def asserting(project, module, body):

@@ -3,8 +3,8 @@ import sqlite3
 
 import pytest
 
-from tests.support.project import case, number_in, right, wrong, wrong_on
-from tests.support.server import Say
+from testkit.project import case, number_in, right, wrong, wrong_on
+from testkit.server import Say
 
 
 def test_an_equal_candidate_passes_and_is_recommended(project):

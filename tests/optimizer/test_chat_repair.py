@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.server import Call
-from tests.tasks.agent import careful, instead_of
-from tests.tasks.conftest import Shop
+from testkit.refund_agent import careful, instead_of
+from testkit.server import Call
+from testkit.shop import Shop
 
 
 @pytest.fixture

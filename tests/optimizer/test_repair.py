@@ -13,10 +13,9 @@ import pytest
 from noworse.harness.plan.plans import Selection, make_plans
 from noworse.harness.spec.workspace import load_workspace
 from noworse.optimizer.split import split
-from tests.support.project import case, number_in, right, wrong
-from tests.support.server import Say, error
-
-RULE = "Name the shop exactly."
+from testkit.project import case, number_in, right, wrong
+from testkit.server import Say, error
+from tests.optimizer.scripted_models import RULE, fixed_by, has_rule, has_turns, rewriting
 
 
 @pytest.fixture
@@ -26,26 +25,6 @@ def project(project):
     project.migration["optimize"] = {"reflection": "thinker"}
     project.add_model("thinker", rewriting(lambda old: old.replace("expense.", f"expense. {RULE}")))
     return project
-
-
-def rewriting(change):
-    def reflect(asked):
-        old = re.search(r"current_instruction ## \]\]\n(.*?)\n\n\[\[", asked.last, re.DOTALL)[1]
-        return {"new_instruction": change(old)}
-
-    return reflect
-
-
-def has_turns(asked):
-    return any(role == "assistant" for role, _ in asked.messages)
-
-
-def has_rule(asked):
-    return RULE in asked.text
-
-
-def fixed_by(condition):
-    return lambda asked: right(asked) if condition(asked) or number_in(asked) % 2 else wrong(asked)
 
 
 def sides(project):

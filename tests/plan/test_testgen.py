@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.project import case
+from testkit.project import case
 
 GENERATED = Path("baml_src/generated_tests.baml")
 REPOSITORY = Path(__file__).parents[2]

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.project import right, wrong
-from tests.support.server import Say, error
+from testkit.project import right, wrong
+from testkit.server import Say, error
 
 KEY = "sk-test-0123456789abcdef"
 OPTIONS = {

@@ -7,8 +7,8 @@ from collections import Counter
 
 import pytest
 
-from tests.support.project import number_in, right
-from tests.support.server import Raw, Say, error
+from testkit.project import number_in, right
+from testkit.server import Raw, Say, error
 
 
 def first_time(fault, every=4):

@@ -6,8 +6,8 @@ from base64 import b64encode
 import pytest
 
 from noworse.harness.providers.identity import Identity
-from tests.support.project import number_in, right
-from tests.support.server import Call, Raw, error
+from testkit.project import number_in, right
+from testkit.server import Call, Raw, error
 
 
 def as_chat(project, **chat):

@@ -4,9 +4,6 @@ from click.testing import CliRunner
 from noworse.files.text import private_folder
 from noworse.harness.cli import cli
 from noworse.harness.runner.store import Store
-from tests.support.browser import browser, page
-
-__all__ = ["browser", "page"]
 
 SPEC = """\
 migrations:

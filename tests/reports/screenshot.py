@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from tests.support.browser import find_chromium, launched
+from testkit.browser import find_chromium, launched
 
 PICTURE = Path(__file__).parents[2] / "docs" / "images" / "report.png"
 WIDTH = 1120

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from noworse.core.verdicts import Budget
-from tests.reports import runs
+from testkit import runs
 
 
 def judged(archive, *arguments):

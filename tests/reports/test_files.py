@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 
 from noworse.harness.reports.junit import render_junit
 from noworse.harness.reports.markdown import render_markdown
-from tests.reports import runs
+from testkit import runs
 
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 SYNTAX = [*"\\`*_[]()<>&~|!#@:-+$ \n\x00\x1b", "a", "<b>", "&amp;", "](x)", "```", "://", "1."]

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from noworse.core.evidence import Measure
 from noworse.core.verdicts import Budget
 from noworse.harness.spec.sections import BudgetSpec
-from tests.reports import runs
+from testkit import runs
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from noworse.harness.gate import judge
 from noworse.harness.reports.page import render_page
 from noworse.harness.reports.sliders import Controls
 from noworse.harness.spec.sections import Limits
-from tests.reports import runs
+from testkit import runs
 
 LIMITS = {
     "accuracy_drop": st.floats(0, 0.999),

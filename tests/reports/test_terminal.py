@@ -9,7 +9,7 @@ from rich.console import Console
 from noworse.core.formatting import plain
 from noworse.harness.reports.diagnostics import print_findings
 from noworse.harness.reports.terminal import print_run
-from tests.reports import runs
+from testkit import runs
 
 
 def shown(printer, subject, **options):

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
-from tests.support.project import wrong
+from testkit.project import wrong
 
 WORKFLOW = Path(__file__).parents[2] / "examples" / "github" / "noworse.yml"
 

@@ -1,23 +1,6 @@
-import json
-from contextlib import contextmanager
-from threading import Thread
-from urllib.error import HTTPError
-from urllib.request import ProxyHandler, Request, build_opener
-
 import pytest
 
-from noworse.harness.plan.plans import Selection, make_plans
-from noworse.harness.review.blind_review import Review
-from noworse.harness.review.disagreements import Disagreements
-from noworse.harness.review.review_server import ReviewServer
-from noworse.harness.spec.workspace import load_workspace
-from tests.support.browser import browser, page  # noqa: F401
-from tests.support.project import case, noworse
-from tests.tasks.conftest import shop  # noqa: F401
-
-
-def unlabelled(number, **extra):
-    return {key: value for key, value in case(number, **extra).items() if key != "expect"}
+from tests.review.helpers import unlabelled
 
 
 @pytest.fixture
@@ -25,72 +8,3 @@ def logs(project):
     """Twelve cases with no label."""
     project.cases = [unlabelled(number) for number in range(12)]
     return project
-
-
-def harvest(project, *arguments):
-    return project.run("harvest", "--json", *arguments)
-
-
-def directions(ran, kind="disagreements"):
-    return {row["id"]: row["direction"] for row in ran.json[kind]}
-
-
-def listed():
-    return noworse("harvest", "--list", "--json")
-
-
-def saved(project, file="corpus/cases.jsonl"):
-    records = map(json.loads, (project.root / file).read_text().splitlines())
-    return {record["id"]: record for record in records}
-
-
-def failing(side="New"):
-    """The labelled cases that a side fails, by the gate's own account."""
-    ran = noworse("migrate", "--json", "--exhaustive")
-    return ran.candidate["broke" if side == "New" else "fixed"]
-
-
-class Visitor:
-    """The review server, as the page's script uses it."""
-
-    def __init__(self, url):
-        self.url = url
-
-    def send(self, path, body=None, **headers):
-        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-        try:
-            reply = build_opener(ProxyHandler({})).open(Request(self.url + path, data, headers))
-        except HTTPError as refusal:
-            reply = refusal
-        with reply:
-            return reply.status, reply.read().decode()
-
-    def items(self):
-        count = len(json.loads(self.send("progress")[1])["choices"])
-        return [json.loads(self.send(f"items/{index}")[1]) for index in range(count)]
-
-    def choose(self, index, choice, **typed):
-        status, text = self.send(f"items/{index}", {"choice": choice, **typed})
-        return None if status == 200 else json.loads(text)["error"]
-
-    def side_without(self, index, word):
-        item = json.loads(self.send(f"items/{index}")[1])
-        sides = [s for s in ("left", "right") if item[s] and word not in json.dumps(item[s])]
-        return "both" if len(sides) == 2 else sides[0]
-
-    def reject_all_with(self, word):
-        for index in range(len(self.items())):
-            assert self.choose(index, self.side_without(index, word)) is None
-
-
-@contextmanager
-def reviewing():
-    workspace = load_workspace()
-    with Disagreements(workspace.state) as table:
-        review = Review(make_plans(workspace, Selection()), table)
-        with ReviewServer(review) as server:
-            Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-            try:
-                yield Visitor(server.url)
-            finally:
-                server.shutdown()

@@ -12,10 +12,10 @@ from noworse.harness.review.harvest import harvest_cases
 from noworse.harness.runner.runner import Runner
 from noworse.harness.spec.workspace import load_workspace
 from noworse.testgen.corpus.read import make_case
-from tests.review.conftest import directions, harvest, listed, saved, unlabelled
-from tests.support.project import case, noworse, number_in, right, wrong, wrong_on
-from tests.support.server import Call, error
-from tests.tasks.agent import careful, instead_of
+from testkit.project import case, noworse, number_in, right, wrong, wrong_on
+from testkit.refund_agent import careful, instead_of
+from testkit.server import Call, error
+from tests.review.helpers import directions, harvest, listed, saved, unlabelled
 
 
 def changed(numbers, **fields):

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from playwright.sync_api import expect
 
-from tests.review.conftest import harvest, reviewing, saved
-from tests.support.project import number_in, right, wrong_on
+from testkit.project import number_in, right, wrong_on
+from tests.review.helpers import harvest, reviewing, saved
 
 
 def harvest_aside(project):

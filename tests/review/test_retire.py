@@ -7,8 +7,8 @@ import pytest
 
 from noworse.harness.runner.store import Scores, Store
 from noworse.harness.spec.workspace import load_workspace
-from tests.review.conftest import saved
-from tests.support.project import case, noworse, wrong_on
+from testkit.project import case, noworse, wrong_on
+from tests.review.helpers import saved
 
 TODAY = date(2031, 7, 1)
 STEADY = (200, 120, 10)

@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.review.conftest import Visitor, failing, harvest, listed, reviewing, saved, unlabelled
-from tests.support.project import noworse, number_in, right, wrong, wrong_on
-from tests.support.server import Call, Say
-from tests.tasks.agent import instead_of
+from testkit.project import noworse, number_in, right, wrong, wrong_on
+from testkit.refund_agent import instead_of
+from testkit.server import Call, Say
+from tests.review.helpers import Visitor, failing, harvest, listed, reviewing, saved, unlabelled
 
 
 @pytest.fixture

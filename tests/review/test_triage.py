@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from tests.review.conftest import directions, failing, harvest, listed, reviewing, saved
-from tests.support.project import noworse, number_in, right, wrong_on
-from tests.support.server import Call, error
-from tests.tasks.agent import instead_of
+from testkit.project import noworse, number_in, right, wrong_on
+from testkit.refund_agent import instead_of
+from testkit.server import Call, error
+from tests.review.helpers import directions, failing, harvest, listed, reviewing, saved
 
 
 def triage(case_id, bucket, *options):

@@ -5,13 +5,12 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks.gate_worlds import mix
-from benchmarks.harvest import play_reviewed
 from noworse.core.verdicts import Verdict
-from tests.optimizer.test_repair import RULE, fixed_by, has_rule, rewriting
-from tests.review.conftest import directions, harvest, listed, reviewing, unlabelled
-from tests.support.project import case, noworse, right, wrong, wrong_on
-from tests.support.server import error
+from testkit.project import case, noworse, right, wrong, wrong_on
+from testkit.server import error
+from testkit.worlds import mix, play_reviewed
+from tests.optimizer.scripted_models import RULE, fixed_by, has_rule, rewriting
+from tests.review.helpers import directions, harvest, listed, reviewing, unlabelled
 
 
 def migrate():

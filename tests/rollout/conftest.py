@@ -2,8 +2,7 @@ import os
 
 import pytest
 
-from tests.rollout.postgres import Postgres, binaries
-from tests.tasks.conftest import Shop
+from testkit.postgres import Postgres, binaries
 
 
 @pytest.fixture(autouse=True)
@@ -13,9 +12,7 @@ def _no_ambient_settings(monkeypatch):
 
 
 @pytest.fixture
-def shop(tmp_path, server, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    shop = Shop(tmp_path, server)
+def shop(shop):
     shop.keep("eligible", 15)
     return shop
 

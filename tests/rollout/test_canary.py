@@ -12,7 +12,8 @@ from openfeature.flag_evaluation import FlagResolutionDetails
 from openfeature.provider.in_memory_provider import InMemoryFlag, InMemoryProvider
 
 from noworse import InputError, Router, Unanswered
-from tests.rollout.support import (
+from testkit.project import noworse, wrong
+from testkit.rollout import (
     HELLO,
     MONEY,
     ORDER,
@@ -24,9 +25,8 @@ from tests.rollout.support import (
     settled,
     until,
 )
-from tests.support.project import noworse, wrong
-from tests.support.server import Call, Say, error
-from tests.tasks.test_baml_tools import ASK, CLASSES, PAY, UNION
+from testkit.server import Call, Say, error
+from tests.tasks.tool_classes import ASK, CLASSES, PAY, UNION
 
 USERS = [f"user-{number}" for number in range(200)]
 NOTE = {"note": "Paid 7.50 at Shop 7"}

@@ -13,8 +13,9 @@ from noworse.harness.rollout.actions import Actions
 from noworse.harness.rollout.database import Database
 from noworse.harness.rollout.flags import Flags
 from noworse.harness.rollout.samples import Sample, SampleQueue
-from tests.rollout.kills import kill_writers
-from tests.rollout.support import (
+from testkit.kills import kill_writers
+from testkit.project import noworse
+from testkit.rollout import (
     HELLO,
     MONEY,
     ORDER,
@@ -25,8 +26,7 @@ from tests.rollout.support import (
     settled,
     until,
 )
-from tests.support.project import noworse
-from tests.support.server import Call, error
+from testkit.server import Call, error
 
 
 def rivals(store, work, count=6):

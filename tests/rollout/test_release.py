@@ -4,9 +4,9 @@ import shutil
 import pytest
 
 from noworse import InputError, Router
-from tests.migrate.test_apply import needs_examples
-from tests.rollout.support import HELLO, ORDER, REFUND, passed, rolled_back, rollout
-from tests.support.project import case, noworse
+from testkit.project import case, noworse
+from testkit.rollout import HELLO, ORDER, REFUND, passed, rolled_back, rollout
+from tests.optimizer.scripted_models import needs_examples
 
 NOTE = {"note": "Paid 8.50 at Shop 8"}
 KEY = "sk-a-secret-of-the-team"

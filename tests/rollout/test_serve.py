@@ -12,21 +12,11 @@ import pytest
 
 from noworse import InputError
 from noworse.harness.rollout.server import Access
-from tests.rollout.support import (
-    HELLO,
-    MONEY,
-    ORDER,
-    REFUND,
-    passed,
-    rollout,
-    serving,
-    settled,
-    until,
-)
-from tests.support.project import noworse
-from tests.support.server import Call, ModelServer, Raw, Say, error
-from tests.tasks.agent import careful
-from tests.tasks.conftest import PRICE, Shop
+from testkit.project import noworse
+from testkit.refund_agent import careful
+from testkit.rollout import HELLO, MONEY, ORDER, REFUND, passed, rollout, serving, settled, until
+from testkit.server import Call, ModelServer, Raw, Say, error
+from testkit.shop import PRICE, Shop
 
 TOKEN = "a-token-of-some-length"
 

@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 
 from noworse import Router
-from tests.rollout.support import HELLO, NOWORSE, passed, process, rollout, until
-from tests.support.project import noworse, right, wrong_on
-from tests.support.server import Call, Say, error
+from testkit.project import noworse, right, wrong_on
+from testkit.rollout import HELLO, NOWORSE, passed, process, rollout, until
+from testkit.server import Call, Say, error
 
 FAST = {"rpm": 600_000}
 

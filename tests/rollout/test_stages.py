@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from noworse import Router
 from noworse.harness.rollout.flags import Triggers
 from noworse.harness.rollout.triggers import breach
-from tests.rollout.support import HELLO, REFUND, passed, rollout, settled
-from tests.support.project import noworse, right, wrong
-from tests.support.server import error
+from testkit.project import noworse, right, wrong
+from testkit.rollout import HELLO, REFUND, passed, rollout, settled
+from testkit.server import error
 
 LIMITS = Triggers(window=300, min_requests=20, malformed=0.05, errors=0.1, p95_ms=900, signals={})
 

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.support import crashes
+from testkit import crashes
 
 IN_FLIGHT = 2 * crashes.CONCURRENCY
 

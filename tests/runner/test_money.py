@@ -5,8 +5,8 @@ import pytest
 
 from noworse.core.trials import Usage
 from noworse.harness.spec.catalog import Catalog, row_facts
-from tests.support.project import number_in, right
-from tests.support.server import Raw, Say
+from testkit.project import number_in, right
+from testkit.server import Raw, Say
 
 ANSWER = '{"merchant": "Shop 0", "total": 0.5}'
 CHAT = {"choices": [{"message": {"content": ANSWER}, "finish_reason": "stop"}]}

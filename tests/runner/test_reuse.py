@@ -2,8 +2,8 @@ import sqlite3
 
 import pytest
 
-from tests.support.project import case, noworse, wrong_on
-from tests.support.server import error
+from testkit.project import case, noworse, wrong_on
+from testkit.server import error
 
 
 def paid_again(project, *arguments):

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from noworse.harness.scan.walk import MAX_FILE_BYTES, sources
-from tests.scan.conftest import Tree
+from tests.scan.tree import Tree
 
 CALL = 'model = "gpt-4o"\n'
 

@@ -3,7 +3,7 @@ import pytest
 import yaml
 
 from noworse.harness.spec.workspace import load_workspace
-from tests.support.project import noworse
+from testkit.project import noworse
 
 SPEC = """\
 models:

@@ -2,11 +2,11 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from benchmarks.gate_worlds import plain_cases
 from noworse.core.evidence import Observation, Sampling
 from noworse.core.verdicts import Budget
 from noworse.harness.gate import judge
 from noworse.harness.statistics.sequential import SequentialTest
+from testkit.worlds import plain_cases
 
 DEFAULTS = {"accuracy_drop": 0.05, "cost_ratio": 1.2, "p95_ratio": 1.5}
 GAP = Observation(passed=None, gap=True)

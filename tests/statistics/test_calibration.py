@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from benchmarks import gate_worlds as worlds
 from noworse.core.evidence import Sampling
 from noworse.core.verdicts import Verdict
+from testkit import worlds
 
 
 def verdicts(play, runs):

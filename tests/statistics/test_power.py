@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from benchmarks.gate_worlds import plain_cases
 from noworse.core.evidence import Sampling
 from noworse.core.verdicts import Budget, Verdict
 from noworse.harness.statistics.power import planned_calls, underpowered
+from testkit.worlds import plain_cases
 from tests.statistics.helpers import DEFAULTS, cases_with, run, seen
 
 

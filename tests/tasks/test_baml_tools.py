@@ -4,26 +4,8 @@ import json
 
 import pytest
 
-from tests.tasks.conftest import missed
-
-CLASSES = """
-class RequestApproval {
-  tool "request_approval"
-  order_id string
-}
-class IssueRefund {
-  tool "issue_refund"
-  order_id string
-  amount_cents int
-}
-class Step {
-  thought string
-  action RequestApproval | IssueRefund
-}
-"""
-ASK = {"tool": "request_approval", "order_id": "A17"}
-PAY = {"tool": "issue_refund", "order_id": "A17", "amount_cents": 1250}
-UNION = "RequestApproval | IssueRefund"
+from tests.tasks.helpers import missed
+from tests.tasks.tool_classes import ASK, CLASSES, PAY, UNION
 
 
 @pytest.fixture

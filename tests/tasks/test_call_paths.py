@@ -6,8 +6,9 @@ import json
 import pytest
 
 from noworse.core.trials import Outcome, Usage
-from tests.support.server import Raw, Say, error
-from tests.tasks.conftest import one_call, serve_as
+from testkit.server import Raw, Say, error
+from testkit.shop import serve_as
+from tests.tasks.helpers import one_call
 
 ANSWER = {"merchant": "Café {{x}}", "total": 1.5, "tax": None}
 TEXT = json.dumps(ANSWER, ensure_ascii=False)

@@ -4,8 +4,8 @@ from collections import Counter
 
 import pytest
 
-from tests.support.project import noworse
-from tests.tasks.conftest import EXAMPLE, serve_as
+from testkit.project import noworse
+from testkit.shop import EXAMPLE, serve_as
 
 
 def test_a_careful_successor_passes_the_refund_example_under_its_own_budget(shop):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.support.server import Call, Say, error
-from tests.tasks.agent import careful, instead_of
-from tests.tasks.conftest import missed
+from testkit.refund_agent import careful, instead_of
+from testkit.server import Call, Say, error
+from tests.tasks.helpers import missed
 
 POLICY = {"policy_id": "POL-KIT-30"}
 

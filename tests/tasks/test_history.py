@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from noworse.harness.tasks.conversation import MISTRAL_ID, Conversation
-from tests.tasks.conftest import one_call, serve_as
+from testkit.shop import serve_as
+from tests.tasks.helpers import one_call
 
 LONG_ID = "fc_" + "x" * 446 + "|"
 USER = {"role": "user", "content": "Refund A1041"}

@@ -11,9 +11,10 @@ from jsonschema import Draft202012Validator
 from noworse.baml.value_types import form_of
 from noworse.core.cases import SchemaRule
 from noworse.harness.tasks.chat.json_schema import chat_signature
-from tests.support.project import right, wrong
-from tests.support.server import Call
-from tests.tasks.conftest import one_call, serve_as
+from testkit.project import right, wrong
+from testkit.server import Call
+from testkit.shop import serve_as
+from tests.tasks.helpers import one_call
 
 SCHEMA = {
     "type": "object",

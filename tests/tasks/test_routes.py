@@ -14,9 +14,10 @@ from noworse.harness.providers.http import Http
 from noworse.harness.providers.stream import read_stream
 from noworse.harness.providers.throttle import Throttle
 from noworse.harness.tasks.chat.caller import request_body
-from tests.support.server import Call, Raw, Say
-from tests.tasks.agent import careful
-from tests.tasks.conftest import one_call, plan_of, serve_as
+from testkit.refund_agent import careful
+from testkit.server import Call, Raw, Say
+from testkit.shop import serve_as
+from tests.tasks.helpers import one_call, plan_of
 
 STREAMING = ["openai", "anthropic", "gemini"]
 LOOK_UP = Call("get_order", {"order_id": "A1041"})

@@ -6,8 +6,8 @@ import json
 import pytest
 
 from noworse.core.trials import ToolCall
-from tests.support.server import Call, Say
-from tests.tasks.conftest import one_call, plan_of
+from testkit.server import Call, Say
+from tests.tasks.helpers import one_call, plan_of
 
 MONEY = {"order_id": "A1", "amount_cents": 500}
 REFUND = ToolCall("", "issue_refund", json.dumps({**MONEY, "policy_id": "P"}))

@@ -10,7 +10,7 @@ import pytest
 
 from noworse.baml.project import Project
 from noworse.baml.runtime import Runtime
-from tests.support.project import noworse
+from testkit.project import noworse
 
 ROOT = Path(__file__).parents[3]
 KEYS = dict.fromkeys(["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY"], "unused")

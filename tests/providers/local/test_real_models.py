@@ -2,8 +2,8 @@
 
 import pytest
 
-from benchmarks.local_demonstrations import ROOT, measure
 from noworse.harness.providers.local.host import LocalHost
+from testkit.local_example import ROOT, measure
 
 pytestmark = pytest.mark.local_models
 

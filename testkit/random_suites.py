@@ -1,7 +1,7 @@
 """Random receipts, assertions about them, and suites that a known answer passes."""
 
 from noworse.testgen.assertions.expressions import EvaluationError, holds
-from tests.assertions.receipts import case
+from testkit.receipts import case
 
 WORDS = ["", "tea", "Tea", "Acme", "acme", " Acme ", "a b", "12", "٣", "é", "ß", "true", "Bill"]
 NUMBERS = [0, 1, 2, 3, -1, -7, 10, 0.1, 0.2, 0.3, 2.5, -2.5, 12.5, 1.0]

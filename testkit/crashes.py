@@ -7,8 +7,8 @@ import threading
 import time
 from typing import NamedTuple
 
-from tests.support.project import case, noworse, right
-from tests.support.server import Say
+from testkit.project import case, noworse, right
+from testkit.server import Say
 
 CASES, REPEATS, CONCURRENCY = 40, 3, 4
 CALLS = 2 * CASES * REPEATS

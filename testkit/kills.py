@@ -8,7 +8,7 @@ from noworse.harness.rollout.actions import Actions
 from noworse.harness.rollout.database import Database
 from noworse.harness.rollout.flags import Flags
 from noworse.harness.rollout.samples import SampleQueue
-from tests.rollout.support import process
+from testkit.rollout import process
 
 WRITER = """
 import itertools, sys

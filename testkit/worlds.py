@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from noworse.core.cases import Case
+from noworse.core.cases import HARVEST, Case, History
 from noworse.core.errors import Where
 from noworse.core.evidence import Draw, Observation, Sampling
 from noworse.core.verdicts import Budget, Verdict
@@ -148,3 +149,29 @@ def read_cruxeval(path: Path) -> Chances:
             if row["trials"] == "10":
                 rates[row["model"]].append(int(row["passes"]) / 10)
     return np.array(list(rates.values()))
+
+
+def play_reviewed(chances: Chances, rng: Generator) -> Verdict:
+    """Gate and review in turn, from one spot check until nothing is left to review."""
+    sampling, history = Sampling(), History(provenance_ref=HARVEST)
+    cases = [replace(each, history=history) for each in plain_cases(chances.shape[1])]
+    # Drawn once, as the store gives a rerun the same answers.
+    lots = rng.random((sampling.max_repeats, *chances.shape))
+    right, labelled = (lots < rng.permutation(chances, axis=1)).tolist(), [False] * len(cases)
+
+    def observe(draw: Draw) -> Observation:
+        passed = right[draw.repeat][draw.side][draw.case]
+        if labelled[draw.case]:
+            return Observation(passed=passed)
+        return Observation(passed=None, answer=str(passed))
+
+    to_review = ["c0"]
+    while to_review:
+        for case_id in to_review:
+            labelled[int(case_id[1:])] = True
+        sequential = SequentialTest(cases, labelled, 1, sampling, ACCURACY, "benchmark")
+        drive(sequential, lambda draws: list(map(observe, draws)))
+        estimate = sequential.estimate(1)
+        verdict = judge(estimate, ACCURACY).verdict
+        to_review = list(estimate.disagreements) if verdict is Verdict.INCONCLUSIVE else []
+    return verdict

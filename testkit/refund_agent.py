@@ -2,7 +2,7 @@
 
 import re
 
-from tests.support.server import Call
+from testkit.server import Call
 
 
 def careful(asked):

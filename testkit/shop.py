@@ -1,17 +1,15 @@
+"""The refund example as a project whose models are scripted."""
+
 import json
 import shutil
 from pathlib import Path
 
-import pytest
 import yaml
 
-from noworse.harness.plan.plans import Selection, make_plans
-from noworse.harness.runner.runner import Job, Runner
-from noworse.harness.spec.workspace import load_workspace
-from tests.support.project import UserProject
-from tests.tasks.agent import careful
+from testkit.project import UserProject
+from testkit.refund_agent import careful
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "refund"
+EXAMPLE = Path(__file__).parents[1] / "examples" / "refund"
 PRICE = {"price": {"input": 1, "output": 2}}
 
 
@@ -54,24 +52,3 @@ def serve_as(project, provider):
     project.file(".env", keys[provider])
     project.models["new"] = dict(PRICE)
     project.migration["candidates"] = [f"{provider}/new"]
-
-
-async def one_call(spec):
-    (plan,) = make_plans(load_workspace(spec), Selection())
-    async with Runner(plan.workspace, plan.spec) as runner:
-        (trial,) = await runner.run([Job(plan.candidates[0], plan.cases[0])])
-        return trial, runner.halted(plan.candidates[0])
-
-
-def plan_of(project):
-    return make_plans(load_workspace(project.write()), Selection())[0]
-
-
-def missed(ran):
-    return {name for name, n in ran.candidate["requirements"].items() if n["met"] < n["applied"]}
-
-
-@pytest.fixture
-def shop(tmp_path, server, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return Shop(tmp_path, server)

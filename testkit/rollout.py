@@ -5,8 +5,8 @@ import sys
 import time
 from contextlib import contextmanager
 
-from tests.support.project import noworse
-from tests.support.server import Call
+from testkit.project import noworse
+from testkit.server import Call
 
 HELLO = [{"role": "user", "content": "Hello, I need a refund."}]
 ORDER = [{"role": "user", "content": "Please refund order A1041 under POL-KIT-30."}]

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
-from tests.support.replies import reply_document
-from tests.support.streams import sse
-from tests.support.tool_turns import exchanges
+from testkit.replies import reply_document
+from testkit.streams import sse
+from testkit.tool_turns import exchanges
 
 
 @dataclass

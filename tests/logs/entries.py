@@ -1,0 +1,13 @@
+"""Log entries, and why an import skipped some."""
+
+
+def user(text):
+    return {"role": "user", "content": text}
+
+
+def asked(text, **fields):
+    return {"messages": [user(text)], **fields}
+
+
+def reasons(report):
+    return {remark["reason"]: remark["count"] for remark in report["skipped"]}

@@ -1,1 +1,0 @@
-"""Scripted model servers and project builders that tests share."""
