@@ -1,6 +1,8 @@
 import os
+import signal
 
 import pytest
+import pytest_timeout
 from hypothesis import HealthCheck, settings
 
 from testkit.browser import find_chromium, launched
@@ -13,6 +15,10 @@ os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
 for name in [name for name in os.environ if name.endswith(("_API_KEY", "_BASE_URL", "_API_BASE"))]:
     del os.environ[name]
 
+# A shell starts a background job with SIGINT ignored. Every command that a test starts would
+# inherit that, and never stop on Ctrl-C. A handler is not inherited.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -21,6 +27,14 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_teardown(item):
+    """Both time limits stop when a test fails, which is when its teardown is likeliest to hang."""
+    if (limit := pytest_timeout.get_env_settings(item.config)).timeout:
+        item.ihook.pytest_timeout_cancel_timer(item=item)
+        item.ihook.pytest_timeout_set_timer(item=item, settings=limit._replace(method="thread"))
 
 
 @pytest.fixture

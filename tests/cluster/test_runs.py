@@ -12,6 +12,7 @@ import pytest
 
 from testkit.project import case, number_in, right, wrong_on
 from testkit.ray_cluster import eventually
+from testkit.rollout import process
 from testkit.server import error
 from testkit.shop import serve_as
 from tests.cluster.helpers import Gauge
@@ -167,7 +168,7 @@ def test_no_worker_outlives_its_driver(project, nodes, ending, code):
     project.server.models["new"] = Gauge(60)
     project.write()
     command = [sys.executable, "-m", "noworse.harness.cli", "--ray", nodes.address]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as driver:
+    with process(command, stderr=subprocess.PIPE) as driver:
         assert eventually(lambda: project.server.calls("new"), 120)
         assert len(nodes.workers()) == 2
         driver.send_signal(ending)

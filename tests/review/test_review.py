@@ -180,13 +180,7 @@ def test_only_the_page_at_the_printed_address_is_served(one):
 
 def test_the_command_serves_until_it_is_interrupted(one):
     command = [sys.executable, "-c", "from noworse.harness.cli import main; main()", "review"]
-    with subprocess.Popen(
-        command,
-        stdout=subprocess.PIPE,
-        text=True,
-        # A test run in the background would hand on an ignored SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             url = process.stdout.readline().split()[-1]
             Visitor(url).reject_all_with("Nowhere")

@@ -54,7 +54,7 @@ def test_it_listens_where_the_models_baml_client_points_until_ctrl_c(project, st
     assert address(process) == url
     assert chat(url)["choices"]
     os.killpg(process.pid, signal.SIGINT)
-    assert process.wait() == 0
+    assert process.wait(120) == 0
     assert "Traceback" not in process.stderr.read()
     assert not listening(url)
 
@@ -80,7 +80,7 @@ def test_a_hub_model_is_fetched_once_and_then_needs_no_network(start, hub):
 def test_an_unsupported_hub_model_is_refused_before_its_weights_are_fetched(start, hub):
     hub.files = tiny.files(model_type="gemma3")
     process = start("remote")
-    assert process.wait() == 2
+    assert process.wait(120) == 2
     assert "gemma3" in process.stderr.read()
     assert not any(path.endswith(".safetensors") for path in hub.requested)
 
@@ -88,7 +88,7 @@ def test_an_unsupported_hub_model_is_refused_before_its_weights_are_fetched(star
 def test_a_failed_download_gives_its_cause_and_no_traceback(project, start):
     project.models["remote"]["local"] = "acme/absent"
     process = start("remote")
-    assert process.wait() == 3
+    assert process.wait(120) == 3
     message = process.stderr.read()
     assert "`acme/absent` is no folder here, and its download failed" in message
     assert "Traceback" not in message
