@@ -1,6 +1,7 @@
 """Show that a new model is no worse than the one it replaces."""
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -27,6 +28,11 @@ __all__ = [
     "judge",
     "migrate",
 ]
+
+# In a checkout, `harness`, `optimizer` and `testgen` stand beside this folder, with links to them
+# inside it for mypy and import-linter. A zip download, or git on Windows, has no such links.
+if not Path(__file__).with_name("harness").is_dir():
+    __path__.append(str(Path(__file__).parents[1]))
 
 # Each name loads on first use: this file runs inside users' apps, and in every pytest run.
 _HOMES = {

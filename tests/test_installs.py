@@ -36,6 +36,18 @@ def wheel(clone, tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
+@pytest.fixture(params=["links as text", "links left out"])
+def download(request, clone, tmp_path):
+    """The repository as it comes out of a zip file, which depends on what unpacks it."""
+    archive, folder = tmp_path / "main.zip", tmp_path / "download"
+    run("git", "archive", "--output", archive, "HEAD", cwd=clone)
+    with zipfile.ZipFile(archive) as files:
+        keep_links = request.param == "links as text"
+        names = [name for name in files.namelist() if keep_links or not (clone / name).is_symlink()]
+        files.extractall(folder, names)
+    return folder
+
+
 def test_the_wheel_holds_every_tracked_source_file_under_one_name(clone, wheel):
     tracked = run("git", "ls-files", "noworse", *SHIPPED, cwd=clone).splitlines()
     files = [name for name in tracked if (clone / name).is_file()]
@@ -64,3 +76,25 @@ def test_an_install_runs_a_migration_beside_a_users_own_modules(project, clone, 
     (demo := project.root / "demo").mkdir()
     run(venv / "bin/noworse", "init", "--demo", cwd=demo)
     assert "expense: PASS" in run(venv / "bin/noworse", "check", cwd=demo)
+
+
+@pytest.mark.parametrize("how", [["."], ["--editable", "."]], ids=["plain", "editable"])
+def test_an_install_from_a_zip_download_works_in_its_folder_and_elsewhere(
+    project, clone, download, how
+):
+    programs = project.root / "venv/bin"
+    run("uv", "venv", programs.parent)
+    run("uv", "pip", "install", "-p", programs.parent, *how, cwd=download)
+    python, spec = programs / "python", project.write()
+    run(python, "-m", "harness.testgen", "--check", cwd=download)
+    for output in (
+        run(python, "-m", "harness.cli", "--spec", spec, "--json", cwd=download),
+        run(programs / "noworse", "migrate", "--json"),
+    ):
+        assert json.loads(output)["migrations"][0]["verdict"] == "pass"
+
+    (demo := project.root / "demo").mkdir()
+    run(programs / "noworse", "init", "--demo", cwd=demo)
+    for name in ("baml_src/expense.baml", "corpus/expense.jsonl"):
+        assert (demo / name).read_bytes() == (clone / name).read_bytes()
+    assert "expense: PASS" in run(programs / "noworse", "check", cwd=demo)

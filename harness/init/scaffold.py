@@ -70,7 +70,7 @@ def _chat(root: Path) -> Scaffold:
 
 
 def _demo(root: Path) -> Scaffold:
-    """The files under assets/demo/ are links to the example at the top of the repository."""
+    """The files under assets/demo/ are copies of the example at the top of the repository."""
     if _has_baml(root):
         problem = "The demo would add to this BAML project's own source."
         raise InputError(problem, "Give it a folder: `noworse init --demo demo`.", Where(str(root)))

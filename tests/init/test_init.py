@@ -154,6 +154,16 @@ def test_the_demo_is_the_repositorys_local_example_and_passes_check(project):
     assert (checked.code, checked.findings("missing_key")) == (0, [])
 
 
+@pytest.mark.parametrize(
+    "name", ["baml_src/expense.baml", "corpus/expense.jsonl", "migrations.yaml"]
+)
+def test_the_demo_ships_a_copy_of_the_repositorys_example(name):
+    copy = Path("harness/init/assets/demo", Path(name).name)
+    assert not (REPOSITORY / copy).is_symlink(), "A zip download would lose this file."
+    same = (REPOSITORY / copy).read_bytes() == (REPOSITORY / name).read_bytes()
+    assert same, f"They have drifted apart: cp {name} {copy}"
+
+
 def test_a_folder_with_no_baml_gets_a_chat_workflow_that_check_accepts(project):
     assert noworse("init").code == 0
     checked = noworse("check", "--json")
