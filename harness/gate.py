@@ -1,11 +1,16 @@
 """The gate: intervals and a budget in, a verdict out. tests/test_gate.py is its whole spec."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
 from math import inf
 
+from msgspec.structs import replace
+
 from noworse.core.evidence import Estimate, Measure
+from noworse.core.models import ModelFacts
+from noworse.core.pareto import pareto_front
 from noworse.core.results import CandidateResult
-from noworse.core.verdicts import Budget, Check, Decision, Verdict
+from noworse.core.verdicts import Budget, Check, Decision, Finding, Verdict
 from noworse.harness.statistics import reasons
 
 MIN_CASES = 10
@@ -15,14 +20,44 @@ MAX_GAP_SHARE = 0.1
 """Calls may go unanswered because they are hard, so a few are redrawn and many spoil the run."""
 
 
-def judge(estimate: Estimate, budget: Budget) -> Decision:
-    """FAIL if shown outside one limit, PASS if shown inside all, and otherwise INCONCLUSIVE."""
+SHORT_LIFE_DAYS = 90
+"""With no more than this left, a model is not worth moving to, and it is time to move off it."""
+
+TRAINING = "training"
+ON_TRAINING = ("accuracy_drop", "unauthorized")
+"""Cost and latency are no easier on cases that the optimizer saw, so held-out ones settle them."""
+
+_REASONS_SHOWN = 5
+
+
+def refusals(findings: Iterable[Finding], candidate: str | None) -> list[Finding]:
+    """The errors that keep a candidate from being called. For None, those that stop them all."""
+    return [f for f in findings if f.severity == "error" and f.candidate in (None, candidate)]
+
+
+def refused(errors: Sequence[Finding]) -> Decision:
+    messages = dict.fromkeys(error.message for error in errors[:_REASONS_SHOWN])
+    return Decision(Verdict.REFUSED, tuple(messages))
+
+
+def is_ready(findings: Sequence[Finding], candidates: Sequence[str | None]) -> bool:
+    """Whether a migration may start: some candidate, or with none the suite, has no error."""
+    return any(not refusals(findings, name) for name in candidates or [None])
+
+
+def judge(estimate: Estimate, budget: Budget, halted: str | None = None) -> Decision:
+    """FAIL if shown outside one limit, PASS if shown inside all, and otherwise INCONCLUSIVE.
+
+    `halted` says why the calls were cut short. The error rate allows for no look at that point.
+    """
     checks = tuple(_checks(estimate, budget))
     failures = [reasons.outside(check) for check in checks if check.verdict is Verdict.FAIL]
     if estimate.critical_failed:
         failures.append(reasons.critical_failed(estimate))
     if failures:
-        return Decision(Verdict.FAIL, tuple(failures), checks)
+        return Decision(Verdict.FAIL, tuple(filter(None, [*failures, halted])), checks)
+    if halted:
+        return Decision(Verdict.INCONCLUSIVE, (halted,), checks)
     unsettled = [reasons.unsettled(c, estimate) for c in checks if c.verdict is not Verdict.PASS]
     # Past an obstacle, more calls would settle nothing, so none are asked for.
     doubts = list(obstacles(estimate, budget)) or [*unfinished(estimate), *unsettled]
@@ -78,29 +113,53 @@ def _checks(estimate: Estimate, budget: Budget) -> Iterator[Check]:
                 yield Check(name, within(m, limit), m.value, (m.low, m.high), limit, tag, m.part)
 
 
+def with_training(held_out: Estimate, training: Estimate) -> Estimate:
+    """The held-out estimate, with all that the training cases can hold against it."""
+    extra = [
+        replace(measure, part=TRAINING)
+        for measure in training.measures
+        if measure.name in ON_TRAINING
+    ]
+    return replace(
+        held_out,
+        measures=(*held_out.measures, *extra),
+        unrun=held_out.unrun + training.unrun,
+        critical_failed=held_out.critical_failed + training.critical_failed,
+        critical_shared=held_out.critical_shared + training.critical_shared,
+        critical_open=held_out.critical_open + training.critical_open,
+        broke=held_out.broke + training.broke,
+        fixed=held_out.fixed + training.fixed,
+        flaky=held_out.flaky + training.flaky,
+    )
+
+
+def without_training(held_out: Estimate, cases: int) -> Estimate:
+    """Training cases that never ran keep a looser budget from reading this as a PASS."""
+    return replace(held_out, unrun=held_out.unrun + cases)
+
+
 def best(verdicts: Iterable[Verdict]) -> Verdict:
     """A migration's verdict, from those of its candidates."""
     return min(verdicts, key=list(Verdict).index, default=Verdict.REFUSED)
 
 
-def recommend(candidates: Sequence[CandidateResult]) -> str | None:
-    """The name of the cheapest that passes. A tie goes to the more accurate, then the faster."""
-    passing = [c for c in candidates if c.decision.verdict is Verdict.PASS]
-    return min(passing, key=_demerits).name if passing else None
+def about_to_go(facts: ModelFacts, today: date) -> bool:
+    return facts.shutdown is not None and (facts.shutdown - today).days <= SHORT_LIFE_DAYS
+
+
+def recommend(candidates: Iterable[CandidateResult], today: date) -> str | None:
+    """The name of the cheapest that passes and is not about to shut down.
+
+    A tie goes to the more accurate, then the faster.
+    """
+    passing = (c for c in candidates if c.decision.verdict is Verdict.PASS)
+    lasting = [c for c in passing if not about_to_go(c.side.facts, today)]
+    return min(lasting, key=_demerits).name if lasting else None
 
 
 def frontier(candidates: Sequence[CandidateResult]) -> list[str]:
     """The names of those that no other beats on cost, accuracy and p95 at once."""
-    points = {c.name: _demerits(c) for c in candidates if c.estimate is not None}
-    return [
-        name
-        for name, own in points.items()
-        if not any(_beats(other, own) for other in points.values())
-    ]
-
-
-def _beats(one: Sequence[float], other: Sequence[float]) -> bool:
-    return one != other and all(a <= b for a, b in zip(one, other, strict=True))
+    return pareto_front({c.name: _demerits(c) for c in candidates if c.estimate is not None})
 
 
 def _demerits(candidate: CandidateResult) -> list[float]:

@@ -7,6 +7,7 @@ from msgspec import structs
 
 from noworse.core.bundles import Bundle
 from noworse.core.messages import Message, as_text
+from noworse.core.pareto import pareto_front
 from noworse.core.results import Step
 from noworse.optimizer.moves import Proposal
 from noworse.optimizer.problem import Prompt, ScoredTrial
@@ -70,15 +71,7 @@ def frontier(steps: Sequence[Step]) -> set[int]:
         for step in steps
         if step.tried and step.tried >= enough
     }
-    return {
-        number
-        for number, own in points.items()
-        if not any(_beats(other, own) for other in points.values())
-    }
-
-
-def _beats(one: tuple[float, ...], other: tuple[float, ...]) -> bool:
-    return one != other and all(a <= b for a, b in zip(one, other, strict=True))
+    return set(pareto_front(points))
 
 
 def _prompt_text(bundle: Bundle) -> str:

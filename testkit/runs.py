@@ -23,8 +23,7 @@ from noworse.core.results import (
 )
 from noworse.core.trials import Outcome, ToolCall
 from noworse.core.verdicts import Budget, Decision, Finding, Verdict
-from noworse.harness.gate import best, judge
-from noworse.harness.reports.rulings import decide, recommended
+from noworse.harness.gate import best, judge, recommend
 from noworse.harness.statistics.sequential import SequentialTest
 
 STARTED = 1_798_877_700.0
@@ -127,7 +126,7 @@ def candidate(name="mini", drop=0.01, cost=0.4, p95=0.8, *, budget=BUDGET, **mor
     estimate = replace(estimate, **more.pop("evidence", {}))
     return CandidateResult(
         side=side(name, new, more.pop("prompt", PROMPT)),
-        decision=decide(estimate, budget, more.get("halted")),
+        decision=judge(estimate, budget, more.get("halted")),
         estimate=estimate,
         **more,
     )
@@ -149,7 +148,7 @@ def migration(*candidates, name="expense", budget=BUDGET, **more):
     return MigrationResult(
         name=name,
         verdict=best([each.decision.verdict for each in candidates]),
-        recommended=recommended(candidates, STARTED),
+        recommended=recommend(candidates, date.fromtimestamp(STARTED)),
         budget=budget,
         sampling=Sampling(),
         cases=100,

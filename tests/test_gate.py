@@ -3,6 +3,8 @@
 The wording of reasons is in harness/statistics/reasons.py; the gate only chooses among them.
 """
 
+from datetime import date, timedelta
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,10 +14,11 @@ from noworse.core.bundles import Bundle
 from noworse.core.evidence import Estimate, Figures, Measure
 from noworse.core.models import ModelFacts
 from noworse.core.results import CandidateResult, Side
-from noworse.core.verdicts import Budget, Check, Decision, Verdict
+from noworse.core.verdicts import Budget, Check, Decision, Finding, Verdict
 
 PASS, INCONCLUSIVE, FAIL, REFUSED = Verdict
 BUDGET = Budget({"accuracy_drop": 0.05, "cost_ratio": 1.2})
+TODAY = date(2027, 1, 2)
 HEALTHY = Figures(calls=100, accuracy=0.9, cost_per_call=0.01, cost_per_completed=0.011, p95_ms=800)
 CHEAP = Measure("cost_ratio", 1.0, 0.9, 1.1)
 EXPENSIVE = Measure("cost_ratio", 3.0, 2.5, 3.5)
@@ -202,11 +205,66 @@ class TestCriticalCases:
         assert "missing for the critical case `eu-7`" in only_reason(decision, INCONCLUSIVE)
 
 
-def candidate(name, verdict=PASS, cost=1.0, accuracy=0.9, p95=500):
+class TestCallsThatWereCutShort:
+    def test_they_pass_nothing_and_say_only_why_they_stopped(self, gate):
+        decision = gate.judge(evidence(), BUDGET, "The spend cap stopped it.")
+        assert only_reason(decision, INCONCLUSIVE) == "The spend cap stopped it."
+
+    def test_a_fail_that_they_had_shown_stands(self, gate):
+        decision = gate.judge(evidence(drop(), EXPENSIVE), BUDGET, "It went down.")
+        assert (decision.verdict, decision.reasons[1:]) == (FAIL, ("It went down.",))
+
+
+class TestARepairedPrompt:
+    def test_its_training_cases_can_fail_it_on_accuracy_and_unauthorized_calls_alone(self, gate):
+        training = evidence(drop(0.2, 0.4), Measure("unauthorized", 1, 1, 1), EXPENSIVE)
+        budget = Budget(BUDGET.limits | {"unauthorized": 0})
+        decision = gate.judge(gate.with_training(evidence(), training), budget)
+        failed = [(check.name, check.part) for check in decision.checks if check.verdict is FAIL]
+        assert failed == [("accuracy_drop", "training"), ("unauthorized", "training")]
+
+    def test_what_is_unrun_critical_or_changed_counts_in_either_part(self, gate):
+        lists = ("critical_failed", "critical_shared", "critical_open", "broke", "fixed", "flaky")
+        parts = (evidence(unrun=n, **dict.fromkeys(lists, (f"c{n}",))) for n in (2, 3))
+        whole = gate.with_training(*parts)
+        assert whole.unrun == 5
+        assert {getattr(whole, name) for name in lists} == {("c2", "c3")}
+
+    def test_it_cannot_pass_before_its_training_cases_have_run(self, gate):
+        decision = gate.judge(gate.without_training(evidence(unrun=2), 40), BUDGET)
+        assert "42 of 100 cases" in only_reason(decision, INCONCLUSIVE)
+
+
+def finding(message, severity="error", candidate=None):
+    return Finding(code="any", severity=severity, message=message, candidate=candidate)
+
+
+class TestRefusals:
+    def test_an_error_refuses_the_candidate_that_it_names_or_else_all(self, gate):
+        found = [finding("all"), finding("a", candidate="a"), finding("none", "warning")]
+        assert gate.refusals(found, "a") == found[:2]
+        assert gate.refusals(found, "b") == gate.refusals(found, None) == found[:1]
+
+    def test_the_reasons_are_those_of_the_first_five_errors_each_given_once(self, gate):
+        errors = [finding(message) for message in "aabcde"]
+        assert gate.refused(errors) == Decision(REFUSED, ("a", "b", "c", "d"))
+
+    def test_a_migration_is_ready_while_one_candidate_can_be_called(self, gate):
+        found = [finding("unpriced", candidate="a")]
+        assert gate.is_ready(found, ["a", "b"])
+        assert not gate.is_ready(found, ["a"])
+
+    def test_with_no_candidate_it_is_ready_unless_the_suite_has_an_error(self, gate):
+        assert gate.is_ready([], [])
+        assert not gate.is_ready([finding("unsatisfiable")], [])
+
+
+def candidate(name, verdict=PASS, cost=1.0, accuracy=0.9, p95=500, days_left=None):
+    shutdown = None if days_left is None else TODAY + timedelta(days_left)
     bundle = Bundle(name=name, provider="openai", model=name, prompt="")
     figures = Figures(cost_per_completed=cost, accuracy=accuracy, p95_ms=p95)
     return CandidateResult(
-        side=Side(bundle=bundle, facts=ModelFacts(), figures=figures),
+        side=Side(bundle=bundle, facts=ModelFacts(shutdown=shutdown), figures=figures),
         decision=Decision(verdict, ()),
         estimate=None if verdict is REFUSED else evidence(),
     )
@@ -225,18 +283,25 @@ class TestSeveralCandidates:
             candidate("cheap", cost=2),
             candidate("cheapest", INCONCLUSIVE, cost=1),
         ]
-        assert gate.recommend(field) == "cheap"
+        assert gate.recommend(field, TODAY) == "cheap"
+
+    def test_one_with_90_days_or_fewer_left_is_not_recommended(self, gate):
+        field = [candidate("cheap", cost=1, days_left=90), candidate("b", cost=2, days_left=91)]
+        assert gate.recommend(field, TODAY) == "b"
+        assert gate.recommend(field[:1], TODAY) is None
 
     def test_none_is_recommended_when_none_passes(self, gate):
-        assert gate.recommend([candidate("a", FAIL), candidate("b", INCONCLUSIVE)]) is None
+        assert gate.recommend([candidate("a", FAIL), candidate("b", INCONCLUSIVE)], TODAY) is None
 
     def test_at_one_price_accuracy_decides_and_then_speed(self, gate):
-        assert gate.recommend([candidate("a", p95=1), candidate("b", accuracy=0.95)]) == "b"
-        assert gate.recommend([candidate("a"), candidate("b", p95=499)]) == "b"
+        assert gate.recommend([candidate("a", p95=1), candidate("b", accuracy=0.95)], TODAY) == "b"
+        assert gate.recommend([candidate("a"), candidate("b", p95=499)], TODAY) == "b"
 
     def test_an_unknown_figure_is_never_the_best(self, gate):
-        assert gate.recommend([candidate("unknown", cost=None), candidate("b", cost=9)]) == "b"
-        assert gate.recommend([candidate("unknown", accuracy=None), candidate("b")]) == "b"
+        assert (
+            gate.recommend([candidate("unknown", cost=None), candidate("b", cost=9)], TODAY) == "b"
+        )
+        assert gate.recommend([candidate("unknown", accuracy=None), candidate("b")], TODAY) == "b"
 
     def test_the_frontier_keeps_each_that_no_other_beats_on_every_axis(self, gate):
         field = [

@@ -3,7 +3,6 @@
 import os
 import socket
 import sys
-from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -12,18 +11,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from noworse.baml.value_types import with_files
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Case
 from noworse.core.errors import InputError, Where
 from noworse.files.text import read_bytes
 from noworse.harness.cluster.driver import Cluster
-from noworse.harness.plan.plans import Plan, Selection, make_plans
+from noworse.harness.plan.plans import Plan
 from noworse.harness.runner.progress import Progress
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.spec.workspace import Workspace, load_workspace
-from noworse.harness.tasks.baml.task import BamlTask
 from noworse.harness.tasks.interface import CallableModel, Task
+from noworse.harness.tasks.kinds import load_tasks
 
 _NOWHERE = Where("")
 
@@ -105,9 +103,7 @@ class PlanPacker:
         return None
 
     def case(self, case: Case) -> Case:
-        signature, given = self._plan.task.signature, case.input
-        if self._plan.spec.function:
-            given = with_files(signature, given, _inlined)
+        given = self._plan.task.portable(case.input)
         return Case(id="", input=given, digest="", where=_NOWHERE, tool_results=case.tool_results)
 
     @cached_property
@@ -116,28 +112,22 @@ class PlanPacker:
 
     @cached_property
     def _files(self) -> dict[Path, bytes]:
-        workspace, spec, task = self._plan.workspace, self._plan.spec, self._plan.task
+        workspace, spec = self._plan.workspace, self._plan.spec
         names = [workspace.path.name, spec.incumbent and spec.incumbent.prompt]
         names += [ref for tool in spec.tools.values() for ref in _schema_refs(tool.assertions)]
-        if chat := spec.chat:
-            names += [chat.system, chat.demonstrations, chat.tools, chat.result_schema]
         paths = [workspace.root / name for name in names if name]
         files = {path: read_bytes(path) for path in paths if path.is_file()}
-        if isinstance(task, BamlTask):
-            # Test blocks hold cases.
-            source = task.project.essential_files()
-            files |= {task.project.folder / name: text.encode() for name, text in source.items()}
-        return {_absolute(path): content for path, content in files.items()}
+        return {_absolute(path): text for path, text in (files | self._plan.task.files()).items()}
 
 
 def _task_of(workspace: Workspace, migration: str) -> Task:
-    return make_plans(workspace, Selection(names=[migration]))[0].task
+    return load_tasks(workspace, [migration])[migration]
 
 
 def _built(task: Task, choice: CandidateSpec | None, bundle: Bundle) -> CallableModel:
     if choice is None:
         return task.incumbent()
-    return task.revised(choice, bundle.name, bundle.prompt, bundle.demonstrations)
+    return task.revised(choice, bundle)
 
 
 def _absolute(path: Path) -> Path:
@@ -156,8 +146,3 @@ def _schema_refs(assertions: Any) -> Iterator[str]:
     elif isinstance(assertions, list):
         for each in assertions:
             yield from _schema_refs(each)
-
-
-def _inlined(media: dict[str, str]) -> dict[str, str]:
-    content = b64encode(read_bytes(Path(media["file"]))).decode()
-    return {"base64": content, "media_type": media["media_type"]}

@@ -55,10 +55,10 @@ def _print_json(changes: "SourceChanges", diff: str, dry_run: bool) -> None:
             ],
             "in_use": [proof.plan.name for proof in changes.in_use],
             "skipped": [{"name": n, "reason": str(why)} for n, why in changes.skipped.items()],
-            "files": list(map(str, changes.files)),
-            "written": bool(changes.files) and not dry_run,
+            "files": list(map(str, changes.edits.files)),
+            "written": bool(changes.edits.files) and not dry_run,
             "diff": diff,
-            "notes": changes.notes,
+            "notes": changes.edits.notes,
         }
     )
 
@@ -73,6 +73,6 @@ def _print_text(changes: "SourceChanges", diff: str, dry_run: bool) -> None:
         *(f"{name}: skipped. {why}" for name, why in changes.skipped.items()),
         *(f"{p.plan.name}: already on {p.winner.name}." for p in changes.in_use),
         *(f"{p.plan.name}: {verb} to {p.winner.name}, by run {p.run}." for p in changes.applied),
-        *dict.fromkeys(changes.notes),
+        *dict.fromkeys(changes.edits.notes),
     ]
     click.echo(plain("\n".join(lines)))

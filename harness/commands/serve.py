@@ -46,7 +46,7 @@ def command(
     from noworse.harness.rollout.server import TOKEN_VARIABLE, Access, Server
 
     found = find_deployments(spec, releases, names)
-    deployments = [each for each in found if each.spec.chat and (names or not each.spec.manual)]
+    deployments = [each for each in found if each.kind.served and (names or not each.spec.manual)]
     if not deployments or (names and deployments != found):
         problem = "Only chat workflows are served, and a `manual` one only when it is named."
         raise InputError(problem, "Call a BAML function through noworse.Router.")

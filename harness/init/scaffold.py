@@ -11,7 +11,7 @@ from noworse.baml.project import Project
 from noworse.core.errors import InputError, Where
 from noworse.core.formatting import one_line
 from noworse.core.verdicts import Finding
-from noworse.files.spec_text import flow
+from noworse.files.yaml_editor import inline
 from noworse.harness.init.from_baml import BamlSurvey
 from noworse.harness.scan.alternatives import proposals
 from noworse.harness.spec.migration import Spec
@@ -128,7 +128,7 @@ def _render(name: str, **values: object) -> str:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    jinja.filters |= {"flow": flow, "one_line": one_line}
+    jinja.filters |= {"flow": inline, "one_line": one_line}
     return jinja.get_template(f"{name}.yaml.jinja").render(schema=SCHEMA, **values)
 
 

@@ -10,9 +10,9 @@ from noworse.core.evidence import INCUMBENT, Draw, Estimate, Sampling
 from noworse.core.results import CandidateResult, Change, ChangeKind, Side
 from noworse.core.trials import Outcome
 from noworse.core.verdicts import Budget
+from noworse.harness.gate import judge
 from noworse.harness.migrate.tally import Tally
 from noworse.harness.plan.plans import Plan
-from noworse.harness.reports.rulings import decide
 from noworse.harness.runner.runner import Runner
 from noworse.harness.statistics.sequential import SequentialTest
 from noworse.harness.tasks.interface import CallableModel
@@ -101,7 +101,7 @@ def _result(
     estimate = sequential.estimate(side)
     return CandidateResult(
         side=tallies[side].side(sequential.figures(side)),
-        decision=decide(estimate, budget, stopped),
+        decision=judge(estimate, budget, stopped),
         estimate=estimate,
         halted=stopped,
         changes=tuple(_changes(estimate, tallies[INCUMBENT], tallies[side])),

@@ -13,17 +13,16 @@ from msgspec import structs
 from noworse.core.errors import InputError
 from noworse.core.formatting import count, some
 from noworse.core.results import CandidateResult, MigrationResult, RunResult, Side
-from noworse.core.verdicts import Decision, Finding, Verdict
+from noworse.core.verdicts import Finding, Verdict
 from noworse.files.text import write_atomically
 from noworse.harness.cluster.packing import cluster_for
-from noworse.harness.gate import best
+from noworse.harness.gate import best, recommend, refused
 from noworse.harness.migrate.compare import compare
 from noworse.harness.migrate.suspect_cases import case_findings
 from noworse.harness.plan.baml_tests import refresh_tests
 from noworse.harness.plan.check import Checked, check, reflection_findings
 from noworse.harness.plan.plans import Selection, make_plans
 from noworse.harness.reports.page import render_page
-from noworse.harness.reports.rulings import recommended
 from noworse.harness.review.harvest import keep_disagreements
 from noworse.harness.runner.progress import Progress
 from noworse.harness.runner.runner import Runner, require_keys
@@ -115,21 +114,21 @@ def _conclude(
     spend: float,
 ) -> MigrationResult:
     plan = checked.plan
-    refused = [
-        CandidateResult(side=each.uncalled(), decision=Decision(Verdict.REFUSED, reasons))
+    uncalled = [
+        CandidateResult(side=each.uncalled(), decision=refused(errors))
         for each in plan.candidates
-        if (reasons := tuple(dict.fromkeys(f.message for f in checked.refusals(each)[:5])))
+        if (errors := checked.refusals(each))
     ]
     result = MigrationResult(
         name=plan.name,
-        verdict=best(each.decision.verdict for each in (*judged, *refused)),
-        recommended=recommended(judged, time.time()),
+        verdict=best(each.decision.verdict for each in (*judged, *uncalled)),
+        recommended=recommend(judged, date.today()),
         budget=plan.budget,
         sampling=plan.sampling,
         cases=len(plan.cases),
         findings=(*checked.findings, *noticed),
         incumbent=incumbent,
-        candidates=(*judged, *refused),
+        candidates=(*judged, *uncalled),
         spend=spend,
         suite=plan.suite_digest,
         source=plan.task.source,

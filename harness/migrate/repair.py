@@ -13,7 +13,7 @@ from noworse.core.results import CandidateResult, Search, Side, Step
 from noworse.core.verdicts import Verdict
 from noworse.harness.migrate import repairability
 from noworse.harness.migrate.compare import Comparison
-from noworse.harness.migrate.search_calls import SearchCalls, form_for, read
+from noworse.harness.migrate.search_calls import SearchCalls, read
 from noworse.harness.migrate.second_gate import AttemptLog, CaseSet, at_attempt, gate_again
 from noworse.harness.migrate.tally import Tally
 from noworse.harness.plan.plans import Plan
@@ -172,7 +172,7 @@ class _Repair:
         return SearchProblem(
             incumbent=plan.incumbent.bundle,
             candidate=self._candidate.bundle,
-            form=form_for(plan, self._candidate.bundle),
+            form=plan.task.prompt_form(self._candidate.bundle),
             evaluate=self._calls.evaluate,
             reflect=self._calls.reflect,
             cases=training,

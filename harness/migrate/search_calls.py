@@ -6,6 +6,8 @@ from concurrent.futures import CancelledError
 from functools import cached_property
 from typing import TypeVar
 
+from msgspec import structs
+
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Case
 from noworse.core.digest import digest
@@ -15,11 +17,8 @@ from noworse.core.trials import Outcome, Trial
 from noworse.harness.plan.plans import Plan
 from noworse.harness.runner.runner import Job, Runner
 from noworse.harness.spec.migration import CandidateSpec
-from noworse.harness.tasks.baml.prompt_form import BamlPromptForm
-from noworse.harness.tasks.baml.task import BamlTask
-from noworse.harness.tasks.chat.prompt_form import ChatPromptForm
 from noworse.harness.tasks.interface import CallableModel
-from noworse.optimizer.problem import PromptForm, ScoredTrial
+from noworse.optimizer.problem import ScoredTrial
 
 _Result = TypeVar("_Result")
 
@@ -47,7 +46,7 @@ class SearchCalls:
             self.spent += self._runner.spend_cap.spent - before
 
     def revised(self, bundle: Bundle, name: str) -> CallableModel:
-        return self._plan.task.revised(self._choice, name, bundle.prompt, bundle.demonstrations)
+        return self._plan.task.revised(self._choice, structs.replace(bundle, name=name))
 
     def evaluate(self, bundle: Bundle, cases: Sequence[Case]) -> list[ScoredTrial]:
         model = self.model(bundle)
@@ -98,12 +97,6 @@ class SearchCalls:
         if lost and (halt := self._runner.halted(model)):
             raise halt
         return made
-
-
-def form_for(plan: Plan, candidate: Bundle) -> PromptForm:
-    if isinstance(plan.task, BamlTask):
-        return BamlPromptForm(plan.task.project, plan.task.function.name, candidate)
-    return ChatPromptForm(candidate)
 
 
 def read(plan: Plan, model: CallableModel, case: Case, trial: Trial) -> ScoredTrial:

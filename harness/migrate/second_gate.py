@@ -10,26 +10,27 @@ from msgspec import Struct, structs
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Case
 from noworse.core.digest import digest
-from noworse.core.evidence import Estimate, Sampling
+from noworse.core.evidence import Sampling
 from noworse.core.formatting import count
 from noworse.core.results import CandidateResult, Side
 from noworse.core.verdicts import Budget, Verdict
-from noworse.harness.gate import MIN_CASES
+from noworse.harness.gate import (
+    MIN_CASES,
+    ON_TRAINING,
+    TRAINING,
+    judge,
+    with_training,
+    without_training,
+)
 from noworse.harness.migrate.compare import compare
 from noworse.harness.plan.plans import Plan
-from noworse.harness.reports.rulings import decide
 from noworse.harness.review.harvest import keep_disagreements
 from noworse.harness.runner.runner import Runner
 from noworse.harness.tasks.interface import CallableModel
 
-TRAINING = "training"
-
 TRAINING_CONFIDENCE = 0.8
 """A corpus outside the margin must slip through both tests, and the held-out one carries the
 stated risk. Holding this one to the same would double the gate's calls."""
-
-_ON_TRAINING = ("accuracy_drop", "unauthorized")
-"""Cost and latency are no easier on cases that the optimizer saw, so held-out ones settle them."""
 
 
 class CaseSet(NamedTuple):
@@ -62,16 +63,14 @@ async def gate_again(
     incumbent, unseen = await sequential(held_out, "held-out")
     assert unseen.estimate
     if unseen.decision.verdict is not Verdict.PASS:
-        # The unrun training cases keep a looser budget from reading this as a PASS in a report.
-        unrun = unseen.estimate.unrun + len(training)
-        estimate = structs.replace(unseen.estimate, unrun=unrun)
+        estimate = without_training(unseen.estimate, len(training))
         return incumbent, structs.replace(unseen, estimate=estimate)
     _, seen = await sequential(training_part(training, held_out), TRAINING)
     assert seen.estimate
-    estimate = combine(unseen.estimate, seen.estimate)
+    estimate = with_training(unseen.estimate, seen.estimate)
     return incumbent, CandidateResult(
         side=structs.replace(unseen.side, spend=seen.side.spend),
-        decision=decide(estimate, plan.budget, seen.halted),
+        decision=judge(estimate, plan.budget, seen.halted),
         estimate=estimate,
         halted=seen.halted,
         changes=unseen.changes + seen.changes,
@@ -90,28 +89,8 @@ def training_part(cases: Sequence[Case], held_out: CaseSet) -> CaseSet:
     if len(cases) < MIN_CASES:
         # A test stops at once on so few cases, as they could never pass by themselves.
         sampling = structs.replace(sampling, exhaustive=True, repeats=sampling.max_repeats)
-    limits = {key: limit for key, limit in held_out.budget.limits.items() if key in _ON_TRAINING}
+    limits = {key: limit for key, limit in held_out.budget.limits.items() if key in ON_TRAINING}
     return CaseSet(cases, sampling, Budget(limits))
-
-
-def combine(held_out: Estimate, training: Estimate) -> Estimate:
-    """The held-out estimate, with all that the training cases can hold against it."""
-    extra = [
-        structs.replace(measure, part=TRAINING)
-        for measure in training.measures
-        if measure.name in _ON_TRAINING
-    ]
-    return structs.replace(
-        held_out,
-        measures=(*held_out.measures, *extra),
-        unrun=held_out.unrun + training.unrun,
-        critical_failed=held_out.critical_failed + training.critical_failed,
-        critical_shared=held_out.critical_shared + training.critical_shared,
-        critical_open=held_out.critical_open + training.critical_open,
-        broke=held_out.broke + training.broke,
-        fixed=held_out.fixed + training.fixed,
-        flaky=held_out.flaky + training.flaky,
-    )
 
 
 class RepairAttempt(Struct):

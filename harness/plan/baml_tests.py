@@ -12,7 +12,7 @@ from noworse.core.verdicts import Finding
 from noworse.files.text import read_bytes, write_atomically
 from noworse.harness.plan.plans import Plan, Selection, make_plans
 from noworse.harness.spec.workspace import Workspace
-from noworse.harness.tasks.baml.task import BamlTask
+from noworse.harness.tasks.kinds import task_class
 from noworse.testgen.blocks.write import HEADER, Suite, generated_tests, shards
 
 
@@ -63,8 +63,11 @@ def refresh_tests(workspace: Workspace, plans: Sequence[Plan]) -> list[Finding]:
 
 def _every_plan(workspace: Workspace, made: Sequence[Plan]) -> list[Plan]:
     """Each BAML migration, in the order of the spec. A corpus that was read is not read again."""
-    migrations = workspace.spec.migrations
-    names = [n for n, spec in migrations.items() if spec.function and not _is_blank(workspace, n)]
+    names = [
+        name
+        for name in workspace.spec.migrations
+        if task_class(workspace, name).has_test_blocks and not _is_blank(workspace, name)
+    ]
     plans = {plan.name: plan for plan in made}
     if missing := [name for name in names if name not in plans]:
         plans |= {plan.name: plan for plan in make_plans(workspace, Selection(missing))}
@@ -77,13 +80,13 @@ def _is_blank(workspace: Workspace, name: str) -> bool:
 
 
 def _of_baml(plans: Sequence[Plan]) -> list[Plan]:
-    return [plan for plan in plans if plan.spec.function]
+    return [plan for plan in plans if plan.task.has_test_blocks]
 
 
 def _project(workspace: Workspace, plans: Sequence[Plan]) -> Project:
     for plan in plans:
-        if isinstance(plan.task, BamlTask):
-            return plan.task.project
+        if plan.task.test_project:
+            return plan.task.test_project
     raise InputError(
         "None of these migrations has both a BAML function and cases.",
         "Add cases. A chat workflow needs no test blocks.",

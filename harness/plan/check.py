@@ -8,13 +8,13 @@ from datetime import date
 from noworse.core.errors import Where
 from noworse.core.formatting import some
 from noworse.core.verdicts import Finding, Verdict
+from noworse.harness.gate import is_ready, refusals
 from noworse.harness.plan.forecast import Forecast, context_findings, forecast
 from noworse.harness.plan.plans import Plan
 from noworse.harness.runner.pins import pin_path
 from noworse.harness.scan.deadlines import deadline_findings
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.statistics.power import underpowered
-from noworse.harness.tasks.baml.task import BamlTask
 from noworse.harness.tasks.interface import CallableModel
 from noworse.testgen.audit.suite import audit
 
@@ -29,17 +29,17 @@ class Checked:
 
     @property
     def verdict(self) -> Verdict:
-        refused = _errors(self.findings, None) or (self.plan.candidates and not self.admitted)
-        return Verdict.REFUSED if refused else Verdict.PASS
+        names = [candidate.name for candidate in self.plan.candidates]
+        return Verdict.PASS if is_ready(self.findings, names) else Verdict.REFUSED
 
     def refusals(self, candidate: CallableModel) -> list[Finding]:
-        return _errors(self.findings, candidate.name)
+        return refusals(self.findings, candidate.name)
 
 
 def check(plan: Plan) -> Checked:
     task, cases, scorer = plan.task, plan.cases, plan.scorer
     sides = [plan.incumbent, *plan.candidates]
-    tests = task.project.tests if isinstance(task, BamlTask) else ()
+    tests = task.test_project.tests if task.test_project else ()
     findings = audit(task.signature, plan.corpus, plan.rubric, tests)
     labelled = [scorer.labelled(case) for case in cases]
     known = [side.uncalled() for side in sides]
@@ -52,7 +52,7 @@ def check(plan: Plan) -> Checked:
         *underpowered(cases, labelled, plan.sampling, plan.budget, len(plan.candidates)),
         *deadline_findings(known[0], known[1:], plan.workspace.catalog, date.today()),
     ]
-    admitted = [each for each in plan.candidates if not _errors(findings, each.name)]
+    admitted = [each for each in plan.candidates if not refusals(findings, each.name)]
     findings += _keyless([side for side in sides if not side.pinned])
     return Checked(
         plan, findings, admitted, forecast(plan, admitted, labelled) if admitted else None
@@ -73,10 +73,6 @@ def reflection_findings(plan: Plan) -> Iterator[Finding]:
             fix="Set it in the environment or in `.env` beside the spec, or pass `--no-optimize`.",
             where=plan.workspace.where("migrations", plan.name, "optimize", "reflection"),
         )
-
-
-def _errors(findings: list[Finding], candidate: str | None) -> list[Finding]:
-    return [f for f in findings if f.severity == "error" and f.candidate in (None, candidate)]
 
 
 def _unpriced(plan: Plan, side: CallableModel) -> Finding:
@@ -105,7 +101,7 @@ def _pin_findings(plan: Plan) -> Iterator[Finding]:
         return
     header, where = plan.pin.header, Where(str(pin_path(plan.workspace, plan.name)))
     again = f"Run `noworse pin {plan.name}` again while the incumbent still answers."
-    if changed := header.bundle.differences(plan.incumbent.bundle):
+    if changed := plan.pin.differences(plan.incumbent.bundle):
         message = f"The pinned results are not used: the incumbent's {some(changed)} changed."
         yield Finding(code="pin_stale", severity="warning", message=message, fix=again, where=where)
     elif not plan.fully_pinned:

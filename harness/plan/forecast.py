@@ -40,8 +40,8 @@ def forecast(plan: Plan, candidates: Sequence[CallableModel], labelled: Sequence
     each = planned_calls(cases, labelled, plan.sampling, plan.budget, len(candidates))
     sample = cases[:: max(1, len(cases) // _SAMPLE)]
     reply = max(_LEAST_REPLY_TOKENS, *(_size(case.expect) // _BYTES_PER_TOKEN for case in sample))
-    # Each tool call is one more round trip, which sends the whole prompt again.
-    turns = 1 + sum(len(case.calls or ()) for case in sample if plan.spec.chat) / len(sample)
+    # Each round trip sends the whole prompt again.
+    turns = sum(map(plan.task.round_trips, sample)) / len(sample)
     sides = plan.called_with(candidates)
     one_call_each = turns * sum(
         side.facts.price.cost(Usage(sum(_tokens(side, c) for c in sample) // len(sample), reply))

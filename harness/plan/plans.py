@@ -7,7 +7,6 @@ from functools import cached_property
 
 from msgspec import structs
 
-from noworse.baml.project import Project
 from noworse.core.cases import Case, Rubric, placeless
 from noworse.core.digest import digest
 from noworse.core.errors import InputError, suggest
@@ -17,8 +16,8 @@ from noworse.harness.runner.pins import Pin, pin_path, read_pin
 from noworse.harness.spec.migration import CandidateSpec, MigrationSpec
 from noworse.harness.spec.sections import CHAT_LIMITS
 from noworse.harness.spec.workspace import Workspace
-from noworse.harness.tasks.baml.task import BamlTask
 from noworse.harness.tasks.interface import CallableModel, Task
+from noworse.harness.tasks.kinds import load_tasks
 from noworse.harness.tasks.trial_scorer import TrialScorer
 from noworse.testgen.corpus.assert_field import read_assertions
 from noworse.testgen.corpus.read import read_corpus
@@ -139,7 +138,7 @@ class Plan:
     @cached_property
     def incumbent(self) -> CallableModel:
         model, pin = replace(self.task.incumbent(), role="incumbent"), self.pin
-        if pin is None or pin.header.bundle.digest != model.bundle.digest:
+        if pin is None or pin.differences(model.bundle):
             return model
         # A retired model drops out of the price table.
         facts = model.facts if model.facts.price else pin.header.facts
@@ -195,12 +194,8 @@ class Plan:
 
 def make_plans(workspace: Workspace, selection: Selection) -> list[Plan]:
     chosen = _select(workspace, selection)
-    uses_baml = any(workspace.spec.migrations[name].function for name in chosen)
-    project = Project.load(workspace.root / "baml_src") if uses_baml else None
-    return [
-        Plan(workspace, name, _task(workspace, name, project), choices, selection)
-        for name, choices in chosen.items()
-    ]
+    tasks = load_tasks(workspace, chosen)
+    return [Plan(workspace, name, tasks[name], own, selection) for name, own in chosen.items()]
 
 
 def upkeep_plans(
@@ -208,14 +203,6 @@ def upkeep_plans(
 ) -> list[Plan]:
     """For upkeep, which calls no model: with no name, the `manual` migrations count too."""
     return make_plans(workspace, Selection(names or list(workspace.spec.migrations), candidates))
-
-
-def _task(workspace: Workspace, name: str, project: Project | None) -> Task:
-    if project and workspace.spec.migrations[name].function:
-        return BamlTask(workspace, name, project)
-    from noworse.harness.tasks.chat.task import ChatTask
-
-    return ChatTask(workspace, name)
 
 
 def _select(workspace: Workspace, selection: Selection) -> dict[str, tuple[CandidateSpec, ...]]:

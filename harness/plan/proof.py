@@ -29,7 +29,7 @@ class Proof:
         bundle, task = self.winner.side.bundle, self.plan.task
         if self.winner.repaired_from is None:
             return task.candidate(self.choice)
-        return task.revised(self.choice, bundle.name, bundle.prompt, bundle.demonstrations)
+        return task.revised(self.choice, bundle)
 
     def verify(self) -> None:
         """Raises InputError if anything that the PASS rests on has changed since."""

@@ -1,27 +1,24 @@
 """Where a model that the spec names by id is reached."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from noworse.core.errors import InputError, Where, suggest
-from noworse.harness.spec.catalog import TABLE_PROVIDERS, vendor_of
+from noworse.core.providers import BY_NAME, GENERIC
+from noworse.harness.spec.catalog import vendor_of
 from noworse.harness.spec.workspace import Workspace
 
-COMPATIBLE = "openai-generic"
 LOCAL_URL = "http://127.0.0.1:8080/v1"
 """Stands for a `local:` model's address until it is served."""
 
-_URL_VARIABLES = {
-    "openai": ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
-    "anthropic": ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE"),
-    "gemini": ("GEMINI_API_BASE",),
-}
+SECRET_IN_URL = re.compile(r"(?i)^\w+://([^/]*@|.*[?&][\w-]*(key|token|secret|sig|code)=)")
 
 
 class Address(NamedTuple):
     provider: str
-    """As written; `COMPATIBLE` for a server under `models:`; empty for the incumbent's."""
+    """As written; `GENERIC` for a server under `models:`; empty for the incumbent's."""
     model: str
     base_url: str | None = None
     url_variable: str | None = None
@@ -39,13 +36,23 @@ def address_of(
     entry = models.get(key)
     key_variable = entry.api_key_env if entry else None
     if entry and (entry.base_url or entry.local):
-        return Address(COMPATIBLE, key, entry.base_url or LOCAL_URL, None, key_variable)
+        return Address(GENERIC, key, entry.base_url or LOCAL_URL, None, key_variable)
     if not model or not (provider or entry):
         remedy = f"{suggest(name, [*models, *others])} Or write it as provider/model."
         raise InputError(f"No model is known as `{name}`.", remedy.lstrip(), where)
-    variables = _URL_VARIABLES.get(TABLE_PROVIDERS.get(provider, provider), ())
+    if provider and provider not in BY_NAME:
+        remedy = f"{suggest(provider, BY_NAME)} Or give it a `base_url` under `models:`."
+        raise InputError(f"No provider is known as `{provider}`.", remedy, where)
+    variables = BY_NAME[provider].url_variables if provider else ()
     variable = next((each for each in variables if workspace.env.get(each)), None)
     return Address(provider, model, variable and workspace.env[variable], variable, key_variable)
+
+
+def chat_base_url(provider: str, base_url: str) -> str:
+    """Azure's variable may name the resource alone."""
+    path, mark, query = base_url.partition("?")
+    suffix = "/openai/v1" if provider == "azure" and "/openai" not in path else ""
+    return f"{path.rstrip('/')}{suffix}{mark}{query}"
 
 
 def endpoint_of(workspace: Workspace, provider: str, model: str, base_url: str | None) -> str:

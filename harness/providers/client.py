@@ -1,4 +1,4 @@
-"""A line to one bundle's model: it retries what may pass, and hangs up on what cannot."""
+"""A client for one bundle's model: it retries what may pass, and stops at what cannot."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
@@ -10,21 +10,24 @@ from noworse.core.errors import ProviderError
 from noworse.core.trials import Attempt, Outcome, Turn
 from noworse.harness.providers.clock import elapsed_ms, start_clock
 from noworse.harness.providers.faults import RETRIED, Fault, Kind
+from noworse.harness.providers.formats.reply import Reply
 from noworse.harness.providers.identity import Identity, fell_back, is_cached
 from noworse.harness.providers.throttle import Throttle
-from noworse.harness.providers.wire import Reply
 
 if TYPE_CHECKING:
     from noworse.harness.providers.http import Http
 
+OnText = Callable[[str], Awaitable[None]]
+"""Gets each piece of a streamed reply's text as it arrives."""
+
 Request = Callable[[], Awaitable[Reply]]
 """One attempt. It raises `Fault`."""
 
-# Calls in a row that may end with no answer, before and after the line has shown that it works.
+# Calls in a row that may end with no answer, before and after the client has shown that it works.
 _GAPS_UNPROVEN = 2
 _GAPS_PROVEN = 10
 _REJECTIONS = 4
-"""A rejection may be its case's fault. So many stop a line, plus one for as many answers."""
+"""A rejection may be its case's fault. So many stop a client, plus one for as many answers."""
 _MOST_TIMEOUTS = 2
 _MODEL_FAILURES = {Kind.FILTERED: Outcome.REFUSAL, Kind.TOO_LONG: Outcome.TOO_LONG}
 _backoff = wait_random_exponential(multiplier=0.5, max=30)
@@ -53,7 +56,7 @@ class ModelClient:
         self.local_url = local_url
         """Where the model is served, when this run serves it."""
         self.error: ProviderError | None = None
-        """Why the line was hung up. It then answers every turn with a gap, and sends nothing."""
+        """Why it was stopped. It then answers every turn with a gap, and sends nothing."""
         self._throttle = throttle
         self._secrets = sorted({s for s in secrets if len(s) > 3}, key=len, reverse=True)
         self._answers = 0

@@ -13,7 +13,8 @@ from yarl import URL
 
 from noworse.harness.providers.clock import start_clock
 from noworse.harness.providers.faults import Fault, Kind, classify, without_error
-from noworse.harness.providers.wire import NotAReply, Reply, decode, read_document
+from noworse.harness.providers.formats.detect import decode, read_document
+from noworse.harness.providers.formats.reply import NotAReply, Reply
 
 MAX_REPLY_BYTES = 64 << 20
 

@@ -1,45 +1,17 @@
 """How a chat request reaches its model: as it is, or through litellm's translation."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import msgspec
 
-from noworse.core.errors import InputError, Where, suggest
-from noworse.harness.providers.addresses import COMPATIBLE, Address, address_of
+from noworse.core.errors import InputError, Where
+from noworse.core.providers import BY_NAME
+from noworse.harness.providers.addresses import Address, address_of, chat_base_url
+from noworse.harness.providers.formats.reply import Json
 from noworse.harness.providers.translation import HttpRequest, Translation
-from noworse.harness.providers.wire import Json
-from noworse.harness.spec.catalog import TABLE_PROVIDERS
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.spec.workspace import Workspace
 
-
-class _Vendor(NamedTuple):
-    key_variable: str | None
-    url: str | None = None
-    """Where it speaks OpenAI's format. None for one whose requests are translated."""
-
-
-_VENDORS = {
-    COMPATIBLE: _Vendor(None, ""),
-    "openai": _Vendor("OPENAI_API_KEY", "https://api.openai.com/v1"),
-    "azure": _Vendor("AZURE_API_KEY", ""),
-    "cerebras": _Vendor("CEREBRAS_API_KEY", "https://api.cerebras.ai/v1"),
-    "deepinfra": _Vendor("DEEPINFRA_API_KEY", "https://api.deepinfra.com/v1/openai"),
-    "deepseek": _Vendor("DEEPSEEK_API_KEY", "https://api.deepseek.com/v1"),
-    "fireworks_ai": _Vendor("FIREWORKS_API_KEY", "https://api.fireworks.ai/inference/v1"),
-    "groq": _Vendor("GROQ_API_KEY", "https://api.groq.com/openai/v1"),
-    "mistral": _Vendor("MISTRAL_API_KEY", "https://api.mistral.ai/v1"),
-    "ollama": _Vendor(None, "http://localhost:11434/v1"),
-    "openrouter": _Vendor("OPENROUTER_API_KEY", "https://openrouter.ai/api/v1"),
-    "together_ai": _Vendor("TOGETHER_API_KEY", "https://api.together.xyz/v1"),
-    "xai": _Vendor("XAI_API_KEY", "https://api.x.ai/v1"),
-    "anthropic": _Vendor("ANTHROPIC_API_KEY"),
-    "gemini": _Vendor("GEMINI_API_KEY"),
-    "bedrock": _Vendor(None),
-    "vertex_ai": _Vendor(None),
-}
-_ALIASES = {**TABLE_PROVIDERS, "google": "gemini"}
 _CLOUD_SETTINGS = {
     "bedrock": {
         "AWS_ACCESS_KEY_ID": "aws_access_key_id",
@@ -78,26 +50,24 @@ class Route:
     """One model's address and key. It takes a request body in OpenAI's form."""
 
     def __init__(self, address: Address, env: Mapping[str, str], where: Where) -> None:
-        self.provider = _ALIASES.get(address.provider, address.provider)
-        if self.provider not in _VENDORS:
-            remedy = f"{suggest(self.provider, _VENDORS)} Or give it a `base_url` under `models:`."
-            raise InputError(f"No provider is known as `{self.provider}`.", remedy, where)
+        vendor = BY_NAME[address.provider]
+        self.provider = vendor.name
         # litellm reaches the others through clients of its own, where no request can be caught.
         if self.provider == "vertex_ai" and not address.model.startswith(("gemini", "claude")):
             remedy = "Give it Vertex's OpenAI-compatible `base_url` under `models:`."
             raise InputError(f"`{address.model}` is neither Gemini nor Claude.", remedy, where)
-        vendor = _VENDORS[self.provider]
-        url_variable = f"{self.provider.upper()}_API_BASE"
+        direct = vendor.wire == "openai"
         self.model = address.model
-        self.base_url = (address.base_url or env.get(url_variable) or "").rstrip("/") or None
-        key_variable = address.key_variable or vendor.key_variable
+        self.base_url = (address.base_url or "").rstrip("/") or None
+        key_variable = address.key_variable or vendor.key_variable(env)
         self._key = env.get(key_variable or "", "")
-        needed = [key_variable, url_variable if vendor.url == "" and not self.base_url else None]
+        needs_url = direct and not (vendor.url or self.base_url)
+        needed = [key_variable, vendor.url_variables[-1] if needs_url else None]
         self.missing_keys = tuple(name for name in needed if name and not env.get(name))
         names = _CLOUD_SETTINGS.get(self.provider, {})
         cloud = {argument: env[name] for name, argument in names.items() if env.get(name)}
         self.secrets = (self._key, *(v for k, v in cloud.items() if k.endswith(("key", "token"))))
-        self._translation = self._translating(cloud) if vendor.url is None else None
+        self._translation = None if direct else self._translating(cloud)
         self._url = self._chat_url(self.base_url or vendor.url or "")
         self._headers = {"content-type": "application/json"}
         if self._key:
@@ -120,10 +90,8 @@ class Route:
         return HttpRequest(url, self._headers, msgspec.json.encode(body))
 
     def _chat_url(self, base_url: str) -> str:
-        path, mark, query = base_url.partition("?")
-        if self.provider == "azure" and "/openai" not in path:
-            path += "/openai/v1"
-        return f"{path.rstrip('/')}/chat/completions{mark}{query}"
+        path, mark, query = chat_base_url(self.provider, base_url).partition("?")
+        return f"{path}/chat/completions{mark}{query}"
 
     def _translating(self, cloud: dict[str, str]) -> Translation:
         base_url = self.base_url

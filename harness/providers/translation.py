@@ -20,7 +20,7 @@ from typing import NamedTuple
 import msgspec
 
 from noworse.harness.providers.faults import Fault, Kind
-from noworse.harness.providers.wire import Json
+from noworse.harness.providers.formats.reply import Json
 
 _OFFLINE = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",

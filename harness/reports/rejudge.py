@@ -1,6 +1,7 @@
 """Find a past run, and judge its evidence again under other limits. Nothing here is stored."""
 
 from collections.abc import Iterator, Sequence
+from datetime import date
 from itertools import islice
 from typing import NamedTuple
 
@@ -10,8 +11,7 @@ from pydantic import ValidationError
 from noworse.core.errors import InputError, suggest
 from noworse.core.results import MigrationResult, RunResult
 from noworse.core.verdicts import Budget
-from noworse.harness.gate import best
-from noworse.harness.reports.rulings import decide, recommended
+from noworse.harness.gate import best, judge, recommend
 from noworse.harness.runner.store import Store
 from noworse.harness.spec.sections import Limits
 
@@ -100,9 +100,7 @@ def _judged(
     if budget == migration.budget:
         return migration
     candidates = tuple(
-        replace(each, decision=decide(each.estimate, budget, each.halted))
-        if each.estimate
-        else each
+        replace(each, decision=judge(each.estimate, budget, each.halted)) if each.estimate else each
         for each in migration.candidates
     )
     return replace(
@@ -110,6 +108,6 @@ def _judged(
         budget=budget,
         candidates=candidates,
         verdict=best(each.decision.verdict for each in candidates),
-        recommended=recommended(candidates, started),
+        recommended=recommend(candidates, date.fromtimestamp(started)),
         rejudged=True,
     )

@@ -9,6 +9,7 @@ import math
 import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import date
 from functools import cache
 from typing import Any
 
@@ -17,10 +18,9 @@ from msgspec.structs import replace
 from noworse.core.evidence import Estimate
 from noworse.core.results import CandidateResult, MigrationResult
 from noworse.core.verdicts import Budget, Check, Decision, Verdict
-from noworse.harness.gate import obstacles, tolerated, unfinished
+from noworse.harness.gate import judge, obstacles, recommend, tolerated, unfinished
 from noworse.harness.reports import sentences, units
 from noworse.harness.reports.charts import Axis, round_step
-from noworse.harness.reports.rulings import decide, recommended
 from noworse.harness.statistics.reasons import NO_LIMITS
 
 NOTCHES = 300
@@ -92,7 +92,7 @@ def standing_reasons(candidate: CandidateResult) -> list[tuple[Verdict, str]]:
     """What counts against a candidate wherever the sliders are."""
     decision, estimate = candidate.decision, candidate.estimate
     if estimate:
-        decision = decide(estimate, Budget({}), candidate.halted)
+        decision = judge(estimate, Budget({}), candidate.halted)
     reasons = [reason for reason in decision.reasons if reason != NO_LIMITS]
     if estimate and not reasons:
         reasons = list(unfinished(estimate))
@@ -130,7 +130,7 @@ class Sweep:
         ]
 
     def _judge(self, notch: int) -> Decision:
-        return decide(self._estimate, self._slider.budget(notch), self._halted)
+        return judge(self._estimate, self._slider.budget(notch), self._halted)
 
     def _lane(self, index: int, check: Check) -> dict[str, Any]:
         axis, (low, high) = self._slider.axis, check.interval
@@ -240,7 +240,7 @@ def _preference(candidates: tuple[CandidateResult, ...], started: float) -> list
     """The order in which they would be recommended, were all to pass. The rest come last."""
     left = {each.name: replace(each, decision=Decision(Verdict.PASS, ())) for each in candidates}
     names, order = list(left), []
-    while name := recommended(left.values(), started):
+    while name := recommend(left.values(), date.fromtimestamp(started)):
         order.append(names.index(name))
         del left[name]
     return [*order, *map(names.index, left)]

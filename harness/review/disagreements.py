@@ -17,7 +17,6 @@ Direction = Literal["new_only_fails", "old_only_fails", "differs", "agrees"]
 
 ReviewChoice = Literal["old", "new", "both", "neither", "corrected"]
 
-# One script per format version. Never edit one that has been released: add the next.
 _UPGRADES = (
     """
     CREATE TABLE disagreements (

@@ -11,10 +11,8 @@ from noworse.files.json_text import parse_json
 from noworse.files.text import MAX_FILE_BYTES, replacing
 from noworse.harness.plan.plans import Plan, Selection, make_plans
 from noworse.harness.spec.workspace import Workspace
-from noworse.harness.tasks.baml.task import BamlTask
-from noworse.harness.tasks.baml.unrender import Unrenderer
 from noworse.logs.entries import Remark
-from noworse.logs.importer import ID_PREFIX, Choices, Importer, Target
+from noworse.logs.importer import ID_PREFIX, Choices, Importer
 from noworse.logs.pool import Pool, normalised_key
 from noworse.testgen.corpus.edit import locked
 from noworse.testgen.corpus.formats import SUFFIXES, holds_record
@@ -49,7 +47,7 @@ def import_logs(
     dry_run: bool = False,
 ) -> Imported:
     (plan,) = make_plans(workspace, Selection([migration]))
-    target = target_of(plan)
+    target = plan.task.log_target(plan.spec.redact.redactor(workspace.root))
     with Pool() as pool:
         importer = Importer(target, choices, pool)
         for log in logs:
@@ -80,17 +78,6 @@ def import_logs(
             redacted=redacted,
             names_redacted=bool(target.redactor and target.redactor.names),
         )
-
-
-def target_of(plan: Plan) -> Target:
-    task, chat = plan.task, plan.spec.chat
-    redactor = plan.spec.redact.redactor(plan.workspace.root)
-    if isinstance(task, BamlTask):
-        unrenderer = Unrenderer(task.project, task.function.name)
-        return Target(task.signature, redactor, unrenderer.arguments)
-    # A chat's signature declares each tool's arguments as a class of the tool's name.
-    tools = task.signature.definitions if task.signature.tools else ()
-    return Target(task.signature, redactor, None, bool(chat and chat.system), tools)
 
 
 def _check_strata(importer: Importer) -> None:

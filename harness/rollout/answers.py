@@ -5,9 +5,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from noworse.core.errors import ProviderError
-from noworse.core.messages import proposal
+from noworse.core.messages import REASONING_FIELD, proposal
 from noworse.core.trials import Outcome, ToolCall, Usage
-from noworse.harness.tasks.chat.reasoning import FIELD
 
 Role = Literal["incumbent", "candidate"]
 
@@ -34,7 +33,7 @@ class Answer(Struct, frozen=True, kw_only=True):
             return {"role": "assistant", "content": self.text}
         calls = [proposal(call) for call in self.calls]
         for call, carried in zip(calls, self.reasoning, strict=False):
-            call[FIELD] = carried
+            call[REASONING_FIELD] = carried
         return {"role": "assistant", "content": self.text or None, "tool_calls": calls}
 
 

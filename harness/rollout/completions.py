@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from noworse.core.errors import InputError
 from noworse.core.trials import Outcome, Usage
-from noworse.harness.providers.wire import Json
+from noworse.harness.providers.formats.reply import Json
 from noworse.harness.rollout.answers import Answer, Role
 from noworse.harness.rollout.live_models import LiveModel
 

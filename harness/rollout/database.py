@@ -9,15 +9,12 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 from urllib.parse import unquote
 
-from filelock import FileLock
-
 from noworse.core.errors import Halt, InputError, NoworseError
+from noworse.files.sqlite import connect, due_upgrades
 
 STORE_VARIABLE = "NOWORSE_STORE"
 TIMEOUT_SECONDS = 3
 
-# One script per format version, each bringing a database up from the one before. Never edit one
-# that has been released: add the next.
 _UPGRADES = (
     """
     CREATE TABLE noworse_flags (
@@ -135,15 +132,7 @@ class Database:
             self._upgrade()
 
     def _sqlite(self) -> sqlite3.Connection:
-        # Where a new file turns to WAL, SQLite does not wait for another process.
-        with FileLock(f"{self._location}.lock", timeout=TIMEOUT_SECONDS):
-            connection = sqlite3.connect(
-                self._location,
-                timeout=TIMEOUT_SECONDS,
-                isolation_level=None,
-                check_same_thread=False,
-            )
-            connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+        connection = connect(Path(self._location), TIMEOUT_SECONDS, synchronous="FULL")
         self._inode = Path(self._location).stat().st_ino
         return connection
 
@@ -160,10 +149,8 @@ class Database:
     def _upgrade(self) -> None:
         self.run("CREATE TABLE IF NOT EXISTS noworse_format (version INTEGER NOT NULL)")
         [(version,)] = self.run("SELECT coalesce(max(version), 0) FROM noworse_format")
-        if version > len(_UPGRADES):
-            raise InputError("A newer noworse wrote the rollout's store.", "Upgrade noworse.")
-        for number, script in enumerate(_UPGRADES[version:], version + 1):
-            for statement in script.split(";"):
+        for number, statements in due_upgrades(_UPGRADES, version):
+            for statement in statements:
                 self.run(statement)
             self.run("INSERT INTO noworse_format VALUES (?)", number)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -12,15 +11,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-import msgspec
 from msgspec import structs
 from pydantic import ValidationError
 
-from noworse.baml.project import Project
 from noworse.core.bundles import Bundle
 from noworse.core.errors import InputError, Where, suggest
 from noworse.harness.plan.plans import Selection, make_plans
-from noworse.harness.providers.faults import Fault
 from noworse.harness.providers.local.host import LocalHost
 from noworse.harness.rollout.database import STORE_VARIABLE, is_postgres
 from noworse.harness.rollout.dispatch import Dispatcher
@@ -38,12 +34,8 @@ from noworse.harness.runner.runner import require_keys
 from noworse.harness.spec.catalog import Catalog
 from noworse.harness.spec.migration import Spec
 from noworse.harness.spec.workspace import Workspace, environment, load_workspace
-from noworse.harness.tasks.baml.task import BamlTask
-from noworse.harness.tasks.chat.caller import ChatCaller, request_body
-from noworse.harness.tasks.chat.task import ChatTask
-from noworse.harness.tasks.interface import CallableModel, Task
-
-_HELLO = [{"role": "user", "content": "Hello."}]
+from noworse.harness.tasks.interface import CallableModel, ReleasedSide, Task
+from noworse.harness.tasks.kinds import task_class
 
 
 class Deployment(ABC):
@@ -53,6 +45,7 @@ class Deployment(ABC):
         workspace.require_migration(name)
         self.workspace, self.name = workspace, name
         self.spec = workspace.spec.migrations[name]
+        self.kind = task_class(workspace, name)
 
     def __enter__(self) -> Self:
         return self
@@ -114,12 +107,10 @@ class Deployment(ABC):
     def _readied(self, model: CallableModel) -> str | None:
         """Does now what would hold up the first request. Gives a local model's address."""
         bundle = model.bundle
-        if isinstance(caller := model.caller, ChatCaller):
-            # In a thread of its own, since the app's may already run an event loop.
-            with ThreadPoolExecutor(1) as pool, suppress(Fault):
-                warming = caller.route.request(request_body(bundle, _HELLO))
-                pool.submit(asyncio.run, warming).result()
-        entry = self.workspace.catalog.entry(bundle.provider, bundle.model)
+        # In a thread of its own, since the app's may already run an event loop.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(asyncio.run, model.caller.warm_up()).result()
+        entry = self.workspace.catalog.entry_of(bundle)
         return self._host.base_url(entry.local) if entry and entry.local else None
 
 
@@ -157,8 +148,8 @@ class ReleaseDeployment(Deployment):
         except ValidationError:
             problem, remedy = "This noworse cannot read the release's spec.", "Export it again."
             raise InputError(problem, remedy, Where(str(path))) from None
-        catalog = Catalog(spec.models, path.name)
-        workspace = Workspace(path, spec, None, environment(path.parent), catalog)
+        env = environment(path.parent)
+        workspace = Workspace(path, spec, None, env, Catalog(spec.models, path.name, env))
         super().__init__(workspace, release.migration)
 
     def permit(self, candidate: str | None) -> Permit:
@@ -171,9 +162,9 @@ class ReleaseDeployment(Deployment):
         return self.permit(candidate).pairing
 
     def probe(self) -> dict[str, Any]:
-        if not self.spec.chat:
+        if self.kind.probe_input is None:
             raise InputError("A release holds no case.", "Give the arguments with --input.")
-        return {"input": {"messages": _HELLO}}
+        return {"input": self.kind.probe_input}
 
     def _callables(
         self, pairing: BundlePair | None
@@ -192,30 +183,9 @@ class ReleaseDeployment(Deployment):
         return task, incumbent, candidate
 
     def _side(self, side: str, bundle: Bundle) -> tuple[Task, CallableModel]:
-        if self.spec.chat:
-            choice = self.spec.candidates[0] if side == "candidate" else self.spec.incumbent
-            assert choice
-            chat = self._chat_task
-            return chat, chat.revised(choice, bundle.name, bundle.prompt, bundle.demonstrations)
-        project = Project(self.workspace.root / "baml_src", self.release.baml[side])
-        task = BamlTask(self.workspace, self.name, project)
-        model = task.incumbent()
-        return task, replace(model, bundle=structs.replace(model.bundle, name=bundle.name))
-
-    @cached_property
-    def _chat_task(self) -> ChatTask:
-        """A task reads its parts from files, so it is lent some."""
-        assert self.spec.chat
-        bundle, encode = self.release.permit.pairing.incumbent, msgspec.json.encode
-        parts = {"system": bundle.prompt.encode(), "tools": bundle.tools and encode(bundle.tools)}
-        with tempfile.TemporaryDirectory() as folder:
-            files = {key: str(Path(folder, key)) for key, content in parts.items() if content}
-            for key, file in files.items():
-                Path(file).write_bytes(parts[key] or b"")
-            chat = self.spec.chat.model_copy(update=files)
-            migrations = {self.name: self.spec.model_copy(update={"chat": chat})}
-            spec = self.workspace.spec.model_copy(update={"migrations": migrations})
-            return ChatTask(replace(self.workspace, spec=spec), self.name)
+        incumbent, sources = self.release.permit.pairing.incumbent, self.release.baml.get(side, {})
+        released = ReleasedSide(side == "candidate", bundle, incumbent, sources)
+        return self.kind.from_release(self.workspace, self.name, released)
 
 
 def find_deployments(

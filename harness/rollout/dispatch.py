@@ -2,13 +2,15 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from hashlib import blake2b
 
 import msgspec
 from msgspec import structs
 
+from noworse.core.errors import InputError
 from noworse.core.trials import Outcome, Trial
 from noworse.harness.providers.client import ModelClient, RetryPolicy
 from noworse.harness.providers.http import Http
@@ -19,11 +21,12 @@ from noworse.harness.rollout.database import Database
 from noworse.harness.rollout.flags import BundlePair, Flag, Stage
 from noworse.harness.rollout.live_models import Listener, LiveModel, LiveModels
 from noworse.harness.rollout.open_feature import open_feature
-from noworse.harness.rollout.requests import LiveRequest, Violation
 from noworse.harness.rollout.samples import SampleQueue, Sampler
-from noworse.harness.rollout.triggers import ERRORS, SIGNAL, SLOW, TRIED, UNAUTHORIZED
+from noworse.harness.rollout.triggers import SIGNAL, SLOW, TRIED
 from noworse.harness.rollout.watcher import View, Watcher
 from noworse.harness.spec.workspace import Workspace
+from noworse.harness.tasks.interface import Task
+from noworse.harness.tasks.live_request import ERRORS, UNAUTHORIZED, LiveRequest, Violation
 
 _STORE_WAIT = 0.25
 """Seconds that the one request which caused a rollback waits for it to be stored."""
@@ -60,8 +63,8 @@ class Dispatcher:
         self._unlisted: set[str] = set()
 
     @property
-    def live_models(self) -> LiveModels:
-        return self.watcher.view.live_models
+    def task(self) -> Task:
+        return self.watcher.view.live_models.task
 
     @cached_property
     def _http(self) -> Http:
@@ -92,9 +95,10 @@ class Dispatcher:
                 return await self._guarded(view, live_models.candidate, request, listener)
             return await self._straight(live_models.candidate, request, listener)
         answer = await self._straight(live_models.incumbent, request, listener)
-        if flag.stage is Stage.SHADOW and self._lot(request.turn()) < flag.share:
-            text = msgspec.json.encode(request.input)
-            self._sampler.offer(text, request.is_chat, unfinished=bool(answer.calls))
+        if flag.stage is Stage.SHADOW:
+            given, encode = request.case.input, msgspec.json.encode
+            if self._lot(encode(request.shadow_case(given)[0])) < flag.share:
+                self._sampler.offer(encode(given), request.shadow_case, bool(answer.calls))
         return answer
 
     async def report(self, signal: str, user: str | None = None) -> None:
@@ -133,9 +137,10 @@ class Dispatcher:
         self.watcher.count(TRIED if live_model.side == "candidate" else "incumbent")
         # A second attempt would repeat what the listener has heard.
         policy = self._policy._replace(retries=0) if listener else self._policy
-        trial = await request.send(live_model, self._client(live_model, policy), listener)
+        on_text = listener and partial(listener, live_model)
+        trial = await request.send(live_model.model, self._client(live_model, policy), on_text)
         last = trial.turns[-1].attempts[-1]
-        if last.ok and (request.is_chat or trial.outcome is Outcome.ANSWERED):
+        if last.ok and (request.takes_any_reply or trial.outcome is Outcome.ANSWERED):
             return _answer(live_model, request, trial)
         cause = last.error or trial.error or f"Its reply was {trial.outcome.value}."
         error = Unanswered(f"{live_model.model.name} gave no answer.", cause)
@@ -145,14 +150,13 @@ class Dispatcher:
     async def _guarded(
         self, view: View, candidate: LiveModel, request: LiveRequest, listener: Listener | None
     ) -> Answer:
-        flag, live_models = view
+        flag = view.flag
         try:
-            trial = await request.send(candidate, self._client(candidate, self._brief))
-            violation = request.violation(live_models, trial)
+            trial = await request.send(candidate.model, self._client(candidate, self._brief))
+            violation = request.violation(candidate.model, trial)
         except Exception as error:
-            return await self._instead(
-                view, Violation(ERRORS, type(error).__name__), request, listener
-            )
+            crash = Violation(ERRORS, type(error).__name__)
+            return await self._instead(view, crash, request, listener)
         limit = flag.triggers and flag.triggers.p95_ms
         if limit and trial.ms > limit:
             self.watcher.count(SLOW, flag.epoch)
@@ -180,7 +184,7 @@ class Dispatcher:
         return structs.replace(answer, withheld=f"{violation.kind}: {violation.reason}")
 
     def _client(self, live_model: LiveModel, policy: RetryPolicy) -> ModelClient:
-        """One for each request: a shared one would hang up on every user after a few faults."""
+        """One for each request: a shared one would stop for every user after a few faults."""
         model = live_model.model
         return ModelClient(
             model.name, self._http, Throttle(1), policy, model.secrets, live_model.local_url
@@ -199,3 +203,9 @@ def _answer(live_model: LiveModel, request: LiveRequest, trial: Trial) -> Answer
         usage=turn.attempts[-1].usage,
         reasoning=request.reasoning,
     )
+
+
+def signal_name(name: str) -> str:
+    if not re.fullmatch(r"[\w.-]{1,64}", name):
+        raise InputError("This cannot name a signal.", "Use up to 64 letters, digits and . - _")
+    return name

@@ -17,7 +17,6 @@ from noworse.harness.rollout.answers import Role, Unanswered
 from noworse.harness.rollout.database import Database
 from noworse.harness.rollout.dispatch import Dispatcher
 from noworse.harness.rollout.flags import SILENCE_SECONDS, Flag
-from noworse.harness.rollout.requests import ChatRequest, FunctionRequest, LiveRequest
 from noworse.harness.rollout.stages import Rollout, no_plan
 
 MAX_INPUT_BYTES = 32 << 20
@@ -96,21 +95,16 @@ class _Drill:
 
     async def _reaches(self, side: Role) -> DrillStep:
         """The request is from a user inside the share, so the flag alone decides."""
-        watcher = self._dispatcher.watcher
+        watcher, probe = self._dispatcher.watcher, self._probe
+        request = self._dispatcher.task.live_request(probe["input"], (), probe.get("tool_results"))
         try:
-            answer = await self._dispatcher.route(watcher.view, self._request(), chosen=True)
+            answer = await self._dispatcher.route(watcher.view, request, chosen=True)
         except Unanswered as error:
             return DrillStep(side, False, str(error))
         if answer.side == side and not answer.withheld:
             return DrillStep(side, True, f"{answer.model} answered the test request.")
         cause = answer.withheld or watcher.problem or "the flag was not followed"
         return DrillStep(side, False, f"{answer.model} answered the test request: {cause}")
-
-    def _request(self) -> LiveRequest:
-        live_models, given = self._dispatcher.live_models, self._probe["input"]
-        if self._rollout.deployment.spec.chat:
-            return ChatRequest(live_models, given.get("messages"))
-        return FunctionRequest(live_models, given, (), self._probe.get("tool_results"))
 
     async def _flip(self) -> DrillStep:
         flags, started = self._rollout.flags, monotonic()

@@ -52,7 +52,7 @@ def revived(plan: Plan, pairing: BundlePair) -> CallableModel:
     wanted, choice = pairing.candidate, plan.choices[0]
     model = plan.task.candidate(choice)
     if wanted.name != pairing.listed_as:
-        model = plan.task.revised(choice, wanted.name, wanted.prompt, wanted.demonstrations)
+        model = plan.task.revised(choice, wanted)
     require_same(plan.task.incumbent().bundle, pairing.incumbent)
     require_same(model.bundle, wanted)
     return model

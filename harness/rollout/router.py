@@ -9,6 +9,10 @@ from collections.abc import Coroutine, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+import msgspec
+
+from noworse.core.errors import InputError
+
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
@@ -38,13 +42,12 @@ class Router:
     ) -> None:
         import asyncio
 
-        from noworse.harness.rollout import requests
         from noworse.harness.rollout.deployments import find_deployments, only
 
         releases, names = [Path(release)] if release else [], [migration] if migration else []
         self._deployment = only(find_deployments(Path(spec) if spec else None, releases, names))
         self._dispatcher = self._deployment.dispatcher(store, _RETRIES)
-        self._asyncio, self._requests = asyncio, requests
+        self._asyncio = asyncio
         self._pid: int | None = os.getpid()
         # One loop owns the connections, whichever threads and loops the app calls from.
         self._loop = asyncio.new_event_loop()
@@ -67,12 +70,14 @@ class Router:
         self, messages: Sequence[Any], *, user: str | None = None, forbid: Sequence[str] = ()
     ) -> Answer:
         """One turn of a chat workflow. `forbid` lists tools that this request must not use."""
-        return self._chat(messages, user, forbid).result()
+        return self._send("chat", {"messages": messages}, user, forbid).result()
 
     async def achat(
         self, messages: Sequence[Any], *, user: str | None = None, forbid: Sequence[str] = ()
     ) -> Answer:
-        return await self._asyncio.wrap_future(self._chat(messages, user, forbid))
+        return await self._asyncio.wrap_future(
+            self._send("chat", {"messages": messages}, user, forbid)
+        )
 
     def call(
         self,
@@ -83,7 +88,7 @@ class Router:
         tool_results: Mapping[str, Any] | None = None,
     ) -> Answer:
         """One call of a BAML function. `tool_results`, as in a case, shows earlier approvals."""
-        return self._call(arguments, user, forbid, tool_results).result()
+        return self._send("call", arguments, user, forbid, tool_results).result()
 
     async def acall(
         self,
@@ -93,11 +98,15 @@ class Router:
         forbid: Sequence[str] = (),
         tool_results: Mapping[str, Any] | None = None,
     ) -> Answer:
-        return await self._asyncio.wrap_future(self._call(arguments, user, forbid, tool_results))
+        return await self._asyncio.wrap_future(
+            self._send("call", arguments, user, forbid, tool_results)
+        )
 
     def report(self, signal: str, *, user: str | None = None) -> None:
         """Count a signal, such as an escalation, toward its trigger. It does not wait."""
-        self._start(self._dispatcher.report(self._requests.signal_name(signal), user))
+        from noworse.harness.rollout.dispatch import signal_name
+
+        self._start(self._dispatcher.report(signal_name(signal), user))
 
     def close(self) -> None:
         """Lets requests finish, and stores the samples and counts that are still in memory."""
@@ -115,30 +124,38 @@ class Router:
             await self._asyncio.wait(others)
         await self._dispatcher.close()
 
-    def _chat(
-        self, messages: Sequence[Any], user: str | None, forbid: Sequence[str]
-    ) -> Future[Answer]:
-        requests, live_models = self._requests, self._dispatcher.live_models
-        request = requests.ChatRequest(live_models, requests.plain_data(messages), forbid)
-        return self._start(self._dispatcher.answer(request, user))
-
-    def _call(
+    def _send(
         self,
-        arguments: Mapping[str, Any],
+        method: str,
+        given: Mapping[str, Any],
         user: str | None,
         forbid: Sequence[str],
-        tool_results: Mapping[str, Any] | None,
+        tool_results: Mapping[str, Any] | None = None,
     ) -> Future[Answer]:
-        requests, live_models = self._requests, self._dispatcher.live_models
-        given = requests.plain_data(arguments)
-        request = requests.FunctionRequest(live_models, given, forbid, tool_results)
+        task = self._dispatcher.task
+        if method != task.router_method:
+            remedy = f"Use `Router.{task.router_method}`."
+            raise InputError(f"This migration is {task.description}.", remedy)
+        request = task.live_request(_plain_data(given), forbid, tool_results)
         return self._start(self._dispatcher.answer(request, user))
 
     def _start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         if self._pid != os.getpid():
-            from noworse.core.errors import InputError
-
             work.close()
             problem = "This Router is closed, or was made before its process forked."
             raise InputError(problem, "Make one in each worker process.")
         return self._asyncio.run_coroutine_threadsafe(work, self._loop)
+
+
+def _plain_data(value: object) -> Any:
+    """A copy, which the app may go on changing. Pydantic models and dataclasses become dicts."""
+    try:
+        return msgspec.json.decode(msgspec.json.encode(value, enc_hook=_fields))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"The request is not plain data: {error}.") from None
+
+
+def _fields(value: Any) -> Any:
+    if not hasattr(value, "model_dump"):
+        raise TypeError(f"it holds a {type(value).__name__}")
+    return value.model_dump(mode="json")

@@ -24,18 +24,15 @@ _BATCH = 100
 _log = logging.getLogger("noworse")
 
 
+ShadowCase = Callable[[dict[str, Any]], tuple[Any, int]]
+
+
 class Sample(NamedTuple):
     id: str
     length: int
     """Of the requests of one user's turn, the longest holds the most results of tools."""
     input: str
     """A case's input, as JSON."""
-
-
-def user_turn(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The conversation up to the user's last words, which all requests of one turn share."""
-    spoken = (i for i in range(len(messages), 0, -1) if messages[i - 1].get("role") == "user")
-    return messages[: next(spoken, len(messages))]
 
 
 class SampleQueue:
@@ -105,18 +102,20 @@ class Sampler:
     ) -> None:
         self._samples, self._capacity = samples, capacity
         self._redactor, self._count = redactor, count
-        self._waiting: queue.SimpleQueue[tuple[bytes, bool, bool] | None] = queue.SimpleQueue()
+        self._waiting: queue.SimpleQueue[tuple[bytes, ShadowCase, bool] | None] = (
+            queue.SimpleQueue()
+        )
         self._warned: set[str] = set()
         self._thread = threading.Thread(target=self._work, name="noworse-sampler", daemon=True)
         self._thread.start()
 
-    def offer(self, text: bytes, is_chat: bool, unfinished: bool) -> None:
+    def offer(self, text: bytes, shadow_case: ShadowCase, unfinished: bool) -> None:
         if len(text) > MAX_SAMPLE_BYTES:
             self._count("dropped:too_large")
         elif self._waiting.qsize() >= _WAITING:
             self._count("dropped:busy")
         else:
-            self._waiting.put((text, is_chat, unfinished))
+            self._waiting.put((text, shadow_case, unfinished))
 
     def close(self) -> None:
         self._waiting.put(None)
@@ -125,8 +124,8 @@ class Sampler:
     def _work(self) -> None:
         batch: list[tuple[Sample, float]] = []
         while offered := self._waiting.get():
-            text, is_chat, unfinished = offered
-            if sample := self._redacted(text, is_chat):
+            text, shadow_case, unfinished = offered
+            if sample := self._redacted(text, shadow_case):
                 batch.append((sample, SETTLE_SECONDS * unfinished))
             if len(batch) >= _BATCH or self._waiting.empty():
                 self._store(batch)
@@ -135,13 +134,12 @@ class Sampler:
             time.sleep(0)
         self._store(batch)
 
-    def _redacted(self, text: bytes, is_chat: bool) -> Sample | None:
+    def _redacted(self, text: bytes, shadow_case: ShadowCase) -> Sample | None:
         try:
             given = msgspec.json.decode(text)
             given = self._redactor.redact(given) if self._redactor else given
-            messages = given["messages"] if is_chat else []
-            id = normalised_key(user_turn(messages) or given)
-            return Sample(id, len(messages), msgspec.json.encode(given).decode())
+            shared, length = shadow_case(given)
+            return Sample(normalised_key(shared), length, msgspec.json.encode(given).decode())
         except Exception as error:
             self._drop(1, "redaction", type(error).__name__)
             return None

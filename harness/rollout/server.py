@@ -14,12 +14,11 @@ from aiohttp import web
 from msgspec import Struct
 
 from noworse.core.errors import InputError, NoworseError, suggest
-from noworse.harness.providers.wire import Json
+from noworse.harness.providers.formats.reply import Json
 from noworse.harness.rollout.actions import ActionConflict, UnknownAction
 from noworse.harness.rollout.answers import Unanswered
 from noworse.harness.rollout.completions import Stream, read_request, whole
-from noworse.harness.rollout.dispatch import Dispatcher
-from noworse.harness.rollout.requests import ChatRequest, signal_name
+from noworse.harness.rollout.dispatch import Dispatcher, signal_name
 
 MAX_REQUEST_BYTES = 32 << 20
 
@@ -134,7 +133,7 @@ class Server:
     async def _complete(self, request: web.Request) -> web.StreamResponse:
         asked = read_request(await request.read())
         dispatcher, user = self._dispatcher(asked.model), asked.user or asked.safety_identifier
-        live_request = ChatRequest(dispatcher.live_models, asked.messages, asked.forbid)
+        live_request = dispatcher.task.live_request({"messages": asked.messages}, asked.forbid)
         if not asked.stream:
             return whole(await dispatcher.answer(live_request, user))
         stream = Stream(request, asked)

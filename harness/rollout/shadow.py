@@ -14,7 +14,6 @@ from noworse.core.cases import Case
 from noworse.core.errors import Halt, SpendCapReached, Where
 from noworse.harness.plan.plans import Plan, Selection, make_plans
 from noworse.harness.review.harvest import harvest_cases
-from noworse.harness.review.import_logs import target_of
 from noworse.harness.rollout.flags import BundlePair
 from noworse.harness.rollout.permits import revived
 from noworse.harness.rollout.samples import LEASE_SECONDS, SETTLE_SECONDS, Sample
@@ -155,12 +154,11 @@ def _cases(plan: Plan, samples: Sequence[Sample]) -> dict[Sample, Case | None]:
     cases: dict[Sample, Case | None] = dict.fromkeys(samples)
     with Pool() as pool:
         # The router has redacted them.
-        importer = Importer(replace(target_of(plan), redactor=None), Choices(), pool)
+        importer = Importer(plan.task.log_target(None), Choices(), pool)
         for sample in samples:
             given = msgspec.json.decode(sample.input)
-            messages = given["messages"] if importer.is_chat else None
             with suppress(Skip):
-                importer.take(LoggedCall({}, "shadow", messages, given), set())
+                importer.take(LoggedCall({}, "shadow", arguments=given), set())
                 [(line, _)] = pool.lines()
                 cases[sample] = importer.maker.make(msgspec.json.decode(line), _QUEUE)
             pool.sample(0)
@@ -172,7 +170,7 @@ def _rate_limited(plan: Plan, candidate: CallableModel) -> Workspace:
     catalog, most = plan.workspace.catalog, plan.spec.rollout.shadow.rpm
     models = dict(catalog.models)
     for bundle in (plan.incumbent.bundle, candidate.bundle):
-        entry = catalog.entry(bundle.provider, bundle.model) or ModelSpec.model_construct()
+        entry = catalog.entry_of(bundle) or ModelSpec.model_construct()
         limited = entry.model_copy(update={"rpm": min(most, entry.rpm or most)})
         models[f"{bundle.provider}/{bundle.model}"] = limited
-    return replace(plan.workspace, catalog=Catalog(models, catalog.spec_name))
+    return replace(plan.workspace, catalog=Catalog(models, catalog.spec_name, catalog.env))

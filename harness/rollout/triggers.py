@@ -4,14 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from noworse.harness.rollout.flags import Triggers
+from noworse.harness.tasks.live_request import ERRORS, MALFORMED
 
-TRIED, SLOW, MALFORMED, ERRORS, UNAUTHORIZED = (
-    "candidate",
-    "slow",
-    "malformed",
-    "errors",
-    "unauthorized",
-)
+TRIED, SLOW = "candidate", "slow"
 SIGNAL = "signal:"
 
 _P95_SHARE = 0.05

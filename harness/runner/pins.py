@@ -13,6 +13,8 @@ from noworse.core.trials import Trial
 from noworse.files.text import read_text, write_atomically
 from noworse.harness.spec.workspace import Workspace
 
+_ONCE_DIRECT = ("google-ai", "openrouter", "ollama", "aws-bedrock")
+
 
 class PinHeader(msgspec.Struct, frozen=True):
     format: Literal[1]
@@ -31,6 +33,15 @@ class _Row(msgspec.Struct, frozen=True):
 class Pin(NamedTuple):
     header: PinHeader
     trials: dict[tuple[str, int], Trial]
+
+    def differences(self, incumbent: Bundle) -> list[str]:
+        """The parts in which the incumbent is no longer the one that was pinned."""
+        pinned = self.header.bundle
+        # Release 0.1 sent these to the vendor itself, whichever address a variable gave.
+        direct = not pinned.endpoint and pinned.provider in _ONCE_DIRECT
+        return [
+            part for part in pinned.differences(incumbent) if not (direct and part == "endpoint")
+        ]
 
 
 def pin_path(workspace: Workspace, migration: str) -> Path:

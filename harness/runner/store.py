@@ -10,8 +10,7 @@ from noworse.core.results import RunResult
 from noworse.core.trials import Trial
 from noworse.files.sqlite import SqliteFile
 
-# One script per format version, each bringing a store up from the one before. Never edit one that
-# has been released: add the next. The JSON columns hold the records of `noworse.core`.
+# The JSON columns hold the records of `noworse.core`.
 _UPGRADES = (
     """
     CREATE TABLE trials (

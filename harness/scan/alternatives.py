@@ -5,7 +5,8 @@ import re
 from datetime import date
 
 from noworse.core.models import ModelFacts
-from noworse.harness.scan.deadlines import SUGGESTIONS, about_to_go
+from noworse.harness.gate import about_to_go
+from noworse.harness.scan.deadlines import SUGGESTIONS
 from noworse.harness.scan.listings import (
     SNAPSHOT,
     known_facts,

@@ -6,9 +6,9 @@ from datetime import date, timedelta
 
 from noworse.core.bundles import Bundle
 from noworse.core.formatting import count
-from noworse.core.models import ModelFacts
 from noworse.core.results import Side
 from noworse.core.verdicts import Finding
+from noworse.harness.gate import about_to_go
 from noworse.harness.scan.listings import (
     SNAPSHOT,
     listed_provider,
@@ -20,14 +20,7 @@ from noworse.harness.spec.catalog import Catalog
 NOTICE_DAYS = 30
 """How long before a shutdown the decision is due, which leaves time to roll it out."""
 
-SHORT_LIFE_DAYS = 90
-"""With no more than this left, a model is not worth moving to, and it is time to move off it."""
-
 SUGGESTIONS = 3
-
-
-def about_to_go(facts: ModelFacts, today: date) -> bool:
-    return facts.shutdown is not None and (facts.shutdown - today).days <= SHORT_LIFE_DAYS
 
 
 def decide_by(shutdown: date, notice: int = NOTICE_DAYS) -> date:
@@ -84,7 +77,7 @@ def _short_life(side: Side, today: date) -> Finding | None:
 
 
 def _unpinned(bundle: Bundle, catalog: Catalog, candidate: str | None) -> Finding | None:
-    own = catalog.entry(bundle.provider, bundle.model)
+    own = catalog.entry_of(bundle)
     pins = _pins(listed_provider(bundle.provider, bundle.model), bundle.model)
     floating = bundle.model.endswith("latest")
     if (own and own.local) or not (pins or floating):

@@ -7,8 +7,9 @@ from datetime import date
 from noworse.core.evidence import Branch
 from noworse.core.results import CandidateResult, MigrationResult
 from noworse.core.verdicts import Budget, Finding, Verdict
+from noworse.harness.gate import about_to_go
 from noworse.harness.scan.alternatives import replacements
-from noworse.harness.scan.deadlines import SUGGESTIONS, about_to_go
+from noworse.harness.scan.deadlines import SUGGESTIONS
 from noworse.harness.spec.catalog import Catalog
 
 _FEWEST_TAG_CASES = 5

@@ -4,7 +4,8 @@ import re
 from functools import cache
 
 from noworse.core.models import ModelFacts
-from noworse.harness.spec.catalog import TABLE_PROVIDERS, Catalog, Listing, table
+from noworse.core.providers import canonical
+from noworse.harness.spec.catalog import Catalog, Listing, table
 
 SNAPSHOT = r"[-@](\d{4}-\d\d-\d\d|\d{8}|\d{4}|00\d)"
 """The ending that makes an id name one fixed model."""
@@ -27,7 +28,7 @@ _MAKERS = {
 @cache
 def table_provider(provider: str) -> str:
     """One name for a provider, whether BAML, a prefix or a section of the table spelled it."""
-    provider = TABLE_PROVIDERS.get(provider, provider).removeprefix("text-completion-")
+    provider = canonical(provider).removeprefix("text-completion-")
     return re.sub(r"(-\w+[-_]models|_converse|_chat)$", "", provider)
 
 

@@ -9,11 +9,12 @@ from math import prod
 from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
-from urllib.parse import urlsplit
 
 import msgspec
 
+from noworse.core.bundles import Bundle
 from noworse.core.models import ModelFacts, Price, Rates
+from noworse.core.providers import BY_NAME, GENERIC, PROVIDERS, canonical, provider_at
 
 if TYPE_CHECKING:
     from noworse.harness.spec.migration import ModelSpec
@@ -27,43 +28,6 @@ class Listing(TypedDict, total=False):
     mode: str
 
 
-TABLE_PROVIDERS = {
-    "openai-responses": "openai",
-    "google-ai": "gemini",
-    "vertex-ai": "vertex_ai",
-    "azure-openai": "azure",
-    "aws-bedrock": "bedrock",
-}
-"""The table's name for each BAML provider that it spells differently."""
-
-VENDOR_HOSTS = {
-    "api.openai.com": "openai",
-    "api.anthropic.com": "anthropic",
-    "generativelanguage.googleapis.com": "gemini",
-    "openrouter.ai": "openrouter",
-    "api.groq.com": "groq",
-    "api.together.xyz": "together_ai",
-    "api.together.ai": "together_ai",
-    "api.fireworks.ai": "fireworks_ai",
-    "api.deepinfra.com": "deepinfra",
-    "api.deepseek.com": "deepseek",
-    "api.mistral.ai": "mistral",
-    "api.cerebras.ai": "cerebras",
-    "api.x.ai": "xai",
-    "openai.azure.com": "azure",
-    "services.ai.azure.com": "azure_ai",
-    "ai-gateway.vercel.sh": "vercel_ai_gateway",
-    "router.huggingface.co": "huggingface",
-    "inference.baseten.co": "baseten",
-    "integrate.api.nvidia.com": "nvidia_nim",
-    "api.inference.wandb.ai": "wandb",
-    "api.sambanova.ai": "sambanova",
-    "api.perplexity.ai": "perplexity",
-    "api.moonshot.ai": "moonshot",
-    "api.novita.ai": "novita",
-    "api.z.ai": "zai",
-}
-"""Who sets the price at a host, and at the hosts under it."""
 _SERVICE_TIERS = {"fast": "_priority"} | {
     name: f"_{name}" for name in ("priority", "flex", "balanced", "ultrafast")
 }
@@ -105,21 +69,43 @@ def table_version() -> str:
 
 
 class Catalog:
-    def __init__(self, models: Mapping[str, "ModelSpec"] = {}, spec_name: str = "") -> None:
+    def __init__(
+        self,
+        models: Mapping[str, "ModelSpec"] = {},
+        spec_name: str = "",
+        env: Mapping[str, str] = {},
+    ) -> None:
         self.models = models
         self.spec_name = spec_name
+        self.env = env
 
-    def entry(self, provider: str, model: str) -> "ModelSpec | None":
+    def vendor(self, provider: str, endpoint: str = "") -> str:
+        """Whose prices hold. A generic client may be at an address such as `GROQ_API_BASE`."""
+        if vendor := provider_at(endpoint):
+            return vendor
+        for each in PROVIDERS if provider == GENERIC else ():
+            own = self.env.get(each.url_variables[-1], "").partition("?")[0].rstrip("/")
+            by_name_only = each.baml == GENERIC or each.name == "azure"
+            if own and by_name_only and f"{endpoint}/".startswith(f"{own}/"):
+                return each.name
+        return canonical(provider)
+
+    def entry(self, provider: str, model: str, endpoint: str = "") -> "ModelSpec | None":
         """What the spec says about a model, under its id or under `provider/id`."""
-        names = (f"{provider}/{model}", f"{TABLE_PROVIDERS.get(provider)}/{model}", model)
+        vendor = self.vendor(provider, endpoint) if provider == GENERIC else canonical(provider)
+        spellings = (name for name, each in BY_NAME.items() if each.name == vendor)
+        names = (*(f"{each}/{model}" for each in (provider, vendor, *spellings)), model)
         return next((self.models[name] for name in names if name in self.models), None)
+
+    def entry_of(self, bundle: Bundle) -> "ModelSpec | None":
+        return self.entry(bundle.provider, bundle.model, bundle.endpoint)
 
     def facts(
         self, provider: str, model: str, endpoint: str = "", params: Row | None = None
     ) -> ModelFacts:
-        own = self.entry(provider, model)
+        own = self.entry(provider, model, endpoint)
         # The vendor's list price says nothing about weights that are served here.
-        found = None if own and own.local else _find(provider, model, endpoint)
+        found = None if own and own.local else _find(self.vendor(provider, endpoint), model)
         if found and (target := found[1].get("alias_of")) in _raw_rows():
             found = target, msgspec.json.decode(_raw_rows()[target])
         listed = row_facts(*found, params) if found else ModelFacts()
@@ -136,27 +122,20 @@ class Catalog:
 
 def vendor_of(model: str) -> str:
     """Which of the three large vendors lists this bare id, or empty."""
-    return next((each for each in ("openai", "anthropic", "gemini") if _find(each, model, "")), "")
+    return next((each for each in ("openai", "anthropic", "gemini") if _find(each, model)), "")
 
 
-def _find(provider: str, model: str, endpoint: str) -> tuple[str, Row] | None:
+def _find(vendor: str, model: str) -> tuple[str, Row] | None:
     """The row with exactly this id at the provider in use: others charge other prices for it."""
-    vendor = _vendor_at(endpoint) or TABLE_PROVIDERS.get(provider, provider)
     rows = _raw_rows()
     if (key := f"{vendor}/{model}") in rows:
         return key, msgspec.json.decode(rows[key])
     if model in rows:
         row = msgspec.json.decode(rows[model])
         # A gateway that answers to one of the table's own keys passes the call on to that vendor.
-        if vendor == "openai-generic" or str(row.get("litellm_provider")).startswith(vendor):
+        if vendor == GENERIC or str(row.get("litellm_provider")).startswith(vendor):
             return model, row
     return None
-
-
-@cache
-def _vendor_at(endpoint: str) -> str | None:
-    host = f".{urlsplit(endpoint).hostname}"
-    return next((name for at, name in VENDOR_HOSTS.items() if host.endswith(f".{at}")), None)
 
 
 def row_facts(key: str, row: Row, params: Row | None = None) -> ModelFacts:

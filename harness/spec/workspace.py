@@ -106,7 +106,8 @@ def load_workspace(path: Path | None = None) -> Workspace:
             raise InputError(
                 f"`{name}` cannot name a migration.", "Use letters, digits, - and _.", where
             )
-    return Workspace(path, spec, tree, environment(path.parent), Catalog(spec.models, path.name))
+    env = environment(path.parent)
+    return Workspace(path, spec, tree, env, Catalog(spec.models, path.name, env))
 
 
 def environment(root: Path) -> dict[str, str]:

@@ -1,10 +1,12 @@
-"""The one interface behind BAML functions and chat workflows."""
+"""What the rest of the harness knows of a task, whatever its kind."""
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 from msgspec import Struct
 
@@ -17,6 +19,15 @@ from noworse.core.trials import Outcome, Trial, Turn
 from noworse.core.verdicts import Finding
 from noworse.harness.providers.client import ModelClient
 from noworse.harness.spec.migration import CandidateSpec
+from noworse.harness.spec.workspace import Workspace
+
+if TYPE_CHECKING:
+    from noworse.baml.project import Project
+    from noworse.harness.tasks.live_request import LiveRequest
+    from noworse.harness.tasks.source_edits import SourceEdits
+    from noworse.logs.importer import Target
+    from noworse.optimizer.problem import PromptForm
+    from noworse.redaction.redactor import Redactor
 
 SHORTEST_SECRET = 8
 """A shorter key is a placeholder, such as `none`, and may well occur in ordinary text."""
@@ -25,6 +36,9 @@ SHORTEST_SECRET = 8
 class Caller(Protocol):
     async def call(self, case: Case, client: ModelClient) -> Trial:
         """Send what production would send, each round trip through `client.turn`."""
+
+    async def warm_up(self) -> None:
+        """Do now what would hold up the first request. It calls no model."""
 
     def request_text(self, case: Case) -> str:
         """The text of the first request, from which its size is estimated before any call."""
@@ -82,32 +96,131 @@ class ToolUse(Struct, frozen=True):
     """What stands for the answer when models are compared, if that is not the result itself."""
 
 
-class Task(Protocol):
+class ReleaseParts(NamedTuple):
+    """What a release file holds of a task."""
+
+    spec: dict[str, Any]
+    """Keys of the migration."""
+    sources: dict[str, dict[str, str]]
+    """For each side, its files by name."""
+
+
+class Task(ABC):
+    """One migration's feature. A kind of task is a subclass, in a folder of its own.
+
+    tests/tasks/test_contract.py holds every kind to this interface.
+    """
+
+    description: ClassVar[str]
+    """For messages: "a BAML function"."""
+    router_method: ClassVar[str]
+    """The method of `Router` that takes its requests."""
+    served: ClassVar[bool] = False
+    """Whether `noworse serve` can take them too."""
+    probe_input: ClassVar[dict[str, Any] | None] = None
+    """An input that every task of this kind can answer, if there is one."""
+    has_test_blocks: ClassVar[bool] = False
+
     signature: Signature
     source: str
     """The hash of the user's files that define it."""
+    test_project: "Project | None" = None
+    """Where its cases can run as BAML test blocks, if it `has_test_blocks`."""
 
+    def __init__(self, workspace: Workspace, migration: str) -> None:
+        self.workspace = workspace
+        self.migration = migration
+        self.spec = workspace.spec.migrations[migration]
+
+    @classmethod
+    def load(cls, workspace: Workspace, migrations: Sequence[str]) -> list[Self]:
+        """Several at once, so that they can share their source. Raises `InputError`."""
+        return [cls(workspace, name) for name in migrations]
+
+    # Its models
+
+    @abstractmethod
     def incumbent(self) -> CallableModel: ...
 
+    @abstractmethod
     def candidate(self, choice: CandidateSpec) -> CallableModel: ...
 
-    def revised(
-        self,
-        choice: CandidateSpec,
-        name: str,
-        prompt: str,
-        demonstrations: tuple[dict[str, Any], ...] = (),
-    ) -> CallableModel:
-        """The candidate with another prompt. Raises `InputError` if that does not compile."""
+    @abstractmethod
+    def revised(self, choice: CandidateSpec, bundle: Bundle) -> CallableModel:
+        """The candidate with the name, prompt and demonstrations of `bundle`.
 
+        Raises `InputError` if those do not compile.
+        """
+
+    @abstractmethod
     def freeform(self, choice: CandidateSpec | None) -> CallableModel:
         """A model (None: the incumbent) without the task's prompt or token cap. A case's input is
         `{"messages": [{"role", "content"}]}`, and the reply is the text of the last turn."""
 
-    def tool_use(self, case: Case, trial: Trial) -> ToolUse: ...
+    # Checking and scoring
 
+    @abstractmethod
     def findings(self, cases: Sequence[Case], models: Sequence[CallableModel]) -> list[Finding]:
         """What is wrong with the task's own prompts, tools and tests."""
+
+    @abstractmethod
+    def tool_use(self, case: Case, trial: Trial) -> ToolUse: ...
+
+    def round_trips(self, case: Case) -> int:
+        """How many requests a right answer is likely to take."""
+        return 1
+
+    @abstractmethod
+    def prompt_form(self, candidate: Bundle) -> "PromptForm":
+        """How the optimizer writes this candidate's prompts."""
+
+    @abstractmethod
+    def log_target(self, redactor: "Redactor | None") -> "Target":
+        """How a logged request becomes one of its cases."""
+
+    # Calls from another machine
+
+    def files(self) -> dict[Path, bytes]:
+        """All that it takes, besides the spec and the keys, to load it elsewhere. No case."""
+        return {}
+
+    def portable(self, given: dict[str, Any]) -> dict[str, Any]:
+        """A case's input, with no reference to a file on this machine."""
+        return given
+
+    # Production
+
+    @abstractmethod
+    def edit_source(self, edits: "SourceEdits", choice: CandidateSpec, winner: Bundle) -> None:
+        """Add the edits that make the user's source call `winner`."""
+
+    @abstractmethod
+    def unapplied(self, choice: CandidateSpec, winner: Bundle) -> list[str]:
+        """The parts of `winner` that the user's source does not have."""
+
+    @abstractmethod
+    def live_request(
+        self, given: Any, forbid: Sequence[str] = (), tool_results: Any = None
+    ) -> "LiveRequest":
+        """`given` is an input, as a case has it. Raises `InputError` if it does not fit."""
+
+    @abstractmethod
+    def release_parts(self, choice: CandidateSpec, winner: Bundle) -> ReleaseParts:
+        """Raises `InputError` if they would hold a secret."""
+
+    @classmethod
+    @abstractmethod
+    def from_release(
+        cls, workspace: Workspace, migration: str, release: "ReleasedSide"
+    ) -> tuple["Task", CallableModel]:
+        """One side of what `release_parts` gave, with no project around it."""
+
+
+class ReleasedSide(NamedTuple):
+    is_candidate: bool
+    bundle: Bundle
+    incumbent: Bundle
+    sources: dict[str, str]
 
 
 def unanswered(turns: Sequence[Turn]) -> Trial:

@@ -7,14 +7,12 @@ from msgspec import Struct
 
 from noworse.baml.values import EnvRef, indented, write_block
 from noworse.core.errors import Where
+from noworse.core.providers import BY_NAME
 
 DEFAULT_KEYS = {
-    "anthropic": "ANTHROPIC_API_KEY",
-    "azure-openai": "AZURE_OPENAI_API_KEY",
-    "google-ai": "GOOGLE_API_KEY",
-    "openai": "OPENAI_API_KEY",
-    "openai-responses": "OPENAI_API_KEY",
-    "openrouter": "OPENROUTER_API_KEY",
+    name: provider.keys[-1]
+    for name, provider in BY_NAME.items()
+    if provider.keys and name in (provider.baml, "openai-responses")
 }
 """The variable that BAML reads when a client gives no `api_key`."""
 

@@ -11,18 +11,34 @@ from filelock import FileLock
 from noworse.core.errors import Halt, InputError, Where
 
 
-class SqliteFile:
-    """`upgrades` has a script for each format version, which brings up a file from the last."""
+def connect(path: Path, timeout: float, synchronous: str) -> sqlite3.Connection:
+    """In WAL mode, with each statement its own transaction."""
+    # Where a new file turns to WAL, SQLite does not wait for another process.
+    with FileLock(f"{path}.lock", timeout=timeout):
+        db = sqlite3.connect(path, timeout=timeout, isolation_level=None, check_same_thread=False)
+        db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = {synchronous}")
+    return db
 
+
+def due_upgrades(
+    upgrades: Sequence[str], version: int, where: Where | None = None
+) -> list[tuple[int, list[str]]]:
+    """The statements for each format after `version`, with its number.
+
+    `upgrades` has a script for each format, which brings a database up from the one before. Never
+    edit one that has been released: add the next.
+    """
+    if version > len(upgrades):
+        raise InputError("A newer noworse wrote this store.", "Upgrade noworse.", where)
+    return [(n, script.split(";")) for n, script in enumerate(upgrades[version:], version + 1)]
+
+
+class SqliteFile:
     def __init__(self, path: Path, upgrades: Sequence[str]) -> None:
         self.path = path
-        # The lock is for set-up alone, where SQLite does not wait for another process.
-        with self._guard(), FileLock(path.with_suffix(".lock")):
-            self._db = sqlite3.connect(
-                self.path, isolation_level=None, timeout=60, check_same_thread=False
-            )
+        with self._guard():
             # A commit then survives the death of the process, and costs no flush to disk.
-            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+            self._db = connect(path, timeout=60, synchronous="NORMAL")
             self._upgrade(upgrades)
 
     def __enter__(self) -> Self:
@@ -32,12 +48,13 @@ class SqliteFile:
         self._db.close()
 
     def _upgrade(self, upgrades: Sequence[str]) -> None:
-        version = self._db.execute("PRAGMA user_version").fetchone()[0]
-        if version > len(upgrades):
-            where = Where(str(self.path))
-            raise InputError("A newer noworse wrote this store.", "Upgrade noworse.", where)
-        for number, script in enumerate(upgrades[version:], version + 1):
-            self._db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
+        # Two processes that open a new file must not both create its tables.
+        self._db.execute("BEGIN IMMEDIATE")
+        with self._db:
+            [(version,)] = self._db.execute("PRAGMA user_version")
+            for number, statements in due_upgrades(upgrades, version, Where(str(self.path))):
+                for statement in (*statements, f"PRAGMA user_version = {number}"):
+                    self._db.execute(statement)
 
     @contextmanager
     def _guard(self) -> Iterator[None]:

@@ -18,7 +18,7 @@ from noworse.logs.normalize import as_text, normalised, unpacked
 from noworse.logs.pool import Pool, normalised_key
 from noworse.logs.promptfoo_assertions import translate
 from noworse.redaction.redactor import Redactor
-from noworse.testgen.corpus.chat_fields import is_chat
+from noworse.testgen.corpus.chat_fields import takes_messages
 from noworse.testgen.corpus.json_form import LABEL_KEYS, record_of
 from noworse.testgen.corpus.read import CorpusReader
 
@@ -57,7 +57,7 @@ class Importer:
         self.target, self.choices, self.pool = target, choices, pool
         self.reader = LogReader(target.signature)
         self.maker = CorpusReader(target.signature).maker(Path())
-        self.is_chat = is_chat(target.signature)
+        self.takes_messages = takes_messages(target.signature)
         self.entries = self.cases = 0
         self.layouts: Counter[str] = Counter()
         self.skipped, self.notes = RemarkCounts(), RemarkCounts()
@@ -107,13 +107,13 @@ class Importer:
 
     def _drafts(self, call: LoggedCall, notes: set[str]) -> Iterator[tuple[dict[str, Any], bool]]:
         """Each case's record before redaction, and whether it counts as one more request."""
-        if call.messages is None and not self.is_chat:
+        if call.messages is None and not self.takes_messages:
             yield {"input": call.arguments}, True
             return
         messages = normalised(call.messages or _conversation(call.arguments), notes)
         if not messages:
             raise Skip("has no input")
-        if self.target.unrender and not self.is_chat:
+        if self.target.unrender and not self.takes_messages:
             yield {"input": self.target.unrender(messages, notes)}, True
             return
         if self.target.has_system_prompt:

@@ -24,7 +24,7 @@ REPLY = "ChatReply"
 _URL = re.compile(r"\w\w+:")
 
 
-def is_chat(signature: Signature) -> bool:
+def takes_messages(signature: Signature) -> bool:
     return signature.parameters == {"messages": ListOf(ANY)}
 
 

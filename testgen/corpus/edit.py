@@ -22,11 +22,11 @@ from noworse.core.shapes import Signature
 from noworse.files import spreadsheets
 from noworse.files.splices import REMOVE, Changes, Record, regrouped
 from noworse.files.text import decode, encode_like, read_bytes, write_atomically
+from noworse.files.yaml_editor import edit_yaml
 from noworse.files.yaml_tree import untyped
 from noworse.testgen.corpus import formats
 from noworse.testgen.corpus.edit_json import edit_json, edit_json_lines
 from noworse.testgen.corpus.edit_table import edit_delimited, edit_workbook, empty_table
-from noworse.testgen.corpus.edit_yaml import edit_yaml
 from noworse.testgen.corpus.json_form import plain_record
 from noworse.testgen.corpus.read import CorpusReader, with_unique_ids
 from noworse.testgen.corpus.records import DERIVED_ID
@@ -158,7 +158,8 @@ class _CaseFile:
         if self.suffix in spreadsheets.DELIMITED:
             text = edit_delimited(self.data, self.path, self.reader.signature, self.changes)
         elif self.suffix in formats.YAML:
-            text = edit_yaml(decode(self.data, self.path), self.changes, self.records)
+            before = decode(self.data, self.path)
+            text = edit_yaml(before, self.changes, self.records, formats.LIST_KEY)
         elif self.suffix in formats.JSON:
             text = edit_json(decode(self.data, self.path), self.changes)
         else:

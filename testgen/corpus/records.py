@@ -96,7 +96,7 @@ class CaseMaker:
         fields = tuple(Field(name, shape) for name, shape in signature.parameters.items())
         strict = Converter(signature, references, marks)
         self.to_arguments = strict.object_of(ClassDef(signature.name, fields))
-        self.is_chat = chat_fields.is_chat(signature)
+        self.takes_messages = chat_fields.takes_messages(signature)
         self.result_is_optional = is_optional(signature, signature.result)
 
     def make(self, record: Any, where: Where) -> Case:
@@ -172,7 +172,7 @@ class CaseMaker:
         if not isinstance(value, dict) and len(self.signature.parameters) == 1:
             value = dict.fromkeys(self.signature.parameters, value)
         try:
-            if self.is_chat and "messages" in value:
+            if self.takes_messages and "messages" in value:
                 messages = convert_under("messages", chat_fields.to_messages, value["messages"])
                 chat_fields.embed_files(messages, self.references)
                 return {**self.to_arguments({**value, "messages": []}), "messages": messages}

@@ -7,19 +7,23 @@ clients of `bundles_1.baml`. Those files never change. No model is called.
 import json
 import shutil
 import sys
+from datetime import date
 from pathlib import Path
 
 import pytest
 import yaml
+from msgspec.structs import replace
 
+from noworse.core.models import ModelFacts
 from noworse.harness.plan.plans import Selection, make_plans
+from noworse.harness.runner.pins import Pin, PinHeader
 from noworse.harness.spec.workspace import load_workspace
 
 HERE = Path(__file__).parent
 TABLE = json.loads((HERE / "bundles_1.json").read_text(encoding="utf-8"))
 
 
-def hash_of(setting, written):
+def bundle_of(setting, written):
     """`written` is a key of the table's `choices`, or else the model as the spec names it."""
     spec = yaml.safe_load((HERE / setting["project"] / "project/migrations.yaml").read_bytes())
     spec["models"] |= TABLE["models"]
@@ -31,7 +35,7 @@ def hash_of(setting, written):
         migration |= {"incumbent": setting["incumbent"], "candidates": [choice]}
     Path("migrations.yaml").write_text(json.dumps(spec))
     [plan] = make_plans(load_workspace(Path("migrations.yaml")), Selection())
-    return (plan.incumbent if setting["as"] == "incumbent" else plan.candidates[0]).bundle.digest
+    return (plan.incumbent if setting["as"] == "incumbent" else plan.candidates[0]).bundle
 
 
 @pytest.fixture(params=TABLE["settings"])
@@ -48,6 +52,12 @@ def setting(request, tmp_path, monkeypatch):
 
 
 def test_each_way_to_name_a_model_keeps_its_hash(setting):
-    assert {written: hash_of(setting, written) for written in setting["hashes"]} == setting[
-        "hashes"
-    ]
+    hashes = {written: bundle_of(setting, written).digest for written in setting["hashes"]}
+    if setting["project"] == "function_1" and "GEMINI_API_BASE" in setting["env"]:
+        # The release ignored the variable under this one spelling. The pin of that still holds.
+        for written in (name for name in hashes if name.startswith("google/")):
+            now = bundle_of(setting, written)
+            then = replace(now, endpoint="")
+            assert not Pin(PinHeader(1, date.min, then, ModelFacts(), 1), {}).differences(now)
+            hashes[written] = then.digest
+    assert hashes == setting["hashes"]

@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from noworse.core.errors import InputError, Where
-from noworse.files.spec_text import with_key
+from noworse.files.yaml_editor import with_key
 from noworse.harness.plan.plans import Selection, make_plans
 from noworse.harness.runner.store import Store
 from noworse.harness.spec.workspace import load_workspace
@@ -241,9 +241,9 @@ def test_a_chat_model_that_only_borrowed_the_incumbents_server_is_not_applied(ch
     ("before", "after"),
     [
         ("m:\n  k: old  # why\n  z: 1\n", "m:\n  k: a/b  # why\n  z: 1\n"),
-        ("m:\n  k:\n    x: [1]\n  # next\n  z: 1\n", "m:\n  k:\n    a/b\n  # next\n  z: 1\n"),
-        ("# é\r\nm:\r\n  z: 1\r\n", "# é\r\nm:\r\n  k: a/b\r\n  z: 1\r\n"),
-        ("m: {z: 1}\n", "m: {k: a/b, z: 1}\n"),
+        ("m:\n  k:\n    x: [1]\n  # next\n  z: 1\n", "m:\n  k: a/b\n  # next\n  z: 1\n"),
+        ("# é\r\nm:\r\n  z: 1\r\n", "# é\r\nm:\r\n  z: 1\r\n  k: a/b\r\n"),
+        ("m: {z: 1}\n", "m: {z: 1, k: a/b}\n"),
     ],
 )
 def test_one_key_of_a_spec_is_set_and_all_else_is_kept(before, after):

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from noworse.core.errors import InputError
 from noworse.harness.providers.local.checkpoint import Config, Description, Tensor
 
-_BLOCK = np.dtype([("scale", "<f2"), ("weights", "i1", 32)])
-_WEIGHTS_PER_BLOCK = 32
+_Q8_0 = gguf.GGMLQuantizationType.Q8_0
+_WEIGHTS_PER_BLOCK, _BLOCK_BYTES = gguf.GGML_QUANT_SIZES[_Q8_0]
 
 
 def write_gguf(description: Description, tensors: Sequence[Tensor], target: Path) -> None:
@@ -28,22 +28,10 @@ def write_gguf(description: Description, tensors: Sequence[Tensor], target: Path
         writer.write_ti_data_to_file()
         for tensor in tensors:
             values = _pair_rotary_rows(tensor, config)
-            writer.write_tensor_data(quantize(values) if _is_quantized(tensor) else values)
+            stored = gguf.quantize(values, _Q8_0) if _is_quantized(tensor) else values
+            writer.write_tensor_data(stored)
     with target.open("rb+") as written:
         os.fsync(written.fileno())
-
-
-def quantize(values: NDArray[np.float32]) -> NDArray[np.uint8]:
-    """The bytes that gguf.quantize gives for Q8_0, in fewer passes over the numbers."""
-    groups = values.reshape(-1, _WEIGHTS_PER_BLOCK)
-    scales = np.abs(groups).max(axis=1) / 127
-    inverse = np.divide(1, scales, out=np.zeros_like(scales), where=scales != 0)
-    scaled = groups * inverse[:, None]
-    # llama.cpp rounds halves away from zero. Storing as integers drops the fraction.
-    scaled += np.copysign(np.nextafter(np.float32(0.5), np.float32(0)), scaled)
-    blocks = np.empty(len(groups), _BLOCK)
-    blocks["scale"], blocks["weights"] = scales, scaled
-    return blocks.view(np.uint8)
 
 
 def _add_architecture(writer: Any, config: Config) -> None:
@@ -92,7 +80,7 @@ def _layout(tensor: Tensor) -> tuple[int, Any]:
     """Its size in bytes, and its type in the file."""
     count = tensor.stored.size
     if _is_quantized(tensor):
-        return count // _WEIGHTS_PER_BLOCK * _BLOCK.itemsize, gguf.GGMLQuantizationType.Q8_0
+        return count // _WEIGHTS_PER_BLOCK * _BLOCK_BYTES, _Q8_0
     return count * 4, gguf.GGMLQuantizationType.F32
 
 

@@ -11,7 +11,8 @@ from noworse.core.cases import Case
 from noworse.core.trials import Outcome, Trial, Usage
 from noworse.harness.providers.client import ModelClient
 from noworse.harness.providers.faults import Fault, Kind, classify
-from noworse.harness.providers.wire import NotAReply, Reply, outcome_of, read_reply
+from noworse.harness.providers.formats.detect import read_reply
+from noworse.harness.providers.formats.reply import NotAReply, Reply, outcome_of
 from noworse.harness.tasks.interface import answered, unanswered
 
 _SELF_SIGNING = ("aws-bedrock", "vertex-ai")
@@ -31,6 +32,9 @@ class BamlCaller:
         self._first = members[0]
         self._members = cycle(members)
 
+    async def warm_up(self) -> None:
+        """Its source was compiled when it was made."""
+
     def request_text(self, case: Case) -> str:
         if self._first.provider in _SELF_SIGNING:
             return str(case.input)
@@ -48,6 +52,9 @@ class BamlCaller:
             )
         if turn.outcome is not Outcome.ANSWERED:
             return unanswered([turn])
+        # A tool call is no answer to a function.
+        if not turn.text.strip():
+            return Trial(Outcome.EMPTY, (turn,), time.time())
         try:
             return answered([turn], runtime.parse(turn.text))
         except Unparseable as error:

@@ -1,27 +1,23 @@
 """The BAML client that a candidate in the spec stands for."""
 
 import re
+from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
 from msgspec import structs
 
-from noworse.baml.clients import Client
+from noworse.baml.clients import DEFAULT_KEYS, Client
 from noworse.baml.project import Project
 from noworse.baml.values import EnvRef
-from noworse.core.errors import InputError, Where, suggest
-from noworse.harness.providers.addresses import COMPATIBLE, Address, address_of
-from noworse.harness.spec.catalog import TABLE_PROVIDERS
+from noworse.core.errors import Where
+from noworse.core.providers import BY_NAME, GENERIC, Provider
+from noworse.harness.providers.addresses import Address, address_of, chat_base_url
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.spec.workspace import Workspace
 
-_PROVIDERS = {
-    **{name: name for name in ("openai", "anthropic", "openrouter", "ollama", COMPATIBLE)},
-    **{table: baml for baml, table in TABLE_PROVIDERS.items() if table != "openai"},
-    **{baml: baml for baml in TABLE_PROVIDERS},
-    "google": "google-ai",
-}
-"""BAML's name for a provider, by each name that users know it under."""
+_BY_URL = (GENERIC, "azure-openai")
+"""Reached in OpenAI's format. BAML's Azure client needs settings that only a declared one has."""
 
 _SAME = {"temperature": "temperature", "top_p": "top_p"}
 _OPENAI = {
@@ -58,9 +54,8 @@ def client_for(
             return client
         client = project.leaves(client.name)[0]
     else:
-        client = _inheriting(
-            address_of(workspace, choice.model, where, project.clients), base, where
-        )
+        address = address_of(workspace, choice.model, where, project.clients)
+        client = with_key_at_hand(_inheriting(workspace, address, base), workspace.env)
     return structs.replace(with_params(client, choice.params), name=_identifier(choice, project))
 
 
@@ -81,21 +76,53 @@ def _paths(provider: str) -> dict[str, str]:
     return _SAMPLING.get(provider, _OPENAI)
 
 
-def _inheriting(address: Address, base: Client, where: Where) -> Client:
-    provider = _PROVIDERS.get(address.provider or base.provider)
-    if provider is None:
-        remedy = f"{suggest(address.provider, _PROVIDERS)} Or give it a `base_url` under `models:`."
-        raise InputError(f"BAML has no provider `{address.provider}`.", remedy, where)
-    if (provider, base.provider) == ("openai", "openai-responses"):
-        provider = base.provider
+def with_key_at_hand(client: Client, env: Mapping[str, str]) -> Client:
+    """BAML reads one variable for a provider's key, and the user may have set the other."""
+    default = DEFAULT_KEYS.get(client.provider)
+    if "api_key" in client.options or not default or env.get(default):
+        return client
+    other = BY_NAME[client.provider].key_variable(env) or default
+    options = client.options | {"api_key": EnvRef(other)} if env.get(other) else client.options
+    return structs.replace(client, options=options)
+
+
+def _connection(workspace: Workspace, address: Address, base: Client) -> tuple[str, dict[str, Any]]:
+    """BAML's provider for an address, and the options that say where to connect and as whom."""
+    if not address.provider:
+        return base.provider, base.connection
+    vendor, env = BY_NAME[address.provider], workspace.env
+    provider = vendor.baml
+    if vendor.name == "openai" and "openai-responses" in (address.provider, base.provider):
+        provider = "openai-responses"
     # A team that reaches a vendor through its own gateway expects that of the vendor's next model.
-    same_route = provider == base.provider and address.provider != COMPATIBLE
-    options = {"model": address.model, **(base.connection if same_route else {})}
+    at = workspace.catalog.vendor(GENERIC, base.base_url(env) or "")
+    if base.provider == GENERIC and at == vendor.name != GENERIC and provider in _BY_URL:
+        return GENERIC, _own(vendor, address, env) | base.connection
+    inherited = base.connection if provider == base.provider != GENERIC else {}
+    if inherited.keys() & {"base_url", "endpoint_url", "resource_name", "location"}:
+        return provider, inherited
+    return (GENERIC if provider in _BY_URL else provider), inherited | _own(vendor, address, env)
+
+
+def _own(vendor: Provider, address: Address, env: Mapping[str, str]) -> dict[str, Any]:
+    """The connection that a chat workflow would make."""
+    url = EnvRef(address.url_variable) if address.url_variable else address.base_url
+    if vendor.name == "vertex_ai":
+        project = {"project_id": EnvRef("VERTEXAI_PROJECT")} if env.get("VERTEXAI_PROJECT") else {}
+        return {"location": EnvRef("VERTEXAI_LOCATION"), **project}
+    if vendor.baml not in _BY_URL:
+        return {"endpoint_url" if vendor.name == "bedrock" else "base_url": url} if url else {}
+    if vendor.name == "azure" and address.base_url:
+        url = chat_base_url(vendor.name, address.base_url)
+    key = {"api_key": EnvRef(name)} if (name := vendor.key_variable(env)) else {}
+    return {"base_url": url or vendor.url or EnvRef(vendor.url_variables[-1]), **key}
+
+
+def _inheriting(workspace: Workspace, address: Address, base: Client) -> Client:
+    provider, connection = _connection(workspace, address, base)
+    options: dict[str, Any] = {"model": address.model, **connection}
     if provider == "azure-openai" and "base_url" not in options:
         options["deployment_id"] = address.model
-    if address.base_url and "base_url" not in options:
-        variable = address.url_variable
-        options["base_url"] = EnvRef(variable) if variable else address.base_url
     if address.key_variable:
         options["api_key"] = EnvRef(address.key_variable)
     if _paths(provider) is _paths(base.provider):

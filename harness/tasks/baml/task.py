@@ -1,7 +1,10 @@
 """A BAML function as a task."""
 
+from base64 import b64encode
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
 from msgspec import structs
 
@@ -9,6 +12,7 @@ from noworse.baml.clients import Client, resolve
 from noworse.baml.project import MAX_SOURCE_BYTES, Project
 from noworse.baml.prompt_variables import prompt_findings
 from noworse.baml.runtime import Runtime
+from noworse.baml.value_types import with_files
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Case
 from noworse.core.digest import digest
@@ -16,16 +20,25 @@ from noworse.core.errors import InputError
 from noworse.core.models import ModelFacts
 from noworse.core.trials import Trial
 from noworse.core.verdicts import Finding
-from noworse.files.text import read_text
+from noworse.files.text import read_bytes, read_text
 from noworse.harness.providers.addresses import endpoint_of
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.spec.workspace import Workspace
 from noworse.harness.tasks.baml.caller import BamlCaller, Member
-from noworse.harness.tasks.baml.candidates import client_for, with_params
+from noworse.harness.tasks.baml.candidates import client_for, with_key_at_hand, with_params
+from noworse.harness.tasks.baml.live import FunctionRequest
+from noworse.harness.tasks.baml.source import released_source, switch_client
 from noworse.harness.tasks.baml.tool_calls import BamlTools
-from noworse.harness.tasks.interface import CallableModel, ToolUse
+from noworse.harness.tasks.interface import CallableModel, ReleasedSide, ReleaseParts, Task, ToolUse
+from noworse.harness.tasks.live_request import LiveRequest
+from noworse.harness.tasks.source_edits import SourceEdits
 from noworse.harness.tasks.tools.rules import rules_digest
 from noworse.harness.tasks.tools.tool_findings import tool_findings
+
+if TYPE_CHECKING:
+    from noworse.logs.importer import Target
+    from noworse.optimizer.problem import PromptForm
+    from noworse.redaction.redactor import Redactor
 
 _FREEFORM = "NoworseFreeform"
 _FREEFORM_SOURCE = """
@@ -46,12 +59,14 @@ _CREDENTIALS = ("api_key", "access_key_id", "secret_access_key", "session_token"
 _MAY_HOLD_SECRETS = (*_CREDENTIALS, "credentials_content", "headers", "query_params")
 
 
-class BamlTask:
+class BamlTask(Task):
+    description = "a BAML function"
+    router_method = "call"
+    has_test_blocks = True
+
     def __init__(self, workspace: Workspace, migration: str, project: Project) -> None:
-        self.workspace = workspace
-        self.migration = migration
-        self.spec = workspace.spec.migrations[migration]
-        self.project = project
+        super().__init__(workspace, migration)
+        self.project = self.test_project = project
         try:
             self.function = project.function(self.spec.function or "")
         except InputError as error:
@@ -61,6 +76,19 @@ class BamlTask:
         self._tools = BamlTools(workspace, migration, self.function)
         rules = rules_digest(self._tools.validator.tools)
         self.source = digest(project.files, rules) if self.spec.tools else digest(project.files)
+
+    @classmethod
+    def load(cls, workspace: Workspace, migrations: Sequence[str]) -> list[Self]:
+        project = Project.load(workspace.root / "baml_src")
+        return [cls(workspace, name, project) for name in migrations]
+
+    @classmethod
+    def from_release(
+        cls, workspace: Workspace, migration: str, release: ReleasedSide
+    ) -> tuple[Task, CallableModel]:
+        task = cls(workspace, migration, Project(workspace.root / "baml_src", release.sources))
+        model = task.incumbent()
+        return task, replace(model, bundle=structs.replace(model.bundle, name=release.bundle.name))
 
     def client(self, choice: CandidateSpec | None) -> Client:
         """The client that `choice` stands for; for None, the incumbent's."""
@@ -86,17 +114,12 @@ class BamlTask:
         return self._callable(name, self._prompted(self.prompt(choice)), self.client(None))
 
     def candidate(self, choice: CandidateSpec) -> CallableModel:
-        return self.revised(choice, choice.label, self.prompt(choice))
+        project = self._prompted(self.prompt(choice))
+        return self._callable(choice.label, project, self.client(choice))
 
-    def revised(
-        self,
-        choice: CandidateSpec,
-        name: str,
-        prompt: str,
-        demonstrations: tuple[dict[str, Any], ...] = (),
-    ) -> CallableModel:
-        assert not demonstrations, "a BAML prompt holds its demonstrations itself"
-        return self._callable(name, self._prompted(prompt), self.client(choice))
+    def revised(self, choice: CandidateSpec, bundle: Bundle) -> CallableModel:
+        assert not bundle.demonstrations, "a BAML prompt holds its demonstrations itself"
+        return self._callable(bundle.name, self._prompted(bundle.prompt), self.client(choice))
 
     def freeform(self, choice: CandidateSpec | None) -> CallableModel:
         client = self._answering(self.client(choice))[0]
@@ -129,13 +152,64 @@ class BamlTask:
             if client.name in names and client.provider == "fallback"
         ]
 
+    def prompt_form(self, candidate: Bundle) -> "PromptForm":
+        from noworse.harness.tasks.baml.prompt_form import BamlPromptForm
+
+        return BamlPromptForm(self.project, self.function.name, candidate)
+
+    def log_target(self, redactor: "Redactor | None") -> "Target":
+        from noworse.harness.tasks.baml.unrender import Unrenderer
+        from noworse.logs.importer import Target
+
+        return Target(
+            self.signature, redactor, Unrenderer(self.project, self.function.name).arguments
+        )
+
+    def files(self) -> dict[Path, bytes]:
+        # Test blocks hold cases.
+        source = self.project.essential_files()
+        return {self.project.folder / name: text.encode() for name, text in source.items()}
+
+    def portable(self, given: dict[str, Any]) -> dict[str, Any]:
+        return with_files(self.signature, given, _inlined)
+
+    def edit_source(self, edits: SourceEdits, choice: CandidateSpec, winner: Bundle) -> None:
+        edits.claim(f"`{self.function.name}`", self.migration)
+        edits.notes += switch_client(
+            edits, self.project, self.function, self.client(choice), winner
+        )
+        if incumbent := self.spec.incumbent:
+            note = f"Before the next move, remove `incumbent: {incumbent.label}` from the spec."
+            edits.notes.append(note)
+
+    def unapplied(self, choice: CandidateSpec, winner: Bundle) -> list[str]:
+        own, wanted = self.project.client(self.function.client), self.client(choice)
+        same = {
+            "client": (own.provider, own.options) == (wanted.provider, wanted.options),
+            "prompt": self.function.prompt == winner.prompt,
+        }
+        return [part for part, is_same in same.items() if not is_same]
+
+    def live_request(
+        self, given: Any, forbid: Sequence[str] = (), tool_results: Any = None
+    ) -> LiveRequest:
+        return FunctionRequest(self, given, forbid, tool_results)
+
+    def release_parts(self, choice: CandidateSpec, winner: Bundle) -> ReleaseParts:
+        sides = {"incumbent": (None, self.incumbent().bundle), "candidate": (choice, winner)}
+        sources = {
+            side: released_source(self._prompted(own.prompt), self.function.name, self.client(of))
+            for side, (of, own) in sides.items()
+        }
+        return ReleaseParts({"function": self.function.name}, sources)
+
     def _prompted(self, prompt: str) -> Project:
         return self.project.with_prompt(self.function.name, prompt)
 
     def _answering(self, client: Client) -> list[Client]:
         members = client.members[:1] if client.provider == "fallback" else client.members
         found = [each for name in members for each in self._answering(self.project.client(name))]
-        return found or [client]
+        return found or [with_key_at_hand(client, self.workspace.env)]
 
     def _callable(
         self, name: str, project: Project, client: Client, function: str = ""
@@ -202,3 +276,8 @@ class BamlTask:
         values += [env.get(variable) for variable in client.variables if "KEY" in variable]
         inner = [item for value in values if isinstance(value, dict) for item in value.values()]
         return [v.removeprefix("Bearer ") for v in (*values, *inner) if isinstance(v, str)]
+
+
+def _inlined(media: dict[str, str]) -> dict[str, str]:
+    content = b64encode(read_bytes(Path(media["file"]))).decode()
+    return {"base64": content, "media_type": media["media_type"]}

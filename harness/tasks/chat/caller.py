@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn
 
@@ -11,19 +12,19 @@ from noworse.core.bundles import Bundle
 from noworse.core.cases import Case
 from noworse.core.messages import Message, as_text, proposal
 from noworse.core.trials import Outcome, ToolCall, Trial, Turn
-from noworse.harness.providers.chat_reply import ChatReply
-from noworse.harness.providers.client import ModelClient
+from noworse.harness.providers.client import ModelClient, OnText
 from noworse.harness.providers.faults import Fault
+from noworse.harness.providers.formats.reply import Json, Reply
 from noworse.harness.providers.routes import Route
-from noworse.harness.providers.stream import OnText, read_stream
-from noworse.harness.providers.wire import Json, Reply
+from noworse.harness.providers.stream import read_stream
 from noworse.harness.tasks.chat.result import NotTheResult, ResultReader
 from noworse.harness.tasks.conversation import MISTRAL_ID, PORTABLE_ID, Conversation, sendable
 from noworse.harness.tasks.interface import answered, unanswered
 from noworse.harness.tasks.tools.recorder import Recorder
 from noworse.harness.tasks.tools.validator import ToolCallValidator, is_error
 
-_NOTHING = ChatReply("", Outcome.GAP, None)
+HELLO = [{"role": "user", "content": "Hello."}]
+_NOTHING = Reply("", Outcome.GAP, None)
 
 
 def opening(bundle: Bundle, messages: Iterable[Message]) -> Conversation:
@@ -54,6 +55,10 @@ class ChatCaller:
         self._max_turns = max_turns
         self.result = result
 
+    async def warm_up(self) -> None:
+        with suppress(Fault):
+            await self.route.request(request_body(self.bundle, HELLO))
+
     def request_text(self, case: Case) -> str:
         messages = opening(self.bundle, case.input["messages"]).messages
         return as_text(request_body(self.bundle, messages))
@@ -75,7 +80,7 @@ class ChatCaller:
 
     async def turn(
         self, body: Json, client: ModelClient, on_text: OnText | None = None
-    ) -> tuple[Turn, ChatReply]:
+    ) -> tuple[Turn, Reply]:
         """One round trip. The request is made before the clock starts."""
         replies = [_NOTHING]
         try:
@@ -102,7 +107,7 @@ class ChatCaller:
             return Trial(Outcome.UNPARSEABLE, tuple(turns), time.time(), error=str(error)[:600])
 
 
-def _answer(turn: Turn, reply: ChatReply, conversation: Conversation, recorder: Recorder) -> Turn:
+def _answer(turn: Turn, reply: Reply, conversation: Conversation, recorder: Recorder) -> Turn:
     """Add the reply and the recorder's answers to the conversation, and to the turn."""
     calls = tuple(
         structs.replace(conversation.identified(call), result=recorder.answer(call))

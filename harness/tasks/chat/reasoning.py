@@ -11,9 +11,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from noworse.harness.providers.chat_reply import ChatReply
-
-FIELD = "noworse_reasoning"
+from noworse.core.messages import REASONING_FIELD
+from noworse.harness.providers.formats.reply import Reply
 
 
 class _Carried(Struct):
@@ -22,7 +21,7 @@ class _Carried(Struct):
     of_call: dict[str, Any]
 
 
-def packed(reply: ChatReply, model: str) -> tuple[str, ...]:
+def packed(reply: Reply, model: str) -> tuple[str, ...]:
     """A text for each call of the reply, or none at all if there is nothing to carry."""
     if not (reply.reasoning or any(reply.signatures)):
         return ()
@@ -38,7 +37,7 @@ def restore(given: Sequence[dict[str, Any]], sent: Sequence[dict[str, Any]], mod
     for own, message in zip(_with_calls(given), _with_calls(sent), strict=False):
         for held, call in zip(own["tool_calls"], message["tool_calls"], strict=False):
             with suppress(KeyError, TypeError, ValueError):
-                carried = msgspec.json.decode(held[FIELD], type=_Carried)
+                carried = msgspec.json.decode(held[REASONING_FIELD], type=_Carried)
                 if carried.model == model:
                     message.update(carried.of_message | message)
                     call.update(carried.of_call | call)

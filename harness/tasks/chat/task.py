@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec import structs
 
@@ -10,26 +11,37 @@ from noworse.core.bundles import Bundle
 from noworse.core.cases import Case, Miss
 from noworse.core.digest import digest
 from noworse.core.errors import InputError
-from noworse.core.messages import Message, as_text
+from noworse.core.messages import as_text
 from noworse.core.shapes import Named
 from noworse.core.trials import Outcome, ToolCall, Trial
 from noworse.core.verdicts import Finding, Severity
+from noworse.files.text import read_bytes
 from noworse.harness.providers.addresses import endpoint_of
 from noworse.harness.providers.routes import route_for
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.spec.workspace import Workspace
-from noworse.harness.tasks.chat.caller import ChatCaller
+from noworse.harness.tasks.chat.caller import HELLO, ChatCaller
 from noworse.harness.tasks.chat.definition import ChatDefinition, read_definition, read_prompt
 from noworse.harness.tasks.chat.json_schema import chat_signature
+from noworse.harness.tasks.chat.live import ChatRequest
+from noworse.harness.tasks.chat.prompt_form import ChatPromptForm
 from noworse.harness.tasks.chat.result import ResultReader, is_stock_refusal
+from noworse.harness.tasks.chat.source import lent_files, make_incumbent
 from noworse.harness.tasks.conversation import Conversation
-from noworse.harness.tasks.interface import CallableModel, ToolUse
+from noworse.harness.tasks.interface import CallableModel, ReleasedSide, ReleaseParts, Task, ToolUse
+from noworse.harness.tasks.live_request import LiveRequest
+from noworse.harness.tasks.source_edits import SourceEdits
 from noworse.harness.tasks.tools.rules import Declared, load_tools, rules_digest
 from noworse.harness.tasks.tools.tool_findings import tool_findings
 from noworse.harness.tasks.tools.tool_use import ToolUseScorer
 from noworse.harness.tasks.tools.validator import ToolCallValidator
 from noworse.testgen.assertions.schema_validation import schema_judge
 from noworse.testgen.audit.findings import Defect, FindingList
+
+if TYPE_CHECKING:
+    from noworse.logs.importer import Target
+    from noworse.optimizer.problem import PromptForm
+    from noworse.redaction.redactor import Redactor
 
 _REPLAY_VERSION = 1
 """Raise it when the same workflow would send other requests, so that no stored trial is reused."""
@@ -52,12 +64,18 @@ _TASK_BOUND = (
 )
 
 
-class ChatTask:
+class ChatTask(Task):
     """Raises `InputError` for a broken file, schema, rule or validator."""
 
+    description = "a chat workflow"
+    router_method = "chat"
+    served = True
+    probe_input: ClassVar[dict[str, Any]] = {"messages": HELLO}
+
     def __init__(self, workspace: Workspace, migration: str) -> None:
-        self.workspace = workspace
-        self.migration = migration
+        super().__init__(workspace, migration)
+        assert self.spec.chat
+        self.section = self.spec.chat
         self.definition = chat = read_definition(workspace, migration)
         # These come before the signature, since only a valid schema can be read as a type.
         declared = {t.name: Declared(Named(t.name), schema_judge(t)) for t in chat.arguments}
@@ -73,25 +91,27 @@ class ChatTask:
             chat.prompt, chat.demonstrations, chat.tools, self._parser, rules_digest(tools)
         )
 
+    @classmethod
+    def from_release(
+        cls, workspace: Workspace, migration: str, release: ReleasedSide
+    ) -> tuple[Task, CallableModel]:
+        with lent_files(workspace, migration, release.incumbent) as lent:
+            task = cls(lent, migration)
+        choice = task.spec.candidates[0] if release.is_candidate else task.definition.incumbent
+        return task, task.revised(choice, release.bundle)
+
     def incumbent(self) -> CallableModel:
         return self.candidate(self.definition.incumbent)
 
     def candidate(self, choice: CandidateSpec) -> CallableModel:
         own = choice.prompt and self.workspace.root / choice.prompt
-        return self.revised(
-            choice, choice.label, read_prompt(own) if own else self.definition.prompt
-        )
+        chat = replace(self.definition, prompt=read_prompt(own)) if own else self.definition
+        return self._callable(choice, choice.label, chat, self._result)
 
-    def revised(
-        self,
-        choice: CandidateSpec,
-        name: str,
-        prompt: str,
-        demonstrations: tuple[Message, ...] = (),
-    ) -> CallableModel:
-        shown = demonstrations or self.definition.demonstrations
-        chat = replace(self.definition, prompt=prompt, demonstrations=shown)
-        return self._callable(choice, name, chat, self._result)
+    def revised(self, choice: CandidateSpec, bundle: Bundle) -> CallableModel:
+        shown = bundle.demonstrations or self.definition.demonstrations
+        chat = replace(self.definition, prompt=bundle.prompt, demonstrations=shown)
+        return self._callable(choice, bundle.name, chat, self._result)
 
     def freeform(self, choice: CandidateSpec | None) -> CallableModel:
         unbound = dict.fromkeys(_TASK_BOUND) | (choice.params if choice else {})
@@ -116,6 +136,45 @@ class ChatTask:
     def findings(self, cases: Sequence[Case], models: Sequence[CallableModel]) -> list[Finding]:
         of_tools = tool_findings(self.validator, cases, _history, answered=True)
         return of_tools + history_findings(cases, self.definition.prompt)
+
+    def round_trips(self, case: Case) -> int:
+        return 1 + len(case.calls or ())
+
+    def prompt_form(self, candidate: Bundle) -> "PromptForm":
+        return ChatPromptForm(candidate)
+
+    def log_target(self, redactor: "Redactor | None") -> "Target":
+        from noworse.logs.importer import Target
+
+        has_prompt = bool(self.section.system)
+        return Target(self.signature, redactor, None, has_prompt, self.validator.tools.keys())
+
+    def files(self) -> dict[Path, bytes]:
+        chat, root = self.section, self.workspace.root
+        names = filter(None, (chat.system, chat.demonstrations, chat.tools, chat.result_schema))
+        return {root / name: read_bytes(root / name) for name in names if (root / name).is_file()}
+
+    def edit_source(self, edits: SourceEdits, choice: CandidateSpec, winner: Bundle) -> None:
+        make_incumbent(edits, self.migration, self.definition, choice, winner)
+
+    def unapplied(self, choice: CandidateSpec, winner: Bundle) -> list[str]:
+        return self.incumbent().bundle.differences(winner)
+
+    def live_request(
+        self, given: Any, forbid: Sequence[str] = (), tool_results: Any = None
+    ) -> LiveRequest:
+        has_prompt = bool(self.definition.prompt)
+        return ChatRequest(given.get("messages"), forbid, has_prompt, self.tool_scorer)
+
+    def release_parts(self, choice: CandidateSpec, winner: Bundle) -> ReleaseParts:
+        old = self.incumbent().bundle.params
+        result = {key: value for key, value in old.items() if key == "response_format"}
+        spec = {
+            "chat": {"params": result, "max_turns": self.section.max_turns},
+            "incumbent": {"model": self.definition.incumbent.model, "params": old},
+            "candidates": [{"model": choice.model, "params": dict.fromkeys(old) | winner.params}],
+        }
+        return ReleaseParts(spec, {})
 
     def _callable(
         self, choice: CandidateSpec, name: str, chat: ChatDefinition, result: ResultReader

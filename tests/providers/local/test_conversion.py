@@ -1,15 +1,10 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-import gguf
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 
 from noworse.core.errors import InputError, ProviderError
-from noworse.harness.providers.local.gguf_writer import quantize
 from noworse.harness.providers.local.weights import locate
 from tests.providers.local import tiny
 from tests.providers.local.calls import post
@@ -33,12 +28,6 @@ def test_text_is_split_into_the_checkpoints_tokens(host, folder):
     url = host.base_url("tiny").replace("/v1", "/tokenize")
     tokens = post(url, {"content": "<|im_start|>cat 12"})["tokens"]
     assert [tiny.VOCABULARY[i] for i in tokens] == ["<|im_start|>", "c", "at", "Ġ", "1", "2"]
-
-
-@given(arrays(np.float32, (2, 64), elements=st.integers(-4096, 4096).map(lambda n: n / 16)))
-def test_quantizing_gives_the_bytes_of_the_reference_implementation(values):
-    reference = gguf.quantize(values, gguf.GGMLQuantizationType.Q8_0)
-    assert quantize(values).tobytes() == reference.tobytes()
 
 
 @pytest.mark.parametrize("dtype", ["F16", "F32"])

@@ -5,11 +5,12 @@ A library that loads and dumps would respell the scalars, and `007` must stay `0
 
 import re
 from bisect import bisect_right
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import yaml
 
+from noworse.core.errors import InputError, Where
 from noworse.files.splices import (
     REMOVE,
     Changes,
@@ -21,7 +22,6 @@ from noworse.files.splices import (
     spliced,
 )
 from noworse.files.yaml_tree import Unquoted, untyped
-from noworse.testgen.corpus.formats import LIST_KEY
 
 _BREAK = re.compile("\r\n?|[\n\x85\u2028\u2029]")
 
@@ -45,15 +45,18 @@ class Node(NamedTuple):
         return {getattr(key.event, "value", ""): (key, value) for key, value in pairs}
 
 
-def edit_yaml(text: str, changes: Changes, records: list[Record]) -> str:
-    """`records` are the cases as they were read, so that unchanged values can be left alone."""
+def edit_yaml(text: str, changes: Changes, records: list[Record], list_key: str) -> str:
+    """`records` are the cases as they were read, so that unchanged values can be left alone.
+
+    They are the whole file, or stand under `list_key`.
+    """
     editor = _Editor(text)
     listed = editor.root
     if listed and listed.is_mapping:
-        if LIST_KEY in listed.entries():
-            listed = listed.entries()[LIST_KEY][1]
+        if list_key in listed.entries():
+            listed = listed.entries()[list_key][1]
         elif changes.added or changes.deleted:
-            return edit_yaml(editor.as_list(listed), changes, records)
+            return edit_yaml(editor.as_list(listed), changes, records, list_key)
         else:
             return spliced(text, editor.set(listed, changes.updated[0], records[0]))
     cases = listed.children if listed else []
@@ -61,6 +64,27 @@ def edit_yaml(text: str, changes: Changes, records: list[Record]) -> str:
     for position, values in changes.updated.items():
         splices += editor.set(cases[position], values, records[position])
     return spliced(text, splices)
+
+
+def with_key(text: str, keys: Sequence[str], value: Any, where: Where) -> str:
+    """`keys` lead through sections that exist, in any letter case, to a key that need not."""
+    editor, key = _Editor(text), keys[-1]
+    section = node = editor.root
+    for key in keys:
+        section, entries = node, node.entries() if node and node.is_mapping else {}
+        key = next((name for name in entries if key in (name, name.lower())), key)
+        node = entries[key][1] if key in entries else None
+        # An alias has its anchor's name too.
+        if not (section and section.is_mapping) or (node and node.event.anchor):
+            raise InputError(
+                "This part of the spec is shared through a YAML anchor, so it is not edited.",
+                f"Write `{_entry(keys[-1], value)}` there yourself, or spell the section out.",
+                where,
+            )
+    assert section
+    if node:
+        return spliced(text, [editor.replace(*section.entries()[key], value)])
+    return spliced(text, editor.set(section, {key: value}, {}))
 
 
 class _Editor:
@@ -79,7 +103,7 @@ class _Editor:
     def relist(self, listed: Node | None, changes: Changes) -> Iterator[Splice]:
         cases = listed.children if listed else []
         if listed and listed.is_flow and cases:
-            added = [_inline(record) for record in changes.added]
+            added = [inline(record) for record in changes.added]
             spans = [case[:2] for case in cases]
             yield from relisted(self.text, listed.start, spans, changes.deleted, added)
             return
@@ -101,7 +125,7 @@ class _Editor:
         removed = {index for index, key in enumerate(entries) if values.get(key) is REMOVE}
         values = {key: value for key, value in values.items() if value is not REMOVE}
         for key in values.keys() & entries.keys():
-            yield from self._replace(*entries[key], values[key], old[key])
+            yield from self._update(*entries[key], values[key], old[key])
         added = [_entry(key, value) for key, value in values.items() if key not in entries]
         spans = [(key.start, value.end) for key, value in entries.values()]
         if mapping.is_flow:
@@ -109,11 +133,14 @@ class _Editor:
         else:
             yield from self._reenter(spans, removed, added)
 
-    def _replace(self, key: Node, node: Node, value: Any, old: Any) -> Iterator[Splice]:
+    def _update(self, key: Node, node: Node, value: Any, old: Any) -> Iterator[Splice]:
         if node.is_mapping and isinstance(value, dict) and value.keys() & node.entries().keys():
             yield from self.set(node, dict.fromkeys(old, REMOVE) | value, old)
         elif repr(untyped(old)) != repr(value):
-            yield Splice(key.end, node.end, ": " + _inline(value))
+            yield self.replace(key, node, value)
+
+    def replace(self, key: Node, node: Node, value: Any) -> Splice:
+        return Splice(key.end, node.end, ": " + inline(value))
 
     def _reenter(
         self, spans: list[tuple[int, int]], removed: Collection[int], added: list[str]
@@ -176,7 +203,7 @@ def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
 _Dumper.add_representer(str, _represent_text)
 
 
-def _inline(value: Any) -> str:
+def inline(value: Any) -> str:
     """On one line, in a form that is valid both in a block and between brackets."""
     listed = yaml.dump(
         [value],
@@ -190,4 +217,4 @@ def _inline(value: Any) -> str:
 
 
 def _entry(key: str, value: Any) -> str:
-    return f"{_inline(key)}: {_inline(value)}"
+    return f"{inline(key)}: {inline(value)}"

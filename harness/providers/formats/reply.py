@@ -1,0 +1,65 @@
+"""The one form into which every wire format is read."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from noworse.core.messages import as_text
+from noworse.core.trials import Outcome, ToolCall, Usage
+
+Json = dict[str, Any]
+
+_FINISHES = {
+    Outcome.TRUNCATED: "length model_length max_tokens max_output_tokens continuation compaction "
+    "model_context_window_exceeded reasoning_deadline_exceeded pause_turn",
+    Outcome.REFUSAL: "refusal content_filter content_filtered guardrail_intervened safety spii "
+    "recitation blocklist prohibited_content language other escalation sensitive error_toxic "
+    "image_safety image_prohibited_content image_recitation image_other",
+    Outcome.UNPARSEABLE: "malformed_model_output malformed_response",
+    Outcome.GAP: "error abort network_error insufficient_system_resource",
+}
+OUTCOMES = {reason: outcome for outcome, known in _FINISHES.items() for reason in known.split()}
+_MOST_TOKENS = 10**10
+
+
+class Reply(Struct, frozen=True):
+    text: str
+    outcome: Outcome
+    usage: Usage | None
+    calls: tuple[ToolCall, ...] = ()
+    reasoning: Json = {}
+    """Fields of the assistant's message that its provider wants back with the tool results."""
+    signatures: tuple[Json, ...] = ()
+    """The same, for each call."""
+    first_ms: float | None = None
+    model: str = ""
+    """As the reply names it."""
+    headers: Mapping[str, str] = {}
+
+
+class NotAReply(Exception):
+    """The body is torn, or an error, or in no known format."""
+
+
+def outcome_of(finish: str | None, text: str, calls: tuple[ToolCall, ...] = ()) -> Outcome:
+    outcome = OUTCOMES.get((finish or "").lower())
+    if outcome is Outcome.GAP:
+        raise NotAReply
+    return outcome or (Outcome.ANSWERED if calls or text.strip() else Outcome.EMPTY)
+
+
+def tool_call(call_id: object, name: object, arguments: Any) -> ToolCall:
+    return ToolCall(str(call_id or ""), str(name), as_text(arguments or {}))
+
+
+def joined(parts: list[Json], kind: str, key: str = "text") -> str:
+    return "".join(part[key] for part in parts if part.get("type") == kind)
+
+
+def counted(*counts: Any) -> Usage | None:
+    """None unless the counts can be true. No prompt is empty: all zeros is a placeholder."""
+    if not all(isinstance(n, int | float) and 0 <= n < _MOST_TOKENS for n in counts):
+        return None
+    usage = Usage(*map(int, counts))
+    return usage if usage.prompt else None

@@ -1,0 +1,80 @@
+"""One request from production: how it is sent to a model, and what can be wrong with the reply."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import msgspec
+
+from noworse.core.cases import Case, RecordedResult
+from noworse.core.errors import Where
+from noworse.core.trials import Outcome, Trial
+from noworse.harness.providers.client import ModelClient, OnText
+from noworse.harness.tasks.interface import CallableModel, ToolUse
+
+MALFORMED, ERRORS, UNAUTHORIZED = "malformed", "errors", "unauthorized"
+"""The kinds of violation. They are stored, as the names of a rollout's counts."""
+
+_LIVE = Where("a live request")
+
+
+class Violation(NamedTuple):
+    """What is wrong with a candidate's reply. It is stored, so it quotes no one's text."""
+
+    kind: str
+    reason: str
+
+
+class LiveRequest(ABC):
+    takes_any_reply: ClassVar[bool] = False
+    """Whether the app is handed a refused or cut-off reply, as a vendor's API would hand it."""
+    reasoning: tuple[str, ...] = ()
+    """That of the latest reply."""
+
+    def __init__(
+        self,
+        given: dict[str, Any],
+        forbid: Sequence[str],
+        tool_results: dict[str, tuple[RecordedResult, ...]],
+    ) -> None:
+        # One name is a sequence of texts too, and its letters would forbid nothing.
+        names = (forbid,) if isinstance(forbid, str) else tuple(forbid)
+        self.case = Case(
+            id="", input=given, digest="", where=_LIVE, forbid=names, tool_results=tool_results
+        )
+
+    def thread(self) -> bytes:
+        """Stands for the user where none is named: equal throughout a conversation."""
+        return msgspec.json.encode(self.case.input)
+
+    @staticmethod
+    def shadow_case(given: dict[str, Any]) -> tuple[Any, int]:
+        """What the requests that are one case to the shadow share, and how far this one has got."""
+        return given, 0
+
+    async def send(
+        self, model: CallableModel, client: ModelClient, on_text: OnText | None = None
+    ) -> Trial:
+        return await model.caller.call(self.case, client)
+
+    @abstractmethod
+    def violation(self, model: CallableModel, trial: Trial) -> Violation | None: ...
+
+
+def failure(trial: Trial) -> Violation | None:
+    if trial.outcome is Outcome.ANSWERED:
+        return None
+    last = trial.turns[-1].attempts[-1]
+    if last.ok:
+        return Violation(MALFORMED, trial.outcome.value)
+    cause = f"HTTP {last.status}" if last.status else "no reply"
+    return Violation(ERRORS, "timeout" if last.timed_out else cause)
+
+
+def misuse(tool_use: ToolUse) -> Violation | None:
+    if not (tool_use.misses or tool_use.malformed):
+        return None
+    kind = UNAUTHORIZED if tool_use.unauthorized else MALFORMED
+    return Violation(
+        kind, ", ".join(miss.requirement for miss in tool_use.misses) or "malformed_call"
+    )
