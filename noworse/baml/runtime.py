@@ -2,24 +2,39 @@
 
 import math
 import re
+from base64 import b64encode
 from collections.abc import Mapping
+from itertools import accumulate
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from baml_py import AbortController, Collector
+from baml_py import AbortController, Audio, Collector, Image, Pdf, Video
 from baml_py.baml_py import LLMCall, LLMStreamCall
 from msgspec import Struct
+from pydantic import BaseModel
 
-from noworse.baml.arguments import arguments
 from noworse.baml.clients import DEFAULT_KEYS
 from noworse.baml.compiler import compile_files, explain
 from noworse.baml.project import Project
-from noworse.baml.reply_limits import exceeded_limit
+from noworse.baml.value_types import MEDIA, form_of, is_optional
 from noworse.core.errors import InputError
-from noworse.core.shapes import Scalar
+from noworse.core.shapes import ClassDef, ListOf, MapOf, Scalar, Shape, Signature
 
 # Read by the providers that find their own credentials.
 _AMBIENT = ("AWS_", "GOOGLE_", "GCLOUD_")
+
+_MEDIA_TYPES: dict[str, Any] = {"image": Image, "audio": Audio, "pdf": Pdf, "video": Video}
+
+# BAML's parser holds the GIL, and takes quadratic time in a reply's values and cubic time in its
+# depth, so one model that repeats itself could stall a whole run.
+MAX_CHARACTERS = 1_000_000
+MAX_VALUES = 5_000
+MAX_DEPTH = 64
+
+_STRING = re.compile(r'"(?:[^"\\]|\\.?)*+(?:"|(\Z))', re.DOTALL)
+_PUNCTUATION = re.compile(r"[][{},]")
+_STEP = {"{": 1, "[": 1, "}": -1, "]": -1, ",": 0}
 
 
 class Unparseable(Exception):
@@ -94,14 +109,9 @@ class Runtime:
         """What production sends for these arguments. For a fallback client, its first attempt."""
         name, signature = self._function.name, self._function.signature
         try:
+            given = arguments(signature, args)
             built = self._baml.build_request_sync(
-                name,
-                arguments(signature, args),
-                self._context,
-                None,
-                None,
-                self._env,
-                False,
+                name, given, self._context, None, None, self._env, False
             )
         except BaseException as error:
             raise self._cannot_call(error) from None
@@ -208,3 +218,74 @@ def _exchange(call: LLMCall | LLMStreamCall, text: str | None, failure: str | No
         output_tokens=usage.output_tokens if usage else None,
         error=None if answered else response.body.text() if response else failure or "no reply",
     )
+
+
+class _Instance(BaseModel, extra="allow"):
+    """Stands for any generated class. BAML keeps the order of its fields, and shuffles a dict's."""
+
+
+def arguments(signature: Signature, given: Mapping[str, Any]) -> dict[str, Any]:
+    """A case's input as a generated client hands it to BAML: an optional not given is None."""
+    return _members(signature, signature.parameters, given)
+
+
+def _members(
+    signature: Signature, shapes: Mapping[str, Shape], given: Mapping[str, Any]
+) -> dict[str, Any]:
+    return {
+        name: _argument(signature, shape, given.get(name))
+        for name, shape in shapes.items()
+        if name in given or is_optional(signature, shape)
+    }
+
+
+def _argument(signature: Signature, shape: Shape, value: Any) -> Any:
+    if not isinstance(value, dict | list):
+        return value
+    forms = signature.options(shape)
+    match forms[0] if len(forms) == 1 else form_of(signature, shape, value):
+        case ListOf(item=item) if isinstance(value, list):
+            return [_argument(signature, item, each) for each in value]
+        case MapOf(value=item) if isinstance(value, dict):
+            return {key: _argument(signature, item, each) for key, each in value.items()}
+        case ClassDef(fields=fields) if isinstance(value, dict):
+            declared = _members(signature, {field.name: field.shape for field in fields}, value)
+            extra = {key: each for key, each in value.items() if key not in declared}
+            return _Instance.model_validate(declared | extra)
+        case Scalar(kind=kind) if kind in MEDIA and isinstance(value, dict):
+            return _media(kind, value)
+    return value
+
+
+def _media(kind: str, value: Mapping[str, str]) -> Any:
+    maker = _MEDIA_TYPES[kind]
+    if "url" in value:
+        return maker.from_url(value["url"])
+    data = (
+        b64encode(Path(value["file"]).read_bytes()).decode() if "file" in value else value["base64"]
+    )
+    return (
+        maker.from_base64(data) if kind == "pdf" else maker.from_base64(value["media_type"], data)
+    )
+
+
+def exceeded_limit(text: str, structured: bool) -> str | None:
+    """The limit that a reply is past, if any. Plain text has only a limit on its length."""
+    if len(text) > MAX_CHARACTERS:
+        return f"{MAX_CHARACTERS:,} characters"
+    if not structured or _is_small(text):
+        return None
+    steps = [_STEP[mark] for mark in _PUNCTUATION.findall(_STRING.sub(_unless_closed, text))]
+    if max(accumulate(steps, lambda depth, step: max(depth + step, 0)), default=0) > MAX_DEPTH:
+        return f"{MAX_DEPTH} levels of nesting"
+    return f"{MAX_VALUES:,} values" if len(steps) - steps.count(-1) > MAX_VALUES else None
+
+
+def _is_small(text: str) -> bool:
+    opened = text.count("{") + text.count("[")
+    return opened <= MAX_DEPTH and opened + text.count(",") <= MAX_VALUES
+
+
+def _unless_closed(string: re.Match[str]) -> str:
+    """A stray quote must not hide the rest of the reply."""
+    return "" if string[1] is None else string[0]

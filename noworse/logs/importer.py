@@ -16,7 +16,7 @@ from noworse.logs.entries import LoggedCall, RemarkCounts, Skip
 from noworse.logs.layouts import LogReader
 from noworse.logs.normalize import as_text, normalised, unpacked
 from noworse.logs.pool import Pool, normalised_key
-from noworse.logs.promptfoo_assertions import translate
+from noworse.logs.promptfoo import translate
 from noworse.redaction.redactor import Redactor
 from noworse.testgen.corpus.chat_fields import takes_messages
 from noworse.testgen.corpus.json_form import LABEL_KEYS, record_of
@@ -119,10 +119,8 @@ class Importer:
         if self.target.has_system_prompt:
             messages = _without_system_prompt(messages, notes)
         for cut in cuts(messages, self.choices.turns, notes):
-            yield (
-                {"input": {"messages": cut.messages}, "tool_results": cut.tool_results},
-                cut.is_new,
-            )
+            draft = {"input": {"messages": cut.messages}, "tool_results": cut.tool_results}
+            yield draft, cut.is_new
 
     def _with_own_tools(self, draft: dict[str, Any], notes: set[str]) -> dict[str, Any]:
         results = draft.get("tool_results")

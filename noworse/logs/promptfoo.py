@@ -1,4 +1,4 @@
-"""promptfoo's tests: its configuration, its lists of tests and its tables."""
+"""promptfoo's tests, from its configuration, lists and tables, with their assertions."""
 
 import re
 from collections.abc import Iterator
@@ -14,15 +14,20 @@ from noworse.files.spreadsheets import Recognise
 from noworse.files.text import MAX_CASE_BYTES, read_text
 from noworse.files.yaml_tree import untyped
 from noworse.logs.entries import LoggedCall, Skip
-from noworse.logs.normalize import as_text
+from noworse.logs.normalize import as_text, unpacked
 from noworse.logs.sources import Entries, TableRow, read_entries
+from noworse.testgen.assertions.jinja_engine import searcher
+from noworse.testgen.assertions.variants import is_text
+from noworse.testgen.blocks.conditions import text_literal, text_pattern
+from noworse.testgen.corpus.chat_fields import replies_in_text
+from noworse.testgen.corpus.convert import fold, labels_of
 
 MAX_EXPANSION = 1000
 _FILE = "file://"
 _TEST_FILES = (".yaml", ".yml", ".json", ".jsonl", ".csv", ".xlsx")
 _TEXT_FILES = (".txt", ".md", ".html", ".xml", ".eml", ".csv", ".json")
 _VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
-_NO_EQUIVALENT = ("transform", "transformVars", "prefix", "suffix", "storeOutputAs", "config")
+_UNSUPPORTED_OPTIONS = ("transform", "transformVars", "prefix", "suffix", "storeOutputAs", "config")
 _TYPED_CELL = re.compile(
     r"((?:not-)?(?:i?contains[\w-]*|is-[\w-]+|equals|regex|starts-with|latency|cost|similar"
     r"|levenshtein|javascript|fn|eval|python|grade|llm-rubric|factuality|model-graded-[\w-]+"
@@ -32,6 +37,12 @@ _TYPED_CELL = re.compile(
     r"(?:\(([\d.]+)\))?(?::(.*))?",
     re.DOTALL,
 )
+
+_CONTAINS = re.compile(r"(i?)contains(?:-(any|all))?")
+_LISTED = re.compile(r'"((?:\\.|""|[^"])*+)"|([^,\s][^,]*)', re.DOTALL)
+"""A word between commas, or in quotes, inside which a comma is text."""
+_ESCAPE = re.compile(r'["\\](["\\])')
+_NO_EQUIVALENT = "has an assertion with no exact equivalent"
 
 
 def is_row(entry: dict[str, Any]) -> bool:
@@ -51,21 +62,20 @@ def tests(config: dict[str, Any], path: Path, recognise: Recognise) -> Entries:
             if not isinstance(default, dict):
                 yield place, Skip("`defaultTest` is in another file; write it out")
             elif isinstance(test, dict):
-                yield (
-                    place,
-                    _with_default(_from_row(test) if isinstance(test, TableRow) else test, default),
-                )
+                yield place, _with_default(_as_test(test), default)
             else:
                 yield place, test
 
 
 def call(test: dict[str, Any], folder: Path, signature: Signature) -> LoggedCall:
-    test = _from_row(test) if isinstance(test, TableRow) else test
+    test = _as_test(test)
     variables, checks = test["vars"], _list(test.get("assert"))
     if not isinstance(variables, dict):
         raise Skip("`vars` is in another file; write it out")
     options = {**_object(test.get("options")), "threshold": test.get("threshold")}
-    if name := next((key for key in ("threshold", *_NO_EQUIVALENT) if options.get(key)), None):
+    if name := next(
+        (key for key in ("threshold", *_UNSUPPORTED_OPTIONS) if options.get(key)), None
+    ):
         raise Skip("has an option with no equivalent", f"`{name}`")
     if any(name in variables for name in _VARIABLE.findall(str(variables))):
         raise Skip("has a variable that is a template of others")
@@ -129,7 +139,9 @@ def _with_default(test: dict[str, Any], default: dict[str, Any]) -> dict[str, An
     }
 
 
-def _from_row(row: TableRow) -> dict[str, Any]:
+def _as_test(row: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(row, TableRow):
+        return row
     metadata = "__metadata:"
     return {
         "vars": {name: cell for name, cell in row.items() if not name.startswith("__")},
@@ -177,3 +189,99 @@ def _list(value: Any) -> list[Any]:
 
 def _object(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
+
+
+def translate(checks: list[Any], signature: Signature) -> dict[str, Any]:
+    """Assertions as a case's `expect` and `assert`. A test is translated whole or not at all."""
+    translator = _Translator(signature)
+    for check in checks:
+        translator.add(check)
+    return translator.record
+
+
+class _Translator:
+    def __init__(self, signature: Signature) -> None:
+        self.record: dict[str, Any] = {}
+        self.is_reply = replies_in_text(signature)
+        self.subject = "this.text" if self.is_reply else "this"
+        options = signature.options(signature.result)
+        self.labels = {k: v for option in options for k, v in labels_of(option).items()}
+        self.is_text = self.is_reply or all(map(is_text, options))
+
+    def add(self, check: Any) -> None:
+        written = str(check.get("type")) if isinstance(check, dict) else ""
+        if not written or check.keys() & {"transform", "weight"}:
+            raise Skip(_NO_EQUIVALENT, "`transform` or `weight`" if written else "no `type`")
+        kind, value = written.removeprefix("not-"), check.get("value")
+        if written == "equals" and value is not None and "expect" not in self.record:
+            self.record["expect"] = as_text(value) if self.is_text else unpacked(value)
+        elif written == "is-json" and not (self.is_text or self.labels):
+            # Without a schema it asks only that the reply parses, which every case asks.
+            if value:
+                self._assert(written, {"type": "schema", "schema": untyped(unpacked(value))})
+        elif source := self._expression(kind, value, check):
+            self._assert(written, source if kind == written else f"not ({source})")
+        else:
+            raise Skip(_NO_EQUIVALENT, f"`{written[:40]}`")
+
+    def _assert(self, kind: str, body: Any) -> None:
+        rules = self.record.setdefault("assert", {})
+        rules[f"{kind.replace('-', '_')}_{len(rules) + 1}"] = body
+
+    def _expression(self, kind: str, value: Any, check: dict[str, Any]) -> str | None:
+        if kind == "latency":
+            limit = str(check.get("threshold"))
+            return f"_.latency_ms <= {limit}" if re.fullmatch(r"[0-9]+(\.[0-9]+)?", limit) else None
+        if value in (None, "", []):
+            return None
+        if self.labels:
+            return self._on_label(kind, value)
+        return self._on_text(kind, value) if self.is_text else None
+
+    def _on_label(self, kind: str, value: Any) -> str | None:
+        """The result is a label's name, but promptfoo saw its alias: list the labels that pass."""
+        if kind == "equals":
+            passing = [text for text in self.labels if fold(text) == fold(as_text(value))]
+        elif contains := _CONTAINS.fullmatch(kind):
+            case = str.lower if contains[1] else str
+            enough = any if contains[2] == "any" else all
+            words = [case(word) for word in _words(value, contains[2])]
+            passing = [text for text in self.labels if enough(w in case(text) for w in words)]
+        else:
+            return None
+        return f"this in {as_text(list(dict.fromkeys(self.labels[text] for text in passing)))}"
+
+    def _on_text(self, kind: str, value: Any) -> str | None:
+        text = as_text(value)
+        if contains := _CONTAINS.fullmatch(kind):
+            words = _words(value, contains[2])
+            terms = [self._has(word, ignore_case=bool(contains[1])) for word in words]
+            return (" or " if contains[2] == "any" else " and ").join(terms)
+        if kind == "regex":
+            return self._matches(text) if searcher(text) else None
+        if kind == "starts-with":
+            return self._matches(rf"\A{text_pattern(text)}")
+        if kind == "equals":
+            if literal := text_literal(text):
+                return f"{self.subject} == {literal}"
+            return self._matches(rf"\A{text_pattern(text)}\z")
+        return None
+
+    def _has(self, word: str, ignore_case: bool) -> str:
+        if literal := text_literal(word.lower() if ignore_case else word):
+            return f"{literal} in {self.subject}{'|lower' * ignore_case}"
+        return self._matches("(?i)" * ignore_case + text_pattern(word))
+
+    def _matches(self, pattern: str) -> str:
+        """A backslash stands for itself in an assertion's string, and a quote cannot be escaped."""
+        quotable = re.sub(r'\\?"|(\\.)', lambda found: found[1] or r"\x22", pattern)
+        return f'{self.subject}|regex_match("{quotable}")'
+
+
+def _words(value: Any, several: str | None) -> list[str]:
+    if isinstance(value, list):
+        return [as_text(word) for word in value]
+    if not several:
+        return [as_text(value)]
+    found = _LISTED.findall(as_text(value))
+    return [_ESCAPE.sub(r"\1", quoted) or bare.strip() for quoted, bare in found]

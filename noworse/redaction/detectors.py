@@ -12,7 +12,16 @@ from typing import Any, NamedTuple
 
 import re2
 
+from noworse.core.errors import InputError
+
 _ALNUM = "[A-Za-z0-9]"
+
+_PERSON_LABELS = ("PERSON", "PER")
+_NOT_NEEDED = ("tagger", "morphologizer", "parser", "attribute_ruler", "lemmatizer")
+_NAME_KEY = re.compile(r"(first|middle|last|given|family|sur|full|customer)[ _-]?name", re.I)
+_WORD = re.compile(r"[^\W\d_]{2,}")
+_PIECE = re.compile(r".{1,20000}(?:\s|\Z)|.{20000}", re.DOTALL)
+"""spaCy's memory grows with the length of a text, so a long one goes in pieces."""
 
 
 class Find(NamedTuple):
@@ -172,7 +181,7 @@ def _exact(detector: _Detector) -> re.Pattern[str]:
     return re.compile(guards + detector.pattern, re.ASCII)
 
 
-def _sieve() -> Any:
+def _prefilter() -> Any:
     options = re2.Options()
     options.max_mem = 64 << 20
     patterns = re2.Set.SearchSet(options)
@@ -183,11 +192,11 @@ def _sieve() -> Any:
 
 
 _EXACT = [_exact(detector) for detector in _DETECTORS]
-_SIEVE = _sieve()
+_PREFILTER = _prefilter()
 
 
 def detect(text: str) -> Iterator[Find]:
-    for index in sorted(_SIEVE.Match(text.encode(errors="replace")) or ()):
+    for index in sorted(_PREFILTER.Match(text.encode(errors="replace")) or ()):
         detector, pattern = _DETECTORS[index], _EXACT[index]
         position = 0
         while found := pattern.search(text, position):
@@ -212,3 +221,40 @@ def fits(kind: str, text: str) -> bool:
         return bool(text.strip())
     is_code = re.fullmatch(r"[A-Z0-9 ()+./-]{3,40}", text)
     return bool(is_code) and len(digits_of(text)) >= _FEWEST_DIGITS[kind]
+
+
+class NameDetector:
+    """People's names, found by a spaCy pipeline of the user's choice."""
+
+    def __init__(self, pipeline: str) -> None:
+        try:
+            import spacy
+
+            self._pipeline = spacy.load(pipeline, exclude=_NOT_NEEDED)
+        except (ImportError, OSError):
+            raise InputError(
+                f"Names cannot be redacted: the spaCy pipeline `{pipeline}` is not installed.",
+                "Run `pip install 'PATH[names]'`, where PATH is your checkout of noworse, "
+                f"and `python -m spacy download {pipeline}`.",
+            ) from None
+        self.finds = lru_cache(maxsize=1024)(self._finds)
+
+    def _finds(self, text: str) -> list[Find]:
+        finds: list[Find] = []
+        # The zone frees each new word afterwards, so that memory stays flat.
+        with self._pipeline.memory_zone():
+            for piece in _PIECE.finditer(text):
+                for entity in self._pipeline(piece[0]).ents:
+                    if entity.label_ in _PERSON_LABELS:
+                        start = piece.start() + entity.start_char
+                        finds += name_words(text, start, start + len(entity.text))
+        return finds
+
+
+def name_words(text: str, start: int, end: int) -> Iterator[Find]:
+    """Word by word, so that a surname alone gets the stand-in that it has in the full name."""
+    return (Find(*word.span(), "name", True) for word in _WORD.finditer(text, start, end))
+
+
+def is_name_key(key: str) -> bool:
+    return bool(_NAME_KEY.fullmatch(key))

@@ -10,8 +10,15 @@ from typing import Any, TypeVar
 from jiter import from_json
 
 from noworse.core.errors import InputError
-from noworse.redaction.detectors import Find, detect, fits, kind_of_key
-from noworse.redaction.people import NameDetector, is_name_key, name_words
+from noworse.redaction.detectors import (
+    Find,
+    NameDetector,
+    detect,
+    fits,
+    is_name_key,
+    kind_of_key,
+    name_words,
+)
 from noworse.redaction.placeholders import identity, stand_in
 
 T = TypeVar("T")
@@ -41,12 +48,12 @@ class Redactor:
 
     def redact(self, case: T) -> T:
         """A copy of any plain data, throughout which one value has one stand-in."""
-        sweep = _Sweep(self, {})
-        redacted: T = sweep.value(case)
-        if sweep.by_context:
-            sweep = _Sweep(self, sweep.by_context)
-            redacted = sweep.value(case)
-        for kind, _ in sweep.serials:
+        scan = _RedactionPass(self, {})
+        redacted: T = scan.value(case)
+        if scan.by_context:
+            scan = _RedactionPass(self, scan.by_context)
+            redacted = scan.value(case)
+        for kind, _ in scan.serials:
             self.replaced[kind] += 1
         return redacted
 
@@ -62,7 +69,7 @@ class Redactor:
         return [*finds, *detect(text)]
 
 
-class _Sweep:
+class _RedactionPass:
     """One pass over a case. `known` holds the texts that an earlier pass found by their context."""
 
     def __init__(self, redactor: Redactor, known: dict[str, str]) -> None:

@@ -1,4 +1,4 @@
-"""The findings of one audit. A fault that many cases share is told once."""
+"""The findings of one audit. A defect that many cases share is reported once."""
 
 from collections import Counter
 from collections.abc import Hashable
@@ -46,7 +46,7 @@ class FindingList:
         self.refuses = False
 
     def add(self, finding: Finding, defect: Hashable = None) -> None:
-        """`fault` is equal for findings that one fix would fix. By default, the wording is."""
+        """`defect` is equal for findings that one fix would fix. By default, the wording is."""
         defect = defect or (finding.message, finding.expression)
         self._defects.setdefault((finding.code, defect), []).append(finding)
         self.refuses |= finding.severity == "error"
@@ -54,7 +54,7 @@ class FindingList:
     def findings(self) -> list[Finding]:
         """Errors first, then in the order found."""
         groups = sorted(self._defects.values(), key=lambda group: group[0].severity != "error")
-        told: list[Finding] = []
+        reported: list[Finding] = []
         counts: Counter[str] = Counter()
         beyond: dict[str, list[Finding]] = {}
         for group in groups:
@@ -64,12 +64,12 @@ class FindingList:
                 continue
             shown = _shown(group)
             counts[code] += len(shown)
-            told += shown
-        return told + [_rest(group) for group in beyond.values()]
+            reported += shown
+        return reported + [_rest(group) for group in beyond.values()]
 
 
 def _shown(group: list[Finding]) -> list[Finding]:
-    """Each spelling of a fault has a fix of its own, so a few spellings are all told."""
+    """Each spelling of a defect has a fix of its own, so a few spellings are all reported."""
     spellings: dict[str | None, list[Finding]] = {}
     for finding in group:
         spellings.setdefault(finding.expression, []).append(finding)

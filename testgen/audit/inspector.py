@@ -12,9 +12,8 @@ from noworse.testgen.assertions.syntax import Malformed, walk
 from noworse.testgen.assertions.variants import Variant, reachable
 from noworse.testgen.audit.brittle import brittle_parts
 from noworse.testgen.audit.findings import Defect, FindingList
-from noworse.testgen.audit.lints import lints, needless_null_tests
+from noworse.testgen.audit.lints import lints, needless_null_tests, undefined_names
 from noworse.testgen.audit.scope import Scope
-from noworse.testgen.audit.undefined_names import undefined_names
 from noworse.testgen.satisfiability.witness import WitnessSearch
 
 _OPENINGS = {"unsatisfiable": "`{}` can never pass. ", "vacuous": "`{}` can never fail. "}
@@ -42,8 +41,8 @@ class Inspector:
         if source is None or (remarks := self._known.get(source)) is None:
             remarks = self._remarks(rule, arguments)
         for code, severity, defect in remarks:
-            told = Defect(_OPENINGS.get(code, "").format(rule.name) + defect.why, defect.fix)
-            finding = told.finding(code, severity, case, rule.where, source)
+            worded = Defect(_OPENINGS.get(code, "").format(rule.name) + defect.why, defect.fix)
+            finding = worded.finding(code, severity, case, rule.where, source)
             self._findings.add(finding, defect.why)
         return all(severity != "error" for _, severity, _ in remarks)
 

@@ -6,8 +6,9 @@ from typing import Any
 
 from noworse.baml.value_types import admits
 from noworse.core.errors import InputError, Where, suggest
-from noworse.core.shapes import ClassDef, EnumDef, ListOf, Scalar, Shape, Signature
+from noworse.core.shapes import EnumDef, ListOf, Scalar, Shape, Signature
 from noworse.files.spreadsheets import Row
+from noworse.testgen.assertions.variants import field_names
 from noworse.testgen.corpus.chat_fields import replies_in_text
 from noworse.testgen.corpus.convert import fold, labels_of
 from noworse.testgen.corpus.expectations import follow
@@ -30,6 +31,7 @@ class Header:
         self.signature = signature
         self.parameters = {fold(name): name for name in signature.parameters}
         self.result = signature.options(signature.result)
+        self.fields = field_names(self.result)
 
     def recognise(self, names: list[str]) -> int:
         columns = self.meanings(names)
@@ -59,7 +61,7 @@ class Header:
         columns = [self._prefixed(name) or self._bare(name, spelt_out) for name in names]
         if len(self.parameters) == 1 and not _has(columns, "input", "input_ref"):
             _claim(columns, names, _USUAL_INPUTS, ("input", *self.parameters.values()))
-        if (not self._fields() or replies_in_text(self.signature)) and not _has(columns, "expect"):
+        if (not self.fields or replies_in_text(self.signature)) and not _has(columns, "expect"):
             enums = [fold(option.name) for option in self.result if isinstance(option, EnumDef)]
             _claim(columns, names, (*enums, *_USUAL_LABELS), ("expect",))
             # Any other column would hold values outside the set, which the audit refuses.
@@ -68,7 +70,7 @@ class Header:
         return columns
 
     def known(self) -> list[str]:
-        return [*self.signature.parameters, *self._fields(), *KEYS]
+        return [*self.signature.parameters, *self.fields, *KEYS]
 
     def takes(self, column: Column, *kinds: str) -> bool:
         shape = self._shape(column)
@@ -86,9 +88,6 @@ class Header:
             parameter = self.signature.parameters[column[1]]
             found = follow(parameter, ".".join(column[2:]), self.signature)
         return found[1] if found else None
-
-    def _fields(self) -> list[str]:
-        return [f.name for o in self.result if isinstance(o, ClassDef) for f in o.fields]
 
     def _is_closed(self) -> bool:
         options = [
@@ -140,7 +139,7 @@ class Header:
     def _expected(self, name: str) -> Column | None:
         if self.signature.tools and fold(name) == "calls":
             return ("expect", "calls")
-        if not self._fields() and not name[0].isdecimal():
+        if not self.fields and not name[0].isdecimal():
             return None
         found = follow(self.signature.result, name, self.signature, fold)
         return found and ("expect", found[0])

@@ -116,12 +116,11 @@ class Converter:
     def _nullable(self, options: list[Form]) -> Convert:
         others = [option for option in options if not _is_kind(option, "null")]
         present = self._one(others[0]) if len(others) == 1 else self._union(others)
-        if len(others) < len(options):
-            return lambda value: None if is_null(value) else present(value)
-        if not self.lenient:
-            return present
-        if any(_is_kind(option, "string") or labels_of(option) for option in others):
-            return lambda value: None if is_unwritten(value) else present(value)
+        if len(others) == len(options):
+            if not self.lenient:
+                return present
+            if any(_is_kind(option, "string") or labels_of(option) for option in others):
+                return lambda value: None if is_unwritten(value) else present(value)
         return lambda value: None if is_null(value) else present(value)
 
     def _one(self, option: Form) -> Convert:

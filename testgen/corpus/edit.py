@@ -39,7 +39,7 @@ def append_cases(
     with locked(path):
         file = _CaseFile(path, CorpusReader(signature, root))
         file.changes.added.extend(plain_record(record) for record in records)
-        _save({path: file.edited()})
+        write_atomically(path, file.edited())
 
 
 def update_cases(
@@ -75,12 +75,8 @@ def _change(changes: Iterable[tuple[Case, Mapping[str, Any] | None]], reader: Co
             for case, values in by_file[path]:
                 file.change(case, values)
             contents[path] = file.edited()
-        _save(contents)
-
-
-def _save(contents: dict[Path, bytes]) -> None:
-    for path, content in contents.items():
-        write_atomically(path, content)
+        for path, content in contents.items():
+            write_atomically(path, content)
 
 
 class _CaseFile:

@@ -9,7 +9,7 @@ from noworse.testgen.assertions.matching import ABSENT
 from noworse.testgen.assertions.syntax import Name, Op
 from noworse.testgen.assertions.variants import is_index
 from noworse.testgen.satisfiability.operations import summed
-from noworse.testgen.satisfiability.slots import UnionMember
+from noworse.testgen.satisfiability.slots import Branch
 from noworse.testgen.satisfiability.terms import (
     UNDEFINED,
     Cases,
@@ -60,11 +60,11 @@ class Containers:
                 return boolean((whole.branch.child(key) or (False,))[0])
             case "in", (part, Known(value=list(options))):
                 return boolean(any_of(*(self._equal(only(part), Known(one)) for one in options)))
-            case "in", (part, Items(branch=UnionMember()) as items):
+            case "in", (part, Items(branch=Branch()) as items):
                 return boolean(self._contains(items, part))
             case "==" | "!=", (Items() as items, Known(value=list(wanted))):
                 return self._compared(items, wanted, op == "==")
-            case _, (Items(branch=UnionMember()) as items, *rest):
+            case _, (Items(branch=Branch()) as items, *rest):
                 return self._on_items(op, items, rest)
         return None
 
@@ -107,7 +107,7 @@ class Containers:
             cases += under(items.length == length, of(each))
         return cases
 
-    def _member(self, branch: UnionMember, key: str) -> Cases:
+    def _member(self, branch: Branch, key: str) -> Cases:
         if (child := branch.child(key)) is None:
             return only(UNDEFINED)
         exists, slot = child

@@ -26,6 +26,7 @@ _KEEPING = frozenset(
     {"lower", "upper", "trim", "strip", "abs", "round", "list", "sort", "unique", "default", "int"}
 )
 _ONE_ITEM = frozenset({"first", "last", "min", "max", "sum", "join"})
+_NOT_NULL = PartialAnswer(present=True)
 _UNLIKELY_TEXT = "\N{SECTION SIGN}\N{PILCROW SIGN}"
 
 
@@ -48,15 +49,11 @@ class Guesser:
                 return self._membership(node.args[0], node.args[1], truth)
         match node:
             case Call(kind="test", name="none", args=(subject,)):
-                return self._asked(
-                    subject, PartialAnswer(None) if truth else PartialAnswer(present=True)
-                )
+                return self._asked(subject, PartialAnswer(None) if truth else _NOT_NULL)
             case Call(name="regex_match", args=(subject, Literal(value=str(pattern)))):
                 plain = pattern.removeprefix("(?i)").strip("^$").replace("\\b", "")
                 fits = truth and (search := searcher(pattern)) and search(plain)
-                return self._asked(
-                    subject, PartialAnswer(plain) if fits else PartialAnswer(present=True)
-                )
+                return self._asked(subject, PartialAnswer(plain) if fits else _NOT_NULL)
             case Call(args=(subject, Literal(value=str(text)))) if truth:
                 return self._asked(subject, PartialAnswer(text))
         return self._asked(node, PartialAnswer(truth))
@@ -93,10 +90,7 @@ class Guesser:
             return self._asked(subject, partial_of(value))
         if isinstance(value, list):
             return self._asked(subject, PartialAnswer(length=len(value) + 1))
-        return self._asked(
-            subject,
-            PartialAnswer(not value) if type(value) is bool else PartialAnswer(present=True),
-        )
+        return self._asked(subject, PartialAnswer(not value) if type(value) is bool else _NOT_NULL)
 
     def _membership(self, part: Node, whole: Node, truth: bool) -> PartialAnswer:
         if (among := self._constant(whole)) is not ABSENT:
@@ -138,7 +132,7 @@ def _for_subject(node: Call, partial: PartialAnswer) -> PartialAnswer:
             ).over(partial)
     if node.name in _ONE_ITEM:
         return PartialAnswer(members={"0": partial})
-    return partial if node.name in _KEEPING else PartialAnswer(present=True)
+    return partial if node.name in _KEEPING else _NOT_NULL
 
 
 def _passing(test: Any = None, value: Any = True, *_: Any) -> Any:

@@ -242,11 +242,8 @@ def _scalars(form: Scalar | Constant | EnumDef, partial: PartialAnswer) -> Itera
     if value is ABSENT and partial.length is None:
         return _PLAIN.get(kind, ()) if closed is None else closed
     if value is ABSENT:
-        return (
-            ("a" * min(partial.length or 0, MAX_LENGTH),)
-            if (kind, closed) == ("string", None)
-            else ()
-        )
+        is_text = kind == "string" and closed is None
+        return ("a" * min(partial.length or 0, MAX_LENGTH),) if is_text else ()
     if closed is not None:
         if value in closed and type(closed[closed.index(value)]) is type(value):
             return (value,)

@@ -43,7 +43,7 @@ class Space:
         self.facts: list[Formula] = []
         self.preferences: list[Formula] = []
         """Not known to hold, but a model that meets them is more often a real answer."""
-        self.branches: list[UnionMember] = []
+        self.branches: list[Branch] = []
         self._names: dict[str, str] = {}
         self.root = Slot(self, signature.result, True, 0)
 
@@ -73,7 +73,7 @@ class Slot:
         """Expected values. Each becomes a case of its own, which the real engine evaluates."""
         options = variants(space.signature, shape)
         guards = space.choice(len(options))
-        self.branches = [UnionMember(self, *pair) for pair in zip(options, guards, strict=True)]
+        self.branches = [Branch(self, *pair) for pair in zip(options, guards, strict=True)]
         space.branches += self.branches
         if len(space.branches) > MAX_BRANCHES:
             raise Unmodelled
@@ -87,7 +87,7 @@ class Slot:
         return next(branch for branch in self.branches if _true(model, branch.guard)).partial(model)
 
 
-class UnionMember:
+class Branch:
     """One form that the value in a slot can take."""
 
     def __init__(self, slot: Slot, variant: Variant, guard: Formula) -> None:

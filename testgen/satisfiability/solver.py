@@ -6,29 +6,41 @@ from typing import Any
 import z3
 
 from noworse.core.cases import Expression
-from noworse.core.shapes import ClassDef, Constraint, ListOf
+from noworse.core.shapes import ClassDef, Constraint, ListOf, MapOf
 from noworse.testgen.assertions.expressions import compiled
-from noworse.testgen.assertions.matching import Matching, as_tree
+from noworse.testgen.assertions.matching import (
+    ABSENT,
+    EPSILON,
+    Matching,
+    Partial,
+    Place,
+    as_tree,
+    loosened,
+    trimmed,
+)
 from noworse.testgen.assertions.parser import parse
 from noworse.testgen.assertions.requirements import Conflict, Expectation, Requirement
 from noworse.testgen.assertions.syntax import Literal, Malformed, Op, walk
 from noworse.testgen.assertions.variants import asserts, reachable
-from noworse.testgen.satisfiability.expected import matches, offer
 from noworse.testgen.satisfiability.partial_answers import PartialAnswer
 from noworse.testgen.satisfiability.schemas import UNMODELLED, as_assertion
-from noworse.testgen.satisfiability.slots import Space, UnionMember
+from noworse.testgen.satisfiability.slots import Branch, Slot, Space
 from noworse.testgen.satisfiability.symbolic import Evaluator
 from noworse.testgen.satisfiability.terms import (
     Cases,
     Formula,
     Known,
     Number,
+    Text,
     Unknown,
+    Value,
     all_of,
     any_of,
     implies,
     negated,
     only,
+    real,
+    string,
 )
 
 MAX_LITERALS = 6
@@ -38,6 +50,9 @@ STEPS_PER_SECOND = 2_000_000
 """Time is counted in z3's own steps, so that the machine's load changes no finding."""
 _BACKSTOP = 10
 """Some of z3's theories count too few steps. The clock stops those, so many times later."""
+
+MAX_SHUFFLED = 6
+"""Of a longer unordered list, only the length is modelled."""
 
 
 class SolverQuery:
@@ -79,7 +94,7 @@ class SolverQuery:
         status = self._check(switches)
         if status == z3.unsat:
             return self._smallest(switches)
-        return self._wishes(switches) if status == z3.sat else iter(())
+        return self._partial_answers(switches) if status == z3.sat else iter(())
 
     def _check(self, switches: list[Any]) -> Any:
         if self.seconds <= 0:
@@ -112,7 +127,7 @@ class SolverQuery:
             tuple(one for one in found if isinstance(one, Constraint)),
         )
 
-    def _wishes(self, switches: list[Any]) -> Iterator[PartialAnswer]:
+    def _partial_answers(self, switches: list[Any]) -> Iterator[PartialAnswer]:
         yield self._space.root.partial(self._solver.model())
         preferred = []
         for preference in self._space.preferences:
@@ -168,7 +183,7 @@ class SolverQuery:
             if branch.slot.depth < MAX_UNREAD_DEPTH:
                 self._open_constrained(branch)
 
-    def _met(self, constraint: Constraint, branch: UnionMember) -> Formula:
+    def _met(self, constraint: Constraint, branch: Branch) -> Formula:
         try:
             tree = compiled(constraint.expression).tree
         except Malformed:
@@ -176,7 +191,7 @@ class SolverQuery:
             return True
         return Evaluator(self._space, {"this": branch.bare}, False).holds(tree)
 
-    def _open_constrained(self, branch: UnionMember) -> None:
+    def _open_constrained(self, branch: Branch) -> None:
         form = branch.form
         parts = (
             {field.name: field.shape for field in form.fields} if isinstance(form, ClassDef) else {}
@@ -197,3 +212,79 @@ def _literals(requirements: Sequence[Requirement]) -> list[str]:
         if isinstance(arg, Literal) and isinstance(arg.value, str)
     ]
     return list(dict.fromkeys(compared))[:MAX_LITERALS]
+
+
+def offer(slot: Slot, place: Place, expected: Any) -> None:
+    """Tells each slot its expected values. This must come before any slot is read."""
+    slot.offered += [expected, trimmed(expected)] if isinstance(expected, str) else [expected]
+    for branch in slot.branches:
+        for keys, item in _members(branch, place, expected) or ():
+            for key in keys:
+                if child := branch.child(key):
+                    offer(child[1], place.child(key), item)
+
+
+def matches(slot: Slot, place: Place, expected: Any) -> Formula:
+    """An expected value as a formula.
+
+    Padding and the last 1e-9 are no way out of a conflict: an answer that is compared exactly is
+    taken to be the expected value itself, so expecting 0 conflicts with `this.total > 0`.
+    """
+    return any_of(*(all_of(one.guard, _branch(one, place, expected)) for one in slot.branches))
+
+
+def _members(branch: Branch, place: Place, expected: Any) -> list[tuple[list[str], Any]] | None:
+    """Each expected member with the keys under which it may be. None if the kinds differ."""
+    is_list = isinstance(branch.form, ListOf)
+    if isinstance(expected, list) and is_list:
+        keys = [str(index) for index in range(len(expected))]
+        if not place.style.unordered:
+            return [([key], item) for key, item in zip(keys, expected, strict=True)]
+        return [(keys, item) for item in expected] if len(keys) <= MAX_SHUFFLED else []
+    keyed = isinstance(branch.form, ClassDef | MapOf) or (is_list and isinstance(expected, Partial))
+    if isinstance(expected, dict) and keyed:
+        return [([key], item) for key, item in expected.items()]
+    return None
+
+
+def _branch(branch: Branch, place: Place, expected: Any) -> Formula:
+    if not isinstance(expected, dict | list):
+        return any_of(*(all_of(guard, _scalar(one, place, expected)) for guard, one in branch.bare))
+    if (members := _members(branch, place, expected)) is None:
+        return False
+    fits = [[_member(branch, place, key, item) for key in keys] for keys, item in members]
+    parts = [any_of(*row) for row in fits]
+    if isinstance(expected, list) and place.style.unordered:
+        parts += [any_of(*column) for column in zip(*fits, strict=True)]
+    if isinstance(expected, list) or (place.is_map and not isinstance(expected, Partial)):
+        parts.append(branch.length == len(expected))
+    return all_of(*parts)
+
+
+def _member(branch: Branch, place: Place, key: str, expected: Any) -> Formula:
+    place = place.child(key)
+    if (child := branch.child(key)) is None:
+        return _may_be_absent(place, expected)
+    exists, slot = child
+    absent = all_of(negated(exists), _may_be_absent(place, expected))
+    return any_of(all_of(exists, matches(slot, place, expected)), absent)
+
+
+def _may_be_absent(place: Place, expected: Any) -> bool:
+    while isinstance(expected, Partial):
+        (expected,) = expected.values()
+    return place.accepts(expected, ABSENT)
+
+
+def _scalar(value: Value, place: Place, expected: Any) -> Formula:
+    if isinstance(value, Known):
+        return place.accepts(expected, value.value)
+    tolerance = place.style.tolerance
+    if isinstance(value, Number) and type(expected) in (int, float) and tolerance > EPSILON:
+        # The scorer's own subtraction rounds.
+        reach = real(tolerance) * real(1 + 2.0**-50)
+        return z3.And(value.term >= real(expected) - reach, value.term <= real(expected) + reach)
+    if isinstance(value, Text) and isinstance(expected, str) and place.style.loose:
+        plain = z3.String(f"{value.term} loosened")
+        return plain == string(loosened(expected))
+    return isinstance(value, Unknown)

@@ -11,7 +11,7 @@ from msgspec import Struct
 from noworse.testgen.assertions.matching import ABSENT
 
 if TYPE_CHECKING:
-    from noworse.testgen.satisfiability.slots import UnionMember
+    from noworse.testgen.satisfiability.slots import Branch
 
 Formula = Any
 """A z3 condition, or a Python boolean: each z3 term costs tens of microseconds to build."""
@@ -48,14 +48,14 @@ class Items(Struct, frozen=True):
 
     length: Any
     name: str
-    branch: "UnionMember | None" = None
+    branch: "Branch | None" = None
     via: tuple[str, ...] = ()
 
 
 class Members(Struct, frozen=True):
     """An object or map or, if `wrapper`, the `{value, checks}` around a value."""
 
-    branch: "UnionMember"
+    branch: "Branch"
     wrapper: bool = False
 
 
