@@ -198,7 +198,7 @@ def test_an_ordinary_suite_never_loads_z3():
     program = """
 import sys
 from tests.audit.findings import found
-from tests.assertions.receipts import case
+from testkit.receipts import case
 one = case('"eu" in this.tags', "this.n > 1 and this.n < 9", expect={"total": 2.5, "kind": "Memo"})
 shared = ["this.total > 0", 'this.items|map(attribute="price")|sum == this.total']
 print(found(one, shared=shared), "z3" in sys.modules)
