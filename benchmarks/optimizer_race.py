@@ -19,7 +19,7 @@ from noworse.harness.statistics.sequential import SequentialTest
 from noworse.optimizer import feedback
 from noworse.optimizer.gepa_adapter import search
 from noworse.optimizer.problem import PromptForm, ScoredTrial, SearchProblem
-from noworse.optimizer.prompt_score import Pair
+from noworse.optimizer.scoreboard import Pair
 from noworse.optimizer.search import AIM, PromptSearch
 from noworse.optimizer.split import split
 

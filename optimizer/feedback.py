@@ -7,7 +7,7 @@ from typing import Any
 from noworse.core.cases import Miss
 from noworse.core.messages import as_text
 from noworse.optimizer.problem import ScoredTrial
-from noworse.optimizer.prompt_score import Pair
+from noworse.optimizer.scoreboard import Pair
 
 REPAIR = """The instruction below works on one language model and is being moved to another, \
 which gets the examples wrong. Find the general cause of each mistake, and change the instruction \
@@ -52,8 +52,8 @@ def _explain(miss: Miss) -> str:
     return f"{miss.requirement or 'result'}: expected {_clip(miss.expected)}, {found}"
 
 
-def _answer(reading: ScoredTrial) -> str:
-    trial = reading.trial
+def _answer(scored: ScoredTrial) -> str:
+    trial = scored.trial
     if trial.value is not None:
         return _clip(trial.value)
     return f"({trial.outcome}) {_clip(trial.turns[-1].text if trial.turns else '')}"

@@ -1,4 +1,4 @@
-"""Runs a climb on GEPA's loop, in place of its random minibatches and full validations."""
+"""Runs a search on GEPA's loop, in place of its random minibatches and full validations."""
 
 import json
 from collections.abc import Sequence

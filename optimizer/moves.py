@@ -1,16 +1,17 @@
 """The changes that a search can make to a prompt, and which to try next."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any, NamedTuple
 
-from noworse.optimizer import feedback, shortening
-from noworse.optimizer.demonstrations import choose
+from noworse.core.cases import Case
+from noworse.core.digest import digest
+from noworse.optimizer import feedback
 from noworse.optimizer.problem import Prompt
-from noworse.optimizer.prompt_score import PromptScore
-from noworse.optimizer.scoreboard import Scoreboard
-from noworse.optimizer.vetting import Vetting
+from noworse.optimizer.rewrite_filter import RewriteFilter
+from noworse.optimizer.scoreboard import PromptScore, Scoreboard
 
 FOR_ACCURACY = ("demonstrate", "rewrite", "bare", "swap")
 FOR_COST = ("fewer", "tidy", "shorten", "prune")
@@ -19,6 +20,14 @@ FOR_COST = ("fewer", "tidy", "shorten", "prune")
 _REFLECTED = ("rewrite", "shorten")
 _EXAMPLES = 8
 _MOST_DEMONSTRATIONS = 16
+
+_TEMPLATE = re.compile(r"\{[{%#]|[}%#]\}")
+_SENTENCE_END = re.compile(r"(?<=[.!?]) +")
+_SHORTEST_REPEAT = 20
+"""Shorter lines repeat for a reason: rules, brackets, labels."""
+
+_POOL_PER_CHOICE = 3
+"""Bounds what is spent on cases that turn out to have no usable answer."""
 
 
 class Proposal(NamedTuple):
@@ -31,7 +40,7 @@ class Moves:
     def __init__(self, board: Scoreboard) -> None:
         self._board = board
         self._problem = board.problem
-        self._vetting = Vetting(board.original.instructions, board.cases)
+        self._filter = RewriteFilter(board.original.instructions, board.cases)
         self._random = Random(0)
         self._failures: Counter[str] = Counter()
         self._proposed = {board.original}
@@ -87,7 +96,7 @@ class Moves:
         wanted = min(wanted, len(self._board.cases) // 3, _MOST_DEMONSTRATIONS)
         room = min(self._too_expensive - 1, self._affordable(parent))
         self.held_back_by_cost = room < wanted
-        added = choose(self._board, parent, min(wanted, room) - have, self._random)
+        added = _choose_demonstrations(self._board, parent, min(wanted, room) - have, self._random)
         return Prompt(parent.instructions, (*parent.demonstrations, *added)) if added else None
 
     def _affordable(self, parent: Prompt) -> int:
@@ -102,7 +111,7 @@ class Moves:
 
     def _swap(self, parent: Prompt, score: PromptScore) -> Prompt | None:
         have = parent.demonstrations
-        added = choose(self._board, parent, (len(have) + 1) // 2, self._random)
+        added = _choose_demonstrations(self._board, parent, (len(have) + 1) // 2, self._random)
         kept = self._random.sample(have, len(have) - len(added))
         return Prompt(parent.instructions, (*kept, *added)) if added else None
 
@@ -122,14 +131,14 @@ class Moves:
         return Prompt(parent.instructions, tuple(self._random.sample(have, keep))) if have else None
 
     def _tidy(self, parent: Prompt, score: PromptScore) -> Prompt | None:
-        text = shortening.tidy(parent.instructions)
+        text = tidy(parent.instructions)
         return self._revised(parent, text) if len(text) < 0.95 * len(parent.instructions) else None
 
     def _shorten(self, parent: Prompt, score: PromptScore) -> Prompt | str:
         return self._reflect(parent, feedback.SHORTEN.format(length=_length(parent, score)), [])
 
     def _prune(self, parent: Prompt, score: PromptScore) -> Prompt:
-        text = shortening.prune(parent.instructions, _length(parent, score), self._random)
+        text = prune(parent.instructions, _length(parent, score), self._random)
         return self._revised(parent, text)
 
     def _reflect(self, parent: Prompt, task: str, examples: list[dict[str, Any]]) -> Prompt | str:
@@ -143,8 +152,8 @@ class Moves:
         text = propose(self._problem.reflect, task, rules, parent.instructions, examples)
         if text is None:
             return "the reply held no instruction"
-        # Vetted as written: the template that is put back around it would hide its opening words.
-        if fault := self._vetting.fault(text):
+        # Checked as written: the template that is put back around it would hide its opening words.
+        if fault := self._filter.fault(text):
             return fault
         return self._revised(parent, self._problem.form.complete(text, parent.instructions))
 
@@ -160,3 +169,74 @@ class Moves:
 def _length(parent: Prompt, score: PromptScore) -> int:
     """Inputs and answers do not shrink, so the instructions must lose more than their share."""
     return int(len(parent.instructions) * 0.7 / max(score.load, 1.0))
+
+
+def tidy(instructions: str) -> str:
+    """Without repeated sentences, trailing spaces and runs of empty lines."""
+    seen: set[str] = set()
+
+    def is_new(sentence: str) -> bool:
+        text = sentence.strip()
+        repeated = text in seen and len(text) >= _SHORTEST_REPEAT and not _TEMPLATE.search(text)
+        seen.add(text)
+        return not repeated
+
+    lines = (_SENTENCE_END.split(line.rstrip()) for line in instructions.split("\n"))
+    kept = [" ".join(new) for line in lines if (new := list(filter(is_new, line)))]
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(kept))
+
+
+def prune(instructions: str, length: int, random: Random) -> str:
+    """Without lines of plain text, long ones by preference, until it is about this long."""
+    lines = instructions.split("\n")
+    plain = [n for n, line in enumerate(lines) if line.strip() and not _TEMPLATE.search(line)]
+    # The opening line names the task.
+    spare = sorted(plain[1:], key=lambda n: len(lines[n]) * random.uniform(0.5, 1.0))
+    excess, cut = len(instructions) - length, set()
+    while spare and excess > 0:
+        cut.add(number := spare.pop())
+        excess -= len(lines[number]) + 1
+    return tidy("\n".join(line for number, line in enumerate(lines) if number not in cut))
+
+
+def _choose_demonstrations(
+    board: Scoreboard, parent: Prompt, count: int, random: Random
+) -> list[str]:
+    """Cases unlike those already shown, failures first. Half of those stay to test the effect."""
+    lost = [pair.case.id for pair in board.score(parent).trouble]
+    kept_back = random.sample(lost, (len(lost) + 1) // 2)
+    pool = [
+        case
+        for case in board.scorable(parent, board.cases)
+        if board.may_show(case) and case.id not in kept_back
+    ]
+    if count <= 0 or not _can_show(board, parent.instructions):
+        return []
+    random.shuffle(pool)
+    pool.sort(key=lambda case: (case.id not in lost, board.right_answer(case) is None))
+    shown = [case for case in board.cases if case.id in parent.demonstrations]
+    chosen: list[Case] = []
+    for _ in range(min(len(pool), _POOL_PER_CHOICE * count)):
+        pool.remove(case := _least_like(shown + chosen, pool))
+        if board.right_answer(case) is None:
+            board.measure_incumbent([case])
+        if board.turns(parent.instructions, case):
+            chosen.append(case)
+        if len(chosen) == count:
+            break
+    return [case.id for case in chosen]
+
+
+def _can_show(board: Scoreboard, instructions: str) -> bool:
+    """Found from answers that are paid for, before any is bought for the purpose."""
+    return any(board.turns(instructions, case) for case in board.cases)
+
+
+def _least_like(shown: list[Case], pool: list[Case]) -> Case:
+    """A model copies what it is shown, so no tag and no answer should outnumber the others."""
+    tags, answers = Counter(case.tags for case in shown), Counter(map(_answer, shown))
+    return min(pool, key=lambda case: (answers[_answer(case)], tags[case.tags]))
+
+
+def _answer(case: Case) -> str:
+    return digest(case.expect, case.calls)

@@ -80,4 +80,4 @@ class SearchProblem(Struct, frozen=True, kw_only=True):
     private: frozenset[str] = frozenset()
     """Ids of cases that are scored, but shown neither in a prompt nor to the reflection model."""
     known: Mapping[tuple[str, str], ScoredTrial] = {}
-    """Readings that are already paid for, by bundle digest and case id."""
+    """Trials that are already paid for, by bundle digest and case id."""

@@ -31,10 +31,10 @@ def new_folder(root: Path) -> Path:
 
 
 def write_run(
-    folder: Path, function: str, search: Search, readings: Mapping[int, Sequence[ScoredTrial]]
+    folder: Path, function: str, search: Search, trials: Mapping[int, Sequence[ScoredTrial]]
 ) -> None:
-    """`readings` holds the training answers of each step that was run."""
-    scores = {step.id: _scores(step, readings.get(step.id, ())) for step in search.steps}
+    """`trials` holds the training answers of each step that was run."""
+    scores = {step.id: _scores(step, trials.get(step.id, ())) for step in search.steps}
     _write(folder / "config.json", _config(function, search))
     for step in search.steps:
         document = _candidate(function, step, scores[step.id])
@@ -82,15 +82,15 @@ def _candidate(function: str, step: Step, scores: Document) -> Document:
     }
 
 
-def _scores(step: Step, readings: Sequence[ScoredTrial]) -> Document:
-    usages = [reading.usages for reading in readings]
+def _scores(step: Step, trials: Sequence[ScoredTrial]) -> Document:
+    usages = [scored.usages for scored in trials]
     return {
         "test_pass_rate": step.passed / max(step.tried, 1),
         "tests_passed": step.passed,
         "tests_total": step.tried,
         "avg_prompt_tokens": _mean([sum(usage.prompt for usage in own) for own in usages]),
         "avg_completion_tokens": _mean([sum(usage.output for usage in own) for own in usages]),
-        "avg_latency_ms": _mean([reading.trial.ms for reading in readings]),
+        "avg_latency_ms": _mean([scored.trial.ms for scored in trials]),
         "check_scores": {},
         "cost_per_call": step.cost_per_call,
     }

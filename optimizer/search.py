@@ -1,16 +1,17 @@
-"""The decisions of a search: what to run, what to keep, and when it is over."""
+"""The decisions of a search: what to run, what to keep, when it is over, and why it stalled."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from math import sqrt
 
 from noworse.core.cases import Case
+from noworse.core.formatting import count
 from noworse.core.results import Step
 from noworse.optimizer.feedback import varied
 from noworse.optimizer.moves import FOR_ACCURACY, FOR_COST, Moves, Proposal
 from noworse.optimizer.problem import Prompt, SearchProblem
-from noworse.optimizer.prompt_score import PromptScore
-from noworse.optimizer.scoreboard import Scoreboard
+from noworse.optimizer.scoreboard import PromptScore, Scoreboard
 from noworse.optimizer.steps import StepLog
 
 AIM = 0.25
@@ -149,7 +150,7 @@ class PromptSearch:
         The likeliest failures go first: those seen so far, then cases that its parent has not met.
         """
         trouble = self._troublesome()
-        met = set(self.board.readings(self.current))
+        met = set(self.board.trials(self.current))
         while (score := self.board.score(prompt)).unrun:
             if self._hopeless(prompt, score) or self._on_aim(prompt, score):
                 return
@@ -188,3 +189,64 @@ class PromptSearch:
         if self._flat % _STUCK == 0 and not self._over_budget():
             # The few failures at hand may be flukes, or the hardest of their kind.
             self.board.measure(self.current, self.score.unrun[: 2 * _BATCH])
+
+
+def summarize(search: PromptSearch, ending: Ending) -> str:
+    if best := search.best():
+        score, shown = search.board.score(best), len(best.demonstrations)
+        changes = (
+            ["new instructions"] if best.instructions != search.board.original.instructions else []
+        )
+        changes += [count(shown, "demonstration")] if shown else []
+        return (
+            f"With {' and '.join(changes)}, the prompt passed {score.passed} of "
+            f"{len(score.pairs)} training cases, inside every budget."
+        )
+    openings = {
+        Ending.FLAT: f"The search stopped after {PATIENCE} proposals in a row gained nothing.",
+        Ending.OUT_OF_CALLS: (
+            f"The search reached `optimize.max_calls` ({search.board.problem.max_calls:,})."
+        ),
+    }
+    opening = openings.get(ending, "The search has nothing more to try.")
+    return " ".join(filter(None, [opening, _obstacle(search), _rejections(search)]))
+
+
+def _obstacle(search: PromptSearch) -> str:
+    score = search.score
+    if not score.pairs:
+        return ""
+    if score.cost_load > 1 or (score.load > 1 and not score.trouble):
+        budget = "cost" if score.cost_load > 1 else "cost or latency"
+        return f"The best prompt takes {score.load:.2f} times what the {budget} budget leaves."
+    if not score.trouble:
+        return (
+            "No training case is behind the incumbent, so nothing shows what to fix: "
+            "add more cases like those that broke."
+        )
+    if all(pair.case.id in search.board.problem.private for pair in score.trouble):
+        return (
+            "The cases that fail were imported from logs, so they may not be shown: "
+            "set `optimize.use_imported: true` to allow it."
+        )
+    missed = Counter(name for pair in score.trouble for name in pair.own.observation.failed)
+    often = "".join(f", most often on `{name or 'result'}`" for name, _ in missed.most_common(1))
+    cause = (
+        "More demonstrations would go over the cost budget."
+        if search.moves.held_back_by_cost
+        else "The model may lack the ability, or the labels may follow a rule that no input shows."
+    )
+    return (
+        f"The best prompt still fails {len(score.trouble)} of the {len(score.pairs)} "
+        f"training cases that it ran where the incumbent does not{often}. {cause}"
+    )
+
+
+def _rejections(search: PromptSearch) -> str:
+    reasons = Counter(step.rejected for step in search.history.steps() if step.rejected)
+    if reasons.total() < 2:
+        return ""
+    return (
+        f"{reasons.total()} rewrites were rejected, most because {reasons.most_common(1)[0][0]}: "
+        "name a stronger model in `optimize.reflection`."
+    )

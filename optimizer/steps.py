@@ -20,8 +20,9 @@ class StepLog:
     def __init__(self, board: Scoreboard, on_step: Callable[[Step], None]) -> None:
         self._board = board
         self._on_step = on_step
-        self._entries: list[tuple[Proposal, int | None]] = []
-        self._entries.append((Proposal("original", board.original), None))
+        self._entries: list[tuple[Proposal, int | None]] = [
+            (Proposal("original", board.original), None)
+        ]
         self.numbers = {board.original: 0}
         """The step of each prompt that was not rejected."""
 
@@ -38,7 +39,7 @@ class StepLog:
         front = frontier(steps)
         return tuple(structs.replace(step, frontier=step.id in front) for step in steps)
 
-    def readings(self) -> dict[int, list[ScoredTrial]]:
+    def trials(self) -> dict[int, list[ScoredTrial]]:
         """By step, the answers that it is scored on."""
         return {
             number: [pair.own for pair in self._board.score(prompt).pairs]
@@ -47,15 +48,15 @@ class StepLog:
 
     def _step(self, number: int) -> Step:
         (move, prompt, rejected), parent = self._entries[number]
+        text = _prompt_text(self._board.bundle(prompt))
         if rejected:
-            text = _prompt_text(self._board.bundle(prompt))
             return Step(id=number, parent=parent, move=move, prompt=text, rejected=rejected)
         score = self._board.score(prompt)
         return Step(
             id=number,
             parent=parent,
             move=move,
-            prompt=_prompt_text(self._board.bundle(prompt)),
+            prompt=text,
             passed=score.passed,
             tried=len(score.pairs),
             cost_per_call=score.cost_per_call,

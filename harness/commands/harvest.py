@@ -41,13 +41,13 @@ def command(
     from noworse.harness.spec.workspace import load_workspace
 
     plans = make_plans(load_workspace(spec), Selection(names, candidates))
-    yields = []
+    results = []
     if not only_list:
         with ConsoleProgress(options.console(stderr=True)) as progress:
-            yields = harvest(plans, progress, labelled_too=labelled_too, fresh=fresh, ray=ray)
+            results = harvest(plans, progress, labelled_too=labelled_too, fresh=fresh, ray=ray)
     rows = [row for plan in plans for row in on_file(plan) if not row.bucket]
     if as_json:
-        options.print_json(harvest_document(rows, yields))
+        options.print_json(harvest_document(rows, results))
     else:
-        print_harvest(rows, yields, options.console())
-    raise SystemExit(max((each.exit_code for each in yields), default=0))
+        print_harvest(rows, results, options.console())
+    raise SystemExit(max((each.exit_code for each in results), default=0))

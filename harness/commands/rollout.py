@@ -146,7 +146,7 @@ def export(
 ) -> None:
     """Write the passing bundle and its verdict as one file, for production."""
     from noworse.harness.rollout.deployments import find_deployments, only
-    from noworse.harness.rollout.export import export
+    from noworse.harness.rollout.release import export
 
     deployment = only(find_deployments(spec, (), [migration] if migration else []))
     path = export(deployment.workspace, deployment.name, candidate, out)

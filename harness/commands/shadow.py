@@ -9,7 +9,7 @@ import click
 from noworse.harness.commands import options
 
 if TYPE_CHECKING:
-    from noworse.harness.rollout.shadow import Drained
+    from noworse.harness.rollout.shadow import ShadowResult
 
 
 @click.command("shadow", epilog="Example: noworse rollout shadow 10% && noworse shadow")
@@ -44,7 +44,7 @@ def command(
         if not once:
             progress.say("Waiting for samples. Ctrl-C stops it; --once stops at an empty queue.")
         asyncio.run(run_all(workers))
-    results = [worker.drained for worker in workers]
+    results = [worker.result for worker in workers]
     if as_json:
         options.print_json({"migrations": results})
     else:
@@ -53,13 +53,13 @@ def command(
         raise SystemExit(Halt.exit_code)
 
 
-def _summary(drained: "Drained") -> str:
+def _summary(result: "ShadowResult") -> str:
     from noworse.core.formatting import count, one_line, usd
 
     parts = (
-        f"{count(drained.replayed, 'sample')} replayed for {usd(drained.spend)}",
-        count(drained.disagreements, "disagreement"),
-        f"{drained.not_compared:,} not compared (prose only)" * bool(drained.not_compared),
-        f"{drained.unusable:,} unusable" * bool(drained.unusable),
+        f"{count(result.replayed, 'sample')} replayed for {usd(result.spend)}",
+        count(result.disagreements, "disagreement"),
+        f"{result.not_compared:,} not compared (prose only)" * bool(result.not_compared),
+        f"{result.unusable:,} unusable" * bool(result.unusable),
     )
-    return one_line(f"{drained.name}: {', '.join(filter(None, parts))}. {drained.halted or ''}")
+    return one_line(f"{result.name}: {', '.join(filter(None, parts))}. {result.halted or ''}")

@@ -27,7 +27,7 @@ from noworse.harness.review.harvest import keep_disagreements
 from noworse.harness.runner.progress import Progress
 from noworse.harness.runner.runner import Runner, require_keys
 from noworse.harness.runner.store import Store
-from noworse.harness.scan.last_resorts import last_resort_findings
+from noworse.harness.scan.alternatives import last_resort_findings
 from noworse.harness.spec.workspace import Workspace
 
 

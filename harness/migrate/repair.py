@@ -13,7 +13,7 @@ from noworse.core.results import CandidateResult, Search, Side, Step
 from noworse.core.verdicts import Verdict
 from noworse.harness.migrate import repairability
 from noworse.harness.migrate.compare import Comparison
-from noworse.harness.migrate.search_calls import SearchCalls, read
+from noworse.harness.migrate.search_calls import SearchCalls, score_trial
 from noworse.harness.migrate.second_gate import AttemptLog, CaseSet, at_attempt, gate_again
 from noworse.harness.migrate.tally import Tally
 from noworse.harness.plan.plans import Plan
@@ -21,11 +21,10 @@ from noworse.harness.runner.runner import Runner
 from noworse.harness.tasks.interface import CallableModel
 from noworse.optimizer.problem import Prompt, ScoredTrial, SearchProblem
 from noworse.optimizer.run_folder import new_folder, write_run
-from noworse.optimizer.search import PromptSearch
+from noworse.optimizer.search import PromptSearch, summarize
 from noworse.optimizer.split import Split, split
-from noworse.optimizer.summary import summarize
 
-_MOST_READINGS = 2_000
+_MOST_TRIALS = 2_000
 """Of a side's answers in the first gate, so many are read back from the store."""
 
 
@@ -82,7 +81,7 @@ class _Repair:
         self._failed = first.candidates[side - 1]
         self._suspects = first.suspects()
         self._candidate = first.tallies[side].model
-        self._old, self._new = (self._readings(first.tallies[each]) for each in (0, side))
+        self._old, self._new = (self._trials(first.tallies[each]) for each in (0, side))
         self._attempts = AttemptLog(
             runner, [plan.incumbent.bundle, self._candidate.bundle], parts.held_out
         )
@@ -183,11 +182,11 @@ class _Repair:
             known={(side, id_): own[id_] for side, own in sides for id_ in own if id_ in family},
         )
 
-    def _readings(self, tally: Tally) -> dict[str, ScoredTrial]:
+    def _trials(self, tally: Tally) -> dict[str, ScoredTrial]:
         """The first answer to each case that the first gate ran."""
-        ran = [index for index, runs in enumerate(tally.runs) if runs][:_MOST_READINGS]
+        ran = [index for index, runs in enumerate(tally.runs) if runs][:_MOST_TRIALS]
         return {
-            job.case.id: read(self._plan, job.model, job.case, trial)
+            job.case.id: score_trial(self._plan, job.model, job.case, trial)
             for job in (tally.job(index, 0) for index in ran)
             if (trial := self._runner.stored(job))
         }
@@ -210,5 +209,5 @@ class _Repair:
             held_out=len(self._parts.held_out),
             folder=folder.relative_to(root).as_posix(),
         )
-        write_run(folder, self._plan.task.signature.name, search, history.readings())
+        write_run(folder, self._plan.task.signature.name, search, history.trials())
         return search

@@ -27,7 +27,7 @@ def beyond_a_prompt(
     """`old` and `new` are the incumbent's and the candidate's answers in the first gate."""
     if result.halted:
         return "its calls were stopped, which no prompt can fix"
-    failed = [reading for reading in new if reading.observation.passed is False]
+    failed = [scored for scored in new if scored.observation.passed is False]
     # A reply that is cut off at twice the incumbent's length rambles, which a prompt can fix.
     roomy = 2 * median(map(_length, old)) if old else 0
     cut_off = sum(r.trial.outcome is Outcome.TRUNCATED and _length(r) <= roomy for r in failed)
@@ -97,7 +97,7 @@ def _cheapest_ratio(
     per_completed = result.estimate and result.estimate.incumbent.cost_per_completed
     if not (price and per_completed and new):
         return 0.0
-    usage, turns = _usage(new), fmean(len(reading.trial.turns) for reading in new)
+    usage, turns = _usage(new), fmean(len(scored.trial.turns) for scored in new)
     saved = round(turns * len(result.side.bundle.prompt) / _CHARS_PER_TOKEN)
     least = Usage(
         input=max(0, usage.input - saved),
@@ -107,13 +107,13 @@ def _cheapest_ratio(
     return price.cost(least) / per_completed
 
 
-def _length(reading: ScoredTrial) -> int:
-    return sum(len(turn.text) + len(str(turn.calls)) for turn in reading.trial.turns)
+def _length(scored: ScoredTrial) -> int:
+    return sum(len(turn.text) + len(str(turn.calls)) for turn in scored.trial.turns)
 
 
-def _usage(readings: Sequence[ScoredTrial]) -> Usage:
+def _usage(trials: Sequence[ScoredTrial]) -> Usage:
     """Of the mean call."""
-    every, calls = [each for reading in readings for each in reading.usages], len(readings) or 1
+    every, calls = [each for scored in trials for each in scored.usages], len(trials) or 1
     return Usage(
         input=sum(usage.prompt - usage.cached for usage in every) // calls,
         cached=sum(usage.cached for usage in every) // calls,

@@ -51,7 +51,7 @@ class SearchCalls:
     def evaluate(self, bundle: Bundle, cases: Sequence[Case]) -> list[ScoredTrial]:
         model = self.model(bundle)
         trials = self._run(model, cases)
-        return [read(self._plan, model, *each) for each in zip(cases, trials, strict=True)]
+        return [score_trial(self._plan, model, *each) for each in zip(cases, trials, strict=True)]
 
     def reflect(self, messages: Sequence[Message]) -> str:
         asked = {"messages": list(messages)}
@@ -99,7 +99,7 @@ class SearchCalls:
         return made
 
 
-def read(plan: Plan, model: CallableModel, case: Case, trial: Trial) -> ScoredTrial:
+def score_trial(plan: Plan, model: CallableModel, case: Case, trial: Trial) -> ScoredTrial:
     observation = plan.trial_scorer.observe(model, case, trial)
     misses = plan.trial_scorer.misses(case, trial) if observation.failed else ()
     return ScoredTrial(trial, observation, misses)

@@ -51,7 +51,7 @@ async def gate_again(
 ) -> tuple[Side, CandidateResult]:
     """The incumbent on the held-out cases, and the verdict. No other `series` lends a call."""
 
-    async def sequential(part: CaseSet, kind: str) -> tuple[Side, CandidateResult]:
+    async def gate_on(part: CaseSet, kind: str) -> tuple[Side, CandidateResult]:
         cases, sampling, budget = part
         runner.progress.stage(f"Gating {model.name} on {count(len(cases), f'{kind} case')}")
         comparison = await compare(
@@ -60,12 +60,12 @@ async def gate_again(
         keep_disagreements(plan, runner, comparison.judged, series)
         return comparison.incumbent, comparison.candidates[0]
 
-    incumbent, unseen = await sequential(held_out, "held-out")
+    incumbent, unseen = await gate_on(held_out, "held-out")
     assert unseen.estimate
     if unseen.decision.verdict is not Verdict.PASS:
         estimate = without_training(unseen.estimate, len(training))
         return incumbent, structs.replace(unseen, estimate=estimate)
-    _, seen = await sequential(training_part(training, held_out), TRAINING)
+    _, seen = await gate_on(training_part(training, held_out), TRAINING)
     assert seen.estimate
     estimate = with_training(unseen.estimate, seen.estimate)
     return incumbent, CandidateResult(
@@ -97,7 +97,7 @@ class RepairAttempt(Struct):
     bundle: str
     at: float
     attempt: int
-    """One more than the looks before it that have not passed since the last that did."""
+    """One more than the attempts before it that have not passed since the last that did."""
     series: str
     passed: bool = False
 
@@ -119,7 +119,7 @@ class AttemptLog:
         return self._attempts[-1].attempt + 1
 
     def begin(self, bundle: Bundle) -> RepairAttempt:
-        """Written down before its first call, so that stopping a bad look does not erase it."""
+        """Written down before its first call, so that stopping a bad attempt does not erase it."""
         for attempt in reversed(self.reusable()):
             if attempt.bundle == bundle.digest:
                 return attempt

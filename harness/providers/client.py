@@ -2,17 +2,21 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
+from contextvars import ContextVar
+from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, wait_random_exponential
 
 from noworse.core.errors import ProviderError
 from noworse.core.trials import Attempt, Outcome, Turn
-from noworse.harness.providers.clock import elapsed_ms, start_clock
 from noworse.harness.providers.faults import RETRIED, Fault, Kind
 from noworse.harness.providers.formats.reply import Reply
 from noworse.harness.providers.identity import Identity, fell_back, is_cached
 from noworse.harness.providers.throttle import Throttle
+
+_started: ContextVar[float] = ContextVar("started")
+"""When the attempt that the current task is making began."""
 
 if TYPE_CHECKING:
     from noworse.harness.providers.http import Http
@@ -31,6 +35,14 @@ _REJECTIONS = 4
 _MOST_TIMEOUTS = 2
 _MODEL_FAILURES = {Kind.FILTERED: Outcome.REFUSAL, Kind.TOO_LONG: Outcome.TOO_LONG}
 _backoff = wait_random_exponential(multiplier=0.5, max=30)
+
+
+def start_clock() -> None:
+    _started.set(perf_counter())
+
+
+def elapsed_ms() -> float:
+    return round((perf_counter() - _started.get()) * 1000, 2)
 
 
 class RetryPolicy(NamedTuple):

@@ -11,7 +11,7 @@ from aiohttp.connector import Connection
 from msgspec import structs
 from yarl import URL
 
-from noworse.harness.providers.clock import start_clock
+from noworse.harness.providers.client import start_clock
 from noworse.harness.providers.faults import Fault, Kind, classify, without_error
 from noworse.harness.providers.formats.detect import decode, read_document
 from noworse.harness.providers.formats.reply import NotAReply, Reply

@@ -6,8 +6,7 @@ from typing import Any
 import aiohttp
 from msgspec import structs
 
-from noworse.harness.providers.client import OnText
-from noworse.harness.providers.clock import elapsed_ms
+from noworse.harness.providers.client import OnText, elapsed_ms
 from noworse.harness.providers.faults import Fault, Kind, without_error
 from noworse.harness.providers.formats.detect import assemble, decode, event_output, read_document
 from noworse.harness.providers.formats.reply import Json, NotAReply, Reply

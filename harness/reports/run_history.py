@@ -70,7 +70,7 @@ def _migration(old: MigrationResult, new: MigrationResult) -> MigrationChange:
 
 
 def _model(name: str, old: MigrationResult, new: MigrationResult) -> ModelChange:
-    before, after = _standings(old).get(name), _standings(new).get(name)
+    before, after = _figures_by_name(old).get(name), _figures_by_name(new).get(name)
     if not (before and after):
         return ModelChange(name, before, after)
     was, now = (
@@ -82,7 +82,7 @@ def _model(name: str, old: MigrationResult, new: MigrationResult) -> ModelChange
     return ModelChange(name, before, after, changed, *_broken(name, old, new))
 
 
-def _standings(migration: MigrationResult) -> dict[str, RunFigures]:
+def _figures_by_name(migration: MigrationResult) -> dict[str, RunFigures]:
     incumbent = migration.incumbent
     return {incumbent.bundle.name: RunFigures(None, incumbent.figures)} | {
         each.name: RunFigures(each.decision.verdict, each.side.figures)
@@ -102,10 +102,10 @@ def _broken(name: str, *runs: MigrationResult) -> tuple[list[str], list[str]]:
 
 def comparison_table(change: MigrationChange) -> tables.Table:
     rows = [
-        (model.name, when, standing.verdict or "incumbent", *tables.figures(standing.figures)[:-1])
+        (model.name, when, row.verdict or "incumbent", *tables.figures(row.figures)[:-1])
         for model in change.models
-        for when, standing in (("then", model.before), ("now", model.after))
-        if standing
+        for when, row in (("then", model.before), ("now", model.after))
+        if row
     ]
     return tables.Table(("Model", "", "Verdict", *tables.FIGURES[:-1]), rows, words=3)
 

@@ -1,17 +1,44 @@
 """A blind review: the open disagreements in a secret order, and each choice saved as it is made."""
 
-from collections.abc import Sequence
+import json
+import re
+from base64 import b64encode
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from random import SystemRandom
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from noworse.core.cases import WHOLE
 from noworse.core.errors import InputError
+from noworse.core.formatting import clip, plain
+from noworse.core.trials import Outcome
 from noworse.harness.plan.plans import Plan
-from noworse.harness.review.blind_view import View, blind_view
-from noworse.harness.review.disagreements import Disagreement, Disagreements, ReviewChoice
+from noworse.harness.review.disagreements import (
+    Disagreement,
+    Disagreements,
+    ModelAnswer,
+    ReviewChoice,
+)
 from noworse.harness.review.label_writer import LabelWriter
+from noworse.harness.review.labeller import Labeller
 from noworse.harness.review.review_server import Choice
+from noworse.testgen.assertions.free_text import is_sentence
+from noworse.testgen.assertions.variants import unwrapped
+
+MOST_CHARACTERS = 50_000
+MOST_IMAGE_BYTES = 20 << 20
+
+_MAKERS = (
+    "Anthropic|OpenAI|Google|DeepMind|Meta AI|Alibaba|Hugging ?Face|Cohere|xAI|"
+    r"(?:Claude|ChatGPT|GPT|Gemini|Gemma|Llama|Mistral|Qwen|DeepSeek|Grok|SmolLM)"
+    r"(?:[ -]?(?:\d[\w.]*\b|Opus|Sonnet|Haiku|Pro|Flash|mini))*"
+)
+_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+View = dict[str, Any]
 
 
 @dataclass
@@ -32,14 +59,14 @@ class Review:
     """The page knows an item only by its place in the queue."""
 
     def __init__(self, plans: Sequence[Plan], table: Disagreements) -> None:
-        self._table, lots = table, SystemRandom()
+        self._table, random = table, SystemRandom()
         self._items = [
-            _Item(writer, row.key, row.flaky, lots.random() < 0.5)
+            _Item(writer, row.key, row.flaky, random.random() < 0.5)
             for writer in map(LabelWriter, plans)
             for row in table.of(writer.plan.name)
             if row.reviewable and not writer.is_stale(row)
         ]
-        lots.shuffle(self._items)
+        random.shuffle(self._items)
         self._items.sort(key=lambda item: item.flaky)
 
     def __len__(self) -> int:
@@ -56,7 +83,7 @@ class Review:
         item = self._items[index]
         row, plan = self._row(item), item.writer.plan
         rules = [getattr(rule, "source", rule.name) for rule in plan.rubric.assertions]
-        view = blind_view(row, item.writer.labeller, item.old_is_left)
+        view = _blind_view(row, item.writer.labeller, item.old_is_left)
         return view | {"task": plan.task.signature.name, "rules": rules}
 
     def choose(self, index: int, choice: Choice) -> View:
@@ -78,3 +105,107 @@ class Review:
         if row := self._table.get(item.key):
             return row
         raise InputError("A later harvest found that the answers now agree.", "Skip this one.")
+
+
+def _blind_view(row: Disagreement, labeller: Labeller, old_is_left: bool) -> View:
+    """What a reviewer is shown: nothing that tells which model said what."""
+    left, right = (row.old, row.new) if old_is_left else (row.new, row.old)
+    names = _Names(row)
+    one, other = (_fields(reply, labeller, names) for reply in (left, right))
+    outcomes = [
+        _json(each.get(WHOLE, each)) for each in map(labeller.outcome, (left, right)) if each
+    ]
+    return {
+        "input": [part for name, value in row.case.input.items() for part in _input(name, value)],
+        "left": _answer(one, other),
+        "right": _answer(other, one),
+        "alike": row.direction == "agrees",
+        "draft": next((text for text in outcomes if names.hidden(text) == text), ""),
+    }
+
+
+class _Names:
+    """Hides the name that a model gives itself, unless the input has it too."""
+
+    def __init__(self, row: Disagreement) -> None:
+        own = {name for reply in (row.old, row.new) for name in (reply.name, reply.model)}
+        longest_first = map(re.escape, sorted(own, key=len, reverse=True))
+        self._pattern = re.compile(rf"\b(?:{'|'.join(longest_first)}|{_MAKERS})\b", re.IGNORECASE)
+        self._asked = {name.lower() for name in self._pattern.findall(_json(row.case.input))}
+        self._models = {row.old.model, row.new.model}
+
+    def hidden(self, text: str) -> str:
+        # A word or two, such as the merchant "Google Cloud", is the very answer to be judged.
+        if len(text.split(maxsplit=2)) <= 2 and not any(model in text for model in self._models):
+            return text
+        return self._pattern.sub(lambda m: m[0] if m[0].lower() in self._asked else "[name]", text)
+
+
+class _Field(NamedTuple):
+    text: str
+    telling: bool = True
+    """Whether a difference in it counts. One in free text, or in what a tool said, does not."""
+
+
+def _fields(reply: ModelAnswer, labeller: Labeller, names: _Names) -> dict[str, _Field]:
+    # The kind of a failure, and its message, would each tell of the provider.
+    if reply.outcome is not Outcome.ANSWERED:
+        return {}
+    value, fields = unwrapped(reply.value), {}
+    if labeller.tools:
+        for number, call in enumerate(value.pop("calls"), 1):
+            fields[f"call {number}"] = _Field(f"{call['name']} {_json(call['args'], None)}")
+            fields[f"result {number}"] = _Field(clip(_json(call["result"], None), 600), False)
+    for path, leaf in _leaves("", value):
+        wording = isinstance(leaf, str) and (
+            is_sentence(leaf) or (labeller.tools and path == "text")
+        )
+        fields[path] = _Field(_text(leaf), not wording)
+    return {plain(p): f._replace(text=names.hidden(_text(f.text))) for p, f in fields.items()}
+
+
+def _answer(own: dict[str, _Field], other: dict[str, _Field]) -> list[View] | None:
+    shown = [
+        {"name": path, **field._asdict(), "differs": bool(other) and field != other.get(path)}
+        for path, field in own.items()
+    ]
+    return shown or None
+
+
+def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict) and value:
+        # The order of keys is a model's habit.
+        for key in sorted(value):
+            yield from _leaves(f"{path}.{key}" if path else key, value[key])
+    elif isinstance(value, list) and value:
+        for index, item in enumerate(value):
+            yield from _leaves(f"{path}[{index}]", item)
+    else:
+        yield path, value
+
+
+def _input(name: str, value: Any) -> Iterator[View]:
+    match value:
+        case [{"role": str()}, *_] if all(isinstance(each, dict) for each in value):
+            for message in value:
+                said = [message[key] for key in ("content", "tool_calls") if message.get(key)]
+                yield {"name": message.get("role"), "text": "\n".join(map(_text, said))}
+        case {"base64": str(data), "media_type": kind} if kind in _IMAGES:
+            yield {"name": name, "image": f"data:{kind};base64,{data}"}
+        case {"file": str(file), "media_type": kind} if kind in _IMAGES and _showable(Path(file)):
+            data = b64encode(Path(file).read_bytes()).decode()
+            yield {"name": name, "image": f"data:{kind};base64,{data}"}
+        case _:
+            yield {"name": name, "text": _text(value)}
+
+
+def _showable(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size <= MOST_IMAGE_BYTES
+
+
+def _text(value: Any) -> str:
+    return plain(clip(value if isinstance(value, str) and value else _json(value), MOST_CHARACTERS))
+
+
+def _json(value: Any, indent: int | None = 2) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent, sort_keys=True)

@@ -29,11 +29,11 @@ class TrialPair(NamedTuple):
 
     old: Trial
     new: Trial
-    gists: tuple[TrialSummary, TrialSummary]
+    summaries: tuple[TrialSummary, TrialSummary]
 
     @property
     def differs(self) -> bool:
-        return self.gists[0] != self.gists[1]
+        return self.summaries[0] != self.summaries[1]
 
     @property
     def rejected(self) -> bool:
@@ -41,7 +41,7 @@ class TrialPair(NamedTuple):
 
     @property
     def direction(self) -> Direction:
-        old_fails, new_fails = (bool(gist.missed) for gist in self.gists)
+        old_fails, new_fails = (bool(summary.missed) for summary in self.summaries)
         if old_fails != new_fails:
             return "new_only_fails" if new_fails else "old_only_fails"
         return "differs" if self.differs else "agrees"
@@ -63,13 +63,13 @@ class ModelPair:
         if _lost(self.old, old) or _lost(self.new, new):
             return None
         return TrialPair(
-            old, new, (self._gist(self.old, case, old), self._gist(self.new, case, new))
+            old, new, (self._summary(self.old, case, old), self._summary(self.new, case, new))
         )
 
     def row(self, case: Case, runs: Sequence[TrialPair], outside: bool = False) -> Disagreement:
         """Shown by the first of the runs that differs."""
         shown = next((run for run in runs if run.differs), runs[0])
-        old, new = ({run.gists[side] for run in runs} for side in (0, 1))
+        old, new = ({run.summaries[side] for run in runs} for side in (0, 1))
         return Disagreement(
             migration=self.migration,
             case=case,
@@ -83,7 +83,7 @@ class ModelPair:
             outside=outside,
         )
 
-    def _gist(self, model: CallableModel, case: Case, trial: Trial) -> TrialSummary:
+    def _summary(self, model: CallableModel, case: Case, trial: Trial) -> TrialSummary:
         seen = self.trial_scorer.observe(model, case, trial)
         return TrialSummary(frozenset([Outcome.GAP] if seen.gap else seen.failed), seen.answer)
 

@@ -64,7 +64,7 @@ def _chosen(plan: Plan, labelled_too: bool) -> list[Case]:
 async def _harvest(
     checked: Checked, cases: list[Case], progress: Progress, fresh: bool, ray: str | None
 ) -> list[HarvestResult]:
-    plan, yields = checked.plan, []
+    plan, results = checked.plan, []
     cluster = cluster_for(plan, ray if cases else None, progress)
     async with Runner(plan.workspace, plan.spec, progress, fresh=fresh, cluster=cluster) as runner:
         for candidate in plan.candidates:
@@ -77,9 +77,9 @@ async def _harvest(
             )
             if not result.findings:
                 await _run_all(plan, runner, candidate, cases, result)
-            yields.append(result)
+            results.append(result)
         _add_spot_checks(plan, runner, checked.admitted)
-    return yields
+    return results
 
 
 async def _run_all(
@@ -119,7 +119,7 @@ async def harvest_cases(
             if run and run.differs:
                 differing.append((case, [run]))
             elif run:
-                batch.free_text += not (run.gists[0].answer or plan.scorer.labelled(case))
+                batch.free_text += not (run.summaries[0].answer or plan.scorer.labelled(case))
                 _withdraw(table, (plan.name, case.id, candidate.name))
         await _run_again(pairing, runner, differing, max(2, plan.sampling.repeats))
         batch.found = [pairing.row(case, runs, outside) for case, runs in differing]

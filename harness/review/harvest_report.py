@@ -46,13 +46,13 @@ class HarvestResult(Struct, kw_only=True):
 
 
 def harvest_document(
-    rows: Sequence[Disagreement], yields: Sequence[HarvestResult]
+    rows: Sequence[Disagreement], results: Sequence[HarvestResult]
 ) -> dict[str, Any]:
     return {
         "disagreements": [_row(r) for r in rows if r.direction != "agrees" and not r.flaky],
         "flaky": [_row(row) for row in rows if row.flaky],
         "spot_checks": [_row(row) for row in rows if row.direction == "agrees"],
-        "harvests": list(map(_yield, yields)),
+        "harvests": list(map(_result, results)),
     }
 
 
@@ -70,7 +70,7 @@ def _row(row: Disagreement) -> dict[str, Any]:
     }
 
 
-def _yield(each: HarvestResult) -> dict[str, Any]:
+def _result(each: HarvestResult) -> dict[str, Any]:
     return structs.asdict(each) | {
         "agreement": figure_document(each.agreement),
         "findings": list(map(finding_document, each.findings)),
@@ -78,14 +78,14 @@ def _yield(each: HarvestResult) -> dict[str, Any]:
 
 
 def print_harvest(
-    rows: Sequence[Disagreement], yields: Sequence[HarvestResult], console: Console
+    rows: Sequence[Disagreement], results: Sequence[HarvestResult], console: Console
 ) -> None:
     """The answers are left out, so that a review stays blind."""
 
     def say(lines: Iterator[str]) -> None:
         console.print(Text(plain("\n".join(lines))), soft_wrap=True)
 
-    for each in yields:
+    for each in results:
         print_findings(each.findings, console)
         say(_summary(each))
     if listed := sorted((r for r in rows if r.direction != "agrees"), key=lambda r: r.flaky):
@@ -95,7 +95,7 @@ def print_harvest(
         ]
         header = ("Id", "Direction", "Candidate", "State", "Input")
         console.print("", draw(Table(header, cells, len(header), len(listed) - len(cells))), "")
-    if rows or not any(each.exit_code for each in yields):
+    if rows or not any(each.exit_code for each in results):
         say(_next_steps(rows))
 
 

@@ -43,7 +43,7 @@ def enforced_by_type(case: Case, scorer: Scorer) -> bool:
     """Whether it has requirements, and every value that parses is proved to meet them."""
     sources = [rule.source for rule in case.assertions if isinstance(rule, Expression)]
     try:
-        # One that never reads the answer is a slip, or limits latency, which no type enforces.
+        # One that never reads the answer is a mistake, or limits latency, which no type enforces.
         about_answer = all(compiled(source).reads_answer for source in sources)
     except Malformed:
         return False

@@ -12,7 +12,7 @@ from noworse.core.errors import InputError
 from noworse.core.trials import Outcome, Usage
 from noworse.harness.providers.formats.reply import Json
 from noworse.harness.rollout.answers import Answer, Role
-from noworse.harness.rollout.live_models import LiveModel
+from noworse.harness.rollout.watcher import LiveModel
 
 _FINISH = {Outcome.TRUNCATED: "length", Outcome.REFUSAL: "content_filter"}
 _encode = msgspec.json.encode
@@ -22,7 +22,7 @@ class _StreamOptions(Struct):
     include_usage: bool | None = None
 
 
-class Asked(Struct):
+class CompletionRequest(Struct):
     """The fields that count. The bundle decides the rest."""
 
     model: str
@@ -35,10 +35,10 @@ class Asked(Struct):
     forbid: list[str] = []
 
 
-_decode = msgspec.json.Decoder(Asked).decode
+_decode = msgspec.json.Decoder(CompletionRequest).decode
 
 
-def read_request(body: bytes) -> Asked:
+def read_request(body: bytes) -> CompletionRequest:
     asked = _decode(body)
     if asked.n not in (None, 1):
         raise InputError("`n` must be 1.", "Send one request for each answer.")
@@ -56,7 +56,7 @@ def whole(answer: Answer) -> web.Response:
 class Stream:
     """Its headers go out with the first text, so that an earlier failure keeps its status."""
 
-    def __init__(self, request: web.Request, asked: Asked) -> None:
+    def __init__(self, request: web.Request, asked: CompletionRequest) -> None:
         self.response: web.StreamResponse | None = None
         self._request = request
         self._with_usage = bool(asked.stream_options and asked.stream_options.include_usage)
@@ -64,7 +64,7 @@ class Stream:
         self._sent = 0
 
     async def hear(self, live_model: LiveModel, text: str) -> None:
-        response, opening = await self._opened(live_model.side, live_model.model.bundle.model)
+        response, opening = await self._opened(live_model.side, live_model.model_id)
         self._sent += len(text)
         await response.write(opening + self._chunk({"content": text}))
 

@@ -96,7 +96,7 @@ class Database:
             try:
                 if not self._in_transaction and not self._is_open():
                     self._open()
-                cursor = self._connection.execute(_spoken(statement, self._dialect), values)
+                cursor = self._connection.execute(_in_dialect(statement, self._dialect), values)
                 return list(cursor.fetchall()) if cursor.description else []
             except self._failures as error:
                 self.close()
@@ -169,7 +169,7 @@ def is_postgres(location: str) -> bool:
 
 
 @lru_cache(maxsize=128)
-def _spoken(statement: str, dialect: _Dialect) -> str:
+def _in_dialect(statement: str, dialect: _Dialect) -> str:
     return statement.replace("?", dialect.mark).format(**dialect._asdict())
 
 

@@ -21,15 +21,16 @@ from noworse.harness.providers.local.host import LocalHost
 from noworse.harness.rollout.database import STORE_VARIABLE, is_postgres
 from noworse.harness.rollout.dispatch import Dispatcher
 from noworse.harness.rollout.flags import BundlePair
-from noworse.harness.rollout.live_models import LiveModel, LiveModels
-from noworse.harness.rollout.permits import (
+from noworse.harness.rollout.release import (
+    Permit,
     permit_of,
+    read_release,
+    rebuild_candidate,
     require_same,
-    revived,
     shadow_pairing,
-    standing_proof,
+    verified_proof,
 )
-from noworse.harness.rollout.release import Permit, read_release
+from noworse.harness.rollout.watcher import LiveModel, LiveModels
 from noworse.harness.runner.runner import require_keys
 from noworse.harness.spec.catalog import Catalog
 from noworse.harness.spec.migration import Spec
@@ -96,15 +97,15 @@ class Deployment(ABC):
         """Raises `InputError` unless it can call exactly the bundles of `pairing`."""
         task, incumbent, candidate = self._callables(pairing)
         require_keys([incumbent, candidate] if candidate else [incumbent])
-        first = LiveModel("incumbent", incumbent, self._readied(incumbent))
-        second = LiveModel("candidate", candidate, self._readied(candidate)) if candidate else None
+        first = LiveModel("incumbent", incumbent, self._warm_up(incumbent))
+        second = LiveModel("candidate", candidate, self._warm_up(candidate)) if candidate else None
         return LiveModels(task, first, second)
 
     @cached_property
     def _host(self) -> LocalHost:
         return LocalHost(self.workspace.root, logging.getLogger("noworse").info)
 
-    def _readied(self, model: CallableModel) -> str | None:
+    def _warm_up(self, model: CallableModel) -> str | None:
         """Does now what would hold up the first request. Gives a local model's address."""
         bundle = model.bundle
         # In a thread of its own, since the app's may already run an event loop.
@@ -116,7 +117,7 @@ class Deployment(ABC):
 
 class ProjectDeployment(Deployment):
     def permit(self, candidate: str | None) -> Permit:
-        return permit_of(standing_proof(self.workspace, self.name, candidate))
+        return permit_of(verified_proof(self.workspace, self.name, candidate))
 
     def shadowed(self, candidate: str | None) -> BundlePair:
         return shadow_pairing(self.workspace, self.name, candidate)
@@ -135,7 +136,7 @@ class ProjectDeployment(Deployment):
         incumbent = plan.task.incumbent()
         if pairing is None or _is_applied(incumbent.bundle, pairing):
             return plan.task, incumbent, None
-        return plan.task, incumbent, revived(plan, pairing)
+        return plan.task, incumbent, rebuild_candidate(plan, pairing)
 
 
 class ReleaseDeployment(Deployment):

@@ -3,9 +3,11 @@
 import asyncio
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from hashlib import blake2b
+from pathlib import Path
 
 import msgspec
 from msgspec import structs
@@ -19,20 +21,25 @@ from noworse.harness.rollout.actions import Actions
 from noworse.harness.rollout.answers import Answer, Unanswered
 from noworse.harness.rollout.database import Database
 from noworse.harness.rollout.flags import BundlePair, Flag, Stage
-from noworse.harness.rollout.live_models import Listener, LiveModel, LiveModels
-from noworse.harness.rollout.open_feature import open_feature
 from noworse.harness.rollout.samples import SampleQueue, Sampler
 from noworse.harness.rollout.triggers import SIGNAL, SLOW, TRIED
-from noworse.harness.rollout.watcher import View, Watcher
+from noworse.harness.rollout.watcher import Listener, LiveModel, LiveModels, View, Watcher
+from noworse.harness.spec.sections import OpenFeatureSpec
 from noworse.harness.spec.workspace import Workspace
 from noworse.harness.tasks.interface import Task
 from noworse.harness.tasks.live_request import ERRORS, UNAUTHORIZED, LiveRequest, Violation
+from noworse.testgen.assertions.user_code import import_function
 
 _STORE_WAIT = 0.25
 """Seconds that the one request which caused a rollback waits for it to be stored."""
 _PASSED_ON = (400, 408, 413, 422, 429)
 """Statuses that concern the request. A 401 or 404 upstream is no fault of our caller's."""
 _log = logging.getLogger("noworse")
+
+_FEATURE_TIMEOUT_SECONDS = 0.5
+
+Feature = Callable[[str, bool], Awaitable[bool]]
+"""Takes the user, and what to assume if the provider fails."""
 
 
 class Dispatcher:
@@ -93,11 +100,11 @@ class Dispatcher:
         if chosen and live_models.candidate and self.watcher.allows(flag):
             if self._is_guarded(flag):
                 return await self._guarded(view, live_models.candidate, request, listener)
-            return await self._straight(live_models.candidate, request, listener)
-        answer = await self._straight(live_models.incumbent, request, listener)
+            return await self._unguarded(live_models.candidate, request, listener)
+        answer = await self._unguarded(live_models.incumbent, request, listener)
         if flag.stage is Stage.SHADOW:
             given, encode = request.case.input, msgspec.json.encode
-            if self._lot(encode(request.shadow_case(given)[0])) < flag.share:
+            if self._bucket(encode(request.shadow_case(given)[0])) < flag.share:
                 self._sampler.offer(encode(given), request.shadow_case, bool(answer.calls))
         return answer
 
@@ -116,14 +123,14 @@ class Dispatcher:
     async def _gets_candidate(self, view: View, user: str | bytes) -> bool:
         # Apps often key their users by number or UUID.
         user = user if isinstance(user, bytes) else str(user)
-        if view.live_models.candidate is None or self._lot(user) >= view.flag.share:
+        if view.live_models.candidate is None or self._bucket(user) >= view.flag.share:
             return False
         if self._feature is None:
             return True
         key = user if isinstance(user, str) else blake2b(user, digest_size=12).hexdigest()
         return await self._feature(key, view.flag.stage is Stage.PROMOTED)
 
-    def _lot(self, key: str | bytes) -> float:
+    def _bucket(self, key: str | bytes) -> float:
         """In [0, 1), and the same in every process, so a larger share keeps those who had it."""
         data = key.encode(errors="replace") if isinstance(key, str) else key
         return int.from_bytes(blake2b(self.name.encode() + data, digest_size=6).digest()) / 2**48
@@ -131,19 +138,19 @@ class Dispatcher:
     def _is_guarded(self, flag: Flag) -> bool:
         return flag.stage is Stage.CANARY or (self._rollout.guard_promoted and not flag.no_way_back)
 
-    async def _straight(
+    async def _unguarded(
         self, live_model: LiveModel, request: LiveRequest, listener: Listener | None
     ) -> Answer:
         self.watcher.count(TRIED if live_model.side == "candidate" else "incumbent")
         # A second attempt would repeat what the listener has heard.
         policy = self._policy._replace(retries=0) if listener else self._policy
         on_text = listener and partial(listener, live_model)
-        trial = await request.send(live_model.model, self._client(live_model, policy), on_text)
+        trial = await request.send(live_model.target, self._client(live_model, policy), on_text)
         last = trial.turns[-1].attempts[-1]
         if last.ok and (request.takes_any_reply or trial.outcome is Outcome.ANSWERED):
             return _answer(live_model, request, trial)
         cause = last.error or trial.error or f"Its reply was {trial.outcome.value}."
-        error = Unanswered(f"{live_model.model.name} gave no answer.", cause)
+        error = Unanswered(f"{live_model.target.name} gave no answer.", cause)
         error.status = 504 if last.timed_out else last.status if last.status in _PASSED_ON else 502
         raise error
 
@@ -152,20 +159,20 @@ class Dispatcher:
     ) -> Answer:
         flag = view.flag
         try:
-            trial = await request.send(candidate.model, self._client(candidate, self._brief))
-            violation = request.violation(candidate.model, trial)
+            trial = await request.send(candidate.target, self._client(candidate, self._brief))
+            violation = request.violation(candidate.target, trial)
         except Exception as error:
             crash = Violation(ERRORS, type(error).__name__)
-            return await self._instead(view, crash, request, listener)
+            return await self._fall_back(view, crash, request, listener)
         limit = flag.triggers and flag.triggers.p95_ms
         if limit and trial.ms > limit:
             self.watcher.count(SLOW, flag.epoch)
         if violation:
-            return await self._instead(view, violation, request, listener)
+            return await self._fall_back(view, violation, request, listener)
         self.watcher.count(TRIED, flag.epoch)
         return _answer(candidate, request, trial)
 
-    async def _instead(
+    async def _fall_back(
         self, view: View, violation: Violation, request: LiveRequest, listener: Listener | None
     ) -> Answer:
         epoch, stored = view.flag.epoch, None
@@ -175,7 +182,7 @@ class Dispatcher:
             stored = self.watcher.trip(epoch, reason)
         if violation.kind != ERRORS:
             self.watcher.count(violation.kind, epoch)
-        answer = await self._straight(view.live_models.incumbent, request, listener)
+        answer = await self._unguarded(view.live_models.incumbent, request, listener)
         # A request that neither model accepts says nothing against the candidate.
         if violation.kind == ERRORS:
             self.watcher.count(ERRORS, epoch)
@@ -185,7 +192,7 @@ class Dispatcher:
 
     def _client(self, live_model: LiveModel, policy: RetryPolicy) -> ModelClient:
         """One for each request: a shared one would stop for every user after a few faults."""
-        model = live_model.model
+        model = live_model.target
         return ModelClient(
             model.name, self._http, Throttle(1), policy, model.secrets, live_model.local_url
         )
@@ -195,7 +202,7 @@ def _answer(live_model: LiveModel, request: LiveRequest, trial: Trial) -> Answer
     turn = trial.turns[-1]
     return Answer(
         side=live_model.side,
-        model=live_model.model.bundle.model,
+        model=live_model.model_id,
         text=turn.text,
         calls=turn.calls,
         value=trial.value,
@@ -209,3 +216,34 @@ def signal_name(name: str) -> str:
     if not re.fullmatch(r"[\w.-]{1,64}", name):
         raise InputError("This cannot name a signal.", "Use up to 64 letters, digits and . - _")
     return name
+
+
+def open_feature(spec: OpenFeatureSpec, migration: str, root: Path) -> Feature:
+    try:
+        from openfeature import api
+        from openfeature.evaluation_context import EvaluationContext
+    except ImportError:
+        remedy = "Install noworse with its `openfeature` extra."
+        raise InputError("`rollout.openfeature` needs its SDK.", remedy) from None
+
+    # A domain with no provider of its own falls back on the app's.
+    domain = f"noworse.{migration}"
+    if spec.provider:
+        make = import_function(spec.provider, str(root.resolve()))
+        try:
+            api.set_provider_and_wait(make(), domain)
+        except Exception as error:
+            problem = f"`{spec.provider}` gave no working provider: {error}."
+            raise InputError(problem, "Have it return an OpenFeature provider.") from None
+    evaluate = api.get_client(domain).get_boolean_value
+    # Most providers block, even behind the SDK's async methods, and some ask a server each time.
+    threads = ThreadPoolExecutor(16, "noworse-feature")
+
+    async def feature(user: str, default: bool) -> bool:
+        asked = threads.submit(evaluate, spec.flag, default, EvaluationContext(user))
+        try:
+            return await asyncio.wait_for(asyncio.wrap_future(asked), _FEATURE_TIMEOUT_SECONDS)
+        except TimeoutError:
+            return default
+
+    return feature

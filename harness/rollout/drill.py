@@ -22,7 +22,7 @@ from noworse.harness.rollout.stages import Rollout, no_plan
 MAX_INPUT_BYTES = 32 << 20
 
 _REASON = "A drill rolled it back. If none is running, it was cut short: set the canary again."
-_RIVALS = 4
+_CALLERS = 4
 
 
 class DrillStep(Struct, frozen=True):
@@ -127,9 +127,9 @@ class _Drill:
         if await asyncio.to_thread(self._try_to_complete):
             return DrillStep("approval", False, "The action was completed without an approval.")
         actions.approve(held.id)
-        rivals = (asyncio.to_thread(self._try_to_complete) for _ in range(_RIVALS))
+        rivals = (asyncio.to_thread(self._try_to_complete) for _ in range(_CALLERS))
         wins = sum(await asyncio.gather(*rivals))
-        detail = f"The waiting action kept its state; {wins} of {_RIVALS} rivals completed it."
+        detail = f"The waiting action kept its state; {wins} of {_CALLERS} rivals completed it."
         return DrillStep("approval", wins == 1, detail)
 
     def _try_to_complete(self) -> bool:

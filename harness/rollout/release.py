@@ -1,5 +1,6 @@
-"""A passing bundle with its verdict, as the one file that a production router starts from."""
+"""What a PASS allows in production, and the release: that PASS as one file, with no secret."""
 
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -7,16 +8,28 @@ from typing import Any
 import msgspec
 from msgspec import Struct, structs
 
+from noworse.core.bundles import Bundle
+from noworse.core.cases import Assertion, Expression, PythonRule
 from noworse.core.digest import digest
 from noworse.core.errors import InputError, Where
 from noworse.core.verdicts import Decision, Verdict
 from noworse.files.json_text import read_json
+from noworse.files.text import write_atomically
+from noworse.harness.plan.plans import Plan, Selection, make_plans
+from noworse.harness.plan.proof import Proof, find_proof
+from noworse.harness.providers.addresses import SECRET_IN_URL
 from noworse.harness.rollout.flags import BundlePair, Triggers
+from noworse.harness.runner.store import Store
+from noworse.harness.spec.workspace import Workspace
+from noworse.harness.tasks.interface import SHORTEST_SECRET, CallableModel
+from noworse.testgen.corpus.assert_field import read_assertions
 
 FORMAT = 1
 MAX_RELEASE_BYTES = 64 << 20
 
 _EXPORT = "Write it with `noworse rollout export`."
+
+_AGAIN = "Run `noworse migrate`, and set the stage again."
 
 
 class Permit(Struct, frozen=True, kw_only=True):
@@ -60,3 +73,127 @@ def read_release(path: Path) -> Release:
     if release != release.sealed() or release.permit.decision.verdict is not Verdict.PASS:
         raise InputError("This release was changed after it passed.", _EXPORT, where)
     return release
+
+
+def verified_proof(workspace: Workspace, name: str, candidate: str | None) -> Proof:
+    with Store(workspace.state) as store:
+        proof = find_proof(workspace, store, name, candidate)
+    proof.verify()
+    return proof
+
+
+def permit_of(proof: Proof) -> Permit:
+    plan = proof.plan
+    limits = plan.spec.rollout.triggers.model_dump()
+    limits["p95_ms"] = limits["p95_ms"] or _allowed_p95(proof)
+    return Permit(
+        run=proof.run,
+        decision=proof.winner.decision,
+        pairing=_pairing(plan, proof.model()),
+        triggers=Triggers(**limits),
+        shutdown=plan.incumbent.facts.shutdown,
+    )
+
+
+def shadow_pairing(workspace: Workspace, name: str, candidate: str | None) -> BundlePair:
+    """The bundle that passed, if there is one, since its prompt may be a repaired one."""
+    with suppress(InputError):
+        return permit_of(verified_proof(workspace, name, candidate)).pairing
+    [plan] = make_plans(workspace, Selection([name], [candidate] if candidate else []))
+    if len(plan.choices) != 1:
+        raise InputError(f"`{name}` has no one candidate to shadow.", "Name it with --candidate.")
+    return _pairing(plan, plan.candidates[0])
+
+
+def rebuild_candidate(plan: Plan, pairing: BundlePair) -> CallableModel:
+    """The candidate of `pairing`, from a plan for it. Raises `InputError` if anything differs."""
+    if plan.task.source != pairing.source:
+        raise InputError("The source has changed since the stage was set.", _AGAIN)
+    wanted, choice = pairing.candidate, plan.choices[0]
+    model = plan.task.candidate(choice)
+    if wanted.name != pairing.listed_as:
+        model = plan.task.revised(choice, wanted)
+    require_same(plan.task.incumbent().bundle, pairing.incumbent)
+    require_same(model.bundle, wanted)
+    return model
+
+
+def require_same(now: Bundle, then: Bundle) -> None:
+    if parts := now.differences(then):
+        problem = (
+            f"Here, `{then.name}` has another {' and '.join(parts)} than the stage was set for."
+        )
+        raise InputError(problem, _AGAIN)
+
+
+def _pairing(plan: Plan, candidate: CallableModel) -> BundlePair:
+    return BundlePair(
+        incumbent=plan.incumbent.bundle,
+        candidate=candidate.bundle,
+        listed_as=plan.choices[0].label,
+        source=plan.task.source,
+    )
+
+
+def _allowed_p95(proof: Proof) -> float | None:
+    limits, measured = proof.result.budget.limits, proof.result.incumbent.figures.p95_ms
+    return limits.get("p95_ms") or (measured and measured * limits["p95_ratio"])
+
+
+def export(workspace: Workspace, name: str, candidate: str | None, path: Path | None) -> Path:
+    proof = verified_proof(workspace, name, candidate)
+    plan, models = proof.plan, (proof.plan.incumbent, proof.model())
+    own, sources = plan.task.release_parts(proof.choice, proof.winner.side.bundle)
+    release = Release(
+        format=FORMAT,
+        migration=name,
+        permit=permit_of(proof),
+        spec={"models": _models(proof, models), "migrations": {name: _migration(proof) | own}},
+        baml=sources,
+    )
+    text = release.text()
+    keys = {secret for model in models for secret in model.secrets}
+    for variable, value in workspace.env.items():
+        if value in keys and len(value) >= SHORTEST_SECRET and value.encode() in text:
+            raise InputError(f"The value of {variable} is in a prompt or the spec.", "Take it out.")
+    path = path or workspace.root / f"{name}.release.json"
+    write_atomically(path, text)
+    return path
+
+
+def _models(proof: Proof, targets: tuple[CallableModel, CallableModel]) -> dict[str, Any]:
+    workspace = proof.plan.workspace
+    used = [workspace.catalog.entry_of(each.bundle) for each in targets]
+    models = {
+        key: entry.model_dump(mode="json", exclude_none=True)
+        for key, entry in workspace.spec.models.items()
+        if any(entry is each for each in used)
+    }
+    for key, entry in models.items():
+        if SECRET_IN_URL.search(entry.get("base_url", "")):
+            problem = f"The `base_url` of `{key}` holds a secret, so nothing was exported."
+            raise InputError(problem, "Use `api_key_env`.", workspace.where("models", key))
+    return models
+
+
+def _migration(proof: Proof) -> dict[str, Any]:
+    spec = proof.plan.spec
+    kept = {"budget", "timeout", "redact", "rollout"}
+    common = spec.model_dump(mode="json", include=kept, exclude_none=True)
+    return common | {"corpus": [], "tools": {name: _tool(proof, name) for name in spec.tools}}
+
+
+def _tool(proof: Proof, name: str) -> dict[str, Any]:
+    """With the schemas that its rules refer to written in place."""
+    tool, root = proof.plan.spec.tools[name], proof.plan.workspace.root
+    rules = read_assertions(tool.assertions, Where(name), root)
+    settings = tool.model_dump(mode="json", exclude={"assertions"}, exclude_none=True)
+    return settings | {"assert": list(map(_rule, rules))}
+
+
+def _rule(rule: Assertion) -> dict[str, Any]:
+    if isinstance(rule, Expression):
+        return {rule.name: rule.source}
+    if isinstance(rule, PythonRule):
+        return {"type": "python", "name": rule.name, "ref": rule.ref}
+    return {"type": "schema", "name": rule.name, "schema": rule.schema}

@@ -15,7 +15,7 @@ from noworse.core.errors import Halt, SpendCapReached, Where
 from noworse.harness.plan.plans import Plan, Selection, make_plans
 from noworse.harness.review.harvest import harvest_cases
 from noworse.harness.rollout.flags import BundlePair
-from noworse.harness.rollout.permits import revived
+from noworse.harness.rollout.release import rebuild_candidate
 from noworse.harness.rollout.samples import LEASE_SECONDS, SETTLE_SECONDS, Sample
 from noworse.harness.rollout.stages import Rollout
 from noworse.harness.runner.progress import Progress
@@ -34,7 +34,7 @@ _HALTED_SECONDS = 60
 _QUEUE = Where("the shadow queue")
 
 
-class Drained(Struct):
+class ShadowResult(Struct):
     """`--json` prints it as it is."""
 
     name: str
@@ -50,7 +50,7 @@ class Drained(Struct):
 
 class ShadowWorker:
     def __init__(self, rollout: Rollout, once: bool, progress: Progress) -> None:
-        self.drained = Drained(rollout.deployment.name)
+        self.result = ShadowResult(rollout.deployment.name)
         self._rollout, self._once, self._progress = rollout, once, progress
 
     async def run(self) -> None:
@@ -65,9 +65,9 @@ class ShadowWorker:
                     await asyncio.sleep(_IDLE_SECONDS)
             except Halt as halt:
                 if self._once:
-                    self.drained.halted = str(halt)
+                    self.result.halted = str(halt)
                     return
-                self._progress.say(f"{self.drained.name}: {halt}")
+                self._progress.say(f"{self.result.name}: {halt}")
                 await asyncio.sleep(_HALTED_SECONDS)
 
     def _pairing(self) -> BundlePair | None:
@@ -76,8 +76,8 @@ class ShadowWorker:
     async def _drain(self, pairing: BundlePair) -> None:
         workspace = load_workspace(self._rollout.deployment.workspace.path)
         samples = self._rollout.samples
-        [plan] = make_plans(workspace, Selection([self.drained.name], [pairing.listed_as]))
-        candidate = revived(plan, pairing)
+        [plan] = make_plans(workspace, Selection([self.result.name], [pairing.listed_as]))
+        candidate = rebuild_candidate(plan, pairing)
         self._progress.say(
             f"{plan.name}: replaying on {candidate.name}, {len(samples):,} queued, at up to "
             f"{plan.spec.rollout.shadow.rpm:g} requests a minute (`rollout.shadow.rpm`)."
@@ -111,7 +111,7 @@ class ShadowWorker:
             raise
         finally:
             renewing.cancel()
-            self.drained.spend += spend_cap.spent - before
+            self.result.spend += spend_cap.spent - before
             self._rollout.counts.add({today: spend_cap.spent - before})
         halt = runner.halted(candidate) or runner.halted(plan.incumbent)
         settled = {case.id for case in found.settled}
@@ -120,7 +120,7 @@ class ShadowWorker:
         queue.remove(done)
         queue.give_back(list(batch))
         self._count(len(replayed), len(found.found), len(done) - len(replayed))
-        self.drained.not_compared += found.free_text
+        self.result.not_compared += found.free_text
         if isinstance(halt, SpendCapReached):
             remedy = "Samples stay queued. Raise `rollout.shadow.max_spend`, or wait for tomorrow."
             raise Halt(f"The shadow has reached its ${cap:g} for today.", remedy)
@@ -133,9 +133,9 @@ class ShadowWorker:
             self._rollout.samples.renew(samples)
 
     def _count(self, replayed: int, disagreements: int, unusable: int) -> None:
-        self.drained.replayed += replayed
-        self.drained.disagreements += disagreements
-        self.drained.unusable += unusable
+        self.result.replayed += replayed
+        self.result.disagreements += disagreements
+        self.result.unusable += unusable
         amounts = {"replayed": replayed, "disagreed": disagreements, "dropped:unusable": unusable}
         self._rollout.counts.add({name: amount for name, amount in amounts.items() if amount})
 

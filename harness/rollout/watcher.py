@@ -1,4 +1,7 @@
-"""The thread that keeps a router in step with the store, so that no request has to touch it."""
+"""The flag and the models that a router uses, kept in step with the store by a thread.
+
+So no request has to touch the store.
+"""
 
 import logging
 import os
@@ -6,22 +9,45 @@ import secrets
 import socket
 import threading
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from time import monotonic
 from typing import NamedTuple
 
 from noworse.core.errors import NoworseError
+from noworse.harness.rollout.answers import Role
 from noworse.harness.rollout.counts import Counts
 from noworse.harness.rollout.database import TIMEOUT_SECONDS, Database
 from noworse.harness.rollout.flags import SILENCE_SECONDS, BundlePair, Flag, Flags, Heartbeat, Stage
-from noworse.harness.rollout.live_models import LiveModels
 from noworse.harness.rollout.triggers import breach
+from noworse.harness.tasks.interface import CallableModel, Task
 
 TICK_SECONDS = 0.2
 _BEAT_SECONDS = 1.5
 _log = logging.getLogger("noworse")
+
+
+@dataclass(frozen=True)
+class LiveModel:
+    side: Role
+    target: CallableModel
+    local_url: str | None = None
+
+    @property
+    def model_id(self) -> str:
+        return self.target.bundle.model
+
+
+@dataclass(frozen=True)
+class LiveModels:
+    task: Task
+    incumbent: LiveModel
+    candidate: LiveModel | None = None
+
+
+Listener = Callable[[LiveModel, str], Awaitable[None]]
+"""Hears each piece of a reply's text as it arrives."""
 
 
 class View(NamedTuple):

@@ -9,12 +9,7 @@ from noworse.core.formatting import count
 from noworse.core.results import Side
 from noworse.core.verdicts import Finding
 from noworse.harness.gate import about_to_go
-from noworse.harness.scan.listings import (
-    SNAPSHOT,
-    listed_provider,
-    listings,
-    split_key,
-)
+from noworse.harness.scan.listings import SNAPSHOT, listed_provider, listings, split_key
 from noworse.harness.spec.catalog import Catalog
 
 NOTICE_DAYS = 30

@@ -14,8 +14,7 @@ from noworse.core.verdicts import Budget
 from noworse.harness.tasks.chat.prompt_form import ChatPromptForm
 from noworse.optimizer.gepa_adapter import search
 from noworse.optimizer.problem import ScoredTrial, SearchProblem
-from noworse.optimizer.search import PromptSearch
-from noworse.optimizer.summary import summarize
+from noworse.optimizer.search import PromptSearch, summarize
 
 PROMPT = "Answer the question."
 

@@ -1,6 +1,6 @@
 import pytest
 
-from noworse.optimizer.vetting import Vetting
+from noworse.optimizer.rewrite_filter import RewriteFilter
 from tests.optimizer.support import case
 
 ORIGINAL = "Extract the merchant and the total."
@@ -30,7 +30,7 @@ CASES = [
     ids=lambda text: text[:20],
 )
 def test_a_rewrite_that_is_no_prompt_is_rejected(rewrite, reason):
-    assert reason in Vetting(ORIGINAL, CASES).fault(rewrite)
+    assert reason in RewriteFilter(ORIGINAL, CASES).fault(rewrite)
 
 
 @pytest.mark.parametrize(
@@ -42,9 +42,9 @@ def test_a_rewrite_that_is_no_prompt_is_rejected(rewrite, reason):
     ],
 )
 def test_an_ordinary_rewrite_is_let_through(rewrite):
-    assert Vetting(ORIGINAL, CASES).fault(rewrite) is None
+    assert RewriteFilter(ORIGINAL, CASES).fault(rewrite) is None
 
 
 def test_a_case_that_the_users_own_prompt_quotes_may_stay():
     original = f"{ORIGINAL} Example: Fuel from Texaco, 61.37"
-    assert Vetting(original, CASES).fault(f"Be exact. {original}") is None
+    assert RewriteFilter(original, CASES).fault(f"Be exact. {original}") is None

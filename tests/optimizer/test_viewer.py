@@ -54,7 +54,7 @@ def test_the_viewer_shows_a_search_with_a_rejected_step(tmp_path):
     assert any(step.rejected for step in task.steps)
     folder = new_folder(tmp_path)
     search = Search(summary=task.summary, steps=task.steps, best=task.steps[-1].id)
-    write_run(folder, "HelpDesk", search, task.search.history.readings())
+    write_run(folder, "HelpDesk", search, task.search.history.trials())
     screen, code = view(folder, "Complete")
     assert code == 0
     assert "HelpDesk" in screen and "Complete" in screen

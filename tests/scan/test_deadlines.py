@@ -9,9 +9,8 @@ from noworse.core.evidence import Branch, Estimate, Figures, Sampling
 from noworse.core.models import ModelFacts
 from noworse.core.results import CandidateResult, MigrationResult, Side
 from noworse.core.verdicts import Budget, Check, Decision, Verdict
-from noworse.harness.scan.alternatives import alternatives
+from noworse.harness.scan.alternatives import alternatives, last_resort_findings
 from noworse.harness.scan.deadlines import about_to_go, deadline_findings
-from noworse.harness.scan.last_resorts import last_resort_findings
 from noworse.harness.spec.catalog import Catalog
 
 TODAY = date(2027, 1, 2)

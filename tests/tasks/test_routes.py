@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from noworse.core.trials import Outcome, Usage
-from noworse.harness.providers.client import ModelClient, RetryPolicy
-from noworse.harness.providers.clock import start_clock
+from noworse.harness.providers.client import ModelClient, RetryPolicy, start_clock
 from noworse.harness.providers.http import Http
 from noworse.harness.providers.stream import read_stream
 from noworse.harness.providers.throttle import Throttle

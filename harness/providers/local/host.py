@@ -15,6 +15,7 @@ from typing import Self
 from noworse.core.errors import InputError, ProviderError
 from noworse.harness.providers.local.weights import locate
 
+_SERVER = "noworse.harness.providers.local.llama_server"
 _EXTRA = ("xllamacpp", "gguf", "huggingface_hub")
 # OpenMP's threads wait for each other by spinning, 300,000 turns by default. On a busy machine
 # that burns the very time slice that the awaited thread needs; never spinning halves the speed.
@@ -75,13 +76,7 @@ class LocalHost:
     def _spawn(self, arguments: list[str], log: int) -> subprocess.Popen[str]:
         server = subprocess.Popen(
             # -P: a module in the user's folder must not stand in for one that the server imports.
-            [
-                sys.executable,
-                "-P",
-                "-m",
-                "noworse.harness.providers.local.llama_server",
-                *arguments,
-            ],
+            [sys.executable, "-P", "-m", _SERVER, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,

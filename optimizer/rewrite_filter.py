@@ -32,7 +32,7 @@ _CHATTER = re.compile(
 )
 
 
-class Vetting:
+class RewriteFilter:
     def __init__(self, original: str, cases: Sequence[Case]) -> None:
         self._original = original
         self._inputs = {case.id: words(case.input) for case in cases}
