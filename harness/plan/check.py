@@ -116,6 +116,7 @@ def check(plan: Plan) -> Checked:
         *plan.reading[1],
         *task.findings(cases, sides),
         *(_unpriced(plan, side) for side in sides if side.facts.price is None),
+        *_same_deployment(plan),
         *_context_findings(plan),
         *_pin_findings(plan),
         *underpowered(cases, labelled, plan.sampling, plan.budget, len(plan.candidates)),
@@ -163,6 +164,23 @@ def _unpriced(plan: Plan, side: CallableModel) -> Finding:
         candidate=None if incumbent else side.name,
         where=workspace.where_chosen(plan.name, choice),
     )
+
+
+def _same_deployment(plan: Plan) -> Iterator[Finding]:
+    """Azure picks the model by the address, whichever one the request names."""
+    old = plan.incumbent.bundle
+    for choice, new in zip(plan.choices, (each.bundle for each in plan.candidates), strict=True):
+        same_address = "/deployments/" in new.endpoint and new.endpoint == old.endpoint
+        if same_address and new.model != old.model:
+            yield Finding(
+                code="same_deployment",
+                severity="error",
+                message=f"{new.name} has the address of the incumbent's deployment, so the "
+                "incumbent would answer for it.",
+                fix="Give it its own deployment: a BAML client, or `base_url` under `models:`.",
+                candidate=new.name,
+                where=plan.workspace.where_chosen(plan.name, choice),
+            )
 
 
 def _pin_findings(plan: Plan) -> Iterator[Finding]:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from noworse.core.bundles import Bundle
 from noworse.harness.spec.catalog import Catalog, table
 
 _CACHE_HEADERS = ("cf-aig-cache-status", "helicone-cache", "x-portkey-cache-status")
@@ -37,10 +36,10 @@ class Identity(NamedTuple):
         return _is_another(self, name)
 
 
-def identity_of(catalog: Catalog, bundle: Bundle) -> Identity:
+def identity_of(catalog: Catalog, provider: str, model: str) -> Identity:
     """A bundle's `model` joins the members of a round-robin client."""
-    asked = bundle.model.split(" + ")
-    entries = filter(None, (catalog.entry(bundle.provider, one, bundle.endpoint) for one in asked))
+    asked = model.split(" + ")
+    entries = filter(None, (catalog.entry(provider, one) for one in asked))
     aliases = [name for entry in entries for name in entry.answers_as]
     return Identity((*asked, *aliases), tuple(catalog.models))
 

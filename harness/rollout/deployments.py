@@ -107,11 +107,10 @@ class Deployment(ABC):
 
     def _warm_up(self, model: CallableModel) -> str | None:
         """Does now what would hold up the first request. Gives a local model's address."""
-        bundle = model.bundle
         # In a thread of its own, since the app's may already run an event loop.
         with ThreadPoolExecutor(1) as pool:
             pool.submit(asyncio.run, model.caller.warm_up()).result()
-        entry = self.workspace.catalog.entry_of(bundle)
+        entry = model.entry(self.workspace.catalog)
         return self._host.base_url(entry.local) if entry and entry.local else None
 
 
@@ -150,7 +149,7 @@ class ReleaseDeployment(Deployment):
             problem, remedy = "This noworse cannot read the release's spec.", "Export it again."
             raise InputError(problem, remedy, Where(str(path))) from None
         env = environment(path.parent)
-        workspace = Workspace(path, spec, None, env, Catalog(spec.models, path.name, env))
+        workspace = Workspace(path, spec, None, env, Catalog(spec.models, path.name))
         super().__init__(workspace, release.migration)
 
     def permit(self, candidate: str | None) -> Permit:

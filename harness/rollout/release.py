@@ -163,7 +163,7 @@ def export(workspace: Workspace, name: str, candidate: str | None, path: Path | 
 
 def _models(proof: Proof, targets: tuple[CallableModel, CallableModel]) -> dict[str, Any]:
     workspace = proof.plan.workspace
-    used = [workspace.catalog.entry_of(each.bundle) for each in targets]
+    used = [each.entry(workspace.catalog) for each in targets]
     models = {
         key: entry.model_dump(mode="json", exclude_none=True)
         for key, entry in workspace.spec.models.items()

@@ -169,8 +169,8 @@ def _rate_limited(plan: Plan, candidate: CallableModel) -> Workspace:
     """The shadow shares its providers' limits with the users, so it keeps to a lower one."""
     catalog, most = plan.workspace.catalog, plan.spec.rollout.shadow.rpm
     models = dict(catalog.models)
-    for bundle in (plan.incumbent.bundle, candidate.bundle):
-        entry = catalog.entry_of(bundle) or ModelSpec.model_construct()
+    for side in (plan.incumbent, candidate):
+        entry = side.entry(catalog) or ModelSpec.model_construct()
         limited = entry.model_copy(update={"rpm": min(most, entry.rpm or most)})
-        models[f"{bundle.provider}/{bundle.model}"] = limited
-    return replace(plan.workspace, catalog=Catalog(models, catalog.spec_name, catalog.env))
+        models[f"{side.vendor}/{side.bundle.model}"] = limited
+    return replace(plan.workspace, catalog=Catalog(models, catalog.spec_name))

@@ -260,14 +260,14 @@ class Runner:
 
     async def _connect(self, target: CallableModel, account: Account) -> None:
         bundle = target.bundle
-        entry = self.workspace.catalog.entry_of(bundle)
+        entry = target.entry(self.workspace.catalog)
         local = entry and entry.local
         url = await asyncio.to_thread(self._host.base_url, local) if local else None
         # Local models share this machine's cores, so they take turns.
         model = () if local else (bundle.provider, bundle.endpoint, bundle.model)
         rpm = entry.rpm if entry else None
         throttle = self._throttles.setdefault(model, Throttle(self._width(target), rpm))
-        identity = identity_of(self.workspace.catalog, bundle)
+        identity = identity_of(self.workspace.catalog, target.vendor, bundle.model)
         policy = RetryPolicy(self.spec.timeout, self.spec.retries, identity)
         client = ModelClient(bundle.name, self._http, throttle, policy, target.secrets, url)
         if self._cluster and not local and await self._cluster.adopt(target, client):

@@ -72,7 +72,7 @@ def _short_life(side: Side, today: date) -> Finding | None:
 
 
 def _unpinned(bundle: Bundle, catalog: Catalog, candidate: str | None) -> Finding | None:
-    own = catalog.entry_of(bundle)
+    own = catalog.entry(bundle.provider, bundle.model)
     pins = _pins(listed_provider(bundle.provider, bundle.model), bundle.model)
     floating = bundle.model.endswith("latest")
     if (own and own.local) or not (pins or floating):

@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 import msgspec
 
-from noworse.core.bundles import Bundle
 from noworse.core.models import ModelFacts, Price, Rates
-from noworse.core.providers import BY_NAME, GENERIC, PROVIDERS, canonical, provider_at
+from noworse.core.providers import BY_NAME, GENERIC, canonical, provider_at
 
 if TYPE_CHECKING:
     from noworse.harness.spec.migration import ModelSpec
@@ -69,43 +68,22 @@ def table_version() -> str:
 
 
 class Catalog:
-    def __init__(
-        self,
-        models: Mapping[str, "ModelSpec"] = {},
-        spec_name: str = "",
-        env: Mapping[str, str] = {},
-    ) -> None:
+    def __init__(self, models: Mapping[str, "ModelSpec"] = {}, spec_name: str = "") -> None:
         self.models = models
         self.spec_name = spec_name
-        self.env = env
 
-    def vendor(self, provider: str, endpoint: str = "") -> str:
-        """Whose prices hold. A generic client may be at an address such as `GROQ_API_BASE`."""
-        if vendor := provider_at(endpoint):
-            return vendor
-        for each in PROVIDERS if provider == GENERIC else ():
-            own = self.env.get(each.url_variables[-1], "").partition("?")[0].rstrip("/")
-            by_name_only = each.baml == GENERIC or each.name == "azure"
-            if own and by_name_only and f"{endpoint}/".startswith(f"{own}/"):
-                return each.name
-        return canonical(provider)
-
-    def entry(self, provider: str, model: str, endpoint: str = "") -> "ModelSpec | None":
+    def entry(self, provider: str, model: str) -> "ModelSpec | None":
         """What the spec says about a model, under its id or under `provider/id`."""
-        vendor = self.vendor(provider, endpoint) if provider == GENERIC else canonical(provider)
-        spellings = (name for name, each in BY_NAME.items() if each.name == vendor)
-        names = (*(f"{each}/{model}" for each in (provider, vendor, *spellings)), model)
+        spellings = (name for name, each in BY_NAME.items() if each.name == canonical(provider))
+        names = (*(f"{each}/{model}" for each in (provider, *spellings)), model)
         return next((self.models[name] for name in names if name in self.models), None)
-
-    def entry_of(self, bundle: Bundle) -> "ModelSpec | None":
-        return self.entry(bundle.provider, bundle.model, bundle.endpoint)
 
     def facts(
         self, provider: str, model: str, endpoint: str = "", params: Row | None = None
     ) -> ModelFacts:
-        own = self.entry(provider, model, endpoint)
+        own, vendor = self.entry(provider, model), provider_at(endpoint) or canonical(provider)
         # The vendor's list price says nothing about weights that are served here.
-        found = None if own and own.local else _find(self.vendor(provider, endpoint), model)
+        found = None if own and own.local else _find(vendor, model)
         if found and (target := found[1].get("alias_of")) in _raw_rows():
             found = target, msgspec.json.decode(_raw_rows()[target])
         listed = row_facts(*found, params) if found else ModelFacts()

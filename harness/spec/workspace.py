@@ -106,8 +106,7 @@ def load_workspace(path: Path | None = None) -> Workspace:
             raise InputError(
                 f"`{name}` cannot name a migration.", "Use letters, digits, - and _.", where
             )
-    env = environment(path.parent)
-    return Workspace(path, spec, tree, env, Catalog(spec.models, path.name, env))
+    return Workspace(path, spec, tree, environment(path.parent), Catalog(spec.models, path.name))
 
 
 def environment(root: Path) -> dict[str, str]:

@@ -18,7 +18,8 @@ from noworse.core.shapes import Signature
 from noworse.core.trials import Outcome, Trial, Turn
 from noworse.core.verdicts import Finding
 from noworse.harness.providers.client import ModelClient
-from noworse.harness.spec.migration import CandidateSpec
+from noworse.harness.spec.catalog import Catalog
+from noworse.harness.spec.migration import CandidateSpec, ModelSpec
 from noworse.harness.spec.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -51,6 +52,8 @@ class CallableModel:
     bundle: Bundle
     facts: ModelFacts
     caller: Caller
+    vendor: str
+    """Who serves it, as `models:` and the price table name them. A BAML client may not say."""
     role: str = "candidate"
     """Keeps apart the stored trials of sides whose bundles are the same."""
     missing_keys: tuple[str, ...] = ()
@@ -67,6 +70,9 @@ class CallableModel:
     @cached_property
     def key(self) -> str:
         return f"{self.bundle.digest}:{self.role}"
+
+    def entry(self, catalog: Catalog) -> ModelSpec | None:
+        return catalog.entry(self.vendor, self.bundle.model)
 
     def uncalled(self) -> Side:
         """Its part in a result, before any call."""

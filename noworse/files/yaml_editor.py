@@ -68,23 +68,31 @@ def edit_yaml(text: str, changes: Changes, records: list[Record], list_key: str)
 
 def with_key(text: str, keys: Sequence[str], value: Any, where: Where) -> str:
     """`keys` lead through sections that exist, in any letter case, to a key that need not."""
-    editor, key = _Editor(text), keys[-1]
+    editor, entry = _Editor(text), _entry(keys[-1], value)
     section = node = editor.root
-    for key in keys:
+    for depth, key in enumerate(keys, 1):
         section, entries = node, node.entries() if node and node.is_mapping else {}
-        key = next((name for name in entries if key in (name, name.lower())), key)
-        node = entries[key][1] if key in entries else None
-        # An alias has its anchor's name too.
-        if not (section and section.is_mapping) or (node and node.event.anchor):
+        node = next((v for name, (_, v) in entries.items() if key in (name, name.lower())), None)
+        shared = node and _has_anchor(node, inside=depth == len(keys))
+        if shared or not (section and section.is_mapping):
             raise InputError(
                 "This part of the spec is shared through a YAML anchor, so it is not edited.",
-                f"Write `{_entry(keys[-1], value)}` there yourself, or spell the section out.",
+                f"Write `{entry}` there yourself, or spell the section out.",
                 where,
             )
     assert section
     if node:
-        return spliced(text, [editor.replace(*section.entries()[key], value)])
-    return spliced(text, editor.set(section, {key: value}, {}))
+        gap = " " * (text[node.start - 1] == ":")
+        return spliced(text, [Splice(node.start, node.end, gap + inline(value))])
+    # First in its section, since a block of text at the end would take in what follows it.
+    start = section.start + section.is_flow
+    after = ", " if section.is_flow else editor.newline + " " * section.event.start_mark.column
+    return spliced(text, [Splice(start, start, entry + after)])
+
+
+def _has_anchor(node: Node, inside: bool) -> bool:
+    """An alias has its anchor's name too."""
+    return bool(node.event.anchor) or (inside and any(_has_anchor(n, True) for n in node.children))
 
 
 class _Editor:
@@ -137,10 +145,7 @@ class _Editor:
         if node.is_mapping and isinstance(value, dict) and value.keys() & node.entries().keys():
             yield from self.set(node, dict.fromkeys(old, REMOVE) | value, old)
         elif repr(untyped(old)) != repr(value):
-            yield self.replace(key, node, value)
-
-    def replace(self, key: Node, node: Node, value: Any) -> Splice:
-        return Splice(key.end, node.end, ": " + inline(value))
+            yield Splice(key.end, node.end, ": " + inline(value))
 
     def _reenter(
         self, spans: list[tuple[int, int]], removed: Collection[int], added: list[str]

@@ -241,15 +241,18 @@ def test_a_chat_model_that_only_borrowed_the_incumbents_server_is_not_applied(ch
     ("before", "after"),
     [
         ("m:\n  k: old  # why\n  z: 1\n", "m:\n  k: a/b  # why\n  z: 1\n"),
-        ("m:\n  k:\n    x: [1]\n  # next\n  z: 1\n", "m:\n  k: a/b\n  # next\n  z: 1\n"),
-        ("# é\r\nm:\r\n  z: 1\r\n", "# é\r\nm:\r\n  z: 1\r\n  k: a/b\r\n"),
-        ("m: {z: 1}\n", "m: {z: 1, k: a/b}\n"),
+        ("m:\n  k:\n    x: [1]\n  # next\n  z: 1\n", "m:\n  k:\n    a/b\n  # next\n  z: 1\n"),
+        ("# é\r\nm:\r\n  z: 1\r\n", "# é\r\nm:\r\n  k: a/b\r\n  z: 1\r\n"),
+        ("m:\n  k:  # signed off\n    x: 1\n", "m:\n  k:  # signed off\n    a/b\n"),
+        ("m:\n  k:\n  z: |+\n    t\n\n", "m:\n  k: a/b\n  z: |+\n    t\n\n"),
+        ("m: {z: 1}\n", "m: {k: a/b, z: 1}\n"),
     ],
 )
 def test_one_key_of_a_spec_is_set_and_all_else_is_kept(before, after):
     assert with_key(before, ["m", "k"], "a/b", Where("spec")) == after
 
 
-def test_a_value_that_an_anchor_shares_is_not_edited():
+@pytest.mark.parametrize("text", ["o: &a old\nm:\n  k: *a\n", "m:\n  k: {p: &a 1}\n  z: *a\n"])
+def test_a_value_that_an_anchor_shares_is_not_edited(text):
     with pytest.raises(InputError, match="anchor"):
-        with_key("o: &shared old\nm:\n  k: *shared\n", ["m", "k"], "new", Where("spec"))
+        with_key(text, ["m", "k"], "new", Where("spec"))

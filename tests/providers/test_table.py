@@ -9,6 +9,7 @@ from testkit.project import noworse, right
 from tests.tasks.helpers import one_call, plan_of
 
 PRICE = {"price": {"input": 1, "output": 2}}
+GATEWAY = "http://127.0.0.1:1/v1"
 PATHS = {"anthropic": "", "bedrock": "", "azure": "", "gemini": "/v1beta"}
 AWS = "AWS_ACCESS_KEY_ID=id\nAWS_SECRET_ACCESS_KEY=sk-secret\nAWS_REGION=us-east-1\n"
 # Vertex AI asks Google for a token before any call, so it cannot be called on loopback.
@@ -53,7 +54,7 @@ def test_vertex_needs_only_its_variables(either, spelling):
     assert candidate.facts.price and not candidate.missing_keys
 
 
-@pytest.mark.parametrize("address", ["", "GROQ_API_BASE=http://127.0.0.1:1/v1"])
+@pytest.mark.parametrize("address", ["", f"GROQ_API_BASE={GATEWAY}\nDEEPINFRA_API_BASE={GATEWAY}"])
 def test_a_vendor_in_openais_format_has_its_list_price_and_names_its_key(either, address):
     either.file(".env", address)
     either.migration["candidates"] = ["groq/openai/gpt-oss-120b"]
@@ -77,3 +78,28 @@ def test_apply_writes_a_client_for_a_vendor_that_baml_has_no_name_for(project, s
     source = (project.root / "baml_src/main.baml").read_text()
     assert "base_url env.GROQ_API_BASE" in source and "api_key env.GROQ_API_KEY" in source
     assert "already on" in noworse("apply").text
+
+
+def test_a_vendors_variable_does_not_price_another_server_at_the_same_address(either, server):
+    either.file(".env", f"DEEPINFRA_API_BASE={server.url}")
+    either.add_model("openai/gpt-oss-120b", price=None)
+    either.migration["candidates"] = ["openai/gpt-oss-120b"]
+    assert either.run("check", "--json").findings("unpriced")
+
+
+def test_a_candidate_that_would_reach_the_incumbents_deployment_is_refused(either, server):
+    either.file(".env", f"AZURE_API_KEY=k\nAZURE_API_BASE={server.root}/openai/deployments/old")
+    either.migration |= {"incumbent": "azure/gpt-4o", "candidates": ["azure/gpt-4o-mini"]}
+    ran = either.migrate()
+    assert ran.code == 4 and ran.findings("same_deployment") and not server.asked
+
+
+@pytest.mark.parametrize(
+    ("address", "message"),
+    [("", "Set AZURE_API_BASE"), (f"{GATEWAY}?api-key=sk-secret", "cannot take the query")],
+)
+def test_an_address_that_baml_cannot_use_is_named_and_not_shown(project, address, message):
+    project.file(".env", f"AZURE_API_KEY=k\nAZURE_API_BASE={address}")
+    project.migration["candidates"] = ["azure/gpt-4o"]
+    ran = project.run("check")
+    assert ran.code == 2 and message in ran.text and "sk-secret" not in ran.text

@@ -10,9 +10,9 @@ from msgspec import structs
 from noworse.baml.clients import DEFAULT_KEYS, Client
 from noworse.baml.project import Project
 from noworse.baml.values import EnvRef
-from noworse.core.errors import Where
-from noworse.core.providers import BY_NAME, GENERIC, Provider
-from noworse.harness.providers.addresses import Address, address_of, chat_base_url
+from noworse.core.errors import InputError, Where
+from noworse.core.providers import BY_NAME, GENERIC, Provider, provider_at
+from noworse.harness.providers.addresses import SECRET_IN_URL, Address, address_of, chat_base_url
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.spec.workspace import Workspace
 
@@ -86,6 +86,21 @@ def with_key_at_hand(client: Client, env: Mapping[str, str]) -> Client:
     return structs.replace(client, options=options)
 
 
+def vendor_of(client: Client, env: Mapping[str, str]) -> str:
+    """A generic client is a vendor's if it has that vendor's host, or its variable for one."""
+    if client.provider != GENERIC:
+        return client.provider
+    url, key = client.options.get("base_url"), client.options.get("api_key")
+    by_variable = (
+        each.name
+        for each in BY_NAME.values()
+        if each.baml in _BY_URL
+        # Azure's address is written out, where its variable names only the resource.
+        if url == EnvRef(each.url_variables[-1]) or (not each.url and key in map(EnvRef, each.keys))
+    )
+    return provider_at(client.base_url(env) or "") or next(by_variable, GENERIC)
+
+
 def _connection(workspace: Workspace, address: Address, base: Client) -> tuple[str, dict[str, Any]]:
     """BAML's provider for an address, and the options that say where to connect and as whom."""
     if not address.provider:
@@ -95,8 +110,11 @@ def _connection(workspace: Workspace, address: Address, base: Client) -> tuple[s
     if vendor.name == "openai" and "openai-responses" in (address.provider, base.provider):
         provider = "openai-responses"
     # A team that reaches a vendor through its own gateway expects that of the vendor's next model.
-    at = workspace.catalog.vendor(GENERIC, base.base_url(env) or "")
-    if base.provider == GENERIC and at == vendor.name != GENERIC and provider in _BY_URL:
+    if (
+        base.provider == GENERIC
+        and vendor_of(base, env) == vendor.name != GENERIC
+        and provider in _BY_URL
+    ):
         return GENERIC, _own(vendor, address, env) | base.connection
     inherited = base.connection if provider == base.provider != GENERIC else {}
     if inherited.keys() & {"base_url", "endpoint_url", "resource_name", "location"}:
@@ -106,16 +124,28 @@ def _connection(workspace: Workspace, address: Address, base: Client) -> tuple[s
 
 def _own(vendor: Provider, address: Address, env: Mapping[str, str]) -> dict[str, Any]:
     """The connection that a chat workflow would make."""
-    url = EnvRef(address.url_variable) if address.url_variable else address.base_url
+    url = _base_url(vendor, address)
     if vendor.name == "vertex_ai":
         project = {"project_id": EnvRef("VERTEXAI_PROJECT")} if env.get("VERTEXAI_PROJECT") else {}
         return {"location": EnvRef("VERTEXAI_LOCATION"), **project}
     if vendor.baml not in _BY_URL:
         return {"endpoint_url" if vendor.name == "bedrock" else "base_url": url} if url else {}
-    if vendor.name == "azure" and address.base_url:
-        url = chat_base_url(vendor.name, address.base_url)
+    if not (url or vendor.url):
+        problem = f"`{address.provider}/{address.model}` has no address."
+        raise InputError(problem, f"Set {vendor.url_variables[-1]}, or `base_url` under `models:`.")
     key = {"api_key": EnvRef(name)} if (name := vendor.key_variable(env)) else {}
-    return {"base_url": url or vendor.url or EnvRef(vendor.url_variables[-1]), **key}
+    return {"base_url": url or vendor.url, **key}
+
+
+def _base_url(vendor: Provider, address: Address) -> EnvRef | str | None:
+    """By its variable, unless BAML needs the address in another form."""
+    if not (address.url_variable and address.base_url):
+        return address.base_url
+    given, usable = address.base_url.rstrip("/"), chat_base_url(vendor.name, address.base_url)
+    if "?" in given or (usable != given and SECRET_IN_URL.search(given)):
+        problem = f"A BAML client cannot take the query or password in {address.url_variable}."
+        raise InputError(problem, "Declare a client with `query_params` or `api_key`, and name it.")
+    return EnvRef(address.url_variable) if usable == given else usable
 
 
 def _inheriting(workspace: Workspace, address: Address, base: Client) -> Client:

@@ -25,7 +25,12 @@ from noworse.harness.providers.addresses import endpoint_of
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.spec.workspace import Workspace
 from noworse.harness.tasks.baml.caller import BamlCaller, Member
-from noworse.harness.tasks.baml.candidates import client_for, with_key_at_hand, with_params
+from noworse.harness.tasks.baml.candidates import (
+    client_for,
+    vendor_of,
+    with_key_at_hand,
+    with_params,
+)
 from noworse.harness.tasks.baml.live import FunctionRequest
 from noworse.harness.tasks.baml.source import released_source, switch_client
 from noworse.harness.tasks.baml.tool_calls import BamlTools
@@ -222,7 +227,7 @@ class BamlTask(Task):
             for each, model in zip(clients, models, strict=True)
         ]
         facts = [
-            self.workspace.catalog.facts(each.provider, model, at, each.params)
+            self.workspace.catalog.facts(vendor_of(each, env), model, at, each.params)
             for each, model, at in zip(clients, models, endpoints, strict=True)
         ]
         labels = [each.name if len(clients) > 1 else None for each in clients]
@@ -248,6 +253,7 @@ class BamlTask(Task):
             bundle,
             facts[0] if all(each.price for each in facts) else ModelFacts(),
             BamlCaller(members),
+            vendor_of(clients[0], env),
             missing_keys=tuple(variable for variable in variables if not env.get(variable)),
             secrets=tuple(secret for each in clients for secret in self._secrets(each)),
             member_prices={

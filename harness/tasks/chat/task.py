@@ -196,6 +196,7 @@ class ChatTask(Task):
             bundle,
             catalog.facts(bundle.provider, bundle.model, bundle.endpoint, bundle.params),
             ChatCaller(bundle, route, self.validator, chat.max_turns, result),
+            route.provider,
             missing_keys=route.missing_keys,
             secrets=route.secrets,
         )
