@@ -96,7 +96,8 @@ def vendor_of(client: Client, env: Mapping[str, str]) -> str:
         for each in BY_NAME.values()
         if each.baml in _BY_URL
         # Azure's address is written out, where its variable names only the resource.
-        if url == EnvRef(each.url_variables[-1]) or (not each.url and key in map(EnvRef, each.keys))
+        if url == EnvRef(each.url_variables[-1])
+        or (not each.url and isinstance(key, EnvRef) and key.name in each.keys)
     )
     return provider_at(client.base_url(env) or "") or next(by_variable, GENERIC)
 
