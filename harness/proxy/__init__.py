@@ -1,0 +1,1 @@
+"""The server side of the wire formats: what a client sends, and what it is sent back."""
