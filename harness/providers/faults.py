@@ -94,6 +94,9 @@ class Fault(Exception):
         self.wait = wait
         self.usage: Usage | None = None
         """What was billed all the same."""
+        self.code: str | None = None
+        """The provider's own name for the error. `param` is the part that it blames."""
+        self.param: str | None = None
 
 
 def classify(status: int, headers: Mapping[str, str], body: str) -> Fault:
@@ -106,7 +109,13 @@ def classify(status: int, headers: Mapping[str, str], body: str) -> Fault:
     kind, remedy = _meaning(status, body if status == 429 else signs, error.get("param"))
     if wait > LONGEST_WAIT and kind in RETRIED:
         kind, said = Kind.FATAL, f"{said} (it asks to wait {wait:.0f} s)"
-    return Fault(kind, f"HTTP {status}: {said}", status, remedy, wait)
+    fault = Fault(kind, f"HTTP {status}: {said}", status, remedy, wait)
+    fault.code, fault.param = _label(error.get("code")), _label(error.get("param"))
+    return fault
+
+
+def _label(value: object) -> str | None:
+    return value if isinstance(value, str) and re.fullmatch(r"[\w.\[\]-]{1,100}", value) else None
 
 
 def without_error(document: Any) -> Any:

@@ -1,5 +1,6 @@
 """Chat messages in OpenAI's form, which every provider's are read into."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -20,3 +21,9 @@ def proposal(call: ToolCall) -> Message:
     """A call as it stands under `tool_calls` in the assistant's message."""
     function = {"name": call.name, "arguments": call.arguments}
     return {"id": call.id, "type": "function", "function": function}
+
+
+def assistant_message(text: str, calls: Sequence[ToolCall], refusal: str = "") -> Message:
+    others: Message = {"tool_calls": list(map(proposal, calls))} if calls else {}
+    others |= {"refusal": refusal} if refusal else {}
+    return {"role": "assistant", "content": text or (None if others else ""), **others}

@@ -28,6 +28,7 @@ def read(document: Json) -> Reply:
         calls,
         _only(message, "reasoning_content", "reasoning_details"),
         tuple(_only(call, "extra_content") for call in proposed),
+        declined=bool(refusal),
     )
 
 

@@ -36,6 +36,8 @@ class Reply(Struct, frozen=True):
     model: str = ""
     """As the reply names it."""
     headers: Mapping[str, str] = {}
+    declined: bool = False
+    """Whether `text` is the model's own refusal, and not what a filter let through."""
 
 
 class NotAReply(Exception):
