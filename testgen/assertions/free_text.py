@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from noworse.core.shapes import Scalar
-from noworse.testgen.assertions.matching import Place, loosened, trimmed
+from noworse.testgen.assertions.matching import Place
+from noworse.testgen.assertions.same_text import composed, loosened, trimmed
 
 MAX_VALUE_WORDS = 8
 _SENTENCE_ENDS = (".", "?", "!")
@@ -46,7 +47,9 @@ def _normal(place: Place, value: Any, blank: bool) -> Any:
             return _FREE_TEXT
         return loosened(value) if place.style.loose else trimmed(value)
     if isinstance(value, dict):
-        return {key: _normal(place.child(key), value[key], blank) for key in sorted(value)}
+        return {
+            composed(key): _normal(place.child(key), value[key], blank) for key in sorted(value)
+        }
     if isinstance(value, list):
         items = [_normal(place.child("0"), item, blank) for item in value]
         return sorted(items, key=repr) if place.style.unordered else items

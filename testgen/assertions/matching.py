@@ -9,16 +9,10 @@ from noworse.core.cases import WHOLE, Match, Miss
 from noworse.core.errors import InputError, suggest
 from noworse.core.shapes import ClassDef, Constant, Form, ListOf, MapOf, Signature
 from noworse.testgen.assertions.requirements import requirement_name
+from noworse.testgen.assertions.same_text import loosened, spellings, trimmed
 from noworse.testgen.assertions.variants import field_names, is_index, members
 
 EPSILON = 1e-9
-WHITESPACE = (
-    "\t\n\v\f\r \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
-    "\u2028\u2029\u202f\u205f\u3000"
-)
-"""What BAML's `trim` removes. Python's `strip` takes four control characters more."""
-
-_NO_WHITESPACE = dict.fromkeys(map(ord, WHITESPACE))
 _EVERY_ITEM = "*"
 
 
@@ -44,14 +38,6 @@ class Style(Struct, frozen=True):
         return Style(loose, self.tolerance, unordered)
 
 
-def trimmed(text: str) -> str:
-    return text.strip(WHITESPACE)
-
-
-def loosened(text: str) -> str:
-    return text.lower().translate(_NO_WHITESPACE)
-
-
 def keys_of(path: str) -> tuple[str, ...]:
     return () if path == WHOLE else tuple(path.split("."))
 
@@ -69,12 +55,17 @@ def as_tree(path: str, expected: Any) -> Any:
 def lookup(value: Any, keys: tuple[str, ...]) -> Any:
     for key in keys:
         if isinstance(value, dict):
-            value = value.get(key, ABSENT)
+            value = value[key] if key in value else _respelt(value, key)
         elif isinstance(value, list) and is_index(key) and int(key) < len(value):
             value = value[int(key)]
         else:
             return ABSENT
     return value
+
+
+def _respelt(members: dict[str, Any], key: str) -> Any:
+    """The member whose key is the same text in another Unicode form."""
+    return next((members[each] for each in spellings(key) if each in members), ABSENT)
 
 
 class Place:
@@ -129,7 +120,7 @@ class Place:
         if self.is_map and len(expected) != len(actual):
             return False
         return all(
-            self.child(key).accepts(wanted, actual.get(key, ABSENT))
+            self.child(key).accepts(wanted, actual[key] if key in actual else _respelt(actual, key))
             for key, wanted in expected.items()
         )
 

@@ -10,9 +10,8 @@ from noworse.testgen.assertions.matching import (
     Place,
     Style,
     as_tree,
-    loosened,
-    trimmed,
 )
+from noworse.testgen.assertions.same_text import loosened, trimmed
 from noworse.testgen.assertions.variants import closed_values, is_any
 from noworse.testgen.audit.explanations import described, nearest_field, nearest_value, shown
 from noworse.testgen.audit.findings import Defect

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
@@ -11,7 +11,14 @@ from msgspec import Struct
 
 from noworse.baml.values import Inexpressible, write_number
 from noworse.core.shapes import ClassDef, Constant, EnumDef, Form, ListOf, Scalar, Shape, Signature
-from noworse.testgen.assertions.matching import Place, loosened, trimmed
+from noworse.testgen.assertions.matching import Place
+from noworse.testgen.assertions.same_text import (
+    decomposed,
+    loosened,
+    replacements,
+    spellings,
+    trimmed,
+)
 from noworse.testgen.assertions.variants import is_index, member, variants
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -36,7 +43,7 @@ class Part(Struct, frozen=True):
         shapes = [member(form, key) for form in self.forms]
         declared = all(isinstance(form, ClassDef) and not form.dynamic for form in self.forms)
         return self._typed(
-            self.source + _accessor(key),
+            self.source + _accessor(self.source, key),
             [shape for shape in shapes if shape],
             present or (declared and all(shapes)),
             self.place.child(str(key)),
@@ -73,13 +80,14 @@ def text_pattern(text: str) -> str:
     return "".join(c if c.isalnum() or c == " " else rf"\x{{{ord(c):x}}}" for c in text)
 
 
-def _accessor(key: str | int) -> str:
+def _accessor(source: str, key: str | int) -> str:
     if isinstance(key, int):
         return f"[{key}]"
     if _NAME.fullmatch(key):
         return f".{key}"
-    if literal := text_literal(key):
-        return f"[{literal}]"
+    *others, last = map(text_literal, spellings(key))
+    if last:
+        return f"[{''.join(f'{each} if {each} in {source} else ' for each in others)}{last}]"
     raise Inexpressible(f"An assertion cannot name the key {key!r}.")
 
 
@@ -97,6 +105,8 @@ def _kind(form: Form) -> str:
     return "sequence" if isinstance(form, ListOf) else "mapping"
 
 
+MAX_REPLACEMENTS = 300
+"""Each is one more level for BAML to evaluate."""
 MAX_UNORDERED = 30
 """The expression for an unordered list grows with the square of its length,"""
 MAX_ALIKE = 5
@@ -127,14 +137,25 @@ def _terms(part: Part, expected: Any) -> list[str]:
     return [*part.guard("number"), _number(part, expected)]
 
 
-def _normal(place: Place) -> tuple[tuple[str, ...], Callable[[str], str]]:
-    """BAML's filters for text at this place, and the same in Python."""
-    return (("lower", "split", "join"), loosened) if place.style.loose else (("trim",), trimmed)
+def _normal(place: Place, expected: Sequence[str]) -> tuple[list[list[str]], list[str]]:
+    """BAML's filters, each with its arguments, that take an answer that is right to these texts."""
+    loose = place.style.loose
+    texts = [decomposed(loosened(text) if loose else trimmed(text)) for text in expected]
+    filters = [["lower"], ["split"], ["join"]] if loose else [["trim"]]
+    if not loose and all(map(str.isascii, expected)):
+        return filters, texts
+    # BAML cannot normalize text, so each spelling that matters is replaced by name.
+    pairs = dict.fromkeys(pair for text in texts for pair in replacements(text, loose))
+    if len(pairs) > MAX_REPLACEMENTS:
+        raise Inexpressible(f"Its text has over {MAX_REPLACEMENTS} letters of several spellings.")
+    literals = ([text_literal(text) or "" for text in pair] for pair in pairs)
+    return filters + [["replace", *pair] for pair in literals], texts
 
 
 def _text(part: Part, expected: str) -> str:
-    filters, normalise = _normal(part.place)
-    actual, text = "|".join((part.source, *filters)), normalise(expected)
+    filters, [text] = _normal(part.place, [expected])
+    calls = (f"{name}({', '.join(args)})" if args else name for name, *args in filters)
+    actual = "|".join((part.source, *calls))
     if literal := text_literal(text):
         return f"{actual} == {literal}"
     return rf'{actual}|regex_match("\A{text_pattern(text)}\z")'
@@ -181,11 +202,11 @@ def _sorted_texts(part: Part, expected: list[Any]) -> str | None:
     plain = item.source == f"{part.source}[0]" and not item.guard("string")
     if not plain or not all(isinstance(text, str) for text in expected):
         return None
-    filters, normalise = _normal(item.place)
-    literals = [text_literal(text) for text in sorted(map(normalise, expected))]
+    filters, texts = _normal(item.place, expected)
+    literals = [text_literal(text) for text in sorted(texts)]
     if not all(literals):
         return None
-    mapped = "".join(f'|map("{name}")' for name in filters)
+    mapped = "".join(f"|map({', '.join([json.dumps(name), *args])})" for name, *args in filters)
     return f"{part.source}{mapped}|sort(case_sensitive=true) == [{', '.join(map(str, literals))}]"
 
 

@@ -20,7 +20,8 @@ from noworse.core.shapes import (
     Signature,
 )
 from noworse.testgen.assertions.expressions import compiled
-from noworse.testgen.assertions.matching import ABSENT, keys_of, loosened
+from noworse.testgen.assertions.matching import ABSENT, keys_of
+from noworse.testgen.assertions.same_text import loosened
 from noworse.testgen.assertions.syntax import EvaluationError
 from noworse.testgen.assertions.variants import (
     Variant,

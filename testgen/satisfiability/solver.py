@@ -15,11 +15,10 @@ from noworse.testgen.assertions.matching import (
     Partial,
     Place,
     as_tree,
-    loosened,
-    trimmed,
 )
 from noworse.testgen.assertions.parser import parse
 from noworse.testgen.assertions.requirements import Conflict, Expectation, Requirement
+from noworse.testgen.assertions.same_text import loosened, spellings, trimmed
 from noworse.testgen.assertions.syntax import Literal, Malformed, Op, walk
 from noworse.testgen.assertions.variants import asserts, reachable
 from noworse.testgen.satisfiability.partial_answers import PartialAnswer
@@ -216,7 +215,8 @@ def _literals(requirements: Sequence[Requirement]) -> list[str]:
 
 def offer(slot: Slot, place: Place, expected: Any) -> None:
     """Tells each slot its expected values. This must come before any slot is read."""
-    slot.offered += [expected, trimmed(expected)] if isinstance(expected, str) else [expected]
+    others = spellings(trimmed(expected)) if isinstance(expected, str) else []
+    slot.offered += [expected, *others]
     for branch in slot.branches:
         for keys, item in _members(branch, place, expected) or ():
             for key in keys:
