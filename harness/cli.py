@@ -70,9 +70,13 @@ def _modules() -> dict[str, str]:
 
 
 def _explain(error: BaseException) -> int:
-    from noworse.core.errors import NoworseError
+    from noworse.core.errors import InputError, NoworseError, Where
     from noworse.core.formatting import plain
+    from noworse.files.text import NOT_ALLOWED
 
+    if isinstance(error, OSError) and error.errno in NOT_ALLOWED and error.filename:
+        remedy = "Change its permissions, or work in a copy of the project."
+        error = InputError(f"{error.strerror}.", remedy, Where(str(error.filename)))
     if isinstance(error, NoworseError):
         click.echo(f"error: {plain(str(error))}", err=True)
         return error.exit_code

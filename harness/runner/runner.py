@@ -119,6 +119,7 @@ class Runner:
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as resources:
             self.store = resources.enter_context(Store(self.workspace.state))
+            self.store.require_writable()
             self._host = resources.enter_context(LocalHost(self.workspace.root, self.progress.say))
             if self._cluster:
                 await resources.enter_async_context(self._cluster)

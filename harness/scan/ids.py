@@ -7,7 +7,7 @@ from typing import NamedTuple
 import re2
 
 from noworse.harness.scan.listings import listings, maker, providers, table_provider
-from noworse.harness.spec.catalog import Listing
+from noworse.harness.spec.catalog import Listing, table
 
 # Retired models drop out of the table, so these must not depend on it.
 _FAMILIES = "|".join(
@@ -21,6 +21,7 @@ _FAMILIES = "|".join(
         r"(?:open-)?(?:mistral|mixtral|ministral|magistral|codestral|devstral|pixtral)"
         r"-(?:\d|tiny|small|medium|large|nemo|saba|latest)",
         r"command-(?:r\b|r7b|a-\d|light|nightly)|deepseek-(?:[rv]\d|chat|coder|reasoner)",
+        r"sonar-(?:pro\b|reasoning|deep-research|small|medium|large|huge)",
         r"(?:[Mm]eta-)?(?:[Ll]lama|[Qq]wen|[Gg]emma)-?\d[\w.-]*?[-:]\d+[Bb]\b",
         r"(?:(?:us|eu|apac|au|jp|global|us-gov)\.)?(?:anthropic\.claude-|amazon\.(?:titan|nova)-"
         r"|meta\.llama\d|mistral\.mi[sx]tral-|cohere\.(?:command|embed)-|ai21\.(?:j2|jamba)-)",
@@ -39,10 +40,13 @@ _POSITION = re2.compile(
 )
 _ABOUT_LLMS = re2.compile(
     r"(?i)openai|anthropic|llm|ollama|bedrock|vertex_?ai|completions|max_tokens|langchain"
+    r"|perplexity"
 )
 _SECRET = re.compile(r"(?:^|[-_.:@/])(?:(?:sk|gsk|hf|pk|rk|AIza|AKIA)[-_]|[A-Za-z0-9]{20})")
 _FILE_NAME = re.compile(r"\.(?:[a-z]{2,11}|mp[34]|h5)$")
 _VERSIONED = re.compile(r"[a-z][a-z0-9.]*[-:].*\d|[a-z]+\d[\d.]*[-:]", re.IGNORECASE)
+_COMPOUND = re.compile(r"(?!model-|chat-)\w+[-.@][\w.:@-]+")
+"""`model-router` and `chat-latest` are ids, but could name anything."""
 _LONGEST_ID = 200
 _OPENING = 8
 
@@ -63,9 +67,12 @@ class Finder:
         """`declared` holds the ids under the spec's `models:`."""
         self.known = listings().keys() | declared
         language = {name for name, rows in listings().items() if any(map(_is_text, rows.values()))}
-        self.plausible = language | declared
+        # A model of any kind can shut down, and one without a version can too.
+        dated = {name for name in listings() if _has_date(name)}
+        self.plausible = language | dated | declared
         ends = {name.rpartition("/")[2] for name in self.plausible}
         self.distinct = {name for name in ends if _VERSIONED.match(name)}
+        self.distinct |= {name for name in dated if _COMPOUND.fullmatch(name)}
         openings = "|".join(sorted({re.escape(name[:_OPENING]) for name in self.distinct}))
         self.words = re2.compile(
             rf"""(?:^|[^\w.-]|:-)(?:(?:{_FAMILIES}|{openings}){_TAIL}|o\d\\?["'])""", _options()
@@ -156,6 +163,11 @@ def _options() -> re2.Options:
 
 def _is_text(row: Listing) -> bool:
     return row.get("mode") in ("chat", "responses", "completion", "embedding", None)
+
+
+def _has_date(name: str) -> bool:
+    rows = listings()[name].values()
+    return any("deprecation_date" in table().get(row.get("alias_of", ""), row) for row in rows)
 
 
 def _trim(word: str) -> str:

@@ -24,8 +24,10 @@ _SIGNS = {
     r"|(?:provider|api_type)\W{1,5}azure",
     "azure_ai": r"azure[._]ai\b|services\.ai\.azure|anthropicfoundry",
     "vertex_ai": r"vertex[-_]?ai|anthropicvertex|aiplatform|provider\W{1,5}vertex",
-    "openai": r"\b(?:async|chat)?openai\(|api\.openai\.com|provider\W{1,5}openai\b",
-    "anthropic": r"\b(?:async|chat)?anthropic\(|api\.anthropic\.com|provider\W{1,5}anthropic",
+    "openai": r"\b(?:async|chat)?openai\(|api\.openai\.com|provider\W{1,5}openai\b"
+    r"|\bopenai_api_key|\bopenai\.(?:chat|completion|responses|embedding)",
+    "anthropic": r"\b(?:async|chat)?anthropic\(|api\.anthropic\.com|provider\W{1,5}anthropic"
+    r"|\banthropic_api_key",
     "gemini": r"generativelanguage|generative_?ai|gemini_api_key|provider\W{1,5}(?:gemini|google)",
     "bedrock": r"bedrock",
     "groq": r"groq",
@@ -35,12 +37,14 @@ _SIGNS = {
     "deepinfra": r"deepinfra",
     "cerebras": r"cerebras",
     "ollama": r"ollama",
+    "perplexity": r"perplexity",
 }
 _ANY_SIGN = re2.Set.SearchSet()
 for _sign in _SIGNS.values():
     _ANY_SIGN.Add(f"(?i){_sign}")
 _ANY_SIGN.Compile()
 
+_CALL = re2.compile(r"[A-Za-z_][\w.]*\(")
 _BAML_BLOCK = re2.compile(
     r"(?m)^[ \t]*(?:client(?:<llm>)?|class|enum|test|generator|retry_policy)[ \t]+\w+\s*\{"
     r"|^[ \t]*(?:function|template_string)[ \t]+\w+"
@@ -58,8 +62,10 @@ class Mention(NamedTuple):
     column: int
     provider: str | None
     """Set where the text leaves no doubt."""
-    signs: tuple[frozenset[str], ...]
-    """Otherwise, the providers of which its line, its block and its file show signs."""
+    own: frozenset[str]
+    """The providers of the client that it is given to: in its BAML block, or on its line."""
+    nearby: frozenset[str] = frozenset()
+    """Those of which its file shows any sign. The name of a key is one, and proves nothing."""
 
 
 class _Client(NamedTuple):
@@ -77,6 +83,11 @@ def mentions(source: Source, finder: Finder) -> Iterator[Mention]:
 def _signs(text: str) -> frozenset[str]:
     names = list(_SIGNS)
     return frozenset(names[index] for index in _ANY_SIGN.Match(text) or ())
+
+
+def _open_calls(before: str) -> frozenset[str]:
+    """The providers whose clients take what follows, as in `AzureChatOpenAI(model=`."""
+    return _signs(" ".join(_CALL.findall(before.rpartition(")")[2])))
 
 
 def _client(block: str, start: int) -> _Client:
@@ -117,7 +128,7 @@ class _File:
             nearby = before + self.text[counted : counted + _REACH].partition("\n")[0]
             commented = counted - line_start <= _REACH and _COMMENT.match(before)
             if _IGNORE not in nearby and not commented:
-                yield self._mention(found, line, counted - line_start + 1, nearby)
+                yield self._mention(found, line, counted - line_start + 1, before)
 
     def _found(self) -> list[Found]:
         offsets = (offset for client in self.clients.values() for offset in client.models)
@@ -127,10 +138,10 @@ class _File:
         # Where an id was found in several ways, the last is the one that read its prefixes best.
         return sorted({each.end: each for each in found}.values(), key=lambda each: each.offset)
 
-    def _mention(self, found: Found, line: int, column: int, nearby: str) -> Mention:
+    def _mention(self, found: Found, line: int, column: int, before: str) -> Mention:
         block = bisect_right(self.blocks, found.offset) - 1
         client = self.clients.get(self.blocks[block]) if block >= 0 else None
         if client:
             provider = client.provider or found.provider
-            return Mention(found.model, line, column, provider, (client.signs,))
-        return Mention(found.model, line, column, found.provider, (_signs(nearby), self.signs))
+            return Mention(found.model, line, column, provider, client.signs)
+        return Mention(found.model, line, column, found.provider, _open_calls(before), self.signs)

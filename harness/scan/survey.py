@@ -1,6 +1,6 @@
 """Every model that a code base names, with what is known of its end."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from datetime import date
 from functools import cache
 from pathlib import Path
@@ -11,7 +11,7 @@ from msgspec import Struct
 from noworse.core.models import ModelFacts
 from noworse.harness.scan.deadlines import decide_by
 from noworse.harness.scan.ids import Finder
-from noworse.harness.scan.listings import known_facts, usual_provider
+from noworse.harness.scan.listings import known_facts, listings, usual_provider
 from noworse.harness.scan.mentions import Mention, mentions
 from noworse.harness.scan.walk import Skipped, sources
 from noworse.harness.spec.catalog import Catalog
@@ -71,16 +71,23 @@ class _Facts:
         return provider, self.at(provider, mention.model)
 
     def _likeliest(self, mention: Mention) -> str | None:
-        """Where the nearest signs point to several providers, the one that ends it first."""
-        for signs in mention.signs:
-            ends = [
-                (facts.shutdown or date.max, provider)
-                for provider in signs
-                if (facts := self.at(provider, mention.model))
-            ]
-            if ends:
-                return min(ends)[1]
-        return usual_provider(mention.model)
+        """Of the providers that it may have, the one that ends it first."""
+        model, usual = mention.model, usual_provider(mention.model)
+        possible = self._listing(model, mention.own)
+        if not possible:
+            possible = self._listing(model, mention.nearby) + ([usual] if usual else [])
+        if not possible:
+            facts = ((each, self.at(each, model)) for each in sorted(listings().get(model, ())))
+            possible = [each for each, known in facts if known and known.shutdown]
+        return min(possible, key=lambda provider: self._end(provider, model), default=None)
+
+    def _listing(self, model: str, providers: Set[str]) -> list[str]:
+        return [each for each in sorted(providers) if self.at(each, model)]
+
+    def _end(self, provider: str, model: str) -> tuple[date, bool]:
+        """A provider that no longer lists a model may have ended it, which beats no date at all."""
+        facts = self.at(provider, model)
+        return (facts and facts.shutdown) or date.max, facts is not None
 
 
 def _use(

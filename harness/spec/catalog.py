@@ -25,6 +25,7 @@ class Listing(TypedDict, total=False):
     litellm_provider: str
     alias_of: str
     mode: str
+    deprecation_date: str
 
 
 _SERVICE_TIERS = {"fast": "_priority"} | {

@@ -1,6 +1,7 @@
 """Whole text files, in and out."""
 
 import errno
+import math
 import os
 import shutil
 from collections.abc import Iterator
@@ -15,6 +16,9 @@ from noworse.core.errors import Halt, InputError, Where
 MAX_FILE_BYTES = 1 << 30
 MAX_CASE_BYTES = 64 << 20
 
+NOT_ALLOWED = (errno.EACCES, errno.EPERM, errno.EROFS)
+MAKE_WRITABLE = "Make it writable, or work in a copy of the project."
+
 
 class DiskFull(Halt, InputError):
     """It has the exit code of a run without a verdict, and is caught like any file's fault."""
@@ -24,7 +28,7 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     try:
         if (size := path.stat().st_size) > limit:
             raise InputError(
-                f"The file has {size >> 20} MB, and the limit is {limit >> 20} MB.",
+                f"The file {_over(size, limit)}.",
                 "Split it into smaller files.",
                 Where(str(path)),
             )
@@ -36,8 +40,13 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
 
 
 def too_large(size: int, where: Where) -> InputError:
-    problem = f"This case has {size >> 20} MB, and the limit is {MAX_CASE_BYTES >> 20} MB."
+    problem = f"This case {_over(size, MAX_CASE_BYTES)}."
     return InputError(problem, "Give images and PDFs by path.", where)
+
+
+def _over(size: int, limit: int) -> str:
+    """Rounded up, so that a size never reads as equal to the limit that it is over."""
+    return f"has {math.ceil(size * 10 / 2**20) / 10:,.1f} MB, and the limit is {limit >> 20:,} MB"
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
@@ -80,7 +89,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         problem, where = f"The file cannot be written: {error.strerror}.", Where(str(path))
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise DiskFull(problem, "It is as it was. Free some disk space.", where) from None
-        raise InputError(problem, "It is as it was.", where) from None
+        remedy = f"It is as it was. {MAKE_WRITABLE * (error.errno in NOT_ALLOWED)}"
+        raise InputError(problem, remedy, where) from None
 
 
 @contextmanager
@@ -101,7 +111,13 @@ def _drafting(path: Path) -> Iterator[BinaryIO]:
 
 def private_folder(path: Path) -> Path:
     """A folder for files that hold case text. It ignores itself for git."""
-    path.mkdir(parents=True, exist_ok=True)
-    if not (ignore := path / ".gitignore").exists():
+    if not (ignore := path / ".gitignore").exists() and is_writable(ignore):
+        path.mkdir(parents=True, exist_ok=True)
         write_atomically(ignore, "*\n")
     return path
+
+
+def is_writable(path: Path) -> bool:
+    """Whether the file can be made or changed, and others put beside it."""
+    folder = next(each for each in path.absolute().parents if each.exists())
+    return os.access(folder, os.W_OK) and (not path.exists() or os.access(path, os.W_OK))

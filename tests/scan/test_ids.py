@@ -114,7 +114,10 @@ OPENAI, AZURE = ("openai", "2027-01-14"), ("azure", "2027-04-14")
     [
         ('model="gpt-4o"', OPENAI),
         ('model="azure/gpt-4o"', AZURE),
-        ('from openai import AzureOpenAI\nmodel="gpt-4o"', AZURE),
+        ('from openai import AzureOpenAI\nmodel="gpt-4o"', OPENAI),
+        ('{"AZURE_OPENAI_KEY": "", "model": "gpt-4o"}', OPENAI),
+        ('a = AzureOpenAI(); ask(model="gpt-4o")', OPENAI),
+        ('X = "deepseek-pro-latest"', ("together_ai", "2026-12-09")),
         ('from azure.storage import blob\nmodel="gpt-4o"', OPENAI),
         ('a = AzureOpenAI()\nb = OpenAI()\nmodel="gpt-4o"', OPENAI),
         ('b = OpenAI()\nAzureChatOpenAI(model="gpt-4o")', AZURE),
@@ -129,6 +132,28 @@ OPENAI, AZURE = ("openai", "2027-01-14"), ("azure", "2027-04-14")
 )
 def test_the_date_is_that_of_the_provider_in_the_text(tree, text, expected):
     assert tree.write({"app.py": text}).column("provider", "shutdown") == [expected]
+
+
+@pytest.mark.parametrize(
+    "sign", ['AZURE_OPENAI_KEY = ""', "# TODO: try AzureOpenAI()", "OPENROUTER_KEY = None"]
+)
+def test_a_sign_of_another_provider_does_not_hide_a_retired_model(tree, sign):
+    tree.write({"app.py": f'{sign}\nask(model="gpt-3.5-turbo")'})
+    assert tree.run("--fail-within", "60").exit_code == 1
+    assert tree.column("status") == ["retired"]
+
+
+@pytest.mark.parametrize(
+    "model",
+    ["sonar-pro", "sonar-reasoning", "sonar-large-32k-online", "qwen-turbo", "tts-1", "sora-2"],
+)
+def test_an_id_of_any_kind_is_found_outside_a_model_setting(tree, model):
+    assert tree.write({"app.py": f'CHOICES = ["{model}"]'}).column("model") == [model]
+
+
+def test_sonarqube_is_no_model(tree):
+    tree.write({"ci.sh": "sonar-scanner -Dsettings=sonar-project.properties"})
+    assert tree.column("model") == []
 
 
 def test_each_baml_client_has_its_own_provider(tree):
