@@ -52,10 +52,12 @@ def judge(estimate: Estimate, budget: Budget, halted: str | None = None) -> Deci
     """
     checks = tuple(_checks(estimate, budget))
     failures = [reasons.outside(check) for check in checks if check.verdict is Verdict.FAIL]
+    broken = tuple(failed_guards(estimate, budget))
+    failures += reasons.guards_failed(broken)
     if estimate.critical_failed:
         failures.append(reasons.critical_failed(estimate))
     if failures:
-        return Decision(Verdict.FAIL, tuple(filter(None, [*failures, halted])), checks)
+        return Decision(Verdict.FAIL, tuple(filter(None, [*failures, halted])), checks + broken)
     if halted:
         return Decision(Verdict.INCONCLUSIVE, (halted,), checks)
     unsettled = [reasons.unsettled(c, estimate) for c in checks if c.verdict is not Verdict.PASS]
@@ -77,6 +79,20 @@ def within(measure: Measure, limit: float) -> Verdict:
 def tolerated(name: str, limit: float) -> float:
     """The limit on malformed calls is what a pass must rule out, not an allowance."""
     return 0 if name == "malformed_rise" else limit
+
+
+def failed_guards(estimate: Estimate, budget: Budget) -> Iterator[Check]:
+    """A guard can only fail: when its harm is shown to be over the accuracy margin."""
+    margin = budget.limits.get("accuracy_drop", inf)
+    for m in estimate.guards:
+        if guarded(m.tag, budget) and within(m, margin) is Verdict.FAIL:
+            where = m.tag, m.part, m.requirement
+            yield Check(m.name, Verdict.FAIL, m.value, (m.low, m.high), margin, *where, guard=True)
+
+
+def guarded(tag: str | None, budget: Budget) -> bool:
+    """A tag's own limit on accuracy replaces its guard."""
+    return not any(own == tag and "accuracy_drop" in each for own, each in budget.tags.items())
 
 
 def obstacles(estimate: Estimate, budget: Budget) -> Iterator[str]:
@@ -123,6 +139,7 @@ def with_training(held_out: Estimate, training: Estimate) -> Estimate:
     return replace(
         held_out,
         measures=(*held_out.measures, *extra),
+        guards=(*held_out.guards, *(replace(m, part=TRAINING) for m in training.guards)),
         unrun=held_out.unrun + training.unrun,
         critical_failed=held_out.critical_failed + training.critical_failed,
         critical_shared=held_out.critical_shared + training.critical_shared,

@@ -191,6 +191,43 @@ class TestMissingEvidenceNeverPasses:
         assert any(gate.obstacles(evidence(cases=3), BUDGET))
 
 
+def guard(name="accuracy_drop", low=0.3, **where):
+    return Measure(name, 0.5, low, 0.7, **where)
+
+
+class TestGuards:
+    def test_a_tag_shown_to_drop_by_more_than_the_margin_fails_and_is_named(self, gate):
+        decision = gate.judge(evidence(guards=(guard(tag="de"),)), BUDGET)
+        assert "tagged `de` fell by 50.0 points" in only_reason(decision, FAIL)
+        assert decision.checks[2:] == (
+            Check("accuracy_drop", FAIL, 0.5, (0.3, 0.7), 0.05, "de", None, None, guard=True),
+        )
+
+    def test_so_does_a_requirement_and_so_do_unusable_answers(self, gate):
+        guards = guard("requirement_drop", requirement="total"), guard("unusable_rise")
+        unusable, requirement = gate.judge(evidence(guards=guards), BUDGET).reasons
+        assert "unusable answers rose by 50.0 points" in unusable
+        assert "calls that meet `total` fell by 50.0 points" in requirement
+
+    def test_one_that_is_not_shown_over_the_margin_neither_bars_a_pass_nor_shows(self, gate):
+        seen = evidence(guards=(guard(low=0.05, tag="de"),))
+        assert gate.judge(seen, BUDGET) == gate.judge(evidence(), BUDGET)
+
+    def test_only_a_tags_own_limit_on_accuracy_replaces_its_guard(self, gate):
+        seen = evidence(guards=(guard(tag="de"), guard(tag="fr"), guard("unusable_rise")))
+        budget = Budget(BUDGET.limits, {"de": {"accuracy_drop": 0.1}, "fr": {"p95_ms": 900}})
+        assert [check.tag for check in gate.failed_guards(seen, budget)] == ["fr", None]
+
+    def test_they_do_not_apply_where_accuracy_has_no_limit(self, gate):
+        seen = evidence(guards=(guard(tag="de"),))
+        assert gate.judge(seen, Budget({"cost_ratio": 1.2})).verdict is PASS
+
+    def test_a_repaired_prompt_is_guarded_on_held_out_and_training_cases(self, gate):
+        parts = (evidence(guards=(guard(tag=tag),)) for tag in ("de", "fr"))
+        failed = gate.failed_guards(gate.with_training(*parts), BUDGET)
+        assert [(check.tag, check.part) for check in failed] == [("de", None), ("fr", "training")]
+
+
 class TestCriticalCases:
     def test_one_failure_is_a_fail_whatever_the_intervals_say(self, gate):
         decision = gate.judge(evidence(critical_failed=("eu-7",)), BUDGET)

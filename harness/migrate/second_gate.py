@@ -18,6 +18,7 @@ from noworse.harness.gate import (
     MIN_CASES,
     ON_TRAINING,
     TRAINING,
+    guarded,
     judge,
     with_training,
     without_training,
@@ -90,6 +91,11 @@ def training_part(cases: Sequence[Case], held_out: CaseSet) -> CaseSet:
         # A test stops at once on so few cases, as they could never pass by themselves.
         sampling = structs.replace(sampling, exhaustive=True, repeats=sampling.max_repeats)
     limits = {key: limit for key, limit in held_out.budget.limits.items() if key in ON_TRAINING}
+    # A tag's own limit replaces its guard, and the held-out cases settle that limit.
+    cases = [
+        structs.replace(case, tags=tuple(t for t in case.tags if guarded(t, held_out.budget)))
+        for case in cases
+    ]
     return CaseSet(cases, sampling, Budget(limits))
 
 

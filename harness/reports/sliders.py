@@ -10,7 +10,7 @@ import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import date
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -18,10 +18,18 @@ from msgspec.structs import replace
 from noworse.core.evidence import Estimate
 from noworse.core.results import CandidateResult, MigrationResult
 from noworse.core.verdicts import Budget, Check, Decision, Verdict
-from noworse.harness.gate import judge, obstacles, recommend, tolerated, unfinished
+from noworse.harness.gate import (
+    failed_guards,
+    guarded,
+    judge,
+    obstacles,
+    recommend,
+    tolerated,
+    unfinished,
+)
 from noworse.harness.reports import sentences, units
 from noworse.harness.reports.charts import Axis, round_step
-from noworse.harness.statistics.reasons import NO_LIMITS
+from noworse.harness.statistics.reasons import NO_LIMITS, finding
 
 NOTCHES = 300
 """The most on one slider: about one for each pixel."""
@@ -55,11 +63,15 @@ def make_sliders(migration: MigrationResult) -> list[Slider]:
     checks = [check for each in migration.candidates for check in each.decision.checks]
     scopes = [(None, migration.budget.limits), *migration.budget.tags.items()]
     return [
-        _slider(key, tag, limit, [each for each in checks if (each.name, each.tag) == (key, tag)])
+        _slider(key, tag, limit, [each for each in checks if _held_by(each) == (key, tag)])
         for tag, limits in scopes
         for key, limit in limits.items()
         if checks
     ]
+
+
+def _held_by(check: Check) -> tuple[str, str | None]:
+    return ("accuracy_drop", None) if check.guard else (check.name, check.tag)
 
 
 def _slider(key: str, tag: str | None, limit: float, checks: list[Check]) -> Slider:
@@ -126,7 +138,23 @@ class Sweep:
         return [
             self._lane(index, check)
             for index, check in enumerate(checks)
-            if check.tag == self._slider.tag
+            if check.tag == self._slider.tag and not check.guard
+        ]
+
+    def guards(self) -> list[tuple[Steps, str]]:
+        """Each guard that fails somewhere along the slider: where it does, and what it says."""
+
+        @cache
+        def failing(notch: int) -> dict[str, Check]:
+            failed = failed_guards(self._estimate, self._slider.budget(notch))
+            return {repr(replace(check, limit=0)): check for check in failed}
+
+        def verdict(key: str, notch: int) -> Verdict:
+            return Verdict.FAIL if key in failing(notch) else Verdict.PASS
+
+        return [
+            (self._slider.steps(partial(verdict, key)), finding(check, check.value or 0))
+            for key, check in failing(0).items()
         ]
 
     def _judge(self, notch: int) -> Decision:
@@ -157,7 +185,7 @@ class Controls:
         self._sliders = make_sliders(migration)
         self._sweeps = {
             each.name: [
-                Sweep(slider, each.estimate, each.halted)
+                Sweep(slider, _guarded_part(each.estimate, migration.budget), each.halted)
                 for slider in self._sliders
                 if each.estimate
             ]
@@ -173,6 +201,9 @@ class Controls:
         return {
             "standing": standing_reasons(candidate),
             "lanes": [sweep.lanes() for sweep in sweeps],
+            "guards": [
+                (index, *guard) for index, sweep in enumerate(sweeps) for guard in sweep.guards()
+            ],
             "barred": [
                 (index, sweep.barred())
                 for index, sweep in enumerate(sweeps)
@@ -211,6 +242,11 @@ class Controls:
                 lines.append((f"    {json.dumps(tag, ensure_ascii=False)}:", None))
             lines.append((f"{' ' * (2 if tag is None else 6)}{slider.key}:", index))
         return lines
+
+
+def _guarded_part(estimate: Estimate, budget: Budget) -> Estimate:
+    """A slider's budget holds one limit, so it cannot tell which tags have their own."""
+    return replace(estimate, guards=tuple(m for m in estimate.guards if guarded(m.tag, budget)))
 
 
 def _slider_data(slider: Slider) -> View:

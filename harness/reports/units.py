@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from noworse.core.evidence import NO_FINITE_RATIO, Measure
 from noworse.core.formatting import UNKNOWN, one_line
+from noworse.core.guards import REQUIREMENT_DROP, UNUSABLE_RISE
 from noworse.core.verdicts import Check
 
 
@@ -27,6 +28,8 @@ UNITS = {
     "p95_ms": Unit("p95 latency", 1, 0, " ms", 1, least=1),
     "unauthorized": Unit("Unauthorized calls", 1, 0, "", 1),
     "malformed_rise": Unit("Rise in malformed calls", 100, 1, " pts", 0.001, most=0.995),
+    REQUIREMENT_DROP: Unit("Drop in a requirement", 100, 1, " pts", 0.001),
+    UNUSABLE_RISE: Unit("Rise in unusable answers", 100, 1, " pts", 0.001),
 }
 
 
@@ -48,7 +51,7 @@ def interval(key: str, low: float | None, high: float | None) -> str:
 
 def label(measure: Measure | Check) -> str:
     """The budget key, and the cases that it is taken on when they are not all."""
-    scopes = [one_line(scope, 40) for scope in (measure.tag, measure.part) if scope]
+    scopes = [one_line(s, 40) for s in (measure.tag, measure.requirement, measure.part) if s]
     return f"{measure.name} ({', '.join(scopes)})" if scopes else measure.name
 
 

@@ -21,6 +21,11 @@ PENALTY_FOR_EARLY_SPAN = 0.11
 EARLY_SHARE = 0.2
 """The part of the risk of a wrong FAIL that is spent before every case has run."""
 
+GUARDS_RISK = 0.05
+"""The most that all guards share, however low the confidence."""
+FEWEST_SHARES = 10
+SMALL_GROUP = 30
+
 
 class Bounded(NamedTuple):
     """A figure and its bounds. Infinity is unbounded."""
@@ -39,7 +44,7 @@ class Level(NamedTuple):
     """The most rounds that the looks can span. One stands for a single look."""
     early: float = 0.0
     """At a look before every case has run: the logarithm of the span of such looks."""
-    ways_to_fail: int = 1
+    ways_to_fail: float = 1
     """How many checks share the risk of a wrong FAIL. A PASS needs them all, so shares none."""
 
     @property
@@ -106,6 +111,21 @@ def sampled_share(means: Floats, level: Level) -> Bounded:
     squares = means * means
     variance, skew, cases = float(squares.sum()), float(squares @ means), len(means)
     below, above = _reach_below(variance, skew, level), _reach_above(variance, skew, level)
+    return _share(means, below / cases, above / cases)
+
+
+def guarded_share(means: Floats, guards: int, level: Level) -> Bounded:
+    """The same for one of so many guards, which share one risk.
+
+    A large group shows harm easily, and its bound is tight enough for many looks to cross it by
+    chance. So it takes a smaller share, in place of the penalty for looking often.
+    """
+    cases, squares = len(means), means * means
+    shares = max(guards, FEWEST_SHARES) * max(cases / SMALL_GROUP, 1)
+    own = level._replace(risk=min(level.risk, GUARDS_RISK), ways_to_fail=shares)
+    z = own.to_fail if level.early else _z(own.risk / shares)
+    variance, skew = float(squares.sum()), float(squares @ means)
+    below, above = (_score_reach(variance, lean, z) + 0.5 for lean in (-skew, skew))
     return _share(means, below / cases, above / cases)
 
 

@@ -8,9 +8,11 @@ from msgspec import structs
 
 from noworse.core.cases import Case
 from noworse.core.evidence import Branch, Claim, Estimate, Measure, Sampling
+from noworse.core.guards import Profile
 from noworse.core.verdicts import Budget, Check
 from noworse.harness.statistics import bounds
 from noworse.harness.statistics.bounds import Level
+from noworse.harness.statistics.guards import Guards
 from noworse.harness.statistics.measures import MEASURES, Pairs, agreement, measure
 from noworse.harness.statistics.observations import (
     Cells,
@@ -68,6 +70,7 @@ class PairedSample:
         planned: Counts,
         asked: Counts,
         level: Level,
+        profiles: list[Profile],
     ) -> None:
         slots = np.arange(len(old))[:, None]
         self._columns, self._old, self._new, self._level = columns, old, new, level
@@ -75,6 +78,9 @@ class PairedSample:
         self._asked: Flags = slots < asked
         self._paired: Flags = old["answered"] & new["answered"]
         self._all = self._pairs(slice(None), level)
+        self.guards = Guards(
+            old, new, self._all.old.counted, columns.labels, columns.tags, profiles
+        )
 
     def summary(self, budget: Budget) -> Estimate:
         """What a verdict under this budget rests on."""
@@ -88,6 +94,7 @@ class PairedSample:
             incumbent=pairs.old.figures(self._asked),
             candidate=pairs.new.figures(self._asked),
             measures=(*pairs.measures(budget.limits), *self._by_tag(budget)),
+            guards=self.guards.measures(self._level),
             claims={claim: measure("accuracy_drop", pairs.drop(claim)) for claim in CLAIMS},
             claim=columns.sampling.claim,
             cases=len(columns.ids),

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from noworse.core.cases import Case
 from noworse.core.evidence import Observation
+from noworse.core.guards import Profile
 
 Cells = NDArray[np.void]
 Flags = NDArray[np.bool_]
@@ -34,6 +35,7 @@ _CELL = np.dtype(
         ("answer", np.uint32),
         ("ms", np.float32),
         ("cost", np.float64),
+        ("profile", np.uint32),  # a place in the table's `profiles`
     ]
 )
 
@@ -43,6 +45,11 @@ class ObservationTable:
         self.cells: Cells = np.zeros((sides, 1, cases), _CELL)
         # For a slot that has had only gaps: how many, the longest wait, and unauthorized calls.
         self._gaps: dict[tuple[int, int, int], tuple[int, float, int]] = {}
+        self._profiles = {Profile(): 0}
+
+    @property
+    def profiles(self) -> list[Profile]:
+        return list(self._profiles)
 
     def record(self, side: int, case: int, repeat: int, seen: Observation) -> None:
         place = side, repeat % REDRAW, case
@@ -50,13 +57,16 @@ class ObservationTable:
         unauthorized += seen.unauthorized
         if seen.gap:
             self._gaps[place] = gaps + 1, max(seen.ms or 0.0, waited), unauthorized
-            self.cells[place] = False, False, False, gaps + 1, unauthorized, 0, 0, 0
+            self.cells[place] = False, False, False, gaps + 1, unauthorized, 0, 0, 0, 0
             return
         answer = crc32(seen.answer.encode()) if seen.answer else 0
         ms = nan if seen.ms is None else max(seen.ms, waited)
         cost = nan if seen.cost is None else seen.cost
         sound = seen.passed is not False
-        self.cells[place] = True, sound, seen.malformed, gaps, unauthorized, answer, ms, cost
+        profile = self._profiles.setdefault(seen.profile, len(self._profiles))
+        self.cells[place] = (
+            True, sound, seen.malformed, gaps, unauthorized, answer, ms, cost, profile
+        )  # fmt: skip
 
     def missing(self, wanted: Counts, most: int) -> tuple[Counts, Counts, Counts]:
         """Sides, cases and repeats for the empty ones of the first `wanted[side, case]` slots."""

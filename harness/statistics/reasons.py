@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from math import ceil, inf
 
 from noworse.core.evidence import NO_FINITE_RATIO, SHARES, Estimate, Figures
-from noworse.core.formatting import count
+from noworse.core.formatting import count, one_line, some
+from noworse.core.guards import REQUIREMENT_DROP, TAG_DROP, UNUSABLE_RISE
 from noworse.core.verdicts import Check
 
 NO_LIMITS = "The budget sets no limit, so there is nothing to pass. Set `accuracy_drop`."
@@ -22,11 +23,12 @@ _SUBJECTS = {
     "p95_ms": "p95 latency",
     "unauthorized": "The count of unauthorized tool calls",
     "malformed_rise": "The rate of malformed tool calls",
+    UNUSABLE_RISE: "The share of unusable answers",
 }
 
 
 def inside(check: Check) -> str:
-    return f"{_finding(check, check.value or 0.0)}, inside the limit of {_limit(check)}."
+    return f"{finding(check, check.value or 0.0)}, inside the limit of {_limit(check)}."
 
 
 def outside(check: Check) -> str:
@@ -35,15 +37,26 @@ def outside(check: Check) -> str:
         cause = "the incumbent costs nothing" if free else "the candidate completed no case"
         return f"{_subject(check)} is over the limit of {_limit(check)}, since {cause}."
     if check.name == "malformed_rise":
-        return f"{_finding(check, check.value)}, and no rise is allowed."
-    return f"{_finding(check, check.value)}, over the limit of {_limit(check)}."
+        return f"{finding(check, check.value)}, and no rise is allowed."
+    return f"{finding(check, check.value)}, over the limit of {_limit(check)}."
+
+
+def guards_failed(checks: Sequence[Check]) -> list[str]:
+    """One sentence for each kind of guard: the worst in full, and the others by name."""
+    sentences = []
+    for name in (UNUSABLE_RISE, TAG_DROP, REQUIREMENT_DROP):
+        if own := sorted((c for c in checks if c.name == name), key=lambda c: -(c.value or 0)):
+            worst, *others = dict.fromkeys(check.tag or check.requirement for check in own)
+            named = [f"`{each}`" for each in others if each and each != worst]
+            sentences.append(outside(own[0]) + f" The same holds for {some(named)}." * bool(named))
+    return sentences
 
 
 def unsettled(check: Check, estimate: Estimate) -> str:
     if check.value is None:
         return f"{_subject(check)} is unknown: {_why_unknown(check, estimate)}."
     return (
-        f"{_finding(check, check.value)}, so it may be on either side of the limit of "
+        f"{finding(check, check.value)}, so it may be on either side of the limit of "
         f"{_limit(check)}. {_remedy(check, check.value, estimate)}"
     )
 
@@ -103,15 +116,19 @@ def too_many_gaps(side: str, figures: Figures) -> str:
 def _subject(check: Check) -> str:
     tag = f" on cases tagged `{check.tag}`" if check.tag is not None else ""
     part = f" on the {check.part} cases" if check.part else ""
-    return f"{_SUBJECTS.get(check.name, check.name)}{tag}{part}"
+    named = one_line(check.requirement or "", 80)
+    if check.name == REQUIREMENT_DROP:
+        return f"The share of calls that meet `{named}`{part}"
+    how = f", with `{named}` empty, a refusal or in another script," if named else ""
+    return f"{_SUBJECTS.get(check.name, check.name)}{tag}{part}{how}"
 
 
-def _finding(check: Check, value: float) -> str:
+def finding(check: Check, value: float) -> str:
     low, high = check.interval
     if check.name in SHARES:
-        fell = (value > 0) == (check.name == "accuracy_drop")
+        kind = "drop" if check.name.endswith("_drop") else "rise"
+        fell = (value > 0) == (kind == "drop")
         change = f"{'fell' if fell else 'rose'} by {_amount(check, abs(value))}"
-        kind = "drop" if check.name == "accuracy_drop" else "rise"
         span = f"a {kind} of {_span(check, low, high)}"
         return f"{_subject(check)} {change if value else 'did not change'} ({span})"
     whose = " the incumbent's" if check.name.endswith("_ratio") else ""

@@ -93,15 +93,24 @@ class SequentialTest:
         if self._look is None:
             self._plan(side, look, self._columns.concerned(()))
             return True
-        estimate = self._sample(side).summary(self._budget)
+        sample = self._sample(side)
+        estimate = sample.summary(self._budget)
         decision = judge(estimate, self._budget)
         rounds = self._look.rounds + self._look.cases / max(estimate.cases, 1)
         if not schedule.goes_on(decision, estimate, self._budget, rounds, self._level(side)):
-            return False
+            settled = decision.verdict is Verdict.FAIL or rounds < 1
+            return not settled and self._follow_up(side, look, sample)
         undecided = [check for check in decision.checks if check.verdict is not Verdict.PASS]
         unfinished = estimate.unrun or estimate.critical_open
         self._plan(side, look, self._columns.concerned(() if unfinished else undecided))
         return True
+
+    def _follow_up(self, side: int, look: Look, sample: PairedSample) -> bool:
+        """Before stopping, repeat the cases of a guard that is close to failing."""
+        suspected = sample.guards.suspected(self._budget)
+        if suspected.any():
+            self._plan(side, look, suspected)
+        return bool(suspected.any())
 
     def _plan(self, side: int, look: Look, chosen: Flags) -> None:
         columns = self._columns
@@ -122,7 +131,8 @@ class SequentialTest:
     def _sample(self, side: int) -> PairedSample:
         old, new = self._table.cells[INCUMBENT], self._table.cells[side]
         planned, asked = self._planned[side], self._asked[side]
-        return PairedSample(self._columns, old, new, planned, asked, self._level(side))
+        level, profiles = self._level(side), self._table.profiles
+        return PairedSample(self._columns, old, new, planned, asked, level, profiles)
 
 
 def _shuffled(cases: Sequence[Case], seed: str) -> Counts:

@@ -7,6 +7,7 @@ from noworse.core.digest import digest
 from noworse.core.evidence import Observation
 from noworse.core.trials import Outcome, Trial, Turn
 from noworse.harness.tasks.interface import CallableModel, Task, ToolUse
+from noworse.harness.tasks.profiles import profile
 from noworse.testgen.scoring import Scorer
 
 _ECHO_SHARE = 0.1
@@ -56,6 +57,7 @@ class TrialScorer:
             answer=None if labelled else self._comparable(trial, tool_use),
             unauthorized=tool_use.unauthorized,
             malformed=tool_use.malformed,
+            profile=profile(self.scorer, case, trial, misses),
         )
 
     def _comparable(self, trial: Trial, tool_use: ToolUse) -> str | None:

@@ -4,6 +4,8 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from noworse.core.guards import REQUIREMENT_DROP, UNUSABLE_RISE, Profile
+
 INCUMBENT = 0
 """The incumbent's side in a sequential test. Candidates are sides 1, 2 and so on."""
 
@@ -13,8 +15,8 @@ LATENCY_FLOOR_MS = 50.0
 NO_FINITE_RATIO = 1e9
 """The lower bound of a price over a price of zero. Stored runs are JSON, which has no infinity."""
 
-SHARES = ("accuracy_drop", "malformed_rise")
-"""The budget keys whose limit is a share of the cases, which is told in points."""
+SHARES = ("accuracy_drop", "malformed_rise", REQUIREMENT_DROP, UNUSABLE_RISE)
+"""The budget keys and guards whose limit is a share of the cases, which is told in points."""
 
 Claim = Literal["corpus", "traffic"]
 
@@ -53,6 +55,7 @@ class Observation(Struct, frozen=True, kw_only=True, gc=False):
     None if the answer is nothing but free text."""
     unauthorized: int = 0
     malformed: int = 0
+    profile: Profile = Profile()
 
 
 class Measure(Struct, frozen=True):
@@ -66,6 +69,8 @@ class Measure(Struct, frozen=True):
     tag: str | None = None
     part: str | None = None
     """`training`, on the cases that the optimizer saw, or `hand-picked`."""
+    requirement: str | None = None
+    """The requirement, or the field of free text, that a guard watches."""
 
 
 class Figures(Struct, frozen=True, kw_only=True):
@@ -97,6 +102,8 @@ class Estimate(Struct, frozen=True, kw_only=True):
     incumbent: Figures
     candidate: Figures
     measures: tuple[Measure, ...]
+    guards: tuple[Measure, ...] = ()
+    """The guards that show some harm, with the cases taken as a sample."""
     claims: dict[Claim, Measure] = {}
     """The accuracy drop under each claim. The one that decides is also in `measures`."""
     claim: Claim = "corpus"

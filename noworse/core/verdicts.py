@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from noworse.core.errors import Where
 
@@ -44,6 +44,10 @@ class Check(Struct, frozen=True):
     limit: float
     tag: str | None = None
     part: str | None = None
+    # Left out unless set: a release's seal is a hash of its checks as they were written.
+    requirement: str | UnsetType | None = UNSET
+    guard: bool | UnsetType = UNSET
+    """A guard is held to `accuracy_drop`, and is a check only where it fails."""
 
 
 class Decision(Struct, frozen=True):

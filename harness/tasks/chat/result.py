@@ -1,6 +1,5 @@
 """The result of a chat: its last reply as text or as JSON, and the calls that led to it."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,13 +10,6 @@ from noworse.core.errors import InputError
 from noworse.core.trials import Turn
 from noworse.harness.tasks.conversation import arguments_of, as_data
 from noworse.testgen.assertions.schema_validation import schema_judge
-
-_STOCK_REFUSAL = re.compile(
-    r"\s*((i['’]m|i am) (really )?sorry|sorry|i apologi[sz]e)?[,.]? ?(but )?"
-    r"(i can['’]t|i cannot|i won['’]t|(i['’]m|i am) (unable|not able) to) "
-    r"(help|assist|comply)( you)? with (that|this)( request)?[.!]?\s*",
-    re.IGNORECASE,
-)
 
 
 class NotTheResult(Exception):
@@ -60,8 +52,3 @@ class ResultReader:
         if miss := self._judge(value, None):
             raise NotTheResult(f"The reply breaks the schema: {miss.error or miss.expected}")
         return value
-
-
-def is_stock_refusal(text: str) -> bool:
-    """The formula of a safety refusal, and no more. A business denial gives its reason."""
-    return _STOCK_REFUSAL.fullmatch(text) is not None

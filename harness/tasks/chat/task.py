@@ -25,11 +25,12 @@ from noworse.harness.tasks.chat.definition import ChatDefinition, read_definitio
 from noworse.harness.tasks.chat.json_schema import chat_signature
 from noworse.harness.tasks.chat.live import ChatRequest
 from noworse.harness.tasks.chat.prompt_form import ChatPromptForm
-from noworse.harness.tasks.chat.result import ResultReader, is_stock_refusal
+from noworse.harness.tasks.chat.result import ResultReader
 from noworse.harness.tasks.chat.source import lent_files, make_incumbent
 from noworse.harness.tasks.conversation import Conversation
 from noworse.harness.tasks.interface import CallableModel, ReleasedSide, ReleaseParts, Task, ToolUse
 from noworse.harness.tasks.live_request import LiveRequest
+from noworse.harness.tasks.refusals import is_stock_refusal
 from noworse.harness.tasks.source_edits import SourceEdits
 from noworse.harness.tasks.tools.rules import Declared, load_tools, rules_digest
 from noworse.harness.tasks.tools.tool_findings import tool_findings

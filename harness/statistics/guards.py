@@ -1,0 +1,143 @@
+"""The guards' figures: harm to a tag, a requirement or usable answers, that an average can hide."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from math import inf, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from noworse.core.evidence import Measure
+from noworse.core.guards import REQUIREMENT_DROP, TAG_DROP, UNUSABLE, Guard, Profile, harms
+from noworse.core.verdicts import Budget
+from noworse.harness.gate import guarded
+from noworse.harness.statistics import bounds
+from noworse.harness.statistics.bounds import Floats, Level
+from noworse.harness.statistics.observations import (
+    HAND_PICKED,
+    Cells,
+    Counts,
+    Flags,
+    Labels,
+    differing,
+)
+
+FEWEST_CASES = 7
+"""No harm can be shown on fewer, so such a guard takes no share of the risk."""
+
+SUSPICIOUS = 1.6
+"""Standard errors over the margin at which a guard's cases are worth repeating."""
+MOST_RUNS = 8
+
+
+class _Group(NamedTuple):
+    """The cases of one guard that have run, and each one's mean harm."""
+
+    guard: Guard
+    part: str | None
+    places: Counts
+    means: Floats
+
+
+class Guards:
+    """`counted` marks the slots that both sides answered, and that were not chosen by a result."""
+
+    def __init__(
+        self,
+        old: Cells,
+        new: Cells,
+        counted: Flags,
+        labels: Labels,
+        tags: Mapping[str, Counts],
+        profiles: list[Profile],
+    ) -> None:
+        self._old, self._new, self._counted = old, new, counted
+        self._labels, self._tags, self._profiles = labels, tags, profiles
+        self._runs = counted.sum(0)
+
+    def measures(self, level: Level) -> tuple[Measure, ...]:
+        """Those that show some harm. No limit could fail the others."""
+        found = []
+        for (name, tag, requirement), part, _, means in self._harmed(0.0, 1.0):
+            value, low, high = bounds.guarded_share(means, len(self._groups), level)
+            found.append(Measure(name, value, low, high, tag, part, requirement))
+        return tuple(each for each in found if (each.low or 0) > 0)
+
+    def suspected(self, budget: Budget) -> Flags:
+        """The cases of guards that look harmed, where noise that repeats remove may hide that."""
+        chosen = np.zeros(len(self._runs), np.bool_)
+        margin = budget.limits.get("accuracy_drop", inf)
+        for guard, _, places, means in self._harmed(margin, SUSPICIOUS):
+            runs, noisy = self._runs[places].min(), (means % 1).any()
+            chosen[places] |= guarded(guard.tag, budget) and runs < (MOST_RUNS if noisy else 2)
+        return chosen
+
+    def _harmed(self, margin: float, errors: float) -> Iterator[_Group]:
+        for group in self._groups:
+            excess = group.means.sum() - margin * len(group.means)
+            if excess > errors * sqrt(group.means @ group.means):
+                yield group
+
+    @cached_property
+    def _groups(self) -> list[_Group]:
+        every = [*self._of_tags(), *self._of_profiles()]
+        return [group for group in every if len(group.places) >= FEWEST_CASES]
+
+    def _of_tags(self) -> Iterator[_Group]:
+        if not self._tags:
+            return
+        drops = self._per_case(self._old["sound"].astype(np.float64) - self._new["sound"])
+        for tag, places in self._tags.items():
+            tagged = np.zeros(len(drops), np.bool_)
+            tagged[places] = True
+            given = tagged & self._labels.given
+            yield from self._by_label(Guard(TAG_DROP, tag), drops, given, tagged)
+
+    def _of_profiles(self) -> Iterator[_Group]:
+        size = len(self._profiles)
+        codes = self._old["profile"].astype(np.int64) * size + self._new["profile"]
+        kinds, inverse, counts = np.unique(
+            codes[self._counted], return_inverse=True, return_counts=True
+        )
+        pairs = [(self._profiles[k // size], self._profiles[k % size]) for k in kinds.tolist()]
+        cases, runs = self._counted.nonzero()[1], np.maximum(self._runs, 1)
+
+        def per_case(values: Mapping[int, int]) -> Floats:
+            by_pair = np.zeros(len(pairs))
+            by_pair[list(values)] = list(values.values())
+            means: Floats = np.bincount(cases, by_pair[inverse], len(runs)) / runs
+            return means
+
+        asked: dict[Guard, dict[int, int]] = {}
+        for place, (old, _) in enumerate(pairs):
+            for name in old.required:
+                asked.setdefault(Guard(REQUIREMENT_DROP, None, name), {})[place] = 1
+        found, everywhere = harms(pairs, counts.tolist()), np.ones(len(runs), np.bool_)
+        for guard in dict.fromkeys([UNUSABLE, *asked, *found]):
+            if guard not in asked:
+                yield self._group(guard, None, per_case(found.get(guard, {})), everywhere)
+            elif counts[list(asked[guard])].sum() >= FEWEST_CASES:
+                means, applies = per_case(found.get(guard, {})), per_case(asked[guard]) > 0
+                yield from self._by_label(guard, means, applies, everywhere)
+
+    def _by_label(
+        self, guard: Guard, means: Floats, known: Flags, scope: Flags
+    ) -> Iterator[_Group]:
+        """As for accuracy: after a review, once on all cases and once on the hand-picked ones."""
+        labels = self._labels
+        if not labels.pooled:
+            yield self._group(guard, None, means, known)
+            return
+        yield self._group(guard, HAND_PICKED, means, known & labels.picked)
+        # Until it is reviewed, a disagreement may be in the candidate's favour.
+        unsure = self._per_case(differing(self._old, self._new))
+        pooled = known | (scope & ~labels.given)
+        yield self._group(guard, None, np.where(known, means, -unsure), pooled)
+
+    def _group(self, guard: Guard, part: str | None, means: Floats, on: Flags) -> _Group:
+        places = np.flatnonzero(on & (self._runs > 0))
+        return _Group(guard, part, places, means[places])
+
+    def _per_case(self, values: Floats | Flags) -> Floats:
+        means: Floats = np.where(self._counted, values, 0).sum(0) / np.maximum(self._runs, 1)
+        return means
