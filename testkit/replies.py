@@ -57,6 +57,7 @@ def _responses(asked, reply, counts):
         and {
             "input_tokens": counts[0],
             "output_tokens": counts[1],
+            "total_tokens": sum(counts),
             "input_tokens_details": {"cached_tokens": reply.cached},
         },
     }

@@ -233,7 +233,8 @@ def _case_lists(estimate: Estimate) -> Iterator[tuple[str, str]]:
 
 def failure(answer: CaseAnswer) -> str:
     if answer.outcome is not Outcome.ANSWERED or not answer.misses:
-        return f"{answer.outcome}: {literal(answer.text)}" if answer.text else str(answer.outcome)
+        why = "".join(f" ({one_line(m.error, 110)})" for m in answer.misses[:1] if m.error)
+        return f"{answer.outcome}{why}" + (f": {literal(answer.text)}" if answer.text else "")
     more = len(answer.misses) - 1
     return _miss(answer.misses[0]) + (f" (and {more} more)" if more else "")
 

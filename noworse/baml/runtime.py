@@ -14,9 +14,10 @@ from baml_py.baml_py import LLMCall, LLMStreamCall
 from msgspec import Struct
 from pydantic import BaseModel
 
-from noworse.baml.clients import DEFAULT_KEYS
+from noworse.baml.clients import DEFAULT_KEYS, resolve
 from noworse.baml.compiler import compile_files, explain
 from noworse.baml.project import Project
+from noworse.baml.replies import Rejected, reply_text
 from noworse.baml.value_types import MEDIA, form_of, is_optional
 from noworse.core.errors import InputError
 from noworse.core.shapes import ClassDef, ListOf, MapOf, Scalar, Shape, Signature
@@ -66,6 +67,8 @@ class Exchange(Struct, frozen=True, kw_only=True):
     input_tokens: int | None = None
     output_tokens: int | None = None
     error: str | None = None
+    failure: str | None = None
+    """What the function raised in the end, if anything."""
 
 
 class _PlainData:
@@ -102,6 +105,7 @@ class Runtime:
         self._client = project.client(client)
         self._structured = self._function.signature.result != Scalar("string")
         self._env = _needed(project, env)
+        self._handling = resolve(self._client.handling, self._env)
         self._baml = compile_files(project.folder, project.files_for(function))
         self._context = self._baml.create_context_manager()
 
@@ -116,6 +120,13 @@ class Runtime:
         except BaseException as error:
             raise self._cannot_call(error) from None
         return Request(built.url, built.headers, built.body.text().encode())
+
+    def reply_text(self, body: bytes) -> str:
+        """The text that BAML's own client would take from this HTTP reply."""
+        try:
+            return reply_text(body, self._client.provider, self._handling)
+        except Rejected as error:
+            raise Unparseable(f"BAML's client rejects the reply. {error}.") from None
 
     def parse(self, text: str) -> Any:
         """The result as plain data. A value with a `@check` is `{"value", "checks"}`."""
@@ -217,6 +228,7 @@ def _exchange(call: LLMCall | LLMStreamCall, text: str | None, failure: str | No
         input_tokens=usage.input_tokens if usage else None,
         output_tokens=usage.output_tokens if usage else None,
         error=None if answered else response.body.text() if response else failure or "no reply",
+        failure=failure,
     )
 
 

@@ -33,8 +33,9 @@ def answering(headers=None, **fields):
 
     def reply(asked):
         streamed = asked.body.get("stream")
-        choice = {"delta" if streamed else "message": {"content": right(asked)}}
-        usage = {"prompt_tokens": 10, "completion_tokens": 10}
+        message = {"role": "assistant", "content": right(asked)}
+        choice = {"index": 0, "delta" if streamed else "message": message}
+        usage = {"prompt_tokens": 10, "completion_tokens": 10, "total_tokens": 20}
         text = json.dumps(
             {"choices": [choice | {"finish_reason": "stop"}], "usage": usage} | fields
         )
@@ -86,9 +87,10 @@ def test_a_snapshot_or_a_resellers_spelling_is_the_same_model(asked, answered, a
     assert Identity((asked,), ()).is_another(answered) is another
 
 
-def test_half_an_emoji_or_an_infinite_log_probability_does_not_undo_an_answer(either):
-    either.server.models["new"] = answering(id="\ud83d", logprob=float("-inf"), created=10**30)
-    ran = either.migrate()
+def test_half_an_emoji_or_an_infinite_log_probability_does_not_undo_a_chats_answer(project):
+    as_chat(project)
+    project.server.models["new"] = answering(id="\ud83d", logprob=float("-inf"), created=10**30)
+    ran = project.migrate()
     assert (ran.code, ran.candidate["errors"]) == (0, 0)
 
 

@@ -6,7 +6,9 @@ from functools import partial
 from itertools import cycle
 from typing import NamedTuple
 
-from noworse.baml.runtime import Runtime, Unparseable
+from msgspec import structs
+
+from noworse.baml.runtime import Exchange, Runtime, Unparseable
 from noworse.core.cases import Case
 from noworse.core.trials import Outcome, Trial, Usage
 from noworse.harness.providers.client import ModelClient
@@ -42,28 +44,59 @@ class BamlCaller:
 
     async def call(self, case: Case, client: ModelClient) -> Trial:
         runtime, provider, label = next(self._members)
-        if provider in _SELF_SIGNING:
-            turn = await client.turn(partial(_through_baml, runtime, case, client), label)
-        else:
-            request = runtime.request(case.input)
-            url = f"{client.local_url}/chat/completions" if client.local_url else request.url
-            turn = await client.turn(
-                partial(client.http.post, url, request.headers, request.body), label
-            )
+        sender = (_BamlSender if provider in _SELF_SIGNING else _Sender)(runtime, case, client)
+        turn = await client.turn(sender.send, label)
         if turn.outcome is not Outcome.ANSWERED:
             return unanswered([turn])
-        # A tool call is no answer to a function.
-        if not turn.text.strip():
-            return Trial(Outcome.EMPTY, (turn,), time.time())
         try:
-            return answered([turn], runtime.parse(turn.text))
+            if (text := sender.text()) != turn.text:
+                turn = structs.replace(turn, text=text)
+            # A tool call is no answer to a function.
+            if not text.strip():
+                return Trial(Outcome.EMPTY, (turn,), time.time())
+            return answered([turn], runtime.parse(text))
         except Unparseable as error:
             return Trial(Outcome.UNPARSEABLE, (turn,), time.time(), error=str(error)[:600])
 
 
-async def _through_baml(runtime: Runtime, case: Case, client: ModelClient) -> Reply:
-    # BAML's own limit is only a backstop, which ends its request after ours has fired.
-    exchange = (await runtime.call(case.input, client.policy.timeout + 1))[-1]
+class _Sender:
+    """Sends the request that BAML built."""
+
+    def __init__(self, runtime: Runtime, case: Case, client: ModelClient) -> None:
+        self._runtime, self._client = runtime, client
+        self._request = runtime.request(case.input)
+        self._body = b""
+
+    async def send(self) -> Reply:
+        request, local = self._request, self._client.local_url
+        url = f"{local}/chat/completions" if local else request.url
+        reply = await self._client.http.post(url, request.headers, request.body)
+        self._body = reply.body
+        return reply
+
+    def text(self) -> str:
+        """What the user's app would parse, of the last reply. Raises `Unparseable`."""
+        return self._runtime.reply_text(self._body)
+
+
+class _BamlSender:
+    """Lets BAML make the call."""
+
+    def __init__(self, runtime: Runtime, case: Case, client: ModelClient) -> None:
+        # BAML's own limit is only a backstop, which ends its request after ours has fired.
+        self._call = partial(runtime.call, case.input, client.policy.timeout + 1)
+
+    async def send(self) -> Reply:
+        self._exchange = (await self._call())[-1]
+        return _reply_of(self._exchange)
+
+    def text(self) -> str:
+        if self._exchange.failure:
+            raise Unparseable(self._exchange.failure)
+        return self._exchange.text or ""
+
+
+def _reply_of(exchange: Exchange) -> Reply:
     if not exchange.status:
         raise Fault(Kind.UNREACHABLE, exchange.error or "No reply")
     if exchange.error:
