@@ -6,14 +6,16 @@ from contextvars import ContextVar
 from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec import structs
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, wait_random_exponential
 
 from noworse.core.errors import ProviderError
 from noworse.core.trials import Attempt, Outcome, Turn
-from noworse.harness.providers.faults import RETRIED, Fault, Kind
-from noworse.harness.providers.formats.reply import Reply
+from noworse.harness.providers.faults import MODEL_FAILURES, RETRIED, Fault, Kind
+from noworse.harness.providers.formats.reply import Reply, withheld_call
 from noworse.harness.providers.identity import Identity, fell_back, is_cached
 from noworse.harness.providers.throttle import Throttle
+from noworse.harness.providers.usage_estimate import UsageEstimator
 
 _started: ContextVar[float] = ContextVar("started")
 """When the attempt that the current task is making began."""
@@ -33,7 +35,7 @@ _GAPS_PROVEN = 10
 _REJECTIONS = 4
 """A rejection may be its case's fault. So many stop a client, plus one for as many answers."""
 _MOST_TIMEOUTS = 2
-_MODEL_FAILURES = {Kind.FILTERED: Outcome.REFUSAL, Kind.TOO_LONG: Outcome.TOO_LONG}
+_MOST_WRITTEN = 100_000
 _backoff = wait_random_exponential(multiplier=0.5, max=30)
 
 
@@ -74,6 +76,7 @@ class ModelClient:
         self._answers = 0
         self._gaps = 0
         self._rejections = 0
+        self._estimator = UsageEstimator()
 
     async def turn(self, request: Request, model: str | None = None) -> Turn:
         """One round trip with its retries. A provider's fault gives a gap, never an exception."""
@@ -81,10 +84,31 @@ class ModelClient:
         try:
             reply = await self._retried(request, attempts, model)
         except Fault as fault:
-            return Turn(tuple(attempts), outcome=self._give_up(fault))
+            if fault.kind not in MODEL_FAILURES:
+                return Turn(tuple(attempts), outcome=self._give_up(fault))
+            reply = self._failure(fault)
+        if self.policy.identity:
+            attempts[-1] = self._counted(attempts[-1], reply)
         self._answers, self._gaps = self._answers + 1, 0
         await self.http.pace()
         return Turn(tuple(attempts), reply.text, reply.calls, reply.outcome, reply.first_ms)
+
+    def _failure(self, fault: Fault) -> Reply:
+        """The reply that an error stands for, where the error is the model's."""
+        text = self._without_secrets(fault.written or "", _MOST_WRITTEN)
+        calls = (withheld_call(text),) if fault.kind is Kind.BAD_CALL else ()
+        outcome = MODEL_FAILURES[fault.kind]
+        began = fault.written is not None
+        return Reply(text, outcome, None, calls, request=fault.request, began=began)
+
+    def _counted(self, attempt: Attempt, reply: Reply) -> Attempt:
+        """A failure with no counts gets an estimate. A prompt that is too long is not billed."""
+        if reply.usage:
+            self._estimator.add(reply.request, reply.usage)
+        if reply.usage or reply.outcome in (Outcome.ANSWERED, Outcome.TOO_LONG):
+            return attempt
+        usage = self._estimator.estimate(reply.request, reply.text if reply.began else None)
+        return structs.replace(attempt, usage=usage, estimated=True)
 
     def stop(self, problem: str, remedy: str) -> None:
         self.error = self.error or ProviderError(f"{self.name} {problem.rstrip('.')}.", remedy)
@@ -148,8 +172,6 @@ class ModelClient:
         return reply
 
     def _give_up(self, fault: Fault) -> Outcome:
-        if fault.kind in _MODEL_FAILURES:
-            return _MODEL_FAILURES[fault.kind]
         if fault.kind is Kind.REJECTED:
             self._rejections += 1
             hopeless = self._rejections >= _REJECTIONS + self._answers // _REJECTIONS
@@ -164,10 +186,10 @@ class ModelClient:
             self.stop(f"{problem}. {fault.message}", fault.remedy)
         return Outcome.GAP
 
-    def _without_secrets(self, message: str) -> str:
+    def _without_secrets(self, message: str, most: int = 600) -> str:
         for secret in self._secrets:
             message = message.replace(secret, "[key]")
-        return message[:600]
+        return message[:most]
 
 
 _worth_retrying = retry_if_exception(lambda e: isinstance(e, Fault) and e.kind in RETRIED)

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from noworse.core.trials import Usage
+from noworse.core.trials import Outcome, Usage
 
 LONGEST_WAIT = 120.0
 """Seconds. A provider that asks for more is out of quota, as far as one run can tell."""
@@ -27,8 +27,19 @@ class Kind(Enum):
     """No call with this bundle can succeed."""
     FILTERED = auto()
     TOO_LONG = auto()
+    BAD_CALL = auto()
+    """The provider would not pass on the tool call that the model wrote."""
+    BAD_OUTPUT = auto()
+    CUT_OFF = auto()
 
 
+MODEL_FAILURES = {
+    Kind.FILTERED: Outcome.REFUSAL,
+    Kind.TOO_LONG: Outcome.TOO_LONG,
+    Kind.BAD_CALL: Outcome.UNPARSEABLE,
+    Kind.BAD_OUTPUT: Outcome.UNPARSEABLE,
+    Kind.CUT_OFF: Outcome.TRUNCATED,
+}
 RETRIED = frozenset({Kind.THROTTLED, Kind.SERVER, Kind.UNREACHABLE, Kind.TIMEOUT})
 
 _LATER = "Run again later; finished calls are kept."
@@ -48,7 +59,7 @@ _ROLE = (
 
 _TIER = "The request is larger than the account or its gateway allows. Raise that limit."
 _PASSING = (408, 409, 424, 425, 498, 499)
-"""Besides 5xx. Bedrock gives 424 for a model's error, and Groq 498 for a lack of capacity."""
+"""Besides 5xx. Bedrock gives 424 for its own faults too, and Groq 498 for a lack of capacity."""
 
 
 def _sign(pattern: str) -> re.Pattern[str]:
@@ -63,8 +74,28 @@ _TOO_LARGE = _sign(r"request too large")
 _BAD_KEY = _sign(r"api.?key")
 _FILTERED = _sign(
     r"content.?(filter|policy|management policy)|ResponsibleAIPolicyViolation|invalid_prompt|"
-    r"input was flagged"
+    r"input was flagged|model.?armor|data.?inspection.?failed|content exists risk"
 )
+_OUTPUT_FILTERED = _sign(r"output (data )?(was )?(blocked|may contain)")
+_OF_THE_OUTPUT = {
+    Kind.BAD_CALL: _sign(
+        r"tool_use_failed|tool call validation failed|failed to call a function|"  # Groq
+        r"invalid sequence as part of ToolUse|"  # Bedrock
+        r"error parsing tool call|failed to parse tool call|"  # Ollama, llama.cpp
+        r"invalid[ _]tool[ _]generation|"  # Cohere
+        r"malformed_function_call"  # Google, behind a gateway
+    ),
+    Kind.BAD_OUTPUT: _sign(
+        r"json_validate_failed|output_parse_failed|failed_generation|"  # Groq, Cerebras
+        r"generated JSON does not match|failed to generate JSON|"
+        r"model produced invalid content|"  # OpenAI, Azure
+        r"model produced output that does not match|failed to parse input at pos|"  # llama.cpp
+        r"unexpected tokens remaining in message header|"  # vLLM
+        r"no[ _]valid[ _]response[ _]generated|no tool calls or response was generated"  # Cohere
+    ),
+    Kind.CUT_OFF: _sign(r"model output limit was reached"),
+}
+"""Errors about what the model wrote. Vendors send them with any status, 500 included."""
 _TOO_LONG = _sign(
     r"context_length_exceeded|(maximum|model's) context (length|limit)|exceed context limit|"
     r"(prompt|input)( is)? too long|exceeds the (available context|maximum number of tokens)|"
@@ -94,6 +125,9 @@ class Fault(Exception):
         self.wait = wait
         self.usage: Usage | None = None
         """What was billed all the same."""
+        self.written: str | None = None
+        """What the provider shows of the model's output. None if the model never began."""
+        self.request = b""
         self.code: str | None = None
         """The provider's own name for the error. `param` is the part that it blames."""
         self.param: str | None = None
@@ -105,6 +139,11 @@ def classify(status: int, headers: Mapping[str, str], body: str) -> Fault:
     said = " ".join(str(error.get("message") or body).split())
     # The rest of the body may quote the request, and a case's words are no sign of anything.
     signs = " ".join([said, *(str(error.get(key, "")) for key in ("code", "type", "innererror"))])
+    signs += _upstream(error)
+    if status != 429 and (failure := _bad_output(error, signs)):
+        fault = Fault(failure, f"HTTP {status}: {said}", status)
+        fault.written = str(error.get("failed_generation") or "")
+        return fault
     wait = _wait(headers, body)
     kind, remedy = _meaning(status, body if status == 429 else signs, error.get("param"))
     if wait > LONGEST_WAIT and kind in RETRIED:
@@ -120,11 +159,44 @@ def _label(value: object) -> str | None:
 
 def without_error(document: Any) -> Any:
     """`document`, unless it holds an error that came after the headers had said 200."""
-    if not (isinstance(document, dict) and (error := document.get("error"))):
+    if not (isinstance(document, dict) and (error := _error_in(document))):
         return document
-    code = error.get("code") if isinstance(error, dict) else None
-    status = code if isinstance(code, int) and 400 <= code < 600 else 500
-    raise classify(status, {}, msgspec.json.encode({"error": error}).decode())
+    body = msgspec.json.encode({"error": error}).decode()
+    codes = map(error.get, ("code", "status_code")) if isinstance(error, dict) else ()
+    status = next((code for code in codes if isinstance(code, int) and 400 <= code < 600), None)
+    fault = classify(status or 400, {}, body)
+    # With no status of its own, it is the server's fault unless its words say otherwise.
+    if not status and fault.kind not in MODEL_FAILURES:
+        fault = classify(500, {}, body)
+    if fault.kind is Kind.FILTERED:
+        fault.written = ""
+    raise fault
+
+
+def _error_in(document: dict[str, Any]) -> Any:
+    if error := document.get("error"):
+        return error
+    if document.get("type") == "error":
+        return document
+    choices = document.get("choices")
+    inner = choices[0] if choices and isinstance(choices, list) else document.get("response")
+    return inner.get("error") if isinstance(inner, dict) else None
+
+
+def _upstream(error: dict[str, Any]) -> str:
+    """OpenRouter says only "Provider returned error", and wraps the provider's own."""
+    match error.get("metadata"):
+        case {"raw": str(raw)}:
+            inner = _error_object(raw)
+            return f" {inner.get('message')} {inner.get('code')}" if inner else f" {raw[:300]}"
+    return ""
+
+
+def _bad_output(error: dict[str, Any], signs: str) -> Kind | None:
+    if _OUTPUT_FILTERED.search(signs):
+        return Kind.FILTERED
+    unnamed = Kind.BAD_OUTPUT if "failed_generation" in error else None
+    return next((kind for kind, sign in _OF_THE_OUTPUT.items() if sign.search(signs)), unnamed)
 
 
 def _meaning(status: int, signs: str, parameter: object) -> tuple[Kind, str]:
@@ -168,6 +240,8 @@ def _error_object(body: str) -> dict[str, Any]:
         match msgspec.json.decode(body):
             case {"error": dict(error)} | [{"error": dict(error)}]:
                 return error
+            case {"failed_generation": _} as error:
+                return dict(error)
             case {"detail": [{"msg": message, "loc": [*_, field]}, *_]}:
                 return {"message": f"{field}: {message}"}
             case {"message": str(message), "param": parameter}:

@@ -40,7 +40,7 @@ async def chunks(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
 async def read_whole(response: aiohttp.ClientResponse) -> Reply:
     body = b"".join([chunk async for chunk in chunks(response)])
     try:
-        return read_document(without_error(decode(body)))
+        return structs.replace(read_document(without_error(decode(body))), body=body)
     except (NotAReply, ValueError, RecursionError):
         message = f"HTTP {response.status}, but no reply: {body[:2000].decode(errors='replace')}"
         raise Fault(Kind.SERVER, message, response.status) from None
@@ -78,7 +78,11 @@ class Http:
                 if response.status >= 300:
                     text = b"".join([chunk async for chunk in chunks(response)])[:20_000]
                     raise classify(response.status, response.headers, text.decode(errors="replace"))
-                return structs.replace(await read(response), headers=response.headers)
+                reply = await read(response)
+                return structs.replace(reply, headers=response.headers, request=body)
+        except Fault as fault:
+            fault.request = body
+            raise
         except aiohttp.ClientConnectorError as error:
             raise Fault(Kind.UNREACHABLE, f"{error.host}:{error.port}: {error.os_error}") from None
         except ValueError as error:

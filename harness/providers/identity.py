@@ -7,7 +7,12 @@ from typing import NamedTuple
 
 from noworse.harness.spec.catalog import Catalog, table
 
-_CACHE_HEADERS = ("cf-aig-cache-status", "helicone-cache", "x-portkey-cache-status")
+_CACHE_HEADERS = (
+    "x-openrouter-cache-status",
+    "cf-aig-cache-status",
+    "helicone-cache",
+    "x-portkey-cache-status",
+)
 _ID = re.compile(
     r"(?:[a-z]+\.)*(.*?)(?:-(?:preview|exp))?"
     r"(?:[-@](\d{4}-\d\d-\d\d|\d{8}|\d\d-\d\d|\d{3,4}))?(?:-v\d+:\d+)?(?::[a-z]+)?",

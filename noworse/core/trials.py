@@ -47,6 +47,8 @@ class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
     """The member that it went to, where a round-robin client has several models."""
     error: str | None = None
     timed_out: bool = False
+    estimated: bool = False
+    """The model failed, and the provider gave no counts, so `usage` is an estimate."""
 
     @property
     def ok(self) -> bool:
@@ -90,4 +92,5 @@ class Trial(Struct, frozen=True, omit_defaults=True):
 
         An attempt that timed out does count, or a retry would hide the slowest answers.
         """
-        return sum(a.ms for turn in self.turns for a in turn.attempts if a.ok or a.timed_out)
+        attempts = (attempt for turn in self.turns for attempt in turn.attempts)
+        return sum(a.ms for a in attempts if a.ok or a.timed_out or a.estimated)

@@ -104,7 +104,7 @@ def test_a_call_that_google_could_not_parse_is_a_malformed_call(shop):
     trial, _ = play(
         shop, "gemini", events({"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]})
     )
-    assert trial.turns[0].calls[0].result["error"] == "invalid_call"
+    assert (trial.outcome, [len(turn.calls) for turn in trial.turns]) == (Outcome.UNPARSEABLE, [1])
 
 
 @pytest.mark.parametrize(

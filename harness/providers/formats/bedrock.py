@@ -1,7 +1,15 @@
 """Bedrock's Converse API. Its streams are binary, and are not asked for."""
 
 from noworse.core.trials import Usage
-from noworse.harness.providers.formats.reply import Json, Reply, counted, outcome_of, tool_call
+from noworse.harness.providers.formats.reply import (
+    Json,
+    Reply,
+    counted,
+    is_bad_call,
+    outcome_of,
+    tool_call,
+    withheld_call,
+)
 
 
 def read(document: Json) -> Reply:
@@ -9,6 +17,8 @@ def read(document: Json) -> Reply:
     text = "".join(block.get("text", "") for block in blocks)
     uses = (block["toolUse"] for block in blocks if "toolUse" in block)
     calls = tuple(tool_call(use["toolUseId"], use["name"], use.get("input")) for use in uses)
+    if is_bad_call(document["stopReason"]):
+        calls = (withheld_call(text),)
     thoughts = (block.get("reasoningContent", {}).get("reasoningText") for block in blocks)
     thinking = [
         {"type": "thinking", "thinking": thought["text"], "signature": thought.get("signature")}

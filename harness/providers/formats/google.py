@@ -1,13 +1,15 @@
 """Google's generateContent, at Gemini and Vertex AI."""
 
-from noworse.core.trials import ToolCall, Usage
+from noworse.core.trials import Usage
 from noworse.harness.providers.formats.reply import (
     Json,
     NotAReply,
     Reply,
     counted,
+    is_bad_call,
     outcome_of,
     tool_call,
+    withheld_call,
 )
 
 
@@ -20,10 +22,12 @@ def read(document: Json) -> Reply:
     calls = tuple(tool_call(each.get("id"), each["name"], each.get("args")) for each in functions)
     signatures = tuple(map(_signature, parts))
     # Google keeps back a call that it cannot parse, and says only that there was one.
-    if finish in ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL"):
-        calls, signatures = (ToolCall("", "", candidate.get("finishMessage") or ""),), ()
+    if is_bad_call(finish):
+        calls, signatures = (withheld_call(candidate.get("finishMessage")),), ()
     text, usage = _text(candidate), _read_usage(document.get("usageMetadata"))
-    return Reply(text, outcome_of(finish, text, calls), usage, calls, {}, signatures)
+    return Reply(
+        text, outcome_of(finish, text, calls), usage, calls, {}, signatures, began=not blocked
+    )
 
 
 def _text(candidate: Json) -> str:

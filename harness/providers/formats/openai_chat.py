@@ -5,12 +5,15 @@ from typing import Any
 from noworse.core.messages import as_text
 from noworse.core.trials import ToolCall, Usage
 from noworse.harness.providers.formats.reply import (
+    OUTCOMES,
     Json,
     NotAReply,
     Reply,
     counted,
+    is_bad_call,
     joined,
     outcome_of,
+    withheld_call,
 )
 
 
@@ -20,7 +23,9 @@ def read(document: Json) -> Reply:
     text, proposed = _text_of(message.get("content")), message.get("tool_calls") or ()
     calls = tuple(map(_call, proposed))
     refusal = message.get("refusal")
-    finish = "refusal" if refusal else choice.get("finish_reason")
+    finish = "refusal" if refusal else _finish(choice)
+    if is_bad_call(finish):
+        calls, proposed = (withheld_call(text),), ()
     return Reply(
         str(refusal or text),
         outcome_of(finish, text, calls),
@@ -30,6 +35,14 @@ def read(document: Json) -> Reply:
         tuple(_only(call, "extra_content") for call in proposed),
         declined=bool(refusal),
     )
+
+
+def _finish(choice: Json) -> str:
+    """OpenRouter names the vendor's own reason apart, and Google puts it after a prefix."""
+    finish = (choice.get("finish_reason") or "").rpartition(" ")[2]
+    native = choice.get("native_finish_reason") or ""
+    telling = is_bad_call(native) or (finish == "error" and native.lower() in OUTCOMES)
+    return native if telling else finish
 
 
 def _call(call: Json) -> ToolCall:
@@ -63,7 +76,7 @@ def output(event: Json) -> tuple[str, bool]:
 
 def assemble(events: list[Json], done: bool) -> Json:
     choices = [event["choices"][0] for event in events if event.get("choices")]
-    finish = next(filter(None, (choice.get("finish_reason") for choice in reversed(choices))), None)
+    finish = next((_finish(each) for each in reversed(choices) if each.get("finish_reason")), None)
     if not (finish or done):
         raise NotAReply
     pieces: dict[str, list[Any]] = {}

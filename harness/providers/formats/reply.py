@@ -10,13 +10,14 @@ from noworse.core.trials import Outcome, ToolCall, Usage
 
 Json = dict[str, Any]
 
+_BAD_CALLS = "malformed_function_call unexpected_tool_call too_many_tool_calls malformed_tool_use"
 _FINISHES = {
     Outcome.TRUNCATED: "length model_length max_tokens max_output_tokens continuation compaction "
     "model_context_window_exceeded reasoning_deadline_exceeded pause_turn",
     Outcome.REFUSAL: "refusal content_filter content_filtered guardrail_intervened safety spii "
     "recitation blocklist prohibited_content language other escalation sensitive error_toxic "
-    "image_safety image_prohibited_content image_recitation image_other",
-    Outcome.UNPARSEABLE: "malformed_model_output malformed_response",
+    "image_safety image_prohibited_content image_recitation image_other model_armor jailbreak",
+    Outcome.UNPARSEABLE: f"malformed_model_output malformed_response {_BAD_CALLS}",
     Outcome.GAP: "error abort network_error insufficient_system_resource",
 }
 OUTCOMES = {reason: outcome for outcome, known in _FINISHES.items() for reason in known.split()}
@@ -36,6 +37,11 @@ class Reply(Struct, frozen=True):
     model: str = ""
     """As the reply names it."""
     headers: Mapping[str, str] = {}
+    body: bytes = b""
+    """As it came, unless it was streamed."""
+    request: bytes = b""
+    began: bool = True
+    """False if the prompt was turned away before the model wrote anything."""
     declined: bool = False
     """Whether `text` is the model's own refusal, and not what a filter let through."""
 
@@ -49,6 +55,15 @@ def outcome_of(finish: str | None, text: str, calls: tuple[ToolCall, ...] = ()) 
     if outcome is Outcome.GAP:
         raise NotAReply
     return outcome or (Outcome.ANSWERED if calls or text.strip() else Outcome.EMPTY)
+
+
+def withheld_call(written: str | None) -> ToolCall:
+    """Stands for a call that the provider would not pass on. With no name, it is malformed."""
+    return ToolCall("", "", written or "")
+
+
+def is_bad_call(finish: str | None) -> bool:
+    return (finish or "").lower() in _BAD_CALLS.split()
 
 
 def tool_call(call_id: object, name: object, arguments: Any) -> ToolCall:

@@ -50,7 +50,8 @@ class Recorder:
 
 def answer_kinds(trial: Trial) -> list[str]:
     """How the recorder met each call of the trial, for the report's counts."""
-    return [_KINDS[own_error(call.result)] for turn in trial.turns for call in turn.calls]
+    calls = (call for turn in trial.turns for call in turn.calls)
+    return [_KINDS[own_error(call.result) if call.name else INVALID] for call in calls]
 
 
 def _told(miss: Miss) -> str:
