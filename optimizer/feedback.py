@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from noworse.core.cases import Miss
+from noworse.core.guards import EMPTY, REFUSAL, text_changes
 from noworse.core.messages import as_text
 from noworse.optimizer.problem import ScoredTrial
 from noworse.optimizer.scoreboard import Pair
@@ -36,6 +37,13 @@ def varied(pairs: Sequence[Pair]) -> list[Pair]:
 
 def example(pair: Pair) -> dict[str, Any]:
     told = [_explain(miss) for miss in pair.own.misses]
+    if pair.incumbent:
+        profiles = pair.incumbent.observation.profile, pair.own.observation.profile
+        told += (
+            f"{field}: must be a real answer, in the language that the previous model used"
+            for field, was, _ in text_changes(*profiles)
+            if was not in (EMPTY, REFUSAL)
+        )
     if pair.own.observation.malformed:
         calls = [call for turn in pair.own.trial.turns for call in turn.calls]
         told.append(f"every tool call must be well formed; calls and results: {_clip(calls)}")

@@ -8,6 +8,7 @@ from msgspec import Struct
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Case, Miss
 from noworse.core.evidence import Observation
+from noworse.core.guards import Guard
 from noworse.core.messages import Message
 from noworse.core.trials import Trial, Usage
 from noworse.core.verdicts import Budget
@@ -75,6 +76,8 @@ class SearchProblem(Struct, frozen=True, kw_only=True):
     """Labelled training cases. No other case may be given to a search."""
     budget: Budget
     max_calls: int
+    watched: frozenset[Guard] = frozenset()
+    """The guards that failed a candidate whose average accuracy did not."""
     family: Mapping[str, str] = {}
     """By case id, a key that near-duplicates share."""
     private: frozenset[str] = frozenset()

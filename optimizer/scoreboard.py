@@ -3,7 +3,7 @@
 The scores are point estimates that steer the search. Only the gate gives a verdict.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from math import ceil, sqrt
 from statistics import fmean
@@ -11,9 +11,11 @@ from typing import NamedTuple, TypeVar
 
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Case
+from noworse.core.guards import Guard
 from noworse.core.messages import Message
 from noworse.core.trials import Trial
 from noworse.core.verdicts import Budget
+from noworse.optimizer.harm import Harm
 from noworse.optimizer.problem import Prompt, ScoredTrial, SearchProblem
 
 _RESOLUTION_MS = 100.0
@@ -65,12 +67,21 @@ class Pair(NamedTuple):
 
 
 class PromptScore:
-    def __init__(self, pairs: Sequence[Pair], unrun: Sequence[Case], budget: Budget) -> None:
+    def __init__(
+        self,
+        pairs: Sequence[Pair],
+        unrun: Sequence[Case],
+        budget: Budget,
+        watched: Collection[Guard] = (),
+    ) -> None:
         self.pairs = pairs
         self.unrun = unrun
         self._budget = budget
         self.passed = sum(pair.passed for pair in pairs)
-        self.trouble = [pair for pair in pairs if pair.lost or pair.fatal]
+        self.harm = Harm(pairs, unrun, budget, watched)
+        self._vital_tags = {*budget.tags, *(guard.tag for guard in watched)}
+        harmed = self.harm.on(self.harm.failing)
+        self.trouble = [p for p in pairs if p.lost or p.fatal or harmed[p.case.id] > 0]
         self.deficit = _deficit(pairs)
         self._paired = [(pair.own, pair.incumbent) for pair in pairs if pair.incumbent]
 
@@ -78,14 +89,18 @@ class PromptScore:
         """Whether the drop so far is within this share of the margin, plus `slack` cases."""
         allowed = share * self._budget.limits["accuracy_drop"] * len(self.pairs) + slack
         fatal = any(pair.fatal for pair in self.pairs)
-        return not fatal and self.deficit <= allowed and self._branches_hold()
+        hidden = not (self._branches_hold() and self.harm.within(max(slack, 0.0)))
+        return not (fatal or hidden) and self.deficit <= allowed
 
     @property
     def convincing(self) -> bool:
         """Whether the drop is a standard error inside the margin, with every vital case run."""
-        vital = (case.critical or self._budget.tags.keys() & case.tags for case in self.unrun)
+        vital = map(self.is_vital, self.unrun)
         error = sqrt(_PRIOR_FLIPS + sum(pair.lost or pair.won for pair in self.pairs))
         return len(self.pairs) >= _FEWEST_CASES and self.accurate(slack=-error) and not any(vital)
+
+    def is_vital(self, case: Case) -> bool:
+        return case.critical or not self._vital_tags.isdisjoint(case.tags)
 
     @property
     def cost_load(self) -> float:
@@ -119,10 +134,16 @@ class PromptScore:
         return _p95([pair.own for pair in self.pairs])
 
     def lead_over(self, other: "PromptScore") -> int:
-        """Cases gained less cases given up, among those that both prompts answered."""
+        """Cases gained less cases given up, among those that both prompts answered.
+
+        Harm to a guard that either prompt fails counts too, or a gain elsewhere would hide it.
+        """
         theirs = {pair.case.id: pair for pair in other.pairs}
         both = [(pair, theirs[pair.case.id]) for pair in self.pairs if pair.case.id in theirs]
-        return sum((a.passed - b.passed) * (_FATAL if a.fatal or b.fatal else 1) for a, b in both)
+        guards = {*self.harm.failing, *other.harm.failing}
+        harm, their_harm = self.harm.on(guards), other.harm.on(guards)
+        lead = sum((a.passed - b.passed) * (_FATAL if a.fatal or b.fatal else 1) for a, b in both)
+        return lead + sum(their_harm[a.case.id] - harm[a.case.id] for a, _ in both)
 
     def _branches_hold(self) -> bool:
         for tag, limits in self._budget.tags.items():
@@ -193,7 +214,7 @@ class Scoreboard:
         # Cost and latency are ratios, so some cases need both answers in any event.
         paired = len(own.keys() & self._incumbent.keys()) >= _FEWEST_PAIRS
         if paired and self.incumbent_error < _SELDOM:
-            cases = [case for case in cases if own[case.id].wrong]
+            cases = [case for case in cases if own[case.id].wrong or self._odd(own[case.id])]
         self.measure_incumbent(cases)
 
     def measure_incumbent(self, cases: Sequence[Case]) -> None:
@@ -212,7 +233,7 @@ class Scoreboard:
             if case.id in own and not own[case.id].observation.gap
         ]
         unrun = [case for case in cases if case.id not in own]
-        return PromptScore(pairs, unrun, self.problem.budget)
+        return PromptScore(pairs, unrun, self.problem.budget, self.problem.watched)
 
     def may_show(self, case: Case) -> bool:
         # A critical case must be seen to pass, and a demonstration's family is not scored.
@@ -221,14 +242,22 @@ class Scoreboard:
 
     def right_answer(self, case: Case) -> Trial | None:
         """A model's answer that met every requirement. A label may list only some fields."""
-        for trials in (self._incumbent, self.trials(self.original)):
-            if (scored := trials.get(case.id)) and scored.right:
-                return scored.trial
-        return None
+        if (old := self._incumbent.get(case.id)) and old.right:
+            return old.trial
+        own = self.trials(self.original).get(case.id)
+        return own.trial if own and own.right and not self._odd(own) else None
 
     def turns(self, instructions: str, case: Case) -> tuple[Message, ...]:
         answer = self.right_answer(case)
         return self.problem.form.messages(instructions, case, answer) if answer else ()
+
+    def _odd(self, scored: ScoredTrial) -> bool:
+        """Whether a text field is in a state or script in which the incumbent's seldom is."""
+        usual = [each.observation.profile.texts for each in self._incumbent.values()]
+        return any(
+            2 * sum(text[:2] == theirs[:2] for texts in usual for theirs in texts) < len(usual)
+            for text in scored.observation.profile.texts
+        )
 
     def _family(self, case: str) -> str:
         return self.problem.family.get(case, case)

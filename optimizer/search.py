@@ -154,9 +154,8 @@ class PromptSearch:
         while (score := self.board.score(prompt)).unrun:
             if self._hopeless(prompt, score) or self._on_aim(prompt, score):
                 return
-            queue = sorted(
-                score.unrun, key=lambda c: (not (c.critical or c.id in trouble), c.id in met)
-            )
+            first = trouble | {case.id for case in score.unrun if score.is_vital(case)}
+            queue = sorted(score.unrun, key=lambda case: (case.id not in first, case.id in met))
             self.board.measure(prompt, queue[: max(_BATCH, len(score.pairs) // 6)])
 
     def _hopeless(self, prompt: Prompt, score: PromptScore) -> bool:
@@ -230,6 +229,7 @@ def _obstacle(search: PromptSearch) -> str:
             "set `optimize.use_imported: true` to allow it."
         )
     missed = Counter(name for pair in score.trouble for name in pair.own.observation.failed)
+    missed.update(guard.requirement for guard in score.harm.failing if guard.requirement)
     often = "".join(f", most often on `{name or 'result'}`" for name, _ in missed.most_common(1))
     cause = (
         "More demonstrations would go over the cost budget."

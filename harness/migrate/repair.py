@@ -9,6 +9,7 @@ from msgspec import structs
 from noworse.core.cases import Case
 from noworse.core.errors import NoworseError
 from noworse.core.formatting import count, one_line
+from noworse.core.guards import Guard
 from noworse.core.results import CandidateResult, Search, Side, Step
 from noworse.core.verdicts import Verdict
 from noworse.harness.migrate import repairability
@@ -71,6 +72,14 @@ def _unlabelled(plan: Plan, parts: Split) -> tuple[list[Case], list[Case]]:
     trained, reviewed = (sum(c.harvested for c in part) for part in (parts.training, plan.cases))
     cut = len(cases) * trained // max(reviewed, 1)
     return cases[:cut], cases[cut:]
+
+
+def _watched(result: CandidateResult) -> frozenset[Guard]:
+    """Where accuracy fails as a whole, most guards fail with it and point at nothing."""
+    failed = [check for check in result.decision.checks if check.verdict is Verdict.FAIL]
+    if any(check.name == "accuracy_drop" and check.tag is None for check in failed):
+        return frozenset()
+    return frozenset(Guard(c.name, c.tag, c.requirement or None) for c in failed if c.guard)
 
 
 class _Repair:
@@ -177,6 +186,7 @@ class _Repair:
             cases=training,
             budget=plan.budget,
             max_calls=settings.max_calls,
+            watched=_watched(self._failed),
             family=family,
             private=frozenset((*imported, *(family.keys() & self._suspects.keys()))),
             known={(side, id_): own[id_] for side, own in sides for id_ in own if id_ in family},

@@ -63,7 +63,7 @@ def harms(pairs: Sequence[tuple[Profile, Profile]], counts: Sequence[int]) -> Ha
 def _spoiled_texts(
     pairs: Sequence[tuple[Profile, Profile]], counts: Sequence[int]
 ) -> dict[str, dict[int, int]]:
-    turns = [list(_turns(old, new)) for old, new in pairs]
+    turns = [list(text_changes(old, new)) for old, new in pairs]
     seen: Counter[tuple[str, str, str]] = Counter()
     for own, count in zip(turns, counts, strict=True):
         seen.update(dict.fromkeys(own, count))
@@ -80,7 +80,7 @@ def _spoiled_texts(
     return found
 
 
-def _turns(old: Profile, new: Profile) -> Iterator[tuple[str, str, str]]:
+def text_changes(old: Profile, new: Profile) -> Iterator[tuple[str, str, str]]:
     """Each field of free text whose kind differs, with the two kinds."""
     before = {text.field: text for text in old.texts}
     for text in new.texts:
