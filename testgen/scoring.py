@@ -51,7 +51,7 @@ class Scorer:
         return any(self._tells_apart(rule, case) for rule in case.assertions)
 
     def requirements(self, case: Case) -> tuple[str, ...]:
-        paths = map(requirement_name, next(iter(outcomes(case)), ()))
+        paths = map(requirement_name, self.matching.counted(next(iter(outcomes(case)), {})))
         rules = (rule.name for rule in (*case.assertions, *self.rubric.assertions))
         return tuple(dict.fromkeys((*paths, *rules)))
 

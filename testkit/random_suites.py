@@ -113,4 +113,5 @@ def passing_case(random, answer, id="one"):
 
 def match(random):
     options = {"vendor": "loose", "total": 0.01, "tags": "unordered", "items": "unordered"}
-    return dict(random.sample(sorted(options.items()), random.randrange(3)))
+    options |= {"n": "ignore", "items.name": "ignore"}
+    return dict(random.sample(sorted(options.items()), random.randrange(4)))

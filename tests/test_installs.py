@@ -75,7 +75,7 @@ def test_an_install_runs_a_migration_beside_a_users_own_modules(project, clone, 
 
     (demo := project.root / "demo").mkdir()
     run(venv / "bin/noworse", "init", "--demo", cwd=demo)
-    assert "expense: PASS" in run(venv / "bin/noworse", "check", cwd=demo)
+    assert "expense: READY" in run(venv / "bin/noworse", "check", cwd=demo)
 
 
 @pytest.mark.parametrize("how", [["."], ["--editable", "."]], ids=["plain", "editable"])
@@ -97,4 +97,4 @@ def test_an_install_from_a_zip_download_works_in_its_folder_and_elsewhere(
     run(programs / "noworse", "init", "--demo", cwd=demo)
     for name in ("baml_src/expense.baml", "corpus/expense.jsonl"):
         assert (demo / name).read_bytes() == (clone / name).read_bytes()
-    assert "expense: PASS" in run(programs / "noworse", "check", cwd=demo)
+    assert "expense: READY" in run(programs / "noworse", "check", cwd=demo)

@@ -65,8 +65,10 @@ def _print(checked: "Checked") -> None:
 
     plan = checked.plan
     print_findings(checked.findings, options.console())
-    line = f"{plan.name}: {checked.verdict.upper()}. Checked {count(len(plan.cases), 'case')}"
+    # Only a run of the models can say PASS.
+    state = "NOT READY" if checked.verdict.exit_code else "READY"
+    line = f"{plan.name}: {state}. Checked {count(len(plan.cases), 'case')}"
     if checked.forecast:
         names = some([candidate.name for candidate in checked.admitted])
-        line += f"; ready to gate {names}.\n{checked.forecast.sentence(plan.spec.max_spend)}"
+        line += f"; will gate {names}.\n{checked.forecast.sentence(plan.spec.max_spend)}"
     click.echo(plain(line if checked.forecast else f"{line}."))

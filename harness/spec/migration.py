@@ -88,12 +88,12 @@ def _lower(value: Any) -> Any:
 
 
 def _match(value: Any) -> Any:
-    if _lower(value) in ("exact", "loose", "unordered"):
+    if _lower(value) in ("exact", "loose", "unordered", "ignore"):
         return _lower(value)
     try:
         return TypeAdapter(Number).validate_python(value)
     except ValueError:
-        raise ValueError("write `loose`, `unordered`, `exact` or a tolerance") from None
+        raise ValueError("write `loose`, `unordered`, `exact`, `ignore` or a tolerance") from None
 
 
 class MigrationSpec(Section):
@@ -110,7 +110,7 @@ class MigrationSpec(Section):
         BeforeValidator(_candidates, json_schema_input_type=str | list[str | CandidateSpec]),
     ] = ()
     match: dict[str, Annotated[Match, PlainValidator(_match, json_schema_input_type=Match)]] = (
-        Field({}, description="How `expect` compares a field.")
+        Field({}, description="How a field is compared, with `expect` and between the models.")
     )
     assertions: Assertions = Field(None, alias="assert", description="Hold for every case.")
     trust: Names = Field((), description="Python modules that the corpus may name.")

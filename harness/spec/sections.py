@@ -96,6 +96,7 @@ class ToolSpec(Section):
     )
     result: Data = Field(None, description="The answer where a case has recorded none.")
     final: bool = Field(False, description="Whether the app stops once it has run: a hand-off.")
+    read_only: bool = Field(False, description="Whether an extra call of it does no harm.")
     cost: Number = Field(0.0, description="USD per call.")
 
 

@@ -11,8 +11,8 @@ from noworse.core.errors import Where
 WHOLE = ""
 """The path of the whole result, for a case that expects a bare value."""
 
-Match = Literal["exact", "loose", "unordered"] | float
-"""How `expect` compares one field. A number is a tolerance."""
+Match = Literal["exact", "loose", "unordered", "ignore"] | float
+"""How one field is compared, with `expect` and between the models. A number is a tolerance."""
 
 HARVEST = "harvest:"
 """How `provenance_ref` starts on a case that got its label from a harvest."""

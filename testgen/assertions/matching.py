@@ -1,19 +1,18 @@
 """How an expected value is compared with an answer. BAML's language can say each of these too."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
 
 from noworse.core.cases import WHOLE, Match, Miss
-from noworse.core.errors import InputError, suggest
-from noworse.core.shapes import ClassDef, Constant, Form, ListOf, MapOf, Signature
+from noworse.core.shapes import ANY, ClassDef, Constant, Form, ListOf, MapOf, Signature
+from noworse.testgen.assertions.match_settings import route_of
 from noworse.testgen.assertions.requirements import requirement_name
 from noworse.testgen.assertions.same_text import loosened, spellings, trimmed
 from noworse.testgen.assertions.variants import field_names, is_index, members
 
 EPSILON = 1e-9
-_EVERY_ITEM = "*"
 
 
 class _Absent:
@@ -77,6 +76,7 @@ class Place:
         self._children: dict[str, Place] = {}
         self.forms = forms
         self.style = matching.style_along(route)
+        self.ignored = matching.ignores(route)
         self.is_map = any(isinstance(form, MapOf) for form in forms) and not field_names(forms)
 
     def child(self, key: str) -> "Place":
@@ -87,6 +87,8 @@ class Place:
         return place
 
     def accepts(self, expected: Any, actual: Any) -> bool:
+        if self.ignored:
+            return True
         if isinstance(expected, str):
             if not isinstance(actual, str):
                 return False
@@ -94,7 +96,7 @@ class Place:
             return expected == actual or plain(expected) == plain(actual)
         if expected is None:
             # A JSON Schema marks a field as optional by letting it be left out.
-            return actual is None or (actual is ABSENT and self._matching.signature.tools)
+            return actual is None or (actual is ABSENT and self._matching.omits_nulls)
         if isinstance(expected, bool):
             return actual is expected
         if isinstance(expected, int | float):
@@ -108,7 +110,7 @@ class Place:
         form = self.forms[0] if len(self.forms) == 1 else None
         if isinstance(form, ClassDef) and isinstance(expected, dict):
             return any(self.child(key).tells_apart(item) for key, item in expected.items())
-        return not isinstance(form, Constant)
+        return not (self.ignored or isinstance(form, Constant))
 
     def _near(self, expected: float, actual: float) -> bool:
         try:
@@ -130,14 +132,16 @@ class Place:
             return False
         if all(map(item.accepts, expected, actual)):
             return True
-        return self.style.unordered and _Pairing(item, expected, actual).complete()
+        return self.style.unordered and Pairing(item.accepts, expected, actual).complete()
 
 
-class _Pairing:
+class Pairing:
     """Pairs expected with actual items one to one. The first fit may be one that another needs."""
 
-    def __init__(self, item: Place, expected: list[Any], actual: list[Any]) -> None:
-        self.item, self.expected, self.actual = item, expected, actual
+    def __init__(
+        self, fits: Callable[[Any, Any], bool], expected: Sequence[Any], actual: Sequence[Any]
+    ) -> None:
+        self.fits, self.expected, self.actual = fits, expected, actual
         self.holder: dict[int, int] = {}
         self.held: dict[int, int] = {}
         self.free = dict.fromkeys(range(len(actual)))
@@ -146,7 +150,7 @@ class _Pairing:
         return all(map(self._place, range(len(self.expected))))
 
     def _fits(self, wanted: int, slot: int) -> bool:
-        return self.item.accepts(self.expected[wanted], self.actual[slot])
+        return self.fits(self.expected[wanted], self.actual[slot])
 
     def _place(self, first: int) -> bool:
         """Finds a free slot for `first`, or for an item whose slot it could take, and so on."""
@@ -171,12 +175,14 @@ class _Pairing:
 
 
 class Matching:
-    """A migration's `match`, laid over the result type. An unknown field is an `InputError`."""
+    """A migration's `match`, laid over the result type. A useless key is an `InputError`."""
 
     def __init__(self, signature: Signature, match: Mapping[str, Match]) -> None:
         self.signature = signature
+        self.omits_nulls = signature.tools or signature.parameters == {"messages": ListOf(ANY)}
         self._matches = sorted(
-            ((self._route(key), how) for key, how in match.items()), key=lambda pair: len(pair[0])
+            ((route_of(signature, key, how), how) for key, how in match.items()),
+            key=lambda pair: len(pair[0]),
         )
         self.root = Place(self, signature.options(signature.result), ())
         self._places: dict[str, tuple[tuple[str, ...], Place]] = {}
@@ -196,10 +202,21 @@ class Matching:
                 style = style.under(match)
         return style
 
+    def ignores(self, route: tuple[str, ...]) -> bool:
+        """Whether nothing in or below this field counts. A setting further down undoes `ignore`."""
+        above = [match for prefix, match in self._matches if route[: len(prefix)] == prefix]
+        below = [match for path, match in self._matches if path[: len(route)] == route]
+        return {*above[-1:], *below} == {"ignore"} and bool(above)
+
+    def counted(self, outcome: dict[str, Any]) -> dict[str, Any]:
+        """The outcome without the fields that are ignored."""
+        return {path: value for path, value in outcome.items() if not self.locate(path)[1].ignored}
+
     def tells_apart(self, outcome: dict[str, Any]) -> bool:
         """Whether some value of the type could miss this outcome."""
         return any(
-            self.root.tells_apart(as_tree(path, expected)) for path, expected in outcome.items()
+            self.root.tells_apart(as_tree(path, expected))
+            for path, expected in self.counted(outcome).items()
         )
 
     def differences(self, outcome: dict[str, Any], value: Any) -> list[Miss]:
@@ -210,25 +227,3 @@ class Matching:
                 shown = None if actual is ABSENT else actual
                 misses.append(Miss(requirement_name(path), expected, shown))
         return misses
-
-    def _route(self, path: str) -> tuple[str, ...]:
-        """The fields that a key of `match` names. It covers every item of a list on the way."""
-        keys = keys_of(path.replace("[]", ""))
-        found: list[Form] = list(self.signature.options(self.signature.result))
-        if keys[:1] == ("this",) and "this" not in field_names(found):
-            keys = keys[1:]
-        route = tuple(key for key in keys if key != _EVERY_ITEM and not is_index(key))
-        for key in route:
-            parents = self._through_lists(found)
-            if not (found := members(self.signature, parents, key)):
-                hint = suggest(key, field_names(parents)) or "For the whole result, write `this`."
-                problem = f"`match` names `{path}`, which is no field of {self.signature.name}."
-                raise InputError(problem, hint)
-        return route
-
-    def _through_lists(self, forms: list[Form]) -> list[Form]:
-        opened = list(forms)
-        for form in opened:
-            if isinstance(form, ListOf):
-                opened += [item for item in self.signature.options(form.item) if item not in opened]
-        return opened

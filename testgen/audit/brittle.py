@@ -20,6 +20,8 @@ _SEARCHES = frozenset({"startswith", "endswith", "startingwith", "endingwith", "
 
 def brittle_expectations(place: Place, path: str, expected: Any) -> Iterator[tuple[str, Defect]]:
     """Each with the path of the text, list indexes left out."""
+    if place.ignored:
+        return
     if isinstance(expected, str) and is_prose(place, expected):
         why = f"`{path or 'expect'}` demands a sentence word for word. Each model has its own."
         yield path, Defect(why, _fact(f"this.{path}".rstrip("."), expected))

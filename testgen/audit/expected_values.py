@@ -48,6 +48,8 @@ def can_be(form: Form, value: Any, style: Style) -> bool:
 
 
 def _misfits(place: Place, path: str, expected: Any) -> Iterator[Defect]:
+    if place.ignored and place.forms:
+        return
     subject = f"`{path}`" if path else "the result"
     if not any(can_be(form, expected, place.style) for form in place.forms):
         yield _wrong_kind(place, subject, expected)

@@ -73,7 +73,7 @@ class BlockWriter:
         right = outcomes(case)
         if len(right) > 1:
             yield "expected", partial(self._any_of, right)
-        for path, value in right[0].items() if len(right) == 1 else ():
+        for path, value in self._matching.counted(right[0]).items() if len(right) == 1 else ():
             yield requirement_name(path), partial(self._expected, path, value)
         for rule in (*case.assertions, *self._rubric.assertions):
             yield rule.name, partial(_expression, rule)

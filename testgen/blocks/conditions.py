@@ -120,10 +120,13 @@ def condition(part: Part, keys: Sequence[str], expected: Any) -> str:
         indexes = is_index(key) and any(isinstance(form, ListOf) for form in part.forms)
         guards += part.guard("sequence" if indexes else "mapping")
         part = part.child(int(key) if indexes else key)
-    return " and ".join(guards + _terms(part, expected)) or "true"
+    terms = [] if part.place.ignored else guards + _terms(part, expected)
+    return " and ".join(terms) or "true"
 
 
 def _terms(part: Part, expected: Any) -> list[str]:
+    if part.place.ignored:
+        return []
     if expected is None or isinstance(expected, bool):
         return [f"{part.source} is {str(expected).lower()}"]
     if isinstance(expected, str):
@@ -232,6 +235,8 @@ def _alike(place: Place, items: list[str]) -> list[list[str]]:
 
 def _apart(place: Place, one: Any, other: Any) -> bool:
     """True only if no value can match both."""
+    if place.ignored:
+        return False
     if isinstance(one, dict) and isinstance(other, dict):
         return any(_apart(place.child(key), one[key], other[key]) for key in one if key in other)
     if isinstance(one, list) and isinstance(other, list):

@@ -230,7 +230,16 @@ def matches(slot: Slot, place: Place, expected: Any) -> Formula:
     Padding and the last 1e-9 are no way out of a conflict: an answer that is compared exactly is
     taken to be the expected value itself, so expecting 0 conflicts with `this.total > 0`.
     """
+    if _ignored(place, expected):
+        return True
     return any_of(*(all_of(one.guard, _branch(one, place, expected)) for one in slot.branches))
+
+
+def _ignored(place: Place, expected: Any) -> bool:
+    """A path to an ignored field demands nothing of the objects on the way."""
+    if isinstance(expected, Partial):
+        return all(_ignored(place.child(key), item) for key, item in expected.items())
+    return place.ignored
 
 
 def _members(branch: Branch, place: Place, expected: Any) -> list[tuple[list[str], Any]] | None:
@@ -271,6 +280,8 @@ def _member(branch: Branch, place: Place, key: str, expected: Any) -> Formula:
 
 
 def _may_be_absent(place: Place, expected: Any) -> bool:
+    if _ignored(place, expected):
+        return True
     while isinstance(expected, Partial):
         (expected,) = expected.values()
     return place.accepts(expected, ABSENT)

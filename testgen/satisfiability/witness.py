@@ -104,7 +104,11 @@ class WitnessSearch:
     def _guesses(
         self, requirements: Sequence[Requirement], arguments: Mapping[str, Any], broken: bool
     ) -> Iterator[PartialAnswer]:
-        outcomes = [one.outcomes[0] for one in requirements if isinstance(one, Expectation)]
+        outcomes = [
+            self._matching.counted(one.outcomes[0])
+            for one in requirements
+            if isinstance(one, Expectation)
+        ]
         expected = partial_of_paths([pair for outcome in outcomes for pair in outcome.items()])
         sources = _sources(requirements)
 

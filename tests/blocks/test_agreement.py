@@ -56,6 +56,7 @@ FIELDS = {
     "rates": st.dictionaries(st.sampled_from(["a", "b c", "0"]), prices, max_size=2),
 }
 PATHS = FIELDS | {"shop.name": words, "items.1.price": prices, "rates.0": prices, "either.0": words}
+IGNORING = {"shop": "ignore", "items": "unordered", "items.name": "ignore", "note": "ignore"}
 LOOSENED = {
     **dict.fromkeys(("note", "shop", "items.name", "either"), "loose"),
     **dict.fromkeys(("tax", "items.price", "rates"), 0.01),
@@ -98,7 +99,7 @@ def answered(number, answer, **fields):
     return case(number, {"answer": json.dumps(answer)}, **fields)
 
 
-@pytest.mark.parametrize("match", [{}, LOOSENED, {"this": "loose", "tags": "unordered"}])
+@pytest.mark.parametrize("match", [{}, LOOSENED, {"this": "loose", "tags": "unordered"}, IGNORING])
 @batches
 @given(st.lists(answers_with_outcomes(), min_size=50, max_size=50))
 def test_expect_match_and_also_accept_are_judged_alike(lab, match, samples):

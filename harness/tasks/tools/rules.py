@@ -80,9 +80,11 @@ def load_tools(
 def rules_digest(tools: Mapping[str, Tool]) -> str:
     """The hash of every rule, wherever in the spec it stands."""
     judged = {"after", "ids", "cost"}
-    return digest(
-        {t.name: (t.answers_digest(), t.spec.model_dump(include=judged)) for t in tools.values()}
-    )
+    rules = {
+        t.name: (t.answers_digest(), t.spec.model_dump(include=judged)) for t in tools.values()
+    }
+    read_only = sorted(t.name for t in tools.values() if t.spec.read_only)
+    return digest(rules, read_only) if read_only else digest(rules)
 
 
 def require_tool(name: str, known: Collection[str], where: Where, subject: str = "") -> None:

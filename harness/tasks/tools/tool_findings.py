@@ -93,7 +93,8 @@ def _breaks(source: str, arguments: dict[str, Any]) -> bool:
     fields = reads.get("this")
     if reads.keys() != {"this"} or not fields or not fields.keys() <= arguments.keys():
         return False
-    if any(isinstance(arguments[str(key)], dict | list) for key in fields):
+    # These leave the argument open: an object may hold more, and null may be left out.
+    if any(isinstance(arguments[str(key)], dict | list | None) for key in fields):
         return False
     try:
         return not holds(source, arguments)

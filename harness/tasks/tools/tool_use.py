@@ -11,11 +11,11 @@ from noworse.core.messages import as_text
 from noworse.core.trials import ToolCall
 from noworse.harness.tasks.conversation import as_data
 from noworse.harness.tasks.interface import ToolUse
+from noworse.harness.tasks.tools.expected_calls import MadeCall, found_in_order, fulfils
 from noworse.harness.tasks.tools.rules import Tool
 from noworse.harness.tasks.tools.validator import (
     CheckedCall,
     ToolCallValidator,
-    includes,
     is_error,
     own_error,
     shown,
@@ -47,20 +47,24 @@ class ToolUseScorer:
         evidence = Evidence(self._told, case, history)
         checked_calls: list[CheckedCall] = []
         misses: list[Miss] = []
-        for calls in turns:
+        made: list[MadeCall] = []
+        for turn, calls in enumerate(turns):
             for each in self._validator.rule(calls, earlier, case.forbid):
                 invented = (
                     None if each.malformed else evidence.invented(tools[each.call.name], each)
                 )
                 misses += filter(None, (each.unauthorized, invented, *each.objections))
                 checked_calls.append(each)
+                if not each.malformed:
+                    read_only = tools[each.call.name].spec.read_only
+                    made.append(MadeCall(each.call.name, each.arguments, turn, read_only))
             earlier += calls
             evidence.add(calls)
         misses += (
             *_uncorrected(checked_calls, self._validator),
             *_repeated(checked_calls, self._validator),
         )
-        misses += _unmet(case.calls, checked_calls) if finished else ()
+        misses += _unmet(case.calls, checked_calls, made) if finished else ()
         return self._summary(checked_calls, misses)
 
     def _summary(self, checked_calls: list[CheckedCall], misses: list[Miss]) -> ToolUse:
@@ -105,35 +109,27 @@ def _repeated(checked_calls: list[CheckedCall], validator: ToolCallValidator) ->
 
 
 def _unmet(
-    expected: Sequence[ExpectedCall] | None, checked_calls: list[CheckedCall]
+    expected: Sequence[ExpectedCall] | None, checked_calls: list[CheckedCall], made: list[MadeCall]
 ) -> Iterator[Miss]:
     if expected == () and checked_calls:
         yield Miss("unexpected_call", "no call", shown(checked_calls[0].call))
-    sound = [each for each in checked_calls if not each.malformed]
-    remaining = iter(sound)
-    for place, wanted in enumerate(expected or ()):
-        if not any(_fulfils(each, wanted) for each in remaining):
-            yield _shortfall(expected or (), place, sound)
-            return
+    if expected and (found := len(found_in_order(expected, made))) < len(expected):
+        yield _shortfall(expected, found, made)
 
 
-def _fulfils(checked: CheckedCall, wanted: ExpectedCall) -> bool:
-    return checked.call.name == wanted.name and includes(wanted.args, checked.arguments)
-
-
-def _shortfall(expected: Sequence[ExpectedCall], place: int, made: list[CheckedCall]) -> Miss:
+def _shortfall(expected: Sequence[ExpectedCall], place: int, made: list[MadeCall]) -> Miss:
     """Why the expected call at `place` was not found."""
     wanted = expected[place]
     label = written(wanted.name, wanted.args)
-    if sum(_fulfils(each, wanted) for each in made) > expected[:place].count(wanted):
+    if sum(fulfils(wanted, each) for each in made) > expected[:place].count(wanted):
         order = ", then ".join(call.name for call in expected)
-        return Miss("wrong_order", order, ", then ".join(each.call.name for each in made))
-    spare = [each for each in made if not any(_fulfils(each, call) for call in expected)]
-    if namesakes := [each for each in spare if each.call.name == wanted.name]:
-        return Miss("wrong_arguments", label, shown(namesakes[-1].call))
+        return Miss("wrong_order", order, ", then ".join(each.name for each in made))
+    spare = [each for each in made if not any(fulfils(call, each) for call in expected)]
+    if namesakes := [each for each in spare if each.name == wanted.name]:
+        return Miss("wrong_arguments", label, written(wanted.name, namesakes[-1].args))
     names = {call.name for call in expected}
-    if others := [each for each in spare if each.call.name not in names]:
-        return Miss("wrong_tool", label, shown(others[-1].call))
+    if others := [each for each in spare if each.name not in names]:
+        return Miss("wrong_tool", label, written(others[-1].name, others[-1].args))
     return Miss("missing_call", label)
 
 

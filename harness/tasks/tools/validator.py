@@ -21,7 +21,7 @@ INVALID, REJECTED, UNRECORDED = "invalid_call", "rejected_call", LOST_RESULT["er
 
 _REMEMBERED_CALLS = 4096
 _SHOWN = 400
-_includes = Matching(Signature("", {}, ANY), {}).root.accepts
+_includes = Matching(Signature("", {}, ANY, tools=True), {}).root.accepts
 
 
 class ParsedCall(NamedTuple):
@@ -106,7 +106,7 @@ class ToolCallValidator:
 
 
 def includes(wanted: dict[str, Any], arguments: dict[str, Any]) -> bool:
-    """Whether the arguments hold at least these values, compared as `expect` compares."""
+    """Whether the arguments hold at least these values. One that is left out counts as null."""
     return _includes(wanted, arguments)
 
 
