@@ -1,5 +1,6 @@
 """The gate: intervals and a budget in, a verdict out. tests/test_gate.py is its whole spec."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from math import inf
@@ -19,6 +20,7 @@ MIN_CASES = 10
 MAX_GAP_SHARE = 0.1
 """Calls may go unanswered because they are hard, so a few are redrawn and many spoil the run."""
 
+RERUN_SHARE = 0.2
 
 SHORT_LIFE_DAYS = 90
 """With no more than this left, a model is not worth moving to, and it is time to move off it."""
@@ -65,7 +67,7 @@ def judge(estimate: Estimate, budget: Budget, halted: str | None = None) -> Deci
     doubts = list(obstacles(estimate, budget)) or [*unfinished(estimate), *unsettled]
     if doubts:
         return Decision(Verdict.INCONCLUSIVE, tuple(doubts), checks)
-    return Decision(Verdict.PASS, tuple(map(reasons.inside, checks)), checks)
+    return Decision(Verdict.PASS, tuple(reasons.inside(c, estimate) for c in checks), checks)
 
 
 def within(measure: Measure, limit: float) -> Verdict:
@@ -99,14 +101,17 @@ def obstacles(estimate: Estimate, budget: Budget) -> Iterator[str]:
     """What rules out a PASS, however well further repeats go."""
     if not budget.limits:
         yield reasons.NO_LIMITS
-    if estimate.cases - estimate.unlabelled + estimate.agreed < MIN_CASES:
+    if estimate.unscored:
+        yield reasons.unscored(estimate)
+    if estimate.cases - estimate.unlabelled + estimate.agreed - estimate.scored_copies < MIN_CASES:
         yield reasons.too_few_cases(estimate, MIN_CASES)
     if estimate.incumbent.accuracy == 0 or estimate.unvouched:
         yield reasons.INCUMBENT_PASSES_NOTHING
     if estimate.critical_shared:
         yield reasons.critical_shared(estimate)
     margin = budget.limits.get("accuracy_drop", inf)
-    if estimate.disagreements and len(estimate.disagreements) / estimate.cases > margin:
+    inputs = estimate.cases - estimate.copies
+    if estimate.disagreements and len(estimate.disagreements) / inputs > margin:
         yield reasons.unreviewed(estimate, margin)
     for side, figures in (("incumbent", estimate.incumbent), ("candidate", estimate.candidate)):
         if figures.errors > MAX_GAP_SHARE * figures.calls:
@@ -119,6 +124,20 @@ def unfinished(estimate: Estimate) -> Iterator[str]:
         yield reasons.unrun(estimate)
     if estimate.critical_open:
         yield reasons.critical_open(estimate)
+    for side, (gaps, calls) in estimate.recent_gaps.items():
+        if gaps > MAX_GAP_SHARE * calls:
+            yield reasons.recent_gaps(side, gaps, calls)
+
+
+def risk_share(attempt: int) -> float:
+    """The first try of a candidate has the stated risk. All reruns together add a fifth to it."""
+    return 1.0 if attempt == 1 else RERUN_SHARE / (attempt * (attempt - 1))
+
+
+def spent_its_risk(result: CandidateResult, budget: Budget) -> bool:
+    """Whether luck could have passed it. A run that was cut short or spoilt is no try."""
+    spoilt = result.halted or not result.estimate or any(obstacles(result.estimate, budget))
+    return result.decision.verdict is Verdict.FAIL or not spoilt
 
 
 def _checks(estimate: Estimate, budget: Budget) -> Iterator[Check]:
@@ -141,8 +160,10 @@ def with_training(held_out: Estimate, training: Estimate) -> Estimate:
         measures=(*held_out.measures, *extra),
         guards=(*held_out.guards, *(replace(m, part=TRAINING) for m in training.guards)),
         unrun=held_out.unrun + training.unrun,
+        unscored=dict(Counter(held_out.unscored) + Counter(training.unscored)),
         critical_failed=held_out.critical_failed + training.critical_failed,
         critical_shared=held_out.critical_shared + training.critical_shared,
+        critical_earlier=held_out.critical_earlier + training.critical_earlier,
         critical_open=held_out.critical_open + training.critical_open,
         broke=held_out.broke + training.broke,
         fixed=held_out.fixed + training.fixed,
@@ -162,6 +183,11 @@ def best(verdicts: Iterable[Verdict]) -> Verdict:
 
 def about_to_go(facts: ModelFacts, today: date) -> bool:
     return facts.shutdown is not None and (facts.shutdown - today).days <= SHORT_LIFE_DAYS
+
+
+def is_gone(facts: ModelFacts, today: date) -> bool:
+    """Such a model is refused, and a PASS that it earned before unlocks nothing."""
+    return facts.shutdown is not None and facts.shutdown <= today
 
 
 def recommend(candidates: Iterable[CandidateResult], today: date) -> str | None:

@@ -362,3 +362,58 @@ def test_a_looser_limit_never_gives_a_worse_verdict(gate, low, width, limit, mor
         gate.judge(seen, Budget({"accuracy_drop": each})).verdict for each in (limit, limit + more)
     )
     assert gate.best([tight, loose]) is loose
+
+
+class TestRepeatedInputs:
+    def test_the_ten_cases_that_a_pass_needs_must_have_different_inputs(self, gate):
+        decision = gate.judge(evidence(copies=91, scored_copies=91), BUDGET)
+        assert "these 100 have 9 inputs" in only_reason(decision, INCONCLUSIVE)
+        assert gate.judge(evidence(copies=90, scored_copies=90), BUDGET).verdict is PASS
+
+    def test_copies_do_not_dilute_the_share_of_disagreements(self, gate):
+        some = evidence(unlabelled=10, disagreements=ids(4))
+        assert gate.judge(replace(some, copies=20), BUDGET).verdict is PASS
+        assert gate.judge(replace(some, copies=21), BUDGET).verdict is INCONCLUSIVE
+
+
+class TestAnswersThatCouldNotBeScored:
+    def test_one_bars_a_pass_and_fails_nobody(self, gate):
+        decision = gate.judge(evidence(unscored={"It is too long.": 1}), BUDGET)
+        assert "It is too long." in only_reason(decision, INCONCLUSIVE)
+
+    def test_those_on_training_cases_count_too(self, gate):
+        both = gate.with_training(evidence(unscored={"a": 1}), evidence(unscored={"a": 2}))
+        assert both.unscored == {"a": 3}
+
+
+class TestReruns:
+    def test_the_gaps_of_earlier_runs_bar_a_pass_as_its_own_do(self, gate):
+        assert gate.judge(evidence(recent_gaps={"candidate": (10, 100)}), BUDGET).verdict is PASS
+        decision = gate.judge(evidence(recent_gaps={"candidate": (11, 100)}), BUDGET)
+        assert "11 of its last 100 calls" in only_reason(decision, INCONCLUSIVE)
+
+    def test_an_earlier_critical_failure_is_named_as_such_on_any_cases(self, gate):
+        held_out, training = (evidence(critical_failed=(c,), critical_earlier=(c,)) for c in "ab")
+        decision = gate.judge(gate.with_training(held_out, training), BUDGET)
+        assert "`a`, `b` was in an earlier call" in only_reason(decision, FAIL)
+
+    def test_the_first_try_has_the_stated_risk_and_all_others_share_a_fifth_of_it(self, gate):
+        assert (gate.risk_share(1), gate.risk_share(2)) == (1, 0.1)
+        assert sum(map(gate.risk_share, range(2, 10_000))) == pytest.approx(0.2, abs=1e-3)
+
+    def test_a_run_that_was_cut_short_or_spoilt_is_no_try_unless_it_failed(self, gate):
+        open_ = replace(candidate("a", INCONCLUSIVE), estimate=evidence())
+        assert gate.spent_its_risk(open_, BUDGET)
+        for change in ({"halted": "Down."}, {"estimate": evidence(cases=5)}, {"estimate": None}):
+            assert not gate.spent_its_risk(replace(open_, **change), BUDGET)
+        assert gate.spent_its_risk(replace(candidate("a", FAIL), halted="Down."), BUDGET)
+
+
+def test_a_pass_says_what_share_of_calls_could_hold_an_unseen_runaway(gate):
+    assert "in up to 3% of calls" in gate.judge(evidence(unseen_share=0.03), BUDGET).reasons[1]
+
+
+@pytest.mark.parametrize(("days", "gone"), [(-1, True), (0, True), (1, False), (None, False)])
+def test_a_model_is_gone_from_its_shutdown_date_on(gate, days, gone):
+    facts = ModelFacts(shutdown=None if days is None else TODAY + timedelta(days))
+    assert gate.is_gone(facts, TODAY) is gone

@@ -190,6 +190,11 @@ def tail_shares(calls: float, level: Level) -> tuple[float, float | None]:
     return most, max(0.0, calls * TAIL + lean - spread - 0.5) / calls
 
 
+def unseen_share(calls: float, level: Level) -> float:
+    """Anything more common than this would have come up in so many calls."""
+    return 1 - exp(log(level.risk) / calls) if calls else 1.0
+
+
 def calls_for_p95(level: Level) -> int:
     """With fewer, even the slowest call is too likely to be faster than the p95."""
     return ceil(log(level.risk / 2) / log(1 - TAIL))

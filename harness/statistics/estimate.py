@@ -1,7 +1,7 @@
 """All that the gate and the reports are told about one candidate."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from msgspec import structs
@@ -71,7 +71,9 @@ class PairedSample:
         asked: Counts,
         level: Level,
         profiles: list[Profile],
+        unscored: Mapping[str, int],
     ) -> None:
+        self._unscored = dict(unscored)
         slots = np.arange(len(old))[:, None]
         self._columns, self._old, self._new, self._level = columns, old, new, level
         self._planned: Flags = slots < planned
@@ -90,6 +92,8 @@ class PairedSample:
         differ = self._disagreements()
         alike = (self._paired & agreeing(self._old, self._new)).any(0)
         agreed = int((alike & ~differ & ~columns.labelled).sum())
+        inputs = columns.labels.inputs
+        scored = inputs.at(columns.labelled | (alike & ~differ & columns.labels.pooled))
         return Estimate(
             incumbent=pairs.old.figures(self._asked),
             candidate=pairs.new.figures(self._asked),
@@ -98,10 +102,14 @@ class PairedSample:
             claims={claim: measure("accuracy_drop", pairs.drop(claim)) for claim in CLAIMS},
             claim=columns.sampling.claim,
             cases=len(columns.ids),
+            copies=inputs.cases - inputs.count,
+            scored_copies=scored.cases - scored.count,
             rounds=float(pairs.old.runs.sum()) / max(len(columns.ids), 1),
             unseen_flips=bounds.unseen_flips(self._level),
             calls_for_p95=bounds.calls_for_p95(self._level),
+            unseen_share=bounds.unseen_share(float(pairs.new.runs.sum()), self._level),
             unrun=int((~pairs.old.ran).sum()),
+            unscored=self._unscored,
             critical_failed=columns.named(
                 columns.critical & new_failed & ~old_failed & pairs.old.ran
             ),

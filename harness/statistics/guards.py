@@ -31,7 +31,7 @@ MOST_RUNS = 8
 
 
 class _Group(NamedTuple):
-    """The cases of one guard that have run, and each one's mean harm."""
+    """The cases of one guard that have run, and the mean harm on each input."""
 
     guard: Guard
     part: str | None
@@ -81,7 +81,7 @@ class Guards:
     @cached_property
     def _groups(self) -> list[_Group]:
         every = [*self._of_tags(), *self._of_profiles()]
-        return [group for group in every if len(group.places) >= FEWEST_CASES]
+        return [group for group in every if len(group.means) >= FEWEST_CASES]
 
     def _of_tags(self) -> Iterator[_Group]:
         if not self._tags:
@@ -136,7 +136,7 @@ class Guards:
 
     def _group(self, guard: Guard, part: str | None, means: Floats, on: Flags) -> _Group:
         places = np.flatnonzero(on & (self._runs > 0))
-        return _Group(guard, part, places, means[places])
+        return _Group(guard, part, places, self._labels.inputs.at(places).means(means[places]))
 
     def _per_case(self, values: Floats | Flags) -> Floats:
         means: Floats = np.where(self._counted, values, 0).sum(0) / np.maximum(self._runs, 1)

@@ -21,16 +21,22 @@ from noworse.harness.statistics.observations import (
 )
 
 UNKNOWN = Bounded(nan, -inf, inf)
+_ALL = slice(None)
 
 
 class Calls:
-    """One side's calls, by slot and case. Every case weighs the same, however often it ran."""
+    """One side's calls, by slot and case. Every input weighs the same, however often it ran."""
 
     def __init__(self, cells: Cells, counted: Flags, labels: Labels) -> None:
         self.cells, self.counted, self.labels = cells, counted, labels
         runs = counted.sum(0)
         self.ran: Flags = runs > 0
         self.runs: Floats = runs[self.ran].astype(np.float64)
+        self.inputs = labels.inputs.at(self.ran)
+
+    def mean(self, values: Floats | Flags, on: Flags | slice = _ALL) -> float:
+        """`on` chooses among the cases that ran."""
+        return _mean(self.inputs.at(on).means(self.per_case(values)[on]))
 
     def per_case(self, values: Floats | Flags) -> Floats:
         means: Floats = np.where(self.counted, values, 0).sum(0)[self.ran] / self.runs
@@ -44,17 +50,17 @@ class Calls:
 
     @cached_property
     def completed(self) -> float:
-        return _mean(self.per_case(self.cells["sound"])[self.scored])
+        return self.mean(self.cells["sound"], self.scored)
 
     @cached_property
     def cost(self) -> float:
-        return _mean(self.per_case(self.cells["cost"]))
+        return self.mean(self.cells["cost"])
 
     @cached_property
     def _times(self) -> tuple[Floats, Floats]:
         """Latencies from the slowest down, and the share of the weight down to each."""
         timed = self.counted & ~np.isnan(self.cells["ms"])
-        weights = (timed / np.maximum(timed.sum(0), 1))[timed]
+        weights = (timed * self.labels.inputs.weights() / np.maximum(timed.sum(0), 1))[timed]
         times = self.cells["ms"][timed]
         order = np.argsort(-times)
         return times[order], weights[order].cumsum() / weights.sum()
@@ -74,7 +80,7 @@ class Calls:
             calls=int(answered.sum()) + gaps,
             errors=gaps,
             without_usage=int(np.isnan(self.cells["cost"][answered]).sum()),
-            accuracy=known(_mean(self.per_case(self.cells["sound"])[self.labels.picked[self.ran]])),
+            accuracy=known(self.mean(self.cells["sound"], self.labels.picked[self.ran])),
             cost_per_call=known(self.cost),
             cost_per_completed=known(self.cost / self.completed) if self.completed else None,
             p50_ms=known(self.exceeded_by(0.5)),
@@ -132,7 +138,7 @@ class Pairs:
         if not self._labels.pooled:
             return []
         drop = self._drop_on(picked[self.old.ran])[self._claim]
-        counts = picked.sum() >= MIN_CASES or drop.value > 0
+        counts = self._labels.inputs.at(picked).count >= MIN_CASES or drop.value > 0
         return [replace(measure("accuracy_drop", drop, tag), part=HAND_PICKED)] if counts else []
 
     def unauthorized(self) -> Bounded:
@@ -151,14 +157,21 @@ class Pairs:
             return {"corpus": UNKNOWN, "traffic": UNKNOWN}
         differences = one.astype(np.float64) - other
         means = self.old.per_case(differences)
-        sampled = bounds.sampled_share(means[on], level)
+        inputs = self.old.inputs.at(on)
+        sampled = bounds.sampled_share(inputs.means(means[on]), level)
         if not self.old.ran.all():
             return {"corpus": sampled, "traffic": sampled}
         runs, squares = self.old.runs, self.old.per_case(differences**2)
         # On average, two runs multiply to the square of a case's true mean. The rest is noise.
         noise = _noise(means, squares, runs) - means * (differences * self._probes).sum(0)
         skews = _skews(means, squares, noise, runs)
-        repeated = bounds.repeated_share(means[on], noise[on], skews[on], runs[on], level)
+        repeated = bounds.repeated_share(
+            inputs.means(means[on]),
+            inputs.cumulants(noise[on], runs[on], 2),
+            inputs.cumulants(skews[on], runs[on], 3),
+            inputs.runs(runs[on]),
+            level,
+        )
         low, high = max(sampled.low, repeated.low), min(sampled.high, repeated.high)
         return {"corpus": Bounded(sampled.value, low, high), "traffic": sampled}
 
@@ -178,12 +191,13 @@ class Pairs:
     def _price_ratio(self) -> Bounded:
         old, new = self.old, self.new
         residuals = new.cells["cost"] / new.cost - old.cells["cost"] / old.cost
-        means = old.per_case(residuals)
+        by_case = old.per_case(residuals)
+        means = old.inputs.means(by_case)
         if self._sampled:
             variance, freedom = float(means @ means), len(means) - 1
         else:
-            noise = _noise(means, old.per_case(residuals**2), old.runs)
-            variance = float((noise / old.runs).sum())
+            noise = _noise(by_case, old.per_case(residuals**2), old.runs)
+            variance = float((noise / old.runs) @ old.inputs.weights() ** 2)
             freedom = int(np.maximum(old.runs - 1, 1).sum()) - 1
         error = sqrt(variance) / len(means)
         jump = abs(float(means**2 @ means)) / (float(means @ means) or 1) / len(means)
@@ -199,7 +213,8 @@ class Pairs:
         value = side.exceeded_by(bounds.TAIL)
         if not isfinite(value):
             return UNKNOWN
-        calls = len(side.runs) if self._sampled else bounds.effective_calls(side.runs)
+        runs = side.inputs.runs(side.runs)
+        calls = len(runs) if self._sampled else bounds.effective_calls(runs)
         most, fewest = bounds.tail_shares(calls, self._level)
         low = side.exceeded_by(most) if most < 1 else 0.0
         return Bounded(value, low, inf if fewest is None else side.exceeded_by(fewest))

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from noworse.core.cases import Case
 from noworse.core.evidence import Observation
 from noworse.core.guards import Profile
+from noworse.harness.statistics.inputs import Inputs
 
 Cells = NDArray[np.void]
 Flags = NDArray[np.bool_]
@@ -45,6 +46,8 @@ class ObservationTable:
         self.cells: Cells = np.zeros((sides, 1, cases), _CELL)
         # For a slot that has had only gaps: how many, the longest wait, and unauthorized calls.
         self._gaps: dict[tuple[int, int, int], tuple[int, float, int]] = {}
+        self.unscored: dict[tuple[int, int, int], str] = {}
+        """Slots whose answer could not be scored, and why. Another answer would hide that one."""
         self._profiles = {Profile(): 0}
 
     @property
@@ -55,6 +58,10 @@ class ObservationTable:
         place = side, repeat % REDRAW, case
         gaps, waited, unauthorized = self._gaps.pop(place, (0, 0.0, 0))
         unauthorized += seen.unauthorized
+        if seen.unscored:
+            self.unscored[place] = seen.unscored
+            self.cells["unauthorized"][place] = unauthorized
+            return
         if seen.gap:
             self._gaps[place] = gaps + 1, max(seen.ms or 0.0, waited), unauthorized
             self.cells[place] = False, False, False, gaps + 1, unauthorized, 0, 0, 0, 0
@@ -76,6 +83,8 @@ class ObservationTable:
         gaps = self.cells["gaps"]
         due = np.arange(self.cells.shape[1])[:, None] < wanted[:, None, :]
         due &= ~self.cells["answered"] & (gaps < ATTEMPTS)
+        for place in self.unscored:
+            due[place] = False
         slot, case, side = (axis[:most] for axis in due.transpose(1, 2, 0).nonzero())
         return side, case, slot + REDRAW * gaps[side, slot, case].astype(np.intp)
 
@@ -92,15 +101,17 @@ class Labels(NamedTuple):
     """Review labels the disagreements alone, and a drop on those alone would be overstated.
     So once it has, the drop is taken on all cases, the ones on which the models agree included."""
 
+    inputs: Inputs
+
     def at(self, places: Counts | slice) -> "Labels":
-        return Labels(self.given[places], self.picked[places], self.pooled)
+        return Labels(self.given[places], self.picked[places], self.pooled, self.inputs.at(places))
 
 
 def labels_of(cases: Sequence[Case], labelled: Sequence[bool]) -> Labels:
     given = np.array(labelled, dtype=np.bool_)
     harvested = given & np.array([case.harvested for case in cases], dtype=np.bool_)
     pooled = bool(harvested.any() and not given.all())
-    return Labels(given, given & ~harvested if pooled else given, pooled)
+    return Labels(given, given & ~harvested if pooled else given, pooled, Inputs.of(cases))
 
 
 def differing(old: Cells, new: Cells) -> Flags:

@@ -3,12 +3,15 @@
 from collections.abc import Iterator, Sequence
 from math import ceil
 
+import numpy as np
+
 from noworse.core.cases import Case
 from noworse.core.evidence import SHARES, Sampling
 from noworse.core.verdicts import Budget, Finding
 from noworse.harness.gate import MIN_CASES
 from noworse.harness.statistics import bounds, schedule
 from noworse.harness.statistics.bounds import Level
+from noworse.harness.statistics.inputs import Inputs
 from noworse.harness.statistics.observations import labels_of
 
 
@@ -21,14 +24,16 @@ def underpowered(
 ) -> list[Finding]:
     """The limits that not even a candidate with the incumbent's every answer could pass."""
     labels = labels_of(cases, labelled)
-    if (count := sum(labelled)) < MIN_CASES and not (labels.pooled and len(cases) >= MIN_CASES):
-        problem = f"A pass needs at least {MIN_CASES} labelled cases, and the corpus has {count}."
-        review = ", or run `noworse harvest` and `noworse review`" * (len(cases) >= MIN_CASES)
+    count, enough = labels.inputs.at(labels.given).count, labels.inputs.count >= MIN_CASES
+    if count < MIN_CASES and not (labels.pooled and enough):
+        kind = "labelled cases" + " with different inputs" * (count < sum(labelled))
+        problem = f"A pass needs at least {MIN_CASES} {kind}, and the corpus has {count}."
+        review = ", or run `noworse harvest` and `noworse review`" * enough
         return [_warning(problem, f"Label or add {MIN_CASES - count} or more{review}.")]
     level = schedule.level(len(cases), candidates, sampling)
     return [
         _too_few(name, limit, tag, size, sampling, candidates, level)
-        for name, limit, tag, size in _limits(cases, labelled, budget)
+        for name, limit, tag, size in _limits(cases, labelled, budget, sampling)
         if not size or size * _most_rounds(sampling) < _calls_needed(name, limit, level)
     ]
 
@@ -46,7 +51,7 @@ def planned_calls(
     level = schedule.level(len(cases), candidates, sampling)
     needs = (
         _calls_needed(name, limit, level) / size
-        for name, limit, _, size in _limits(cases, labelled, budget)
+        for name, limit, _, size in _limits(cases, labelled, budget, sampling)
         if size
     )
     fewest = min(max([1.0, *needs]), _most_rounds(sampling))
@@ -60,17 +65,29 @@ def planned_calls(
 
 
 def _limits(
-    cases: Sequence[Case], labelled: Sequence[bool], budget: Budget
+    cases: Sequence[Case], labelled: Sequence[bool], budget: Budget, sampling: Sampling
 ) -> Iterator[tuple[str, float, str | None, int]]:
     """Each limit with its tag, and the number of cases that measure it."""
     labels = labels_of(cases, labelled)
     for tag, limits in [(None, budget.limits), *budget.tags.items()]:
-        own = [not tag or tag in case.tags for case in cases]
-        picked = int(labels.picked[own].sum())
+        own = np.array([not tag or tag in case.tags for case in cases], np.bool_)
+        every, picked = labels.inputs.at(own), labels.inputs.at(own & labels.picked)
         # Of the two checks on a pooled drop, that on the hand-picked cases has the fewer.
-        measuring = sum(own) if labels.pooled and picked < MIN_CASES else picked
+        measuring = every if labels.pooled and picked.count < MIN_CASES else picked
         for name, limit in limits.items():
-            yield name, limit, tag, measuring if name == "accuracy_drop" else sum(own)
+            yield (
+                name,
+                limit,
+                tag,
+                _worth(measuring if name == "accuracy_drop" else every, sampling),
+            )
+
+
+def _worth(inputs: Inputs, sampling: Sampling) -> int:
+    """In cases. A repeated input is run more often, and tells no more of the traffic."""
+    if sampling.claim == "traffic" or inputs.count == inputs.cases:
+        return inputs.count
+    return round(bounds.effective_calls(inputs.runs(np.ones(inputs.cases))))
 
 
 def _most_rounds(sampling: Sampling) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import ceil, inf
 
-from noworse.core.evidence import NO_FINITE_RATIO, SHARES, Estimate, Figures
+from noworse.core.evidence import NO_FINITE_RATIO, RECENT, RECENT_DAYS, SHARES, Estimate, Figures
 from noworse.core.formatting import count, one_line, some
 from noworse.core.guards import REQUIREMENT_DROP, TAG_DROP, UNUSABLE_RISE
 from noworse.core.verdicts import Check
@@ -27,8 +27,13 @@ _SUBJECTS = {
 }
 
 
-def inside(check: Check) -> str:
-    return f"{finding(check, check.value or 0.0)}, inside the limit of {_limit(check)}."
+def inside(check: Check, estimate: Estimate) -> str:
+    sentence = f"{finding(check, check.value or 0.0)}, inside the limit of {_limit(check)}."
+    whole = check.name == "cost_ratio" and not (check.tag or check.part)
+    if whole and estimate.unseen_share and estimate.candidate.cost_per_call:
+        share = f"{100 * estimate.unseen_share:.2g}%"
+        return f"{sentence} A runaway cost in up to {share} of calls could still be unseen."
+    return sentence
 
 
 def outside(check: Check) -> str:
@@ -62,13 +67,30 @@ def unsettled(check: Check, estimate: Estimate) -> str:
 
 
 def critical_failed(estimate: Estimate) -> str:
-    return f"It failed {_named(estimate.critical_failed)}, which the incumbent passed."
+    cases = _named(estimate.critical_failed)
+    return f"It failed {cases}, which the incumbent passed.{_earlier(estimate)}"
 
 
 def critical_shared(estimate: Estimate) -> str:
     return (
         f"Both models failed {_named(estimate.critical_shared)}. "
-        "Correct the label or the prompt, or remove `critical`."
+        f"Correct the label or the prompt, or remove `critical`.{_earlier(estimate)}"
+    )
+
+
+def _earlier(estimate: Estimate) -> str:
+    if not estimate.critical_earlier:
+        return ""
+    return (
+        f" Its failure of {_named(estimate.critical_earlier)} was in an earlier call, which stands "
+        f"for {RECENT_DAYS} days unless the prompt, the parameters or the label change."
+    )
+
+
+def recent_gaps(side: str, gaps: int, calls: int) -> str:
+    return (
+        f"The {side} gave no answer to {gaps:,} of its last {count(calls, 'call')}, earlier runs "
+        "included, too many to leave out. Run again with `--fresh` when its provider is healthy."
     )
 
 
@@ -83,6 +105,14 @@ def unrun(estimate: Estimate) -> str:
     )
 
 
+def unscored(estimate: Estimate) -> str:
+    answers = count(sum(estimate.unscored.values()), "answer")
+    return (
+        f"{answers} could not be scored, which counts against neither model and bars a pass. "
+        f"{max(estimate.unscored, key=estimate.unscored.__getitem__)}"
+    )
+
+
 def too_few_cases(estimate: Estimate, needed: int) -> str:
     labelled = estimate.cases - estimate.unlabelled
     if not labelled and (share := estimate.agreement):
@@ -91,18 +121,28 @@ def too_few_cases(estimate: Estimate, needed: int) -> str:
             f"{share.value:.1%} of the cases (between {share.low:.1%} and {share.high:.1%}). "
             "A verdict follows once the rows in `noworse review` are judged."
         )
+    if estimate.scored_copies:
+        return too_few_inputs(labelled + estimate.agreed, estimate.scored_copies, needed)
     return (
         f"A pass needs at least {needed} labelled cases, and the corpus has {labelled}. "
         f"Add {needed - labelled} or more{', or run `noworse review`' * bool(estimate.agreement)}."
     )
 
 
+def too_few_inputs(cases: int, copies: int, needed: int) -> str:
+    return (
+        f"A pass needs at least {needed} labelled cases with different inputs, and these "
+        f"{cases:,} have {count(cases - copies, 'input')}. Add {needed - cases + copies} or more."
+    )
+
+
 def unreviewed(estimate: Estimate, margin: float) -> str:
     differing = len(estimate.disagreements)
+    allowed = int(margin * (estimate.cases - estimate.copies))
     return (
         f"The models disagree on {count(differing, 'unlabelled case')} of {estimate.cases:,}, "
         f"which alone could exceed the margin of {margin * 100:g} points. "
-        f"Label at least {differing - int(margin * estimate.cases):,} with `noworse review`."
+        f"Label at least {differing - allowed:,} with `noworse review`."
     )
 
 
@@ -116,6 +156,9 @@ def too_many_gaps(side: str, figures: Figures) -> str:
 def _subject(check: Check) -> str:
     tag = f" on cases tagged `{check.tag}`" if check.tag is not None else ""
     part = f" on the {check.part} cases" if check.part else ""
+    if check.part == RECENT:
+        counted = "runaway" if check.name == "cost_ratio" else "other"
+        part = f", with the {counted} calls of the last {RECENT_DAYS} days,"
     named = one_line(check.requirement or "", 80)
     if check.name == REQUIREMENT_DROP:
         return f"The share of calls that meet `{named}`{part}"

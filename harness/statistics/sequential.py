@@ -1,6 +1,7 @@
 """A comparison under way: it asks for calls, is told their results, and says when to stop."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from hashlib import blake2b
 
 import numpy as np
@@ -30,7 +31,12 @@ class SequentialTest:
         sampling: Sampling,
         budget: Budget,
         seed: str,
+        shares: Sequence[float] = (),
+        amend: Callable[[int, Estimate], Estimate] = lambda _, estimate: estimate,
     ) -> None:
+        """`shares` has each candidate's share of the risk. `amend` adds what is known of one from
+        outside these calls."""
+        self._shares, self._amend = shares or [1.0] * candidates, amend
         self._sampling, self._budget, self._candidates = sampling, budget, candidates
         self._order = _shuffled(cases, seed)
         self._places: list[int] = np.argsort(self._order).tolist()
@@ -64,7 +70,7 @@ class SequentialTest:
         self.running.discard(side)
 
     def estimate(self, side: int) -> Estimate:
-        return self._sample(side).detailed(self._budget)
+        return self._amend(side, self._sample(side).detailed(self._budget))
 
     def figures(self, side: int) -> Figures:
         """A side's totals over all its calls, where an estimate has those of one pairing."""
@@ -96,6 +102,10 @@ class SequentialTest:
         sample = self._sample(side)
         estimate = sample.summary(self._budget)
         decision = judge(estimate, self._budget)
+        # Not sooner, or a rerun from the store would stop elsewhere than the run that filled it.
+        if decision.verdict is Verdict.PASS:
+            estimate = self._amend(side, estimate)
+            decision = judge(estimate, self._budget)
         rounds = self._look.rounds + self._look.cases / max(estimate.cases, 1)
         if not schedule.goes_on(decision, estimate, self._budget, rounds, self._level(side)):
             settled = decision.verdict is Verdict.FAIL or rounds < 1
@@ -126,13 +136,19 @@ class SequentialTest:
 
     def _level(self, side: int) -> Level:
         early = not self._planned[side].all()
-        return schedule.level(len(self._order), self._candidates, self._sampling, early=early)
+        level = schedule.level(len(self._order), self._candidates, self._sampling, early=early)
+        return level._replace(risk=level.risk * self._shares[side - 1])
 
     def _sample(self, side: int) -> PairedSample:
         old, new = self._table.cells[INCUMBENT], self._table.cells[side]
         planned, asked = self._planned[side], self._asked[side]
         level, profiles = self._level(side), self._table.profiles
-        return PairedSample(self._columns, old, new, planned, asked, level, profiles)
+        unscored = Counter(
+            why
+            for (whose, slot, case), why in self._table.unscored.items()
+            if whose in (INCUMBENT, side) and slot < asked[case]
+        )
+        return PairedSample(self._columns, old, new, planned, asked, level, profiles, unscored)
 
 
 def _shuffled(cases: Sequence[Case], seed: str) -> Counts:

@@ -18,6 +18,12 @@ NO_FINITE_RATIO = 1e9
 SHARES = ("accuracy_drop", "malformed_rise", REQUIREMENT_DROP, UNUSABLE_RISE)
 """The budget keys and guards whose limit is a share of the cases, which is told in points."""
 
+RECENT_DAYS = 7
+"""For so long, what a bundle did counts in its later verdicts."""
+
+RECENT = "recent"
+"""The `part` of a check that also counts those calls."""
+
 Claim = Literal["corpus", "traffic"]
 
 
@@ -44,6 +50,8 @@ class Observation(Struct, frozen=True, kw_only=True, gc=False):
     """None for a gap, and for a well-formed answer to an unlabelled case."""
     gap: bool = False
     """The provider gave no answer. It counts neither for the model nor against it."""
+    unscored: str | None = None
+    """On a gap: the model did answer, and this is why the answer could not be scored."""
     cost: float | None = None
     """USD; None when the provider reported no usage."""
     ms: float | None = None
@@ -109,18 +117,30 @@ class Estimate(Struct, frozen=True, kw_only=True):
     claim: Claim = "corpus"
     """The claim that decides."""
     cases: int
+    copies: int = 0
+    """Cases whose input an earlier one has."""
+    scored_copies: int = 0
+    """The same among those that are labelled or `agreed`."""
     rounds: float = 1.0
     """How often the two sides have answered a case, on average."""
     unseen_flips: float = 0.0
     """The harmful flips that a bound leaves room for although none was seen. For forecasts."""
     calls_for_p95: int = 0
     """How many calls it takes to put an upper bound on a p95. For forecasts."""
+    unseen_share: float | None = None
+    """A kind of call that is rarer than this may not have come up in the run."""
+    recent_gaps: dict[str, tuple[int, int]] = {}
+    """By side: gaps and calls among its latest, in this run or before it."""
     unrun: int = 0
     """Cases that a side has not yet answered."""
+    unscored: dict[str, int] = {}
+    """How many answers of either side could not be scored, by the reason."""
     critical_failed: tuple[str, ...] = ()
     """Critical cases that the candidate failed and the incumbent did not."""
     critical_shared: tuple[str, ...] = ()
     """Critical cases that both failed."""
+    critical_earlier: tuple[str, ...] = ()
+    """Those of these two kinds that the candidate failed only in a recent call outside the run."""
     critical_open: tuple[str, ...] = ()
     """Critical cases with repeats still to run."""
     unlabelled: int = 0

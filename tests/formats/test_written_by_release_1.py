@@ -142,7 +142,9 @@ def test_a_pin_stands_in_for_an_incumbent_that_is_gone(kind, proxy):
     assert ran.findings("pinned")
     assert not proxy.calls("old")
     incumbent = ran.migration["incumbent"]
-    assert (incumbent["accuracy"], incumbent["errors"]) == (11 / 12, 0)
+    # It missed one input. Two cases that share an input count once.
+    inputs = 12 - len(ran.findings("duplicate"))
+    assert (incumbent["accuracy"], incumbent["errors"]) == ((inputs - 1) / inputs, 0)
     assert (ran.candidate["accuracy"], ran.check("accuracy_drop")["verdict"]) == (1, "pass")
 
 
