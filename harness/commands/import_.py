@@ -100,6 +100,7 @@ def command(
 
 def _lines(result: "Imported", dry_run: bool) -> Iterator[str]:
     from noworse.core.formatting import count
+    from noworse.files.git import how_to_commit
 
     layouts = ", ".join(f"{number:,} {layout}" for layout, number in result.layouts.items())
     yield f"Entries read: {result.read:,}{f' ({layouts})' if layouts else ''}."
@@ -117,6 +118,8 @@ def _lines(result: "Imported", dry_run: bool) -> Iterator[str]:
         yield f"{remark.reason} ({remark.count:,}, first at {remark.examples[0]})."
     if result.added:
         yield from _redaction(result)
+        if not dry_run:
+            yield how_to_commit([Path(result.file)]) or "Read the cases before you commit them."
         yield f"Next: `noworse harvest {result.migration}` finds where the models disagree."
 
 
@@ -128,4 +131,3 @@ def _redaction(result: "Imported") -> Iterator[str]:
     yield f"Redacted: {found or 'nothing was found'}."
     names = "" if result.names_redacted else "names (set `redact: {names: true}`), "
     yield f"Not detected: {names}street addresses, birth dates, and what images and PDFs show."
-    yield "Read the cases before you commit them."

@@ -20,14 +20,18 @@ def command(names: tuple[str, ...], repeats: int | None, spec: Path | None, as_j
     """Keep the incumbent's results in a file, to gate after its shutdown."""
     import asyncio
 
+    from noworse.files.git import how_to_commit
     from noworse.harness.migrate.pin import pin
     from noworse.harness.plan.plans import Selection, make_plans
     from noworse.harness.reports.console_progress import ConsoleProgress
+    from noworse.harness.runner.pins import imported_pin_path
     from noworse.harness.spec.workspace import load_workspace
 
     plans = make_plans(load_workspace(spec), Selection(names))
     with ConsoleProgress(options.console(stderr=True)) as progress:
         paths = [asyncio.run(pin(plan, repeats or plan.spec.repeats, progress)) for plan in plans]
+    if advice := how_to_commit(map(imported_pin_path, paths)):
+        click.echo(advice, err=as_json)
     if as_json:
         options.print_json({"pinned": [str(path) for path in paths]})
     else:

@@ -65,13 +65,18 @@ def command(
 
 def _lines(plan: "Plan", leaving: "Released", write: bool) -> Iterator[str]:
     from noworse.core.formatting import count, one_line
-    from noworse.harness.review.changelog import changelog_path
+    from noworse.files.git import how_to_commit
 
     yield from (f"{one_line(case.id)}: {one_line(why.reason)}" for case, why in leaving)
     share = f"{len(leaving):,} of {count(len(plan.corpus), 'case')}"
     if not leaving:
         yield f"{plan.name}: the rule releases no case. `noworse retire --help` states it."
     elif write:
-        yield f"{plan.name}: deleted {share}. See {changelog_path(plan.workspace, plan.name)}."
+        logs = {
+            c.imported: plan.workspace.changelog_path(plan.name, c.imported) for c, _ in leaving
+        }
+        yield f"{plan.name}: deleted {share}. See {' and '.join(map(str, logs.values()))}."
+        if True in logs and (advice := how_to_commit([logs[True]])):
+            yield advice
     else:
         yield f"{plan.name}: the rule releases {share}. Add --write to delete them."

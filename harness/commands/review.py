@@ -19,7 +19,9 @@ def command(names: tuple[str, ...], port: int, no_browser: bool, spec: Path | No
     import webbrowser
 
     from noworse.core.formatting import count
+    from noworse.files.git import how_to_commit
     from noworse.harness.plan.plans import upkeep_plans
+    from noworse.harness.plan.private_files import private_files
     from noworse.harness.review.blind_review import Review
     from noworse.harness.review.disagreements import Disagreements
     from noworse.harness.review.review_server import ReviewServer
@@ -42,3 +44,5 @@ def command(names: tuple[str, ...], port: int, no_browser: bool, spec: Path | No
             click.echo(
                 f"\nReviewed {review.reviewed:,} of {len(review):,}. Next: `noworse migrate`."
             )
+    if advice := how_to_commit(path for plan in plans for path in private_files(plan)):
+        click.echo(advice)

@@ -49,6 +49,7 @@ def command(
 ) -> None:
     """File a disagreement as a new case, a rewritten case or an adapter bug."""
     from noworse.core.formatting import plain
+    from noworse.files.git import how_to_commit, is_ignored
     from noworse.harness.plan.plans import upkeep_plans
     from noworse.harness.review.triage import Filing, triage
     from noworse.harness.spec.workspace import load_workspace
@@ -62,3 +63,5 @@ def command(
     click.echo(plain(f"Bucket {filed.bucket}: `{filed.id}` {_DONE[filed.bucket]} {filed.file}"))
     if filed.label:
         click.echo(plain(json.dumps(filed.label, ensure_ascii=False)))
+    if is_ignored(Path(filed.file)):
+        click.echo(plain(how_to_commit([Path(filed.file)])))

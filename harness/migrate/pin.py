@@ -6,6 +6,7 @@ from pathlib import Path
 from noworse.core.errors import Halt
 from noworse.core.trials import Outcome
 from noworse.harness.plan.plans import Plan
+from noworse.harness.plan.private_files import imported_digests, protect
 from noworse.harness.runner.pins import Pin, PinHeader, pin_path, write_pin
 from noworse.harness.runner.progress import Progress
 from noworse.harness.runner.runner import Job, Runner
@@ -13,6 +14,8 @@ from noworse.harness.runner.runner import Job, Runner
 
 async def pin(plan: Plan, repeats: int, progress: Progress) -> Path:
     """Results that are pinned already are kept, so only new cases and repeats cost anything."""
+    for finding in protect(plan):
+        progress.say(f"{finding.message} {finding.fix}")
     incumbent = plan.incumbent
     jobs = [Job(incumbent, case, repeat) for repeat in range(repeats) for case in plan.cases]
     async with Runner(plan.workspace, plan.spec, progress) as runner:
@@ -28,5 +31,6 @@ async def pin(plan: Plan, repeats: int, progress: Progress) -> Path:
         raise runner.halted(incumbent) or Halt(problem, "Run again; finished calls are kept.")
     path = pin_path(plan.workspace, plan.name)
     made = date.fromtimestamp(min(trial.at for trial in answered.values()))
-    write_pin(path, Pin(PinHeader(1, made, incumbent.bundle, incumbent.facts, repeats), answered))
+    header = PinHeader(1, made, incumbent.bundle, incumbent.facts, repeats)
+    write_pin(path, Pin(header, answered), imported_digests(plan))
     return path

@@ -22,11 +22,12 @@ from noworse.harness.migrate.suspect_cases import case_findings
 from noworse.harness.plan.baml_tests import refresh_tests
 from noworse.harness.plan.check import Checked, check, reflection_findings
 from noworse.harness.plan.plans import Selection, make_plans
+from noworse.harness.plan.private_files import protect
 from noworse.harness.reports.page import render_page
 from noworse.harness.review.harvest import keep_disagreements
 from noworse.harness.runner.progress import Progress
 from noworse.harness.runner.runner import Runner, require_keys
-from noworse.harness.runner.store import Store
+from noworse.harness.runner.store import Store, page_in
 from noworse.harness.scan.alternatives import last_resort_findings
 from noworse.harness.spec.workspace import Workspace
 
@@ -45,10 +46,11 @@ def migrate(
     """Every migration is checked before the first call of any. The result is stored."""
     started = time.time()
     plans = make_plans(workspace, selection)
+    protected = [finding for plan in plans for finding in protect(plan)]
     checks = [check(plan.with_candidates()) for plan in plans]
     _require_keys(checks, options)
     stale = refresh_tests(workspace, [each.plan for each in checks if each.admitted])
-    checks[0].findings.extend(stale)
+    checks[0].findings.extend([*protected, *stale])
     results = tuple(asyncio.run(_migrate(each, options, progress)) for each in checks)
     stamp = datetime.fromtimestamp(started, UTC).strftime("%Y%m%d-%H%M%S")
     run = RunResult(
@@ -66,7 +68,7 @@ def migrate(
 
 
 def page_path(workspace: Workspace, run: RunResult) -> Path:
-    return workspace.state / "reports" / f"{run.run}.html"
+    return page_in(workspace.state, run.run)
 
 
 def _require_keys(checks: list[Checked], options: Options) -> None:

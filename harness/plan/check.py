@@ -19,6 +19,7 @@ from noworse.core.trials import Usage
 from noworse.core.verdicts import Finding, Verdict
 from noworse.harness.gate import is_ready, refusals
 from noworse.harness.plan.plans import Plan
+from noworse.harness.plan.private_files import uncommitted_findings
 from noworse.harness.runner.pins import pin_path
 from noworse.harness.scan.deadlines import deadline_findings
 from noworse.harness.spec.migration import CandidateSpec
@@ -119,6 +120,7 @@ def check(plan: Plan) -> Checked:
         *_same_deployment(plan),
         *_context_findings(plan),
         *_pin_findings(plan),
+        *uncommitted_findings(plan),
         *underpowered(cases, labelled, plan.sampling, plan.budget, len(plan.candidates)),
         *deadline_findings(known[0], known[1:], plan.workspace.catalog, date.today()),
     ]

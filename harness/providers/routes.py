@@ -21,6 +21,7 @@ import msgspec
 
 from noworse.core.errors import InputError, Where
 from noworse.core.providers import BY_NAME
+from noworse.core.secret_settings import secret_parts
 from noworse.harness.providers.addresses import Address, address_of, chat_base_url
 from noworse.harness.providers.faults import Fault, Kind
 from noworse.harness.providers.formats.reply import Json
@@ -157,7 +158,10 @@ class Route:
         self.missing_keys = tuple(name for name in needed if name and not env.get(name))
         names = _CLOUD_SETTINGS.get(self.provider, {})
         cloud = {argument: env[name] for name, argument in names.items() if env.get(name)}
-        self.secrets = (self._key, *(v for k, v in cloud.items() if k.endswith(("key", "token"))))
+        given = {"api_key": self._key, "url": self.base_url or ""}
+        self.secrets = tuple(
+            part for each in (*cloud.items(), *given.items()) for part in secret_parts(*each)
+        )
         self._translation = None if direct else self._translating(cloud)
         self._url = self._chat_url(self.base_url or vendor.url or "")
         self._headers = {"content-type": "application/json"}

@@ -4,19 +4,15 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
-from pathlib import Path
 from typing import Any
 
 from noworse.core.formatting import one_line
+from noworse.files.git import keep_out_of_git
 from noworse.files.text import encode_like, read_bytes, read_text, write_atomically
 from noworse.harness.spec.workspace import Workspace
 from noworse.testgen.corpus.edit import locked
 
 _HEADING = "# Rewritten and retired cases\n\n"
-
-
-def changelog_path(workspace: Workspace, migration: str) -> Path:
-    return workspace.imported_path(migration).with_name(f"CHANGELOG.{migration}.md")
 
 
 def entry(day: date, event: str, case_id: str, why: str, **bodies: Any) -> str:
@@ -28,11 +24,16 @@ def entry(day: date, event: str, case_id: str, why: str, **bodies: Any) -> str:
 
 
 @contextmanager
-def logging(path: Path, entries: Sequence[str]) -> Iterator[None]:
+def logging(
+    workspace: Workspace, migration: str, entries: Sequence[str], imported: bool
+) -> Iterator[None]:
     """Written before the edit, so that a crash loses no case, and taken back if that is refused."""
     if not entries:
         yield
         return
+    path = workspace.changelog_path(migration, imported)
+    if imported:
+        keep_out_of_git(path)
     with locked(path):
         before = read_bytes(path) if path.exists() else b""
         text = read_text(path) if before else _HEADING

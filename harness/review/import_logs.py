@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from noworse.core.errors import InputError, Where
+from noworse.files.git import keep_out_of_git
 from noworse.files.json_text import parse_json
 from noworse.files.text import MAX_FILE_BYTES, replacing
 from noworse.harness.plan.plans import Plan, Selection, make_plans
@@ -125,6 +126,7 @@ def _imported_keys(path: Path) -> Iterator[str]:
 
 
 def _append(path: Path, pool: Pool) -> None:
+    keep_out_of_git(path)
     with replacing(path) as file:
         if path.exists() and path.stat().st_size:
             with path.open("rb") as old:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from noworse.core.cases import HARVEST, Case, History
 from noworse.core.errors import Where
+from noworse.files.git import keep_out_of_git
 from noworse.files.json_text import parse_json
 from noworse.files.splices import REMOVE
 from noworse.harness.plan.plans import Plan
@@ -104,7 +105,7 @@ class LabelWriter:
         was = was or (before if rewrites and not before.harvested else None)
         labels = {"was": label_of(was or before), "now": label_of(after)}
         entries = [changelog.entry(date.today(), "rewrote", after.id, why, **labels)] if was else []
-        with changelog.logging(changelog.changelog_path(workspace, name), entries):
+        with changelog.logging(workspace, name, entries, before.imported):
             self.cases[after.id] = self._write(before, after)
         if was or rewrites:
             with Store(workspace.state) as store:
@@ -125,6 +126,7 @@ class LabelWriter:
             update_cases([(before, changes(before, after))], signature, workspace.root)
             return after
         path = workspace.imported_path(self.plan.name)
+        keep_out_of_git(path)
         append_cases(path, [record_of(after)], signature, workspace.root)
         return replace(after, where=Where(str(path)))
 

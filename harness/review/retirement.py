@@ -5,6 +5,7 @@ import subprocess
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from datetime import date, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -136,13 +137,14 @@ def _released(plan: Plan, today: date, validators: Mapping[str, str]) -> Release
 def retire(plan: Plan, leaving: Released, today: date) -> None:
     files = {case.where.file for case, _ in leaving}
     committed = {file: _committed(plan, Path(file)) for file in files}
-    entries = []
+    entries: dict[bool, list[str]] = {False: [], True: []}
     for case, why in leaving:
         held = _content(case) in committed[case.where.file]
         body = {} if held else {"case": record_of(case)}
         reason = f"Condition: {why.condition}. {why.reason}"
-        entries.append(changelog.entry(today, "retired", case.id, reason, **body))
-    with changelog.logging(changelog.changelog_path(plan.workspace, plan.name), entries):
+        entries[case.imported].append(changelog.entry(today, "retired", case.id, reason, **body))
+    log = partial(changelog.logging, plan.workspace, plan.name)
+    with log(entries[False], imported=False), log(entries[True], imported=True):
         delete_cases([case for case, _ in leaving], plan.task.signature, plan.workspace.root)
 
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from noworse.core.cases import Bucket, Case, History
 from noworse.core.errors import InputError, suggest
+from noworse.files.git import keep_out_of_git
 from noworse.files.text import write_atomically
 from noworse.harness.plan.plans import Plan
 from noworse.harness.review.disagreements import Disagreement, Disagreements, ReviewChoice
@@ -176,6 +177,8 @@ def _reproduce(plan: Plan, rows: list[Disagreement], filing: Filing) -> Filed:
         "other_model": row.new if reply is row.old else row.old,
     }
     path = _reproduction_path(plan, row.case.id)
+    if row.case.imported:
+        keep_out_of_git(path)
     write_atomically(path, msgspec.json.format(msgspec.json.encode(reproduction)) + b"\n")
     return Filed(plan.name, row.case.id, "C", str(path))
 

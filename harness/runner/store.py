@@ -9,6 +9,9 @@ import msgspec
 from noworse.core.results import RunResult
 from noworse.core.trials import Trial
 from noworse.files.sqlite import SqliteFile
+from noworse.files.text import is_writable
+from noworse.harness.runner.old_secrets import OldSecrets
+from noworse.harness.spec.workspace import environment
 
 # The JSON columns hold the records of `noworse.core`.
 _UPGRADES = (
@@ -22,6 +25,8 @@ _UPGRADES = (
     CREATE TABLE notes (key TEXT PRIMARY KEY, value BLOB NOT NULL);
     """,
 )
+
+_SECRETS_HIDDEN = "secrets hidden"
 
 _encode = msgspec.json.encode
 _decode_trial = msgspec.json.Decoder(Trial).decode
@@ -43,9 +48,33 @@ class Scores(msgspec.Struct, frozen=True):
     failed: list[str]
 
 
+def page_in(folder: Path, run_id: str) -> Path:
+    return folder / "reports" / f"{run_id}.html"
+
+
 class Store(SqliteFile):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder / "store.sqlite", _UPGRADES)
+
+    def _prepare(self) -> None:
+        """Once, take out the secrets that release 0.1 stored."""
+        if self.note(_SECRETS_HIDDEN):
+            return
+        secrets = OldSecrets(set(environment(self.path.parent.parent).values()))
+        changed = [new for old in self.runs() if (new := secrets.run(old)) != old]
+        for text in secrets.texts:
+            replaced = "CAST(replace(CAST(trial AS TEXT), ?1, '[key]') AS BLOB)"
+            self._execute(f"UPDATE trials SET trial = {replaced} WHERE instr(trial, ?1)", text)
+        for run in changed:
+            # Its page shows them too, and `noworse report --html` writes a new one.
+            if is_writable(page := page_in(self.path.parent, run.run)):
+                page.unlink(missing_ok=True)
+            encoded = secrets.removed_from(_encode(run))
+            self._execute("UPDATE runs SET result = ? WHERE id = ?", encoded, run.run)
+        if changed:
+            # SQLite keeps what was overwritten in its free pages and its log.
+            self._db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+        self.put_note(_SECRETS_HIDDEN, True)
 
     def put_trial(self, key: TrialKey, trial: Trial) -> None:
         statement = "REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?)"

@@ -78,6 +78,11 @@ class Workspace:
         first = self.root / self.spec.migrations[migration].corpus[0]
         return (first if first.is_dir() else first.parent) / f"{migration}.imported.jsonl"
 
+    def changelog_path(self, migration: str, imported: bool = False) -> Path:
+        """Cases from logs have a changelog of their own, since it quotes them."""
+        name = f"CHANGELOG.{migration}{'.imported' * imported}.md"
+        return self.imported_path(migration).with_name(name)
+
 
 def find_spec() -> Path | None:
     for folder in (Path.cwd(), *Path.cwd().parents):

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from noworse.core.digest import digest
+from noworse.core.secret_settings import same_settings
 
 
 class Bundle(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -24,12 +25,24 @@ class Bundle(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tools: tuple[dict[str, Any], ...] = ()
     parser: str = ""
     """The hash of the types, template strings and library that render and read a reply."""
+    known_as: dict[str, str] = {}
+    """Where `params` hides a secret: the hash of the bundle as it stands, and its true hash."""
 
     @property
     def digest(self) -> str:
-        return digest(structs.replace(self, name=""))
+        own = digest(structs.replace(self, name="", known_as={}))
+        return self.known_as.get(own, own)
+
+    def showing(self, params: dict[str, Any]) -> "Bundle":
+        """The same bundle, under the same hash, with parameters that hide its secrets."""
+        if params == self.params:
+            return self
+        shown = structs.replace(self, params=params, known_as={})
+        return structs.replace(shown, known_as={shown.digest: self.digest})
 
     def differences(self, other: "Bundle") -> list[str]:
         """The names of the parts in which `other` differs."""
-        parts = (part for part in self.__struct_fields__ if part != "name")
+        parts = (part for part in self.__struct_fields__ if part not in ("name", "known_as"))
+        if same_settings(self.params, other.params):
+            other = structs.replace(other, params=self.params)
         return [part for part in parts if getattr(self, part) != getattr(other, part)]

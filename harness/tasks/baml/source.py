@@ -11,6 +11,7 @@ from noworse.baml.declarations import Function
 from noworse.baml.project import Project
 from noworse.core.bundles import Bundle
 from noworse.core.errors import InputError
+from noworse.core.secret_settings import is_credential, texts_in
 from noworse.harness.providers.addresses import SECRET_IN_URL
 from noworse.harness.tasks.interface import SHORTEST_SECRET
 from noworse.harness.tasks.source_edits import SourceEdits
@@ -59,7 +60,8 @@ def released_source(project: Project, function: str, client: Client) -> dict[str
         project = project.with_client(client)
     files = project.with_function_client(function, client.name).files_for(function)
     for each in Project(project.folder, files).clients.values():
-        for option in _written_secrets(each.connection):
+        in_params = (name for name, text in texts_in(each.params) if is_credential(name) and text)
+        for option in (*_written_secrets(each.connection), *in_params):
             problem = f"The `{option}` of `{each.name}` holds a secret, so nothing was exported."
             raise InputError(problem, "Write it as env.NAME.", each.where)
     return {name: text for name, text in files.items() if text.strip()}

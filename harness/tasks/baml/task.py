@@ -32,6 +32,7 @@ from noworse.harness.tasks.baml.candidates import (
     with_params,
 )
 from noworse.harness.tasks.baml.live import FunctionRequest
+from noworse.harness.tasks.baml.secret_options import secrets_of, shown
 from noworse.harness.tasks.baml.source import released_source, switch_client
 from noworse.harness.tasks.baml.tool_calls import BamlTools
 from noworse.harness.tasks.interface import CallableModel, ReleasedSide, ReleaseParts, Task, ToolUse
@@ -243,7 +244,7 @@ class BamlTask(Task):
                 [self._settings(each) for each in clients],
                 [resolve(each.params, env) for each in clients[1:]],
             ),
-        )
+        ).showing(shown(clients[0].params, env))
         members = [
             Member(self._runtime(project, function, each), each.provider, label)
             for each, label in zip(clients, labels, strict=True)
@@ -255,7 +256,7 @@ class BamlTask(Task):
             BamlCaller(members),
             vendor_of(clients[0], env),
             missing_keys=tuple(variable for variable in variables if not env.get(variable)),
-            secrets=tuple(secret for each in clients for secret in self._secrets(each)),
+            secrets=tuple(secret for each in clients for secret in secrets_of(each, env)),
             member_prices={
                 label: each.price
                 for label, each in zip(labels, facts, strict=True)
@@ -275,13 +276,6 @@ class BamlTask(Task):
         rest["deployment_id"] = client.options.get("deployment_id")
         resolved = resolve(rest | client.handling, self.workspace.env)
         return {**resolved, "headers": client.options.get("headers")}
-
-    def _secrets(self, client: Client) -> list[str]:
-        env = self.workspace.env
-        values = [resolve(client.options.get(key), env) for key in _MAY_HOLD_SECRETS]
-        values += [env.get(variable) for variable in client.variables if "KEY" in variable]
-        inner = [item for value in values if isinstance(value, dict) for item in value.values()]
-        return [v.removeprefix("Bearer ") for v in (*values, *inner) if isinstance(v, str)]
 
 
 def _inlined(media: dict[str, str]) -> dict[str, str]:

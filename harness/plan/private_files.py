@@ -1,0 +1,67 @@
+"""The files of a migration that hold text from logs, or that once held a secret."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from noworse.core.errors import Where
+from noworse.core.verdicts import Finding
+from noworse.files.git import how_to_commit, is_ignored, is_tracked, keep_out_of_git
+from noworse.files.text import is_writable, read_bytes, write_atomically
+from noworse.harness.plan.plans import Plan
+from noworse.harness.runner.old_secrets import OldSecrets
+from noworse.harness.runner.pins import imported_pin_path, pin_path, read_pin, write_pin
+
+
+def private_files(plan: Plan) -> list[Path]:
+    workspace = plan.workspace
+    paths = (
+        workspace.imported_path(plan.name),
+        workspace.changelog_path(plan.name, imported=True),
+        imported_pin_path(pin_path(workspace, plan.name)),
+    )
+    return [path for path in paths if path.exists()]
+
+
+def imported_digests(plan: Plan) -> set[str]:
+    return {case.digest for case in plan.cases if case.imported}
+
+
+def uncommitted_findings(plan: Plan) -> Iterator[Finding]:
+    if ignored := [path for path in private_files(plan) if is_ignored(path)]:
+        message = "CI and your colleagues do not have the cases from logs, or their labels."
+        yield Finding(
+            code="not_in_git", severity="note", message=message, fix=how_to_commit(ignored)
+        )
+
+
+def protect(plan: Plan) -> list[Finding]:
+    """Brings the files that release 0.1 wrote into line. What git tracks, the user has chosen."""
+    path = pin_path(plan.workspace, plan.name)
+    for file in filter(is_writable, private_files(plan)):
+        keep_out_of_git(file)
+    if plan.pin is None or not is_writable(path):
+        return []
+    findings = list(_hide_secrets(plan, path))
+    imported = imported_digests(plan)
+    if not imported_pin_path(path).exists() and any(c in imported for c, _ in plan.pin.trials):
+        pin = read_pin(path)
+        if pin and not is_tracked(path):
+            write_pin(path, pin, imported)
+    return findings
+
+
+def _hide_secrets(plan: Plan, path: Path) -> Iterator[Finding]:
+    assert plan.pin
+    header, secrets = plan.pin.header, OldSecrets(set(plan.workspace.env.values()))
+    bundle = secrets.bundle(header.bundle, plan.incumbent.bundle)
+    if bundle.params == header.bundle.params:
+        return
+    rows = secrets.removed_from(read_bytes(path).partition(b"\n")[2])
+    write_atomically(path, header.line(bundle) + rows)
+    yield Finding(
+        code="pin_secret",
+        severity="warning",
+        message="The pin held a secret in clear. It is now hidden, and the pin is still valid.",
+        fix="Commit the file. If git's history holds the secret, replace that secret.",
+        where=Where(str(path)),
+    )
