@@ -14,7 +14,6 @@ from noworse.core.evidence import Sampling
 from noworse.core.verdicts import Budget, Finding
 from noworse.harness.runner.pins import Pin, pin_path, read_pin
 from noworse.harness.spec.migration import CandidateSpec, MigrationSpec
-from noworse.harness.spec.sections import CHAT_LIMITS
 from noworse.harness.spec.workspace import Workspace
 from noworse.harness.tasks.interface import CallableModel, Task
 from noworse.harness.tasks.kinds import load_tasks
@@ -167,12 +166,17 @@ class Plan:
             models.append(model if copy == 1 else replace(model, role=f"candidate {copy}"))
         return tuple(models)
 
+    @property
+    def written_limits(self) -> dict[str, float]:
+        cost_down = self.spec.cost_down.limits() if self.selection.cost_down else {}
+        return self.spec.budget.limits() | cost_down
+
     @cached_property
     def budget(self) -> Budget:
         spec = self.spec
-        limits = (CHAT_LIMITS if self.task.signature.tools else {}) | spec.budget.limits()
-        if self.selection.cost_down:
-            limits |= spec.cost_down.limits()
+        limits = self.written_limits
+        if self.task.signature.tools:
+            limits = {"unauthorized": 0.0, "malformed_rise": limits["accuracy_drop"]} | limits
         return Budget(limits, {tag: self._tag_limits(tag) for tag in spec.budget.tags})
 
     def _tag_limits(self, tag: str) -> dict[str, float]:
@@ -184,10 +188,15 @@ class Plan:
 
     @cached_property
     def sampling(self) -> Sampling:
+        return self.sampling_up_to(
+            self.pin.header.repeats if self.pin and self.incumbent.pinned else None
+        )
+
+    def sampling_up_to(self, pinned: int | None) -> Sampling:
+        """The gate can use no more repeats than were pinned."""
         spec = self.spec
         most = max(spec.max_repeats, spec.repeats if "repeats" in spec.model_fields_set else 0)
-        if self.pin and self.incumbent.pinned:
-            most = min(most, self.pin.header.repeats)
+        most = min(most, pinned or most)
         repeats = min(spec.repeats, most)
         return Sampling(repeats, most, spec.confidence, spec.claim, self.selection.exhaustive)
 

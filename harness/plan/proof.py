@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 from noworse.core.errors import InputError
 from noworse.core.results import CandidateResult, MigrationResult
-from noworse.core.verdicts import Verdict
+from noworse.core.verdicts import Budget, Verdict
 from noworse.harness.plan.plans import Plan, Selection, make_plans
 from noworse.harness.runner.store import Store
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.spec.workspace import Workspace
 from noworse.harness.tasks.interface import CallableModel
+
+_FIRST_DEFAULT = 0.02
 
 
 @dataclass(frozen=True)
@@ -47,13 +49,21 @@ class Proof:
         if plan.suite_digest != result.suite:
             return "The cases or their requirements"
         now, then = ((s.confidence, s.claim, s.repeats) for s in (plan.sampling, result.sampling))
-        if plan.budget != result.budget or now != then:
+        if plan.budget != self._budget_then() or now != then:
             return "The budget, confidence, claim or repeats"
         sides = ((plan.incumbent, result.incumbent), (self.model(), self.winner.side))
         for model, side in sides:
             if parts := model.bundle.differences(side.bundle):
                 return f"The {' and '.join(parts)} of `{side.bundle.name}`"
         return None
+
+    def _budget_then(self) -> Budget:
+        """Release 0.1 had another default for `malformed_rise`. That is no change of the user's."""
+        then, now = self.result.budget, self.plan.budget.limits.get("malformed_rise")
+        by_default = "malformed_rise" not in self.plan.written_limits
+        if by_default and now is not None and then.limits.get("malformed_rise") == _FIRST_DEFAULT:
+            return Budget(then.limits | {"malformed_rise": now}, then.tags)
+        return then
 
 
 def find_proof(
