@@ -32,6 +32,7 @@ Request = Callable[[], Awaitable[Reply]]
 # Calls in a row that may end with no answer, before and after the client has shown that it works.
 _GAPS_UNPROVEN = 2
 _GAPS_PROVEN = 10
+_HANGS_UNPROVEN = 4
 _REJECTIONS = 4
 """A rejection may be its case's fault. So many stop a client, plus one for as many answers."""
 _MOST_TIMEOUTS = 2
@@ -175,6 +176,10 @@ class ModelClient:
         if fault.kind is Kind.REJECTED:
             self._rejections += 1
             hopeless = self._rejections >= _REJECTIONS + self._answers // _REJECTIONS
+        elif fault.kind is Kind.TIMEOUT:
+            # It may be the case that hangs. Once there is an answer, the runner can find out.
+            self._gaps += not self._answers
+            hopeless = self._gaps >= _HANGS_UNPROVEN and not self._answers
         else:
             self._gaps += 1
             dead = fault.kind is Kind.UNREACHABLE and not self._answers

@@ -2,9 +2,10 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -17,6 +18,7 @@ from noworse.harness.providers.client import ModelClient, RetryPolicy
 from noworse.harness.providers.identity import identity_of
 from noworse.harness.providers.local.host import LocalHost
 from noworse.harness.providers.throttle import Throttle
+from noworse.harness.runner.hangs import HangWatch, outgrown
 from noworse.harness.runner.progress import Progress
 from noworse.harness.runner.store import Store, TrialKey
 from noworse.harness.runner.workers import ClusterLost, WorkerLost, Workers
@@ -86,6 +88,7 @@ class Account:
     highest_cost: float = 0.0
     answered: int = 0
     priced: int = 0
+    hangs: HangWatch = field(default_factory=HangWatch)
     client: ModelClient | None = None
     remote: Callable[[Case], Awaitable[Trial]] | None = None
     """Makes a call on a cluster's worker, where the model is not called from here."""
@@ -111,7 +114,7 @@ class Runner:
         self.paid = 0
         self.reused = 0
         self.since = self.started - (0 if fresh else REUSE_SECONDS)
-        self._accounts: dict[str, Account] = {}
+        self._accounts: dict[str, Account] = defaultdict(Account)
         self._throttles: dict[tuple[str, ...], Throttle] = {}
         self._cluster = cluster
         self._stopped: Halt | None = None
@@ -139,7 +142,7 @@ class Runner:
         await self._resources.aclose()
 
     def account(self, model: CallableModel) -> Account:
-        return self._accounts.setdefault(model.key, Account())
+        return self._accounts[model.key]
 
     def halted(self, model: CallableModel) -> Halt | None:
         """Why `model` is no longer called: the spend cap, a dead cluster, or its provider."""
@@ -147,8 +150,10 @@ class Runner:
         return (client and client.error) or self._stopped
 
     def stored(self, job: Job) -> Trial | None:
-        pinned = job.model.pinned.get((job.case.digest, job.repeat))
-        return pinned or self.store.trial(job.key, self.since)
+        if pinned := job.model.pinned.get((job.case.digest, job.repeat)):
+            return pinned
+        trial = self.store.trial(job.key, self.since)
+        return None if trial and outgrown(trial, self.spec.timeout) else trial
 
     async def run(
         self, jobs: Sequence[Job], vital: CallableModel | None = None
@@ -160,7 +165,9 @@ class Runner:
         trials = [self.stored(job) for job in jobs]
         wanted: dict[CallableModel, list[tuple[int, Job]]] = {}
         for index, job in enumerate(jobs):
-            if trials[index] is None:
+            if trial := trials[index]:
+                self.account(job.model).hangs.saw_stored(job.case, trial)
+            else:
                 wanted.setdefault(job.model, []).append((index, job))
         self.reused += len(jobs) - sum(map(len, wanted.values()))
         self.progress.count(self.paid, self.reused, self.spend_cap.spent)
@@ -193,6 +200,15 @@ class Runner:
         return trials
 
     async def _call(self, job: Job, account: Account) -> Trial | None:
+        assert account.client
+        call = partial(self._paid_call, job.model, account)
+        trial = await account.hangs.trial(job.case, call, account.client)
+        # A gap says nothing about the model, so the next run asks again.
+        if trial and trial.outcome is not Outcome.GAP:
+            self.store.put_trial(job.key, trial)
+        return trial
+
+    async def _paid_call(self, model: CallableModel, account: Account, case: Case) -> Trial | None:
         reserved = account.highest_cost
         try:
             await self.spend_cap.reserve(reserved)
@@ -201,30 +217,27 @@ class Runner:
             return None
         cold = not account.answered
         try:
-            trial = await self._trial(job, account)
+            trial = await self._trial(model, account, case)
         except WorkerLost:
             # The model may have been paid for the answer that was lost.
             self.spend_cap.settle(reserved, reserved)
             account.spent += reserved
-            return await self._call(job, account)
+            return await self._paid_call(model, account, case)
         except ClusterLost as halt:
             self.spend_cap.settle(reserved, 0.0)
             self._stopped = halt
             return None
         if cold:
             trial = structs.replace(trial, cold=True)
-        # A gap says nothing about the model, so the next run asks again.
-        if trial.outcome is not Outcome.GAP:
-            self.store.put_trial(job.key, trial)
-        self._charge(job.model, account, trial, reserved)
+        self._charge(model, account, trial, reserved)
         return trial
 
-    async def _trial(self, job: Job, account: Account) -> Trial:
+    async def _trial(self, model: CallableModel, account: Account, case: Case) -> Trial:
         assert account.client
         if account.remote:
-            return await account.remote(job.case)
+            return await account.remote(case)
         await self._http.pace()
-        return await job.model.caller.call(job.case, account.client)
+        return await model.caller.call(case, account.client)
 
     def _charge(
         self, model: CallableModel, account: Account, trial: Trial, reserved: float

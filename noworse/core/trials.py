@@ -31,6 +31,7 @@ class Outcome(StrEnum):
     UNPARSEABLE = "unparseable"
     LOOP = "loop"
     TOO_LONG = "too_long"
+    UNFINISHED = "unfinished"
     # The provider's, which says nothing about the model:
     GAP = "gap"
 
