@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from noworse.core.errors import ProviderError
-from noworse.core.messages import REASONING_FIELD, proposal
+from noworse.core.messages import assistant_message
 from noworse.core.trials import Outcome, ToolCall, Usage
 
 Role = Literal["incumbent", "candidate"]
@@ -23,18 +23,13 @@ class Answer(Struct, frozen=True, kw_only=True):
     usage: Usage | None = None
     withheld: str | None = None
     """Why the candidate's answer was kept back, if it was."""
-    reasoning: tuple[str, ...] = ()
-    """Opaque, for each call. `message` carries it to the next request."""
+    refusal: str | None = None
+    """`text`, where the vendor marks it as the model's refusal."""
 
     @property
     def message(self) -> dict[str, Any]:
         """In OpenAI's form, to append to the conversation."""
-        if not self.calls:
-            return {"role": "assistant", "content": self.text}
-        calls = [proposal(call) for call in self.calls]
-        for call, carried in zip(calls, self.reasoning, strict=False):
-            call[REASONING_FIELD] = carried
-        return {"role": "assistant", "content": self.text or None, "tool_calls": calls}
+        return assistant_message("" if self.refusal else self.text, self.calls, self.refusal or "")
 
 
 class Unanswered(ProviderError):
@@ -42,3 +37,8 @@ class Unanswered(ProviderError):
 
     status = 502
     """The HTTP status that says so."""
+    code: str | None = None
+    """The provider's own name for the error. `param` is the part that it blames."""
+    param: str | None = None
+    retry_after = 0.0
+    """The seconds that the provider asks to wait."""

@@ -14,12 +14,13 @@ from msgspec import structs
 
 from noworse.core.errors import InputError
 from noworse.core.trials import Outcome, Trial
-from noworse.harness.providers.client import ModelClient, RetryPolicy
+from noworse.harness.providers.client import RetryPolicy
 from noworse.harness.providers.http import Http
 from noworse.harness.providers.throttle import Throttle
 from noworse.harness.rollout.actions import Actions
 from noworse.harness.rollout.answers import Answer, Unanswered
 from noworse.harness.rollout.database import Database
+from noworse.harness.rollout.failures import LiveClient, no_answer
 from noworse.harness.rollout.flags import BundlePair, Flag, Stage
 from noworse.harness.rollout.samples import SampleQueue, Sampler
 from noworse.harness.rollout.triggers import SIGNAL, SLOW, TRIED
@@ -32,8 +33,6 @@ from noworse.testgen.assertions.user_code import import_function
 
 _STORE_WAIT = 0.25
 """Seconds that the one request which caused a rollback waits for it to be stored."""
-_PASSED_ON = (400, 408, 413, 422, 429)
-"""Statuses that concern the request. A 401 or 404 upstream is no fault of our caller's."""
 _log = logging.getLogger("noworse")
 
 _FEATURE_TIMEOUT_SECONDS = 0.5
@@ -145,14 +144,16 @@ class Dispatcher:
         # A second attempt would repeat what the listener has heard.
         policy = self._policy._replace(retries=0) if listener else self._policy
         on_text = listener and partial(listener, live_model)
-        trial = await request.send(live_model.target, self._client(live_model, policy), on_text)
-        last = trial.turns[-1].attempts[-1]
-        if last.ok and (request.takes_any_reply or trial.outcome is Outcome.ANSWERED):
-            return _answer(live_model, request, trial)
-        cause = last.error or trial.error or f"Its reply was {trial.outcome.value}."
-        error = Unanswered(f"{live_model.target.name} gave no answer.", cause)
-        error.status = 504 if last.timed_out else last.status if last.status in _PASSED_ON else 502
-        raise error
+        client = self._client(live_model, policy)
+        trial = await request.send(live_model.target, client, on_text)
+        usable = request.takes_any_reply or trial.outcome is Outcome.ANSWERED
+        if not (usable and trial.turns[-1].attempts[-1].ok):
+            raise no_answer(live_model.target, trial, client.fault)
+        for name in {call.name for call in trial.turns[-1].calls}.intersection(request.case.forbid):
+            error = Unanswered(f"{live_model.target.name} called `{name}`, which is forbidden.")
+            error.code, error.param = "forbidden_tool", "forbid"
+            raise error
+        return _answer(live_model, request, trial)
 
     async def _guarded(
         self, view: View, candidate: LiveModel, request: LiveRequest, listener: Listener | None
@@ -190,10 +191,10 @@ class Dispatcher:
             await asyncio.to_thread(stored.wait, _STORE_WAIT)
         return structs.replace(answer, withheld=f"{violation.kind}: {violation.reason}")
 
-    def _client(self, live_model: LiveModel, policy: RetryPolicy) -> ModelClient:
+    def _client(self, live_model: LiveModel, policy: RetryPolicy) -> LiveClient:
         """One for each request: a shared one would stop for every user after a few faults."""
         model = live_model.target
-        return ModelClient(
+        return LiveClient(
             model.name, self._http, Throttle(1), policy, model.secrets, live_model.local_url
         )
 
@@ -208,7 +209,7 @@ def _answer(live_model: LiveModel, request: LiveRequest, trial: Trial) -> Answer
         value=trial.value,
         outcome=trial.outcome,
         usage=turn.attempts[-1].usage,
-        reasoning=request.reasoning,
+        refusal=turn.text if request.declined else None,
     )
 
 

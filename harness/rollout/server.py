@@ -4,7 +4,7 @@ import asyncio
 import hmac
 import signal
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,18 +15,35 @@ from msgspec import Struct
 
 from noworse.core.errors import InputError, NoworseError, suggest
 from noworse.harness.providers.formats.reply import Json
+from noworse.harness.proxy.exchange import Completion, Failure, RefusedPart
+from noworse.harness.proxy.replies import (
+    FORMATS,
+    Responder,
+    WireFormat,
+    failure_response,
+    json_response,
+)
 from noworse.harness.rollout.actions import ActionConflict, UnknownAction
-from noworse.harness.rollout.answers import Unanswered
-from noworse.harness.rollout.completions import Stream, read_request, whole
+from noworse.harness.rollout.answers import Answer, Unanswered
 from noworse.harness.rollout.dispatch import Dispatcher, signal_name
+from noworse.harness.rollout.watcher import LiveModel
 
 MAX_REQUEST_BYTES = 32 << 20
+_SIDE = "x-noworse-side"
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
 class _UnknownModel(InputError):
     pass
+
+
+class _Routing(Struct):
+    """The parts of a request that are for the router, and not for a model."""
+
+    user: str | None = None
+    safety_identifier: str | None = None
+    forbid: list[str] = []
 
 
 class _Signal(Struct, forbid_unknown_fields=True):
@@ -99,7 +116,7 @@ class Server:
     def _application(self) -> web.Application:
         action = "/v1/models/{model}/actions/{id}"
         routes: list[tuple[str, str, Handler]] = [
-            ("POST", "/v1/chat/completions", self._complete),
+            *(("POST", f"/v1{at}", partial(self._complete, wire)) for at, wire in FORMATS.items()),
             ("GET", "/v1/models", self._models),
             ("GET", "/v1/models/{model}", self._model),
             ("POST", "/v1/models/{model}/signals", self._signal),
@@ -124,42 +141,50 @@ class Server:
                 return _failure(413, f"The request is over {MAX_REQUEST_BYTES >> 20} MB.")
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                 return _failure(400, f"The request is not valid: {error}.")
+            except RefusedPart as error:
+                return failure_response(Failure(400, str(error), "unsupported_value", error.part))
             except NoworseError as error:
-                status = error.status if isinstance(error, Unanswered) else 503
-                return _failure(_STATUSES.get(type(error), status), str(error))
+                return _failure(_STATUSES.get(type(error), 503), str(error))
 
         return handle
 
-    async def _complete(self, request: web.Request) -> web.StreamResponse:
-        asked = read_request(await request.read())
-        dispatcher, user = self._dispatcher(asked.model), asked.user or asked.safety_identifier
-        live_request = dispatcher.task.live_request({"messages": asked.messages}, asked.forbid)
-        if not asked.stream:
-            return whole(await dispatcher.answer(live_request, user))
-        stream = Stream(request, asked)
+    async def _complete(self, wire: WireFormat, request: web.Request) -> web.StreamResponse:
+        asked = wire.read(await request.read())
+        dispatcher, responder = self._dispatcher(asked.model), Responder(request, wire, asked)
+        routing = msgspec.convert(asked.body, _Routing)
+        given = {k: v for k, v in asked.body.items() if k not in _Routing.__struct_fields__}
         try:
-            return await stream.finish(await dispatcher.answer(live_request, user, stream.hear))
+            live_request = dispatcher.task.live_request(given, routing.forbid)
+        except RefusedPart as refused:
+            raise asked.in_own_words(refused) from None
+
+        async def hear(live_model: LiveModel, text: str) -> None:
+            await responder.hear(live_model.model_id, text, {_SIDE: live_model.side})
+
+        user = routing.user or routing.safety_identifier
+        try:
+            answer = await dispatcher.answer(live_request, user, hear if asked.stream else None)
         except Unanswered as error:
-            if stream.response is None:
-                raise
-            return await stream.fail(_error(error.status, str(error)))
+            failure = Failure(error.status, str(error), error.code, error.param, error.retry_after)
+            return await responder.fail(failure)
+        return await responder.finish(_completion(answer), {_SIDE: answer.side})
 
     async def _models(self, request: web.Request) -> web.Response:
-        return _json({"object": "list", "data": list(map(_described, self._dispatchers))})
+        return json_response({"object": "list", "data": list(map(_described, self._dispatchers))})
 
     async def _model(self, request: web.Request) -> web.Response:
-        return _json(_described(self._dispatcher(request.match_info["model"]).name))
+        return json_response(_described(self._dispatcher(request.match_info["model"]).name))
 
     async def _signal(self, request: web.Request) -> web.Response:
         told = msgspec.json.decode(await request.read(), type=_Signal)
         dispatcher = self._dispatcher(request.match_info["model"])
         await dispatcher.report(signal_name(told.signal), told.user)
-        return _json({}, 202)
+        return json_response({}, 202)
 
     async def _hold(self, request: web.Request) -> web.Response:
         held = msgspec.json.decode(await request.read(), type=_Held)
         hold = self._dispatcher(request.match_info["model"]).actions.hold
-        return _json(
+        return json_response(
             await asyncio.to_thread(hold, request.match_info["id"], held.tool, held.arguments)
         )
 
@@ -167,11 +192,12 @@ class Server:
         actions = self._dispatcher(request.match_info["model"]).actions
         step = getattr(actions, request.match_info.get("step", "get"))
         if action := await asyncio.to_thread(step, request.match_info["id"]):
-            return _json(action)
+            return json_response(action)
         return _failure(409, "The action was completed before. Do not carry it out again.")
 
     async def _elsewhere(self, request: web.Request) -> web.Response:
-        return _failure(404, "Nothing is served here. Send a POST to /v1/chat/completions.")
+        paths = " or ".join(f"/v1{path}" for path in FORMATS)
+        return _failure(404, f"Nothing is served here. Send a POST to {paths}.")
 
     def _dispatcher(self, model: str) -> Dispatcher:
         if model not in self._dispatchers:
@@ -192,18 +218,19 @@ def _described(name: str) -> Json:
     return {"id": name, "object": "model", "created": 0, "owned_by": "noworse"}
 
 
-def _json(document: object, status: int = 200) -> web.Response:
-    body = msgspec.json.encode(document)
-    return web.Response(status=status, body=body, content_type="application/json")
+def _completion(answer: Answer) -> Completion:
+    return Completion(
+        model=answer.model,
+        text="" if answer.refusal else answer.text,
+        refusal=answer.refusal or "",
+        calls=answer.calls,
+        outcome=answer.outcome,
+        usage=answer.usage,
+    )
 
 
 def _failure(status: int, message: str) -> web.Response:
-    return _json(_error(status, message), status)
-
-
-def _error(status: int, message: str) -> Json:
-    kind = "invalid_request_error" if status < 500 else "server_error"
-    return {"error": {"message": message, "type": kind, "param": None, "code": None}}
+    return failure_response(Failure(status, message))
 
 
 @lru_cache(maxsize=64)

@@ -28,8 +28,8 @@ class Violation(NamedTuple):
 class LiveRequest(ABC):
     takes_any_reply: ClassVar[bool] = False
     """Whether the app is handed a refused or cut-off reply, as a vendor's API would hand it."""
-    reasoning: tuple[str, ...] = ()
-    """That of the latest reply."""
+    declined = False
+    """Whether the latest reply's text is the model's own refusal."""
 
     def __init__(
         self,

@@ -9,9 +9,6 @@ from noworse.core.trials import ToolCall
 
 Message = dict[str, Any]
 
-REASONING_FIELD = "noworse_reasoning"
-"""Where a router puts a model's signed reasoning in a tool call, for the app to hand back."""
-
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()

@@ -60,9 +60,7 @@ def streamed(client, messages=HELLO, model="refund", **options):
 
 
 def test_the_bundles_prompt_tools_parameters_and_key_are_the_ones_sent(app):
-    own = [{"role": "system", "content": "The app's old prompt."}, *HELLO]
-    tool = {"type": "function", "function": {"name": "wire_money"}}
-    reply = ask(app.client, own, tools=[tool], temperature=2, user="ann")
+    reply = ask(app.client, user="ann")
     [asked] = app.server.asked
     prompt = (app.root / "prompts/refund.md").read_text()
     assert asked.messages == [("system", prompt), ("user", HELLO[0]["content"])]

@@ -2,18 +2,21 @@
 
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
 from msgspec import structs
 
-from noworse.core.errors import InputError
-from noworse.core.messages import Message
+from noworse.core.errors import suggest
 from noworse.core.trials import Outcome, ToolCall, Trial
 from noworse.harness.providers.client import ModelClient, OnText
+from noworse.harness.proxy.exchange import RefusedPart
 from noworse.harness.tasks.chat.caller import ChatCaller, opening, request_body
-from noworse.harness.tasks.chat.reasoning import packed, restore
+from noworse.harness.tasks.chat.definition import ChatDefinition
+from noworse.harness.tasks.chat.reasoning import carrying, restore, with_plain_ids
+from noworse.harness.tasks.chat.request_messages import own_messages
+from noworse.harness.tasks.chat.request_parts import HeldParts
 from noworse.harness.tasks.chat.result import NotTheResult
 from noworse.harness.tasks.conversation import Conversation
 from noworse.harness.tasks.interface import CallableModel
@@ -25,19 +28,30 @@ from noworse.harness.tasks.live_request import (
     misuse,
 )
 from noworse.harness.tasks.tools.tool_use import ToolUseScorer
-from noworse.testgen.corpus.chat_fields import ROLES
-
-_INSTRUCTIONS = ("system", "developer")
 
 
 class ChatRequest(LiveRequest):
+    """`given` is a request in OpenAI's chat form. Raises `RefusedPart`."""
+
     takes_any_reply = True
 
     def __init__(
-        self, messages: object, forbid: Sequence[str], has_prompt: bool, scorer: ToolUseScorer
+        self,
+        given: Mapping[str, Any],
+        forbid: Sequence[str],
+        chat: ChatDefinition,
+        held: HeldParts,
+        scorer: ToolUseScorer,
     ) -> None:
-        self._messages = _conversation(messages, has_prompt)
+        self._signed = own_messages(given.get("messages"), chat)
+        self._overrides = held.overrides({k: v for k, v in given.items() if k != "messages"})
+        # Reasoning cannot be redacted inside an id, so it stays out of the shadow's samples.
+        self._messages = list(map(with_plain_ids, self._signed))
         super().__init__({"messages": self._messages}, forbid, {})
+        tools = [tool.name for tool in chat.arguments]
+        for name in set(self.case.forbid).difference(tools):
+            why = f"names `{name[:80]}`, which is not one of the tools."
+            raise RefusedPart("forbid", why, suggest(name[:80], tools))
         self._scorer = scorer
 
     def thread(self) -> bytes:
@@ -55,13 +69,14 @@ class ChatRequest(LiveRequest):
     ) -> Trial:
         bundle = model.bundle
         messages = opening(bundle, self._messages).messages
-        restore(self._messages, messages, bundle.model)
-        body = request_body(bundle, messages)
+        restore(self._signed, messages, bundle.model)
+        body = request_body(bundle, messages) | self._overrides
         body["stream"] = on_text is not None and body.get("stream", True)
         turn, reply = await _caller(model).turn(body, client, on_text)
-        self.reasoning = packed(reply, bundle.model)
-        if not all(call.id for call in turn.calls):
-            turn = structs.replace(turn, calls=tuple(map(_identified, turn.calls)))
+        self.declined = reply.declined
+        if turn.calls:
+            calls = carrying(list(map(_identified, turn.calls)), reply, bundle.model)
+            turn = structs.replace(turn, calls=calls)
         return Trial(turn.outcome, (turn,), time.time())
 
     def violation(self, model: CallableModel, trial: Trial) -> Violation | None:
@@ -86,18 +101,3 @@ def _caller(model: CallableModel) -> ChatCaller:
 def _identified(call: ToolCall) -> ToolCall:
     """Google gives a call no id, and the app needs one to answer it."""
     return structs.replace(call, id=call.id or f"call_{secrets.token_hex(8)}")
-
-
-def _conversation(messages: object, has_system_prompt: bool) -> list[Message]:
-    """Without the app's own opening instructions, where the bundle brings its own."""
-    if not isinstance(messages, list) or not messages:
-        raise InputError("`messages` must be a list of one message or more.")
-    for place, message in enumerate(messages):
-        if not isinstance(message, dict) or message.get("role") not in ROLES:
-            raise InputError(f"`messages[{place}]` needs a `role`:", f"{', '.join(ROLES)}.")
-    if not has_system_prompt:
-        return messages
-    for place, message in enumerate(messages):
-        if message["role"] not in _INSTRUCTIONS:
-            return messages[place:]
-    raise InputError("`messages` holds only instructions.", "Add what the user said.")

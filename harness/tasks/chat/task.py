@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -25,6 +26,7 @@ from noworse.harness.tasks.chat.definition import ChatDefinition, read_definitio
 from noworse.harness.tasks.chat.json_schema import chat_signature
 from noworse.harness.tasks.chat.live import ChatRequest
 from noworse.harness.tasks.chat.prompt_form import ChatPromptForm
+from noworse.harness.tasks.chat.request_parts import HeldParts
 from noworse.harness.tasks.chat.result import ResultReader
 from noworse.harness.tasks.chat.source import lent_files, make_incumbent
 from noworse.harness.tasks.conversation import Conversation
@@ -164,8 +166,12 @@ class ChatTask(Task):
     def live_request(
         self, given: Any, forbid: Sequence[str] = (), tool_results: Any = None
     ) -> LiveRequest:
-        has_prompt = bool(self.definition.prompt)
-        return ChatRequest(given.get("messages"), forbid, has_prompt, self.tool_scorer)
+        return ChatRequest(given, forbid, self.definition, self._held, self.tool_scorer)
+
+    @cached_property
+    def _held(self) -> HeldParts:
+        chat = self.definition
+        return HeldParts(chat.tools, [chat.params, self.section.params])
 
     def release_parts(self, choice: CandidateSpec, winner: Bundle) -> ReleaseParts:
         old = self.incumbent().bundle.params

@@ -1,0 +1,110 @@
+"""The messages of a live request: each reaches the model, or the request is refused."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from noworse.core.messages import Message
+from noworse.harness.proxy.exchange import RefusedPart, require_known, require_object
+from noworse.harness.tasks.chat.definition import ChatDefinition
+from noworse.harness.tasks.conversation import Conversation
+from noworse.testgen.corpus.chat_fields import ROLES
+
+_INSTRUCTIONS = ("system", "developer")
+_ECHOED = ("annotations", "parsed")
+"""What the SDKs add to a reply, and no model reads."""
+_FIELDS = {
+    "assistant": ("role", "content", "name", "tool_calls", "refusal", *_ECHOED),
+    "tool": ("role", "content", "name", "tool_call_id"),
+}
+
+
+def own_messages(messages: object, chat: ChatDefinition) -> list[Message]:
+    """Without the app's copy of the prompt and demonstrations: each side sends its own."""
+    if not isinstance(messages, list) or not messages:
+        raise RefusedPart("messages", "must be a list of one message or more.")
+    checked = [_checked(each, f"messages[{n}]") for n, each in enumerate(messages)]
+    _require_calls(checked)
+    start = next((n for n, m in enumerate(checked) if m["role"] not in _INSTRUCTIONS), len(checked))
+    if chat.prompt and start == len(checked):
+        raise RefusedPart("messages", "holds only instructions.", "Add what the user said.")
+    instructions = _without_prompt(checked[:start], chat.prompt.strip())
+    return instructions + _without_demonstrations(checked[start:], chat.demonstrations)
+
+
+def _checked(given: object, place: str) -> Message:
+    message = require_object(given, place)
+    if (role := message.get("role")) not in ROLES:
+        raise RefusedPart(place, "needs a `role`:", f"{', '.join(ROLES)}.")
+    known = _FIELDS.get(role, ("role", "content", "name"))
+    if role == "assistant":
+        # Reasoning is a model's own notes, which no other model can be given.
+        known += tuple(key for key in message if key.startswith(("reasoning", "thinking")))
+    require_known(message, known, place)
+    content = message.get("content")
+    for number, part in enumerate(content if isinstance(content, list) else ()):
+        _require_part(part, role, f"{place}.content[{number}]")
+    if refusal := message.get("refusal"):
+        said = [*content, refusal] if isinstance(content, list) else f"{content or ''}{refusal}"
+        return {**message, "content": said, "refusal": None}
+    return message
+
+
+def _require_part(part: object, role: str, place: str) -> None:
+    if not isinstance(part, str):
+        kind = require_object(part, place).get("type")
+        if role == "tool" and kind in ("image_url", "file", "input_audio"):
+            raise RefusedPart(place, "is not text, as a tool's result must be.")
+
+
+def _require_calls(messages: Sequence[Message]) -> None:
+    """Every tool call is a function's, and every result follows its call."""
+    waiting: list[Any] = []
+    for number, message in enumerate(messages):
+        place, answered = f"messages[{number}]", message.get("tool_call_id")
+        if message["role"] != "tool":
+            waiting = _call_ids(message.get("tool_calls") or [], f"{place}.tool_calls")
+        elif answered in waiting or (waiting and not answered):
+            waiting.remove(answered or waiting[0])
+        else:
+            remedy = "Put it right after the assistant's message that holds its call."
+            raise RefusedPart(place, "is a result that answers no tool call.", remedy)
+
+
+def _call_ids(calls: object, place: str) -> list[Any]:
+    if not isinstance(calls, list):
+        raise RefusedPart(place, "must be a list.")
+    for number, call in enumerate(calls):
+        if require_object(call, f"{place}[{number}]").get("type") == "custom":
+            raise RefusedPart(f"{place}[{number}]", "is not the call of a function.")
+    return [call.get("id") for call in calls]
+
+
+def _without_prompt(instructions: list[Message], prompt: str) -> list[Message]:
+    """What the app wrote before or after the prompt, in the same message, stays."""
+    for number, message in enumerate(instructions if prompt else ()):
+        before, found, after = _text(message.get("content")).partition(prompt)
+        # Inside a sentence, the prompt's words mean something else.
+        if found and not (before.rstrip(" ")[-1:].strip() or after[:1].strip()):
+            rest = "\n\n".join(filter(None, (before.strip(), after.strip())))
+            kept = [message | {"content": rest}] if rest else []
+            return [*instructions[:number], *kept, *instructions[number + 1 :]]
+    return instructions
+
+
+def _text(content: object) -> str:
+    """Empty if it holds anything but text."""
+    match content:
+        case str():
+            return content.replace("\r\n", "\n")
+        case [{"type": "text", "text": str(text), **others}, *rest] if not others:
+            following = _text(rest)
+            return "" if rest and not following else f"{_text(text)}\n{following}"
+    return ""
+
+
+def _without_demonstrations(talk: list[Message], shown: Sequence[Message]) -> list[Message]:
+    size = len(shown)
+    copied = 0 < size < len(talk) and (
+        Conversation(talk[:size]).messages == Conversation(shown).messages
+    )
+    return talk[size:] if copied else talk
