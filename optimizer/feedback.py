@@ -11,10 +11,11 @@ from noworse.optimizer.problem import ScoredTrial
 from noworse.optimizer.scoreboard import Pair
 
 REPAIR = """The instruction below works on one language model and is being moved to another, \
-which gets the examples wrong. Find the general cause of each mistake, and change the instruction \
-as little as will prevent it. Keep every rule that it already states. State rules that hold for \
-unseen inputs: never copy an example's text or answer. Every added word is paid for on every call. \
-Give the whole new instruction, with no remark before or after it."""
+which gets the examples wrong. Find the general cause of each mistake, and add to the instruction \
+as little as will prevent it. Keep each of its sentences word for word and in order, and make no \
+exception to any. State rules that hold for unseen inputs: never copy an example's text or \
+answer. Every added word is paid for on every call. Give the whole new instruction, with no \
+remark before or after it."""
 
 SHORTEN = """Rewrite the instruction below in at most {length} characters, because every word is \
 paid for on every call. Keep every rule that can change an answer; cut repetition, courtesy and \

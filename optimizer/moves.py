@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from noworse.core.cases import Case
 from noworse.core.digest import digest
 from noworse.optimizer import feedback
+from noworse.optimizer.instructions import added, loss, tidy, weakening
 from noworse.optimizer.problem import Prompt
 from noworse.optimizer.rewrite_filter import RewriteFilter
 from noworse.optimizer.scoreboard import PromptScore, Scoreboard
@@ -18,13 +19,11 @@ FOR_COST = ("fewer", "tidy", "shorten", "prune")
 """Each in the order in which they are first tried."""
 
 _REFLECTED = ("rewrite", "shorten")
+_DELETING = ("shorten", "prune")
 _EXAMPLES = 8
 _MOST_DEMONSTRATIONS = 16
 
 _TEMPLATE = re.compile(r"\{[{%#]|[}%#]\}")
-_SENTENCE_END = re.compile(r"(?<=[.!?]) +")
-_SHORTEST_REPEAT = 20
-"""Shorter lines repeat for a reason: rules, brackets, labels."""
 
 _POOL_PER_CHOICE = 3
 """Bounds what is spent on cases that turn out to have no usable answer."""
@@ -62,7 +61,8 @@ class Moves:
     def propose(self, parent: Prompt, moves: Sequence[str]) -> Proposal | None:
         """By the move that has failed least; None when no move has anything new to offer."""
         score = self._board.score(parent)
-        for move in sorted(moves, key=self._failures.__getitem__):
+        allowed = (move for move in moves if self._problem.may_delete or move not in _DELETING)
+        for move in sorted(allowed, key=self._failures.__getitem__):
             made = self._makers[move](parent, score)
             if isinstance(made, str):
                 return Proposal(move, parent, made)
@@ -87,7 +87,14 @@ class Moves:
             return None
         if move in FOR_COST and len(child.instructions) >= len(parent.instructions):
             return "it is no shorter"
-        return self._problem.form.fault(child.instructions)
+        return self._problem.form.fault(child.instructions) or self._harm(child.instructions)
+
+    def _harm(self, new: str) -> str | None:
+        """Against the user's own prompt: a rewrite may well take back what an earlier one added."""
+        old = self._board.original.instructions
+        if self._problem.is_personal(added(old, new)):
+            return "it adds personal data"
+        return (None if self._problem.may_delete else loss(old, new)) or weakening(old, new)
 
     def _demonstrate(self, parent: Prompt, score: PromptScore) -> Prompt | None:
         """Twice as many as before, so that few are paid for where few are enough."""
@@ -116,7 +123,12 @@ class Moves:
         return Prompt(parent.instructions, (*kept, *added)) if added else None
 
     def _rewrite(self, parent: Prompt, score: PromptScore) -> Prompt | str | None:
-        visible = [pair for pair in score.trouble if pair.case.id not in self._problem.private]
+        visible = [
+            pair
+            for pair in score.trouble
+            if pair.case.id not in self._problem.private
+            and not self._board.is_personal(pair.case, pair.own, pair.incumbent)
+        ]
         self._random.shuffle(visible)
         examples = [feedback.example(pair) for pair in feedback.varied(visible)[:_EXAMPLES]]
         return self._reflect(parent, feedback.REPAIR, examples) if examples else None
@@ -169,21 +181,6 @@ class Moves:
 def _length(parent: Prompt, score: PromptScore) -> int:
     """Inputs and answers do not shrink, so the instructions must lose more than their share."""
     return int(len(parent.instructions) * 0.7 / max(score.load, 1.0))
-
-
-def tidy(instructions: str) -> str:
-    """Without repeated sentences, trailing spaces and runs of empty lines."""
-    seen: set[str] = set()
-
-    def is_new(sentence: str) -> bool:
-        text = sentence.strip()
-        repeated = text in seen and len(text) >= _SHORTEST_REPEAT and not _TEMPLATE.search(text)
-        seen.add(text)
-        return not repeated
-
-    lines = (_SENTENCE_END.split(line.rstrip()) for line in instructions.split("\n"))
-    kept = [" ".join(new) for line in lines if (new := list(filter(is_new, line)))]
-    return re.sub(r"\n{3,}", "\n\n", "\n".join(kept))
 
 
 def prune(instructions: str, length: int, random: Random) -> str:

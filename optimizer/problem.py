@@ -82,5 +82,9 @@ class SearchProblem(Struct, frozen=True, kw_only=True):
     """By case id, a key that near-duplicates share."""
     private: frozenset[str] = frozenset()
     """Ids of cases that are scored, but shown neither in a prompt nor to the reflection model."""
+    is_personal: Callable[[object], bool] = lambda _: False
+    """Whether cases or answers hold personal data, and so are not shown either."""
+    may_delete: bool = False
+    """Whether a proposal may drop or reword the original's instructions."""
     known: Mapping[tuple[str, str], ScoredTrial] = {}
     """Trials that are already paid for, by bundle digest and case id."""

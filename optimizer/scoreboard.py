@@ -164,6 +164,10 @@ class PromptScore:
         return max(loads)
 
 
+def _said(trial: Trial) -> object:
+    return trial.value, [(turn.text, turn.calls) for turn in trial.turns]
+
+
 def _deficit(pairs: Sequence[Pair]) -> int:
     return sum(pair.lost - pair.won for pair in pairs)
 
@@ -238,7 +242,12 @@ class Scoreboard:
     def may_show(self, case: Case) -> bool:
         # A critical case must be seen to pass, and a demonstration's family is not scored.
         vital = self._family(case.id) in self._critical_families
-        return not vital and case.id not in self.problem.private
+        return not vital and case.id not in self.problem.private and not self.is_personal(case)
+
+    def is_personal(self, case: Case, *answers: ScoredTrial | None) -> bool:
+        """The whole case is left out: beside an e-mail address stands a name that nothing finds."""
+        said = [(_said(each.trial), each.misses) for each in answers if each]
+        return self.problem.is_personal([case.input, case.expect, said])
 
     def right_answer(self, case: Case) -> Trial | None:
         """A model's answer that met every requirement. A label may list only some fields."""
@@ -249,7 +258,14 @@ class Scoreboard:
 
     def turns(self, instructions: str, case: Case) -> tuple[Message, ...]:
         answer = self.right_answer(case)
-        return self.problem.form.messages(instructions, case, answer) if answer else ()
+        if answer is None:
+            return ()
+        turns = self.problem.form.messages(instructions, case, answer)
+        personal = turns and self.problem.is_personal([case.input, _said(answer), turns])
+        return () if personal else turns
+
+    def demonstrations(self, prompt: Prompt) -> tuple[tuple[Message, ...], ...]:
+        return tuple(self.turns(prompt.instructions, self._by_id[c]) for c in prompt.demonstrations)
 
     def _odd(self, scored: ScoredTrial) -> bool:
         """Whether a text field is in a state or script in which the incumbent's seldom is."""
@@ -265,8 +281,7 @@ class Scoreboard:
     def _bundle(self, prompt: Prompt) -> Bundle:
         if prompt == self.original:
             return self.problem.candidate
-        shown = (self._by_id[case] for case in prompt.demonstrations)
-        turns = [turn for case in shown for turn in self.turns(prompt.instructions, case)]
+        turns = [turn for shown in self.demonstrations(prompt) for turn in shown]
         return self.problem.form.bundle(prompt.instructions, turns)
 
     def _trials_of(self, prompt: Prompt) -> dict[str, ScoredTrial]:

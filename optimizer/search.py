@@ -26,6 +26,10 @@ _STUCK = 4
 _CASES_PER_FIX = 6
 """The more steps a repair took, the likelier that a fault is left, so the more cases it runs."""
 
+_KEPT_WHOLE = (
+    " No instruction was deleted: to allow that, set `optimize.delete_instructions: true`."
+)
+
 
 class Ending(Enum):
     REACHED = auto()
@@ -217,7 +221,10 @@ def _obstacle(search: PromptSearch) -> str:
         return ""
     if score.cost_load > 1 or (score.load > 1 and not score.trouble):
         budget = "cost" if score.cost_load > 1 else "cost or latency"
-        return f"The best prompt takes {score.load:.2f} times what the {budget} budget leaves."
+        return (
+            f"The best prompt takes {score.load:.2f} times what the {budget} budget leaves."
+            + _KEPT_WHOLE * (not search.board.problem.may_delete)
+        )
     if not score.trouble:
         return (
             "No training case is behind the incumbent, so nothing shows what to fix: "
@@ -227,6 +234,11 @@ def _obstacle(search: PromptSearch) -> str:
         return (
             "The cases that fail were imported from logs, so they may not be shown: "
             "set `optimize.use_imported: true` to allow it."
+        )
+    if all(search.board.is_personal(*pair) for pair in score.trouble):
+        return (
+            "The cases that fail hold personal data, so they may not be shown. "
+            "If it is made up, set `optimize.use_personal_data: true`."
         )
     missed = Counter(name for pair in score.trouble for name in pair.own.observation.failed)
     missed.update(guard.requirement for guard in score.harm.failing if guard.requirement)

@@ -6,9 +6,8 @@ from math import inf
 from msgspec import structs
 
 from noworse.core.bundles import Bundle
-from noworse.core.messages import Message, as_text
 from noworse.core.pareto import pareto_front
-from noworse.core.results import Step
+from noworse.core.results import Step, spoken
 from noworse.optimizer.moves import Proposal
 from noworse.optimizer.problem import Prompt, ScoredTrial
 from noworse.optimizer.scoreboard import Scoreboard
@@ -76,10 +75,4 @@ def frontier(steps: Sequence[Step]) -> set[int]:
 
 
 def _prompt_text(bundle: Bundle) -> str:
-    return "\n\n".join([bundle.prompt, *map(_turn, bundle.demonstrations)])
-
-
-def _turn(message: Message) -> str:
-    calls = [call["function"] for call in message.get("tool_calls", ())]
-    said = [message["content"]] if message.get("content") else []
-    return "\n".join([f"[{message['role']}]", *map(as_text, said + calls)])
+    return "\n\n".join([bundle.prompt, *map(spoken, bundle.demonstrations)])

@@ -38,6 +38,8 @@ def command(
 
     changes = prepare(load_workspace(spec), names, candidate)
     diff = changes.diff()
+    for line in changes.previews:
+        click.echo(line, err=as_json)
     if not dry_run:
         changes.write()
     if as_json:

@@ -1,7 +1,7 @@
 """`noworse rollout`."""
 
 from collections.abc import Callable, Iterator
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -149,7 +149,8 @@ def export(
     from noworse.harness.rollout.release import export
 
     deployment = only(find_deployments(spec, (), [migration] if migration else []))
-    path = export(deployment.workspace, deployment.name, candidate, out)
+    show = partial(click.echo, err=as_json)
+    path = export(deployment.workspace, deployment.name, candidate, out, show)
     if as_json:
         options.print_json({"file": str(path)})
     else:

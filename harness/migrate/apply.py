@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from noworse.core.errors import InputError
 from noworse.harness.plan.proof import Proof, find_proof
+from noworse.harness.plan.repair_preview import preview
 from noworse.harness.runner.store import Store
 from noworse.harness.spec.workspace import Workspace, load_workspace
 from noworse.harness.tasks.interface import SHORTEST_SECRET, Task
@@ -21,6 +22,8 @@ class SourceChanges:
         self.in_use: list[Proof] = []
         """Those whose winner is what the source already has."""
         self.skipped: dict[str, InputError] = {}
+        self.previews: list[str] = []
+        """Of the repaired prompts, to show before they are written."""
 
     def add(self, proof: Proof) -> None:
         proof.plan.task.edit_source(self.edits, proof.choice, proof.winner.side.bundle)
@@ -65,6 +68,7 @@ def prepare(workspace: Workspace, names: Sequence[str], candidate: str | None) -
                     changes.in_use.append(proof)
                     continue
                 proof.verify()
+                changes.previews += preview(name, proof.plan.spec, proof.winner)
             except InputError as error:
                 if names:
                     raise

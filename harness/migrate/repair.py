@@ -10,7 +10,7 @@ from noworse.core.cases import Case
 from noworse.core.errors import NoworseError
 from noworse.core.formatting import count, one_line
 from noworse.core.guards import Guard
-from noworse.core.results import CandidateResult, Search, Side, Step
+from noworse.core.results import CandidateResult, PromptEdits, Search, Side, Step
 from noworse.core.verdicts import Verdict
 from noworse.harness.migrate import repairability
 from noworse.harness.migrate.compare import Comparison
@@ -20,6 +20,7 @@ from noworse.harness.migrate.tally import Tally
 from noworse.harness.plan.plans import Plan
 from noworse.harness.runner.runner import Runner
 from noworse.harness.tasks.interface import CallableModel
+from noworse.optimizer.instructions import added, removed
 from noworse.optimizer.problem import Prompt, ScoredTrial, SearchProblem
 from noworse.optimizer.run_folder import new_folder, write_run
 from noworse.optimizer.search import PromptSearch, summarize
@@ -154,7 +155,12 @@ class _Repair:
         name = f"{self._failed.name}+repair{len(self._repaired) + 1 if self._repaired else ''}"
         model = self._calls.revised(prompt_search.board.bundle(best), name)
         result = await self._gate(model, prompt_search.board.scorable(best, self._parts.training))
-        self._repaired.append(structs.replace(result, repaired_from=self._failed.name))
+        edits = PromptEdits(
+            removed=tuple(removed(self._candidate.bundle.prompt, best.instructions)),
+            added=tuple(added(self._candidate.bundle.prompt, best.instructions)),
+            demonstrations=prompt_search.board.demonstrations(best),
+        )
+        self._repaired.append(structs.replace(result, repaired_from=self._failed.name, edits=edits))
         return repairability.short_of_accuracy(result)
 
     async def _gate(self, model: CallableModel, training: Sequence[Case]) -> CandidateResult:
@@ -173,6 +179,7 @@ class _Repair:
         plan, training = self._plan, self._parts.training
         settings, family = plan.spec.optimize, self._parts.family
         imported = [case.id for case in training if case.imported and not settings.use_imported]
+        detector = plan.spec.redact.detector(plan.workspace.root)
         sides = (
             (plan.incumbent.bundle.digest, self._old),
             (self._candidate.bundle.digest, self._new),
@@ -189,6 +196,8 @@ class _Repair:
             watched=_watched(self._failed),
             family=family,
             private=frozenset((*imported, *(family.keys() & self._suspects.keys()))),
+            is_personal=lambda data: not settings.use_personal_data and detector.is_personal(data),
+            may_delete=settings.delete_instructions,
             known={(side, id_): own[id_] for side, own in sides for id_ in own if id_ in family},
         )
 

@@ -95,7 +95,11 @@ def _project(workspace: Workspace, plans: Sequence[Plan]) -> Project:
 
 
 def _suites(plans: Sequence[Plan]) -> list[Suite]:
-    return [Suite(p.name, p.task.signature, p.corpus, p.scorer.rubric) for p in plans]
+    detectors = (plan.spec.redact.detector(plan.workspace.root) for plan in plans)
+    return [
+        Suite(plan.name, plan.task.signature, plan.corpus, plan.scorer.rubric, detector.is_personal)
+        for plan, detector in zip(plans, detectors, strict=True)
+    ]
 
 
 def _one_file(workspace: Workspace, made: Sequence[Plan], folder: Path) -> Export:
@@ -112,15 +116,15 @@ def _sharded(workspace: Workspace, plans: Sequence[Plan], out: Path) -> Export:
         problem = "Shards inside baml_src/ would declare everything twice."
         raise InputError(problem, "Give --out another folder.", Where(str(out)))
     folders = (out / f"shard_{number:03}" / "baml_src" for number in count(1))
-    written = list(shards(_suites(plans), folders))
+    written = list(shards(suites := _suites(plans), folders))
     files: dict[Path, str | None] = dict.fromkeys(_earlier_shards(out))
     sources = project.essential_files()
-    from_logs = any(case.imported for plan in plans for case in plan.corpus)
+    private = any(c.imported or s.holds_personal_data(c) for s in suites for c in s.cases)
     for folder, blocks in written:
         # The tests go first: their header marks the folder as ours, even after a crash.
         files[folder / GENERATED_TESTS] = blocks.text
         files |= {folder / name: text for name, text in sources.items()}
-        if from_logs:
+        if private:
             files[folder.parent / ".gitignore"] = "*\n"
     findings = tuple(finding for _, blocks in written for finding in blocks.findings)
     return Export(out, files, sum(blocks.count for _, blocks in written), findings, project)

@@ -70,6 +70,7 @@ def _candidate(candidate: CandidateResult, migration: MigrationResult, started: 
         **_side(candidate.side, started),
         **asdict(candidate.decision),
         "repaired_from": candidate.repaired_from,
+        "edits": candidate.edits,
         "halted": candidate.halted,
         "differs_in": migration.incumbent.bundle.differences(candidate.side.bundle),
         **_evidence(candidate.estimate),

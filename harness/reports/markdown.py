@@ -69,6 +69,12 @@ def _summary(migration: MigrationResult) -> Iterator[str]:
         (f"{each.name} ({each.decision.verdict})", " ".join(each.decision.reasons))
         for each in sentences.ranked(migration)
     )
+    # Not only among the details, which are folded and may not fit.
+    yield _bullets(
+        (f"Removed in {each.name}", sentence)
+        for each in migration.candidates
+        for sentence in (each.edits.removed if each.edits else ())
+    )
     yield _table(tables.models(migration))
     yield _bullets(sentences.trade_off(migration))
     yield from (f"**Next:** {escape(step)}" for step in sentences.next_steps(migration))

@@ -197,6 +197,9 @@ def gist(candidate: CandidateResult, migration: MigrationResult) -> Iterator[tup
     yield "Changes", one_line("; ".join(changed)) or "nothing"
     if candidate.repaired_from:
         yield "Repaired", f"from {candidate.repaired_from}, and judged on held-out cases"
+    if candidate.edits:
+        yield from candidate.edits.sentences()
+        yield from candidate.edits.shown()
     if candidate.search:
         yield "Optimizer", search_summary(candidate.search)
     if candidate.estimate:

@@ -1,5 +1,6 @@
 """What a PASS allows in production, and the release: that PASS as one file, with no secret."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -17,6 +18,7 @@ from noworse.files.json_text import read_json
 from noworse.files.text import write_atomically
 from noworse.harness.plan.plans import Plan, Selection, make_plans
 from noworse.harness.plan.proof import Proof, find_proof
+from noworse.harness.plan.repair_preview import preview
 from noworse.harness.providers.addresses import SECRET_IN_URL
 from noworse.harness.rollout.flags import BundlePair, Triggers
 from noworse.harness.runner.store import Store
@@ -140,10 +142,17 @@ def _allowed_p95(proof: Proof) -> float | None:
     return limits.get("p95_ms") or (measured and measured * limits["p95_ratio"])
 
 
-def export(workspace: Workspace, name: str, candidate: str | None, path: Path | None) -> Path:
+def export(
+    workspace: Workspace,
+    name: str,
+    candidate: str | None,
+    path: Path | None,
+    show: Callable[[str], None],
+) -> Path:
+    """`show` gets all that a repair did to the prompt, before it is written."""
     proof = verified_proof(workspace, name, candidate)
     plan, models = proof.plan, (proof.plan.incumbent, proof.model())
-    own, sources = plan.task.release_parts(proof.choice, proof.winner.side.bundle)
+    own, sources = plan.task.release_parts(proof.choice, models[1].bundle)
     release = Release(
         format=FORMAT,
         migration=name,
@@ -156,6 +165,8 @@ def export(workspace: Workspace, name: str, candidate: str | None, path: Path | 
     for variable, value in workspace.env.items():
         if value in keys and len(value) >= SHORTEST_SECRET and value.encode() in text:
             raise InputError(f"The value of {variable} is in a prompt or the spec.", "Take it out.")
+    for line in preview(name, plan.spec, proof.winner):
+        show(line)
     path = path or workspace.root / f"{name}.release.json"
     write_atomically(path, text)
     return path

@@ -108,6 +108,12 @@ class OptimizeSpec(Section):
     use_imported: bool = Field(
         False, description="Let cases from logs into prompts and to the reflection model."
     )
+    use_personal_data: bool = Field(
+        False, description="Likewise for cases that hold personal data; only if it is made up."
+    )
+    delete_instructions: bool = Field(
+        False, description="Let a repair delete or reword instructions. Reports list each one."
+    )
 
 
 if TYPE_CHECKING:
@@ -144,8 +150,10 @@ class RedactSpec(Section):
 
     def redactor(self, root: Path) -> "Redactor | None":
         """None if redaction is off. `function`, and a pipeline's folder, start at `root`."""
-        if not self.enabled:
-            return None
+        return self.detector(root) if self.enabled else None
+
+    def detector(self, root: Path) -> "Redactor":
+        """What is kept out of prompts and shipped tests does not depend on `enabled`."""
         from noworse.redaction.redactor import Redactor
         from noworse.testgen.assertions.user_code import import_function
 

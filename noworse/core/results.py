@@ -7,6 +7,7 @@ from msgspec import Struct
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Miss
 from noworse.core.evidence import Estimate, Figures, Sampling
+from noworse.core.messages import Message, as_text
 from noworse.core.models import ModelFacts
 from noworse.core.trials import Outcome, ToolCall
 from noworse.core.verdicts import Budget, Decision, Finding, Verdict
@@ -102,6 +103,30 @@ class Search(Struct, frozen=True, kw_only=True):
     folder: str | None = None
 
 
+def spoken(message: Message) -> str:
+    """For people to read: the role, and then its text and tool calls."""
+    calls = [call["function"] for call in message.get("tool_calls", ())]
+    said = [message["content"]] if message.get("content") else []
+    return "\n".join([f"[{message['role']}]", *map(as_text, said + calls)])
+
+
+class PromptEdits(Struct, frozen=True, kw_only=True):
+    """All that a repair did to a prompt."""
+
+    removed: tuple[str, ...] = ()
+    """Sentences that were deleted or reworded."""
+    added: tuple[str, ...] = ()
+    demonstrations: tuple[tuple[Message, ...], ...] = ()
+
+    def sentences(self) -> list[tuple[str, str]]:
+        """Labelled lines, as are those of `shown`."""
+        return [("Removed", s) for s in self.removed] + [("Added", s) for s in self.added]
+
+    def shown(self) -> list[tuple[str, str]]:
+        numbered = enumerate(self.demonstrations, 1)
+        return [(f"Demonstration {n}", "\n".join(map(spoken, turns))) for n, turns in numbered]
+
+
 class CandidateResult(Struct, frozen=True, kw_only=True):
     side: Side
     decision: Decision
@@ -111,6 +136,8 @@ class CandidateResult(Struct, frozen=True, kw_only=True):
     """Why its calls stopped before the schedule did: an outage, or the spend cap."""
     changes: tuple[Change, ...] = ()
     repaired_from: str | None = None
+    edits: PromptEdits | None = None
+    """On a repair, unless release 0.1 made it."""
     search: Search | None = None
     """On the candidate that failed, whether or not a repair came of it."""
 

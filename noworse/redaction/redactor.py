@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, TypeVar
 
+import msgspec
 from jiter import from_json
 
 from noworse.core.errors import InputError
@@ -56,6 +57,13 @@ class Redactor:
         for kind, _ in scan.serials:
             self.replaced[kind] += 1
         return redacted
+
+    def is_personal(self, data: object) -> bool:
+        """Whether any record holds something to replace. Stand-ins do not count."""
+        plain = msgspec.json.decode(msgspec.json.encode(data))
+        once = self.redact(plain)
+        # A phone number's stand-in is replaced by another, and that one by the first again.
+        return bool(once != plain and self.redact(once) != plain)
 
     def finds(self, text: str) -> list[Find]:
         return self._finds_in_short(text) if len(text) <= _SHORT else self._finds(text)

@@ -215,6 +215,7 @@ def test_under_cost_down_the_prompt_is_shortened(project, server):
     padding = " ".join(f"Remember courtesy number {n}." for n in range(60))
     project.baml = project.baml.replace("the expense.", f"the expense. {padding}")
     project.models["new"] = project.models["old"]
+    project.migration["optimize"]["delete_instructions"] = True
     project.migration["cost_down"] = {"p95_ratio": 1000}
     server.models["thinker"] = rewriting(lambda old: old.replace(padding, ""))
     ran = project.migrate("--cost-down")
@@ -308,7 +309,7 @@ def test_ctrl_c_ends_a_search_at_once_and_the_next_run_resumes_it(project, serve
 
 
 def test_a_rewrite_that_is_prose_alone_gets_the_templates_tags_back(project, server):
-    server.models.update(new=fixed_by(has_rule), thinker=RULE)
+    server.models.update(new=fixed_by(has_rule), thinker=f"{RULE} Extract the expense.")
     assert project.migrate().code == 0
     (_, system), (_, user) = server.calls("new")[-1].messages
     assert system.startswith(RULE) and "merchant: string" in system

@@ -137,12 +137,12 @@ LONG = "\n".join([PROMPT, "Mind the total.", *(f"Courtesy {n}: " + "kind " * 9 f
 
 
 def test_a_prompt_that_costs_too_much_is_shortened_by_reflection():
-    task = Task(needs_rule, [RULE], price=1.0, prompt=LONG, budget=HALF_PRICE)
+    task = Task(needs_rule, [RULE], price=1.0, prompt=LONG, budget=HALF_PRICE, may_delete=True)
     assert task.search().instructions == RULE
 
 
 def test_a_cut_that_loses_a_needed_rule_is_not_kept():
-    task = Task(needs_rule, [PROMPT], price=1.0, prompt=LONG, budget=HALF_PRICE)
+    task = Task(needs_rule, [PROMPT], price=1.0, prompt=LONG, budget=HALF_PRICE, may_delete=True)
     best = task.search()
     assert "Mind the total." in best.instructions
     assert len(best.instructions) < len(LONG) / 2

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from noworse.core.results import Search
 from noworse.optimizer.run_folder import new_folder, write_run
-from tests.optimizer.support import Task, every_third
+from tests.optimizer.support import PROMPT, Task, every_third
 
 fcntl, pty, termios = map(pytest.importorskip, ("fcntl", "pty", "termios"))
 
@@ -48,7 +48,8 @@ def view(folder, until):
 
 def test_the_viewer_shows_a_search_with_a_rejected_step(tmp_path):
     task = Task(
-        lambda bundle, case: "Mind" in bundle.prompt or not every_third(case), ["Sorry.", "Mind."]
+        lambda bundle, case: "Mind" in bundle.prompt or not every_third(case),
+        ["Sorry.", f"{PROMPT} Mind."],
     )
     task.search()
     assert any(step.rejected for step in task.steps)

@@ -1,0 +1,21 @@
+"""What a person sees of a repaired prompt before it is written anywhere."""
+
+from noworse.core.errors import InputError
+from noworse.core.formatting import plain
+from noworse.core.results import CandidateResult
+from noworse.harness.spec.migration import MigrationSpec
+
+
+def preview(migration: str, spec: MigrationSpec, winner: CandidateResult) -> list[str]:
+    """Empty if nothing was repaired. Raises `InputError` for a repair that may not be written."""
+    if winner.repaired_from is None:
+        return []
+    again = f"Run `noworse migrate {migration}` again."
+    if (edits := winner.edits) is None:
+        problem = "An older noworse made this repair, which may drop rules or hold personal data."
+        raise InputError(problem, again)
+    if edits.removed and not spec.optimize.delete_instructions:
+        problem = "This repair deletes instructions, and `optimize.delete_instructions` is off."
+        raise InputError(problem, again)
+    lines = (f"{label}: {text}" for label, text in (*edits.sentences(), *edits.shown()))
+    return list(map(plain, [f"{migration}: {winner.name} changes the prompt.", *lines]))
