@@ -6,6 +6,7 @@ from typing import Any
 from noworse.core.cases import Assertion, Case, Expression, Miss, PythonRule, Rubric, SchemaRule
 from noworse.core.digest import digest
 from noworse.core.shapes import Signature
+from noworse.core.thinking import with_thinking_emptied
 from noworse.testgen.assertions.expressions import compiled
 from noworse.testgen.assertions.free_text import gist, only_prose
 from noworse.testgen.assertions.matching import Matching
@@ -57,18 +58,23 @@ class Scorer:
 
     def score(self, case: Case, value: Any, ms: float) -> tuple[Miss, ...]:
         """What the answer misses; nothing if it passes. Tool calls are judged elsewhere."""
-        plain = self._plain(value)
-        misses = self._unexpected(outcomes(case) if case.also_accept else (case.expect,), plain)
+        accepted = outcomes(case) if case.also_accept else (case.expect,)
+        misses = self._unexpected(accepted, self._plain(value))
         if rules := case.assertions + self.rubric.assertions:
-            names = _scope(case.input, value, ms)
+            # The app gets the thinking too, so a rule must hold both with it and without.
+            spoken = with_thinking_emptied(value)
             for rule in rules:
-                if isinstance(rule, Expression):
-                    miss = _evaluate(rule, names)
-                else:
-                    miss = self._judge(rule)(plain, case)
+                miss = self._miss(rule, case, value, ms)
+                if not miss and spoken != value:
+                    miss = self._miss(rule, case, spoken, ms)
                 if miss:
                     misses.append(miss)
         return tuple(misses)
+
+    def _miss(self, rule: Assertion, case: Case, value: Any, ms: float) -> Miss | None:
+        if isinstance(rule, Expression):
+            return _evaluate(rule, _scope(case.input, value, ms))
+        return self._judge(rule)(self._plain(value), case)
 
     def fingerprint(self, value: Any) -> str:
         """Equal for answers that differ only in the wording of free text."""

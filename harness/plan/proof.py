@@ -1,12 +1,14 @@
 """The stored PASS that unlocks a change to production, and whether it still holds."""
 
 from dataclasses import dataclass
+from datetime import date
 
 from noworse.core.errors import InputError
 from noworse.core.results import CandidateResult, MigrationResult
 from noworse.core.verdicts import Budget, Verdict
 from noworse.harness.plan.plans import Plan, Selection, make_plans
 from noworse.harness.runner.store import Store
+from noworse.harness.scan.deadlines import require_alive
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.spec.workspace import Workspace
 from noworse.harness.tasks.interface import CallableModel
@@ -35,6 +37,8 @@ class Proof:
 
     def verify(self) -> None:
         """Raises InputError if anything that the PASS rests on has changed since."""
+        model = self.model()
+        require_alive(model.bundle.model, model.facts, date.today())
         if changed := self._change():
             flag = " --cost-down" * self.result.cost_down
             raise InputError(

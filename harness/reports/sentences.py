@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
+from datetime import date
 from pathlib import Path
 
 from noworse.core.bundles import Bundle
@@ -12,7 +13,7 @@ from noworse.core.formatting import count, literal, one_line, percent, some, spa
 from noworse.core.results import CandidateResult, CaseAnswer, MigrationResult, Search, Side
 from noworse.core.trials import Outcome
 from noworse.core.verdicts import Finding, Verdict
-from noworse.harness.gate import frontier
+from noworse.harness.gate import about_to_go, frontier, is_gone
 from noworse.harness.reports import units
 
 REJUDGED = "Judged under a budget that was changed after the run. This verdict unlocks nothing."
@@ -53,7 +54,17 @@ def leader(migration: MigrationResult) -> CandidateResult | None:
 def headline(migration: MigrationResult) -> str:
     candidate = leader(migration)
     name = candidate.name if candidate else "This migration"
-    return sentence(migration.verdict, name, migration.incumbent.bundle.name)
+    told = sentence(migration.verdict, name, migration.incumbent.bundle.name)
+    return told + shutdown_warning(candidate, migration.verdict) if candidate else told
+
+
+def shutdown_warning(candidate: CandidateResult, verdict: Verdict) -> str:
+    """By today's date, since a report may be read long after its run."""
+    facts, today = candidate.side.facts, date.today()
+    if verdict is not Verdict.PASS or not about_to_go(facts, today):
+        return ""
+    past = ", so this PASS unlocks nothing" * is_gone(facts, today)
+    return f" But its shutdown date is {facts.shutdown}{past}."
 
 
 def sentence(verdict: Verdict, candidate: str, incumbent: str) -> str:

@@ -225,7 +225,11 @@ class Controls:
         return {
             "verdict": candidate.decision.verdict,
             "steps": [sweep.verdicts() for sweep in self._sweeps[candidate.name]],
-            "headlines": {each.value: sentences.sentence(each, *names) for each in Verdict},
+            "headlines": {
+                each.value: sentences.sentence(each, *names)
+                + sentences.shutdown_warning(candidate, each)
+                for each in Verdict
+            },
         }
 
     def yaml(self) -> list[tuple[str, int | None]]:

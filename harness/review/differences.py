@@ -62,9 +62,8 @@ class ModelPair:
             return None
         if _lost(self.old, old) or _lost(self.new, new):
             return None
-        return TrialPair(
-            old, new, (self._summary(self.old, case, old), self._summary(self.new, case, new))
-        )
+        first, second = self._summary(self.old, case, old), self._summary(self.new, case, new)
+        return None if first is None or second is None else TrialPair(old, new, (first, second))
 
     def row(self, case: Case, runs: Sequence[TrialPair], outside: bool = False) -> Disagreement:
         """Shown by the first of the runs that differs."""
@@ -83,8 +82,10 @@ class ModelPair:
             outside=outside,
         )
 
-    def _summary(self, model: CallableModel, case: Case, trial: Trial) -> TrialSummary:
+    def _summary(self, model: CallableModel, case: Case, trial: Trial) -> TrialSummary | None:
         seen = self.trial_scorer.observe(model, case, trial)
+        if seen.unscored:
+            return None
         return TrialSummary(frozenset([Outcome.GAP] if seen.gap else seen.failed), seen.answer)
 
     def _reply(self, model: CallableModel, case: Case, trial: Trial) -> ModelAnswer:

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -32,6 +33,7 @@ from noworse.harness.rollout.release import (
 )
 from noworse.harness.rollout.watcher import LiveModel, LiveModels
 from noworse.harness.runner.runner import require_keys
+from noworse.harness.scan.deadlines import require_alive
 from noworse.harness.spec.catalog import Catalog
 from noworse.harness.spec.migration import Spec
 from noworse.harness.spec.workspace import Workspace, environment, load_workspace
@@ -156,6 +158,9 @@ class ReleaseDeployment(Deployment):
         pairing = self.release.permit.pairing
         if candidate not in (None, pairing.listed_as, pairing.candidate.name):
             raise InputError(f"This release is for `{pairing.candidate.name}`.", "Export another.")
+        new = pairing.candidate
+        facts = self.workspace.catalog.facts(new.provider, new.model, new.endpoint)
+        require_alive(new.model, facts, date.today())
         return self.release.permit
 
     def shadowed(self, candidate: str | None) -> BundlePair:

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from datetime import date, timedelta
 
 from noworse.core.bundles import Bundle
+from noworse.core.errors import InputError
 from noworse.core.formatting import count
+from noworse.core.models import ModelFacts
 from noworse.core.results import Side
 from noworse.core.verdicts import Finding
-from noworse.harness.gate import about_to_go
+from noworse.harness.gate import about_to_go, is_gone
 from noworse.harness.scan.listings import SNAPSHOT, listed_provider, listings, split_key
 from noworse.harness.spec.catalog import Catalog
 
@@ -16,6 +18,8 @@ NOTICE_DAYS = 30
 """How long before a shutdown the decision is due, which leaves time to roll it out."""
 
 SUGGESTIONS = 3
+
+_LATER_DATE = "If your provider keeps it for longer, give it that `shutdown` under `models:`."
 
 
 def decide_by(shutdown: date, notice: int = NOTICE_DAYS) -> date:
@@ -31,6 +35,12 @@ def days_left(shutdown: date, today: date) -> str:
 def ending(model: str, shutdown: date, today: date) -> str:
     verb = "was due to shut down" if shutdown < today else "shuts down"
     return f"`{model}` {verb} on {shutdown}, {days_left(shutdown, today)}."
+
+
+def require_alive(model: str, facts: ModelFacts, today: date) -> None:
+    if facts.shutdown and is_gone(facts, today):
+        problem = f"{ending(model, facts.shutdown, today)} Its PASS unlocks nothing."
+        raise InputError(problem, f"Move to a model that lasts. {_LATER_DATE}")
 
 
 def deadline_findings(
@@ -60,13 +70,23 @@ def _incumbent_ending(side: Side, today: date) -> Finding | None:
 def _short_life(side: Side, today: date) -> Finding | None:
     if side.facts.shutdown is None or not about_to_go(side.facts, today):
         return None
-    successor = side.facts.successor
+    successor, gone = side.facts.successor, is_gone(side.facts, today)
+    fix = f"Try its successor, `{successor}`." if successor else "Try a longer-lived model."
+    if gone:
+        return Finding(
+            code="candidate_retired",
+            severity="error",
+            message=f"{ending(side.bundle.model, side.facts.shutdown, today)} "
+            "Nothing should move to it, so it is not called.",
+            fix=f"{fix} {_LATER_DATE}",
+            candidate=side.bundle.name,
+        )
     return Finding(
         code="candidate_retiring",
         severity="warning",
         message=f"{ending(side.bundle.model, side.facts.shutdown, today)} "
         "It is not recommended, whatever its verdict.",
-        fix=f"Try its successor, `{successor}`." if successor else "Try a longer-lived model.",
+        fix=fix,
         candidate=side.bundle.name,
     )
 

@@ -21,6 +21,7 @@ from noworse.baml.replies import Rejected, reply_text
 from noworse.baml.value_types import MEDIA, form_of, is_optional
 from noworse.core.errors import InputError
 from noworse.core.shapes import ClassDef, ListOf, MapOf, Scalar, Shape, Signature
+from noworse.core.thinking import has_mark, without_thinking
 
 # Read by the providers that find their own credentials.
 _AMBIENT = ("AWS_", "GOOGLE_", "GCLOUD_")
@@ -28,9 +29,10 @@ _AMBIENT = ("AWS_", "GOOGLE_", "GCLOUD_")
 _MEDIA_TYPES: dict[str, Any] = {"image": Image, "audio": Audio, "pdf": Pdf, "video": Video}
 
 # BAML's parser holds the GIL, and takes quadratic time in a reply's values and cubic time in its
-# depth, so one model that repeats itself could stall a whole run.
+# depth, so one model that repeats itself could stall a whole run. 500 lines of 10 fields take it
+# half a second, and these 25,000 values about ten.
 MAX_CHARACTERS = 1_000_000
-MAX_VALUES = 5_000
+MAX_VALUES = 25_000
 MAX_DEPTH = 64
 
 _STRING = re.compile(r'"(?:[^"\\]|\\.?)*+(?:"|(\Z))', re.DOTALL)
@@ -40,6 +42,10 @@ _STEP = {"{": 1, "[": 1, "}": -1, "]": -1, ",": 0}
 
 class Unparseable(Exception):
     """The reply is not a value of the function's result type."""
+
+
+class PastLimit(Unparseable):
+    """The reply was not parsed at all, so nothing is known of it."""
 
 
 class Request(Struct, frozen=True, gc=False):
@@ -131,12 +137,22 @@ class Runtime:
     def parse(self, text: str) -> Any:
         """The result as plain data. A value with a `@check` is `{"value", "checks"}`."""
         if limit := exceeded_limit(text, self._structured):
-            raise Unparseable(f"The reply is past the limit of {limit}.")
+            raise PastLimit(f"The reply is past noworse's own limit of {limit}.")
         value = self._parsed(text)
         # JSON has no such number, so the store would give back another answer than was judged.
         if not _is_finite(value):
             raise Unparseable("The reply holds a number that is NaN or infinite.")
         return value
+
+    def comes_from_thinking(self, text: str, value: Any) -> bool:
+        """BAML knows nothing of thinking, and takes a draft there as readily as the answer."""
+        # A result that holds the marks is text, which is scored with and without its thinking.
+        if not has_mark(text) or has_mark(repr(value)):
+            return False
+        try:
+            return bool(self.parse(without_thinking(text)) != value)
+        except Unparseable:
+            return True
 
     def _parsed(self, text: str) -> Any:
         try:

@@ -139,3 +139,5 @@ class Miss(Struct, frozen=True, omit_defaults=True):
     actual: Any = None
     error: str | None = None
     """Set when the assertion could not be evaluated, which differs from a wrong answer."""
+    outage: bool = False
+    """The assertion's own service did not answer, so nothing is known of the answer."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from noworse.core.cases import Case, Miss, PythonRule
 from noworse.core.errors import InputError, Where
+from noworse.testgen.assertions.outages import is_outage, with_retries
 
 Judge = Callable[[Any, Case | None], Miss | None]
 
@@ -40,14 +41,14 @@ def python_judge(rule: PythonRule, root: str) -> Judge:
         except AssertionError as error:
             return Miss(rule.name, rule.ref, str(error) or None)
         except (Exception, SystemExit) as error:
-            return Miss(rule.name, rule.ref, error=error_text(error))
+            return Miss(rule.name, rule.ref, error=error_text(error), outage=is_outage(error))
         # Text, a tuple or a coroutine is truthy whatever it says. NumPy's booleans equal Python's.
         if hasattr(verdict, "__len__") or verdict not in (True, False):
             told = f"it returned {type(verdict).__name__}, not True or False"
             return Miss(rule.name, rule.ref, error=told)
         return None if verdict else Miss(rule.name, rule.ref)
 
-    return judge
+    return with_retries(judge)
 
 
 def error_text(error: BaseException) -> str:

@@ -135,7 +135,7 @@ def test_a_reply_of_another_shape_is_unparseable(reader):
 @pytest.mark.parametrize(
     ("reply", "limit"),
     [
-        ("[" + '{"a": 1},' * 15_000 + "]", "5,000 values"),
+        ("[" + '{"a": 1},' * 15_000 + "]", "25,000 values"),
         ('{"a":' * 400, "64 levels"),
         ('"' + "[" * 400, "64 levels"),
         ("a" * 1_000_001, "1,000,000 characters"),
