@@ -18,10 +18,6 @@ models:
   claude-sonnet-5:
     price: {input: 2.00, output: 10.00, cached_input: 0.20}
     context: 1000000
-  # Google's guide to this model lists twice the table's price. Check yours before you decide.
-  gemini-3.6-flash:
-    price: {input: 0.75, output: 3.75, cached_input: 0.075}
-    context: 1048576
 
 migrations:
   # Real models on this machine, no key: `make migrate`.

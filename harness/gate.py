@@ -78,6 +78,11 @@ def within(measure: Measure, limit: float) -> Verdict:
     return Verdict.INCONCLUSIVE
 
 
+def worse_for_candidate(ratios: Iterable[Sequence[float]]) -> list[float]:
+    """A cost ratio and its bounds, from those of each price table. A PASS must hold under all."""
+    return [max(figures) for figures in zip(*ratios, strict=False)]
+
+
 def tolerated(name: str, limit: float) -> float:
     """The limit on malformed calls is what a pass must rule out, not an allowance."""
     return 0 if name == "malformed_rise" else limit

@@ -39,7 +39,7 @@ def _chat(asked, reply, counts):
     }
     choices = [{"index": 0, "message": message, "finish_reason": finish}]
     head = {"id": "c1", "object": "chat.completion", "created": 1, "model": asked.model}
-    return {**head, "choices": choices, "usage": usage}
+    return {**head, "choices": choices, "usage": usage, "service_tier": reply.service_tier}
 
 
 def _responses(asked, reply, counts):

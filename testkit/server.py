@@ -65,6 +65,7 @@ class Say:
     stream: bool = True
     pause: float = 0.0
     torn: bool = False
+    service_tier: str | None = None
 
 
 @dataclass

@@ -417,3 +417,9 @@ def test_a_pass_says_what_share_of_calls_could_hold_an_unseen_runaway(gate):
 def test_a_model_is_gone_from_its_shutdown_date_on(gate, days, gone):
     facts = ModelFacts(shutdown=None if days is None else TODAY + timedelta(days))
     assert gate.is_gone(facts, TODAY) is gone
+
+
+def test_of_two_price_tables_the_cost_is_judged_by_the_one_worse_for_the_candidate(gate):
+    by_table = [(0.94, 0.9, 1.0), (1.88, 1.8, 2.0)]
+    for ratios in (by_table, by_table[::-1]):
+        assert gate.worse_for_candidate(ratios) == [1.88, 1.8, 2.0]

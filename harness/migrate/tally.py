@@ -14,8 +14,9 @@ from noworse.core.trials import Outcome, Trial
 from noworse.harness.runner.runner import Job, Runner
 from noworse.harness.runner.store import Scores
 from noworse.harness.tasks.interface import CallableModel
+from noworse.harness.tasks.repeat_cache import NO_CACHE, cache_use
 from noworse.harness.tasks.tools.recorder import answer_kinds
-from noworse.harness.tasks.trial_scorer import TrialScorer, cached_tokens
+from noworse.harness.tasks.trial_scorer import TrialScorer
 
 _LABELS = frozenset(outcome.value for outcome in Outcome)
 _SHOWN_TEXT = 2000
@@ -68,7 +69,7 @@ class Tally:
         self.lost: dict[int, str] = {}
         """For each case that had a gap: the provider's last message."""
         self._trial_scorer, self._runner, self._series = trial_scorer, runner, series
-        self._first_cached = [0] * len(cases)
+        self._first_cached = [NO_CACHE] * len(cases)
         self._shown_repeat = [0] * len(cases)
         self._outcomes: Counter[Outcome] = Counter()
         self._tool_calls: Counter[str] = Counter()
@@ -96,7 +97,7 @@ class Tally:
             self.lost[index] = trial.error or self.lost.get(index, "")
             return seen
         if not is_repeat:
-            self._first_cached[index] = cached_tokens(trial)
+            self._first_cached[index] = cache_use(trial)
         if not is_repeat or (seen.failed and not self.failures[index]):
             self._shown_repeat[index] = repeat
         self.runs[index] += 1

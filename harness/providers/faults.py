@@ -140,15 +140,15 @@ def classify(status: int, headers: Mapping[str, str], body: str) -> Fault:
     # The rest of the body may quote the request, and a case's words are no sign of anything.
     signs = " ".join([said, *(str(error.get(key, "")) for key in ("code", "type", "innererror"))])
     signs += _upstream(error)
-    if status != 429 and (failure := _bad_output(error, signs)):
-        fault = Fault(failure, f"HTTP {status}: {said}", status)
-        fault.written = str(error.get("failed_generation") or "")
-        return fault
+    failure = None if status == 429 else _bad_output(error, signs)
     wait = _wait(headers, body)
     kind, remedy = _meaning(status, body if status == 429 else signs, error.get("param"))
-    if wait > LONGEST_WAIT and kind in RETRIED:
+    if failure:
+        kind, remedy = failure, ""
+    elif wait > LONGEST_WAIT and kind in RETRIED:
         kind, said = Kind.FATAL, f"{said} (it asks to wait {wait:.0f} s)"
     fault = Fault(kind, f"HTTP {status}: {said}", status, remedy, wait)
+    fault.written = str(error.get("failed_generation") or "") if failure else None
     fault.code, fault.param = _label(error.get("code")), _label(error.get("param"))
     return fault
 

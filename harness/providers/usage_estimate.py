@@ -32,6 +32,7 @@ class UsageEstimator:
             total.cached + usage.cached,
             total.cache_write + usage.cache_write,
             total.cache_write_1h + usage.cache_write_1h,
+            usage.served,
         )
 
     def estimate(self, request: bytes, written: str | None) -> Usage:
@@ -43,8 +44,9 @@ class UsageEstimator:
         share = _size(request) / self._size if self._size else 1 / self._replies
         # Reasoning is billed but not shown, so the output is at least the usual one.
         output = 0 if written is None else max(shown, round(total.output / self._replies))
-        cache = (total.cached, total.cache_write, total.cache_write_1h)
-        return Usage(round(total.input * share), output, *(round(n * share) for n in cache))
+        prompt = (total.input, total.cached, total.cache_write, total.cache_write_1h)
+        new, read, written_short, written_long = (round(tokens * share) for tokens in prompt)
+        return Usage(new, output, read, written_short, written_long, total.served)
 
 
 def _size(request: bytes) -> int:

@@ -43,6 +43,7 @@ def _migration(migration: MigrationResult, started: float) -> Document:
 
 def _side(side: Side, started: float) -> Document:
     price = side.facts.price
+    other = price and price.other
     return {
         "name": side.bundle.name,
         "model": side.bundle.model,
@@ -53,6 +54,7 @@ def _side(side: Side, started: float) -> Document:
         "reused": side.reused,
         "reused_age_s": sentences.reused_age(side, started),
         "price": price and {**asdict(price.rates), "source": price.source},
+        "other_price": other and {**asdict(other.rates), "source": other.source},
         "shutdown": side.facts.shutdown,
         "outcomes": side.outcomes,
         "tool_calls": side.tool_calls,

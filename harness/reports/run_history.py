@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from noworse.core.evidence import Figures
 from noworse.core.formatting import count, some, usd
-from noworse.core.results import MigrationResult, RunResult
+from noworse.core.results import MigrationResult, RunResult, Side
 from noworse.core.verdicts import Verdict
 from noworse.harness.reports import sentences, tables
 
@@ -69,6 +69,10 @@ def _migration(old: MigrationResult, new: MigrationResult) -> MigrationChange:
     return MigrationChange(new.name, old.verdict, new.verdict, changed, models)
 
 
+def _rates(side: Side) -> list[object]:
+    return [(price.rates, price.tiers) for price in sentences.listed_prices(side)]
+
+
 def _model(name: str, old: MigrationResult, new: MigrationResult) -> ModelChange:
     before, after = _figures_by_name(old).get(name), _figures_by_name(new).get(name)
     if not (before and after):
@@ -77,7 +81,7 @@ def _model(name: str, old: MigrationResult, new: MigrationResult) -> ModelChange
         {side.bundle.name: side for side in sentences.sides(run)}[name] for run in (old, new)
     )
     changed = sentences.differences(was.bundle, now.bundle)
-    if was.facts.price != now.facts.price:
+    if _rates(was) != _rates(now):
         changed.append("price")
     return ModelChange(name, before, after, changed, *_broken(name, old, new))
 

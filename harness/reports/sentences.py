@@ -10,6 +10,7 @@ from noworse.core.cases import Miss
 from noworse.core.errors import Where
 from noworse.core.evidence import LATENCY_FLOOR_MS, Claim, Estimate, Measure
 from noworse.core.formatting import count, literal, one_line, percent, some, span, usd
+from noworse.core.models import Price
 from noworse.core.results import CandidateResult, CaseAnswer, MigrationResult, Search, Side
 from noworse.core.trials import Outcome
 from noworse.core.verdicts import Finding, Verdict
@@ -133,11 +134,17 @@ def reused_age(side: Side, started: float) -> float | None:
     return None if side.oldest_at is None else max(0.0, started - side.oldest_at)
 
 
+def listed_prices(side: Side) -> list[Price]:
+    """Two, where the price tables disagree."""
+    price = side.facts.price
+    return [each for each in (price, price and price.other) if each]
+
+
 def prices(migration: MigrationResult) -> Iterator[tuple[str, str]]:
     """Each model's input and output rates, by where they came from."""
     by_source: dict[str, dict[str, str]] = {}
     for side in sides(migration):
-        if price := side.facts.price:
+        for price in listed_prices(side):
             rates = f"${price.rates.input:g}/${price.rates.output:g}"
             by_source.setdefault(price.source, {})[side.bundle.model] = rates
     for source, models in by_source.items():
@@ -200,6 +207,14 @@ def facts(candidate: CandidateResult, migration: MigrationResult) -> Iterator[tu
         if share := estimate.agreement:
             yield "Agree", _agreement(share, estimate.agreed)
         yield from _claims(estimate, migration.sampling.claim)
+        yield from _disputed_cost(estimate)
+
+
+def _disputed_cost(estimate: Estimate) -> Iterator[tuple[str, str]]:
+    ratios = [f"{ratio:,.2f}x" for ratio in estimate.cost_ratios if ratio is not None]
+    if len(set(ratios)) > 1:
+        both = f"{ratios[0]} by litellm's prices and {ratios[1]} by genai-prices'"
+        yield "Cost", f"{both}. The higher counts, unless you set your own under `models:`"
 
 
 def gist(candidate: CandidateResult, migration: MigrationResult) -> Iterator[tuple[str, str]]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from noworse.core.evidence import Branch, Figures
 from noworse.core.formatting import UNKNOWN, duration, literal, one_line, percent, usd
+from noworse.core.models import Price
 from noworse.core.results import CandidateResult, MigrationResult, Side
 from noworse.core.verdicts import Check
 from noworse.harness.reports import sentences, units
@@ -118,12 +119,14 @@ def broken(candidate: CandidateResult) -> Table:
 
 def prices(migration: MigrationResult) -> Table:
     """USD per million tokens."""
-    rows = list(dict.fromkeys(map(_price, sentences.sides(migration))))
+    sides = sentences.sides(migration)
+    listed = ((side, price) for side in sides for price in sentences.listed_prices(side) or [None])
+    rows = list(dict.fromkeys(_price(side, price) for side, price in listed))
     return Table(("Model", "Price from", "$/M in", "cached", "out"), rows, words=2)
 
 
-def _price(side: Side) -> Row:
-    if not (price := side.facts.price):
+def _price(side: Side, price: Price | None) -> Row:
+    if not price:
         return (side.bundle.model, "–", UNKNOWN, "–", UNKNOWN)
     rates = (price.rates.input, price.rates.cached_input, price.rates.output)
     tiers = "".join(f"; other rates past {above:,} tokens" for above, _ in price.tiers)

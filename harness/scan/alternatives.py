@@ -79,8 +79,7 @@ def _family(model: str) -> str:
 
 
 def _rate(facts: ModelFacts) -> float | None:
-    """One figure to rank prices by, for a call that reads three tokens for each that it writes."""
-    return 3 * facts.price.rates.input + facts.price.rates.output if facts.price else None
+    return facts.price.rates.typical if facts.price else None
 
 
 def proposals(provider: str, model: str) -> dict[str, str]:
@@ -118,7 +117,9 @@ def _other_models(result: MigrationResult, catalog: Catalog, today: date) -> Fin
         and (entry.base_url or entry.local)
         and not about_to_go(catalog.facts("", name), today)
     ]
-    listed = replacements(old.provider, old.model, catalog, today, only_cheaper=False)
+    # These are only ranked, which is not worth loading the second table for.
+    quick = Catalog(catalog.models, both_tables=False)
+    listed = replacements(old.provider, old.model, quick, today, only_cheaper=False)
     names = [name for name in declared + listed if not tried & {name, name.partition("/")[2]}]
     options = " ".join(f"--candidate {name}" for name in names[: SUGGESTIONS + 1])
     return Finding(

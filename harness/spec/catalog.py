@@ -1,24 +1,22 @@
-"""Prices, context limits and end dates: litellm's table, under the spec's own `models:`."""
+"""Prices, context limits and end dates: two installed tables, under the spec's `models:`."""
 
-import re
 from collections.abc import Mapping
 from datetime import date
 from functools import cache
 from importlib.util import find_spec
-from math import prod
-from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 import msgspec
+from msgspec import structs
 
 from noworse.core.models import ModelFacts, Price, Rates
 from noworse.core.providers import BY_NAME, GENERIC, canonical, provider_at
+from noworse.harness.spec.genai_table import installed, listed_row
+from noworse.harness.spec.prices import Row, cross_checked, price_of
 
 if TYPE_CHECKING:
     from noworse.harness.spec.migration import ModelSpec
-
-Row = dict[str, Any]
 
 
 class Listing(TypedDict, total=False):
@@ -26,19 +24,6 @@ class Listing(TypedDict, total=False):
     alias_of: str
     mode: str
     deprecation_date: str
-
-
-_SERVICE_TIERS = {"fast": "_priority"} | {
-    name: f"_{name}" for name in ("priority", "flex", "balanced", "ultrafast")
-}
-_COLUMNS = {
-    "input": ("input_cost_per_token",),
-    "output": ("output_cost_per_token",),
-    "cached_input": ("cache_read_input_token_cost", "input_cost_per_token_cache_hit"),
-    "cache_write": ("cache_creation_input_token_cost",),
-    "cache_write_1h": tuple(f"cache_creation_input_token_cost_above_{n}hr" for n in (1, 12)),
-}
-_TIER = re.compile(r"input_cost_per_token(_above_(\d+)k_tokens)")
 
 
 @cache
@@ -62,16 +47,21 @@ def table() -> dict[str, Listing]:
     return {key: decode(row) for key, row in _raw_rows().items()}
 
 
-@cache
 def table_version() -> str:
-    installed = next(_litellm().parent.glob("litellm-*.dist-info"), None)
-    return installed.stem.replace("-", " ") if installed else "litellm"
+    return installed("litellm")
 
 
 class Catalog:
-    def __init__(self, models: Mapping[str, "ModelSpec"] = {}, spec_name: str = "") -> None:
+    def __init__(
+        self,
+        models: Mapping[str, "ModelSpec"] = {},
+        spec_name: str = "",
+        *,
+        both_tables: bool = True,
+    ) -> None:
         self.models = models
         self.spec_name = spec_name
+        self._both_tables = both_tables
 
     def entry(self, provider: str, model: str) -> "ModelSpec | None":
         """What the spec says about a model, under its id or under `provider/id`."""
@@ -88,6 +78,8 @@ class Catalog:
         if found and (target := found[1].get("alias_of")) in _raw_rows():
             found = target, msgspec.json.decode(_raw_rows()[target])
         listed = row_facts(*found, params) if found else ModelFacts()
+        if self._both_tables and not (own and (own.price or own.local)):
+            listed = _with_second_table(listed, found, vendor, model, params or {})
         if own is None:
             return listed
         price = own.price and Price(Rates(**own.price.model_dump()), self.spec_name)
@@ -117,52 +109,27 @@ def _find(vendor: str, model: str) -> tuple[str, Row] | None:
     return None
 
 
+def _with_second_table(
+    facts: ModelFacts, found: tuple[str, Row] | None, vendor: str, model: str, params: Row
+) -> ModelFacts:
+    key, row = found or ("", {})
+    if vendor == GENERIC:
+        vendor = str(row.get("litellm_provider", "")).partition("-")[0].removesuffix("_converse")
+    if key:
+        model = key.removeprefix(f"{vendor}/")
+    if not (second := vendor and listed_row(vendor, model)):
+        return facts
+    sources = f"{table_version()}: {key}", f"{installed('genai_prices')}: {second['id']}"
+    return structs.replace(facts, price=cross_checked((row, second), sources, params))
+
+
 def row_facts(key: str, row: Row, params: Row | None = None) -> ModelFacts:
     """`params` are a request's, some of which change its price."""
     shutdown = row.get("deprecation_date")
     context = row.get("max_input_tokens")
     return ModelFacts(
-        _price(_as_of_today(row), f"{table_version()}: {key}", params or {}),
+        price_of(row, f"{table_version()}: {key}", params or {}),
         int(context) if isinstance(context, int | float) else None,
         date.fromisoformat(shutdown) if shutdown and shutdown[0].isdigit() else None,
         row.get("successor_model"),
     )
-
-
-def _as_of_today(row: Row) -> Row:
-    for change in sorted(row.get("scheduled_pricing", ()), key=itemgetter("effective_at")):
-        if change["effective_at"][:10] <= date.today().isoformat():
-            row = row | change
-    return row
-
-
-def _price(row: Row, source: str, params: Row) -> Price | None:
-    suffix = _SERVICE_TIERS.get(str(params.get("service_tier")).lower(), "")
-    factors = row.get("provider_specific_entry", {})
-    factor = prod(factors.get(str(params.get(name)), 1) for name in ("speed", "inference_geo"))
-    output = row.get("output_cost_per_token")
-    # `Usage` counts reasoning as output, so a rate of its own could not be applied.
-    if row.get("output_cost_per_reasoning_token", output) != output:
-        return None
-    if "tiered_pricing" in row:
-        bands = [band for band in row["tiered_pricing"] if "range" in band]
-        steps = [(int(band["range"][0]), _rates(band, suffix, factor)) for band in bands]
-    else:
-        above = [tier for key in row if (tier := _TIER.fullmatch(key))]
-        steps = [(0, _rates(row, suffix, factor))]
-        steps += [(int(tier[2]) * 1000, _rates(row, tier[1] + suffix, factor)) for tier in above]
-    tiers = sorted((start, rates) for start, rates in steps if rates)
-    if not tiers or len(tiers) < len(steps):
-        return None
-    return Price(tiers[0][1], source, tuple(tiers[1:]))
-
-
-def _rates(row: Row, suffix: str, factor: float) -> Rates | None:
-    """None where the table gives no rate, or a zero that nobody has verified."""
-    per_million = {
-        name: round(rate * factor * 1e6, 9)
-        for name, columns in _COLUMNS.items()
-        for column in reversed(columns)
-        if (rate := row.get(column + suffix))
-    }
-    return Rates(**per_million) if per_million.keys() >= {"input", "output"} else None

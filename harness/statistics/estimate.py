@@ -13,7 +13,7 @@ from noworse.core.verdicts import Budget, Check
 from noworse.harness.statistics import bounds
 from noworse.harness.statistics.bounds import Level
 from noworse.harness.statistics.guards import Guards
-from noworse.harness.statistics.measures import MEASURES, Pairs, agreement, measure
+from noworse.harness.statistics.measures import MEASURES, Pairs, agreement, known, measure
 from noworse.harness.statistics.observations import (
     Cells,
     Counts,
@@ -102,6 +102,7 @@ class PairedSample:
             claims={claim: measure("accuracy_drop", pairs.drop(claim)) for claim in CLAIMS},
             claim=columns.sampling.claim,
             cases=len(columns.ids),
+            cost_ratios=tuple(known(ratio.value) for ratio in pairs.disputed_cost_ratios),
             copies=inputs.cases - inputs.count,
             scored_copies=scored.cases - scored.count,
             rounds=float(pairs.old.runs.sum()) / max(len(columns.ids), 1),

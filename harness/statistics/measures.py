@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from noworse.core.evidence import LATENCY_FLOOR_MS, NO_FINITE_RATIO, Claim, Figures, Measure
-from noworse.harness.gate import MIN_CASES
+from noworse.harness.gate import MIN_CASES, worse_for_candidate
 from noworse.harness.statistics import bounds
 from noworse.harness.statistics.bounds import Bounded, Floats, Level
 from noworse.harness.statistics.observations import (
@@ -55,6 +55,12 @@ class Calls:
     @cached_property
     def cost(self) -> float:
         return self.mean(self.cells["cost"])
+
+    def costs_by(self, table: int) -> Floats:
+        """Each call's cost by the first price table (0) or the second (1)."""
+        dearer_by = self.cells["cost_spread"] * (-1 if table else 1)
+        costs: Floats = self.cells["cost"] - np.maximum(dearer_by, 0)
+        return costs
 
     @cached_property
     def _times(self) -> tuple[Floats, Floats]:
@@ -176,21 +182,35 @@ class Pairs:
         return {"corpus": Bounded(sampled.value, low, high), "traffic": sampled}
 
     def cost_ratio(self) -> Bounded:
+        if self.disputed_cost_ratios:
+            return Bounded(*worse_for_candidate(self.disputed_cost_ratios))
+        return self._cost_ratio(self.old.cells["cost"], self.new.cells["cost"])
+
+    @cached_property
+    def disputed_cost_ratios(self) -> list[Bounded]:
+        """The ratio by each price table, unless they agree."""
+        old, new = self.old, self.new
+        if not (old.cells["cost_spread"].any() or new.cells["cost_spread"].any()):
+            return []
+        return [self._cost_ratio(old.costs_by(table), new.costs_by(table)) for table in (0, 1)]
+
+    def _cost_ratio(self, old_costs: Floats, new_costs: Floats) -> Bounded:
         """The ratio of costs per call, times the inverse ratio of the shares completed."""
         old, new = self.old, self.new
-        if not (isfinite(old.cost + new.cost) and old.completed > 0):
+        old_cost, new_cost = _mean(old.per_case(old_costs)), _mean(new.per_case(new_costs))
+        if not (isfinite(old_cost + new_cost) and old.completed > 0):
             return UNKNOWN
-        if new.cost == 0:
+        if new_cost == 0:
             return Bounded(0.0, 0.0, 0.0)
-        if old.cost == 0:
+        if old_cost == 0:
             return Bounded(nan, NO_FINITE_RATIO, inf)
         waste = _completion_ratio(old.completed, new.completed, self._fewer_completed[self._claim])
+        price = self._price_ratio(new_cost / old_cost, new_costs / new_cost - old_costs / old_cost)
         # Bound times bound holds even when the calls that fail are also the expensive ones.
-        return Bounded(*(a * b for a, b in zip(self._price_ratio(), waste, strict=True)))
+        return Bounded(*(a * b for a, b in zip(price, waste, strict=True)))
 
-    def _price_ratio(self) -> Bounded:
-        old, new = self.old, self.new
-        residuals = new.cells["cost"] / new.cost - old.cells["cost"] / old.cost
+    def _price_ratio(self, ratio: float, residuals: Floats) -> Bounded:
+        old = self.old
         by_case = old.per_case(residuals)
         means = old.inputs.means(by_case)
         if self._sampled:
@@ -201,7 +221,7 @@ class Pairs:
             freedom = int(np.maximum(old.runs - 1, 1).sum()) - 1
         error = sqrt(variance) / len(means)
         jump = abs(float(means**2 @ means)) / (float(means @ means) or 1) / len(means)
-        return bounds.around_ratio(new.cost / old.cost, error, jump, freedom, self._level)
+        return bounds.around_ratio(ratio, error, jump, freedom, self._level)
 
     def p95_ratio(self) -> Bounded:
         return bounds.quotient(_floored(self._p95(self.new)), _floored(self._p95(self.old)))

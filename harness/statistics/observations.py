@@ -36,6 +36,7 @@ _CELL = np.dtype(
         ("answer", np.uint32),
         ("ms", np.float32),
         ("cost", np.float64),
+        ("cost_spread", np.float32),
         ("profile", np.uint32),  # a place in the table's `profiles`
     ]
 )
@@ -64,7 +65,7 @@ class ObservationTable:
             return
         if seen.gap:
             self._gaps[place] = gaps + 1, max(seen.ms or 0.0, waited), unauthorized
-            self.cells[place] = False, False, False, gaps + 1, unauthorized, 0, 0, 0, 0
+            self.cells[place] = False, False, False, gaps + 1, unauthorized, 0, 0, 0, 0, 0
             return
         answer = crc32(seen.answer.encode()) if seen.answer else 0
         ms = nan if seen.ms is None else max(seen.ms, waited)
@@ -72,8 +73,17 @@ class ObservationTable:
         sound = seen.passed is not False
         profile = self._profiles.setdefault(seen.profile, len(self._profiles))
         self.cells[place] = (
-            True, sound, seen.malformed, gaps, unauthorized, answer, ms, cost, profile
-        )  # fmt: skip
+            True,
+            sound,
+            seen.malformed,
+            gaps,
+            unauthorized,
+            answer,
+            ms,
+            cost,
+            seen.cost_spread,
+            profile,
+        )
 
     def missing(self, wanted: Counts, most: int) -> tuple[Counts, Counts, Counts]:
         """Sides, cases and repeats for the empty ones of the first `wanted[side, case]` slots."""

@@ -79,16 +79,22 @@ class CallableModel:
         return Side(bundle=self.bundle, facts=self.facts)
 
     def cost(self, turns: Sequence[Turn]) -> float | None:
-        """USD for every attempt; None if one that succeeded reported no usage."""
-        total = 0.0
+        """USD for every attempt, at the higher price; None if one that succeeded has no usage."""
+        costs = self.costs(turns)
+        return None if costs is None else max(costs)
+
+    def costs(self, turns: Sequence[Turn]) -> tuple[float, float] | None:
+        """The same by each of the two price tables."""
+        first = second = 0.0
         for turn in turns:
             for attempt in turn.attempts:
                 price = self.member_prices.get(attempt.model or "", self.facts.price)
                 if attempt.usage and price:
-                    total += price.cost(attempt.usage)
+                    one, other = price.costs(attempt.usage)
+                    first, second = first + one, second + other
                 elif attempt.ok:
                     return None
-        return total
+        return first, second
 
 
 class ToolUse(Struct, frozen=True):

@@ -1,13 +1,12 @@
 """A trial, scored: what it missed, and what the gate is told of it."""
 
-from msgspec import structs
-
 from noworse.core.cases import Case, Miss
 from noworse.core.digest import digest
 from noworse.core.evidence import Observation
-from noworse.core.trials import Outcome, Trial, Turn
+from noworse.core.trials import Outcome, Trial
 from noworse.harness.tasks.interface import CallableModel, Task, ToolUse
 from noworse.harness.tasks.profiles import profile
+from noworse.harness.tasks.repeat_cache import CacheUse, as_first_call, cache_use
 from noworse.testgen.scoring import Scorer
 
 _ECHO_SHARE = 0.1
@@ -32,9 +31,9 @@ class TrialScorer:
         return self.scorer.score(case, trial.value, trial.ms) + tool_use.misses
 
     def observe(
-        self, model: CallableModel, case: Case, trial: Trial, first_cached: int | None = None
+        self, model: CallableModel, case: Case, trial: Trial, first: CacheUse | None = None
     ) -> Observation:
-        """`first_cached` is `cached_tokens` of the first call on this case, if this is a repeat.
+        """`first` is the `cache_use` of the first call on this case, if this is a repeat.
 
         A repeat finds its whole prompt in the provider's cache, as a new request in production
         would not. It is priced as the first call was, and its time is left out.
@@ -44,14 +43,15 @@ class TrialScorer:
             timed_out = any(a.timed_out for turn in trial.turns for a in turn.attempts)
             ms = trial.ms if timed_out else None
             return Observation(passed=None, gap=True, ms=ms, unauthorized=tool_use.unauthorized)
-        echo = 0 if first_cached is None else max(0, cached_tokens(trial) - first_cached)
-        cost = model.cost(_uncached(trial, echo) if echo else trial.turns)
+        echo = 0 if first is None else max(0, cache_use(trial).read - first.read)
+        costs = model.costs(as_first_call(trial, first) if first and echo else trial.turns)
         typical = not trial.cold and not (echo and echo > _ECHO_SHARE * _prompt_tokens(trial))
         misses = self._misses(case, trial, tool_use)
         labelled = self.scorer.labelled(case)
         return Observation(
             passed=False if misses else labelled or None,
-            cost=None if cost is None else cost + tool_use.cost,
+            cost=None if costs is None else max(costs) + tool_use.cost,
+            cost_spread=costs[1] - costs[0] if costs else 0.0,
             ms=trial.ms if typical and trial.ms else None,
             failed=tuple(miss.requirement for miss in misses),
             answer=None if labelled else self._comparable(trial, tool_use),
@@ -77,21 +77,5 @@ class TrialScorer:
         return self.scorer.fingerprint(decision)
 
 
-def cached_tokens(trial: Trial) -> int:
-    return sum(a.usage.cached for turn in trial.turns for a in turn.attempts if a.usage)
-
-
 def _prompt_tokens(trial: Trial) -> int:
     return sum(a.usage.prompt for turn in trial.turns for a in turn.attempts if a.usage)
-
-
-def _uncached(trial: Trial, tokens: int) -> list[Turn]:
-    """The trial's attempts as if so many of its cached tokens had been new."""
-    attempts = [attempt for turn in trial.turns for attempt in turn.attempts]
-    for index, attempt in enumerate(attempts):
-        if usage := attempt.usage:
-            moved = min(tokens, usage.cached)
-            tokens -= moved
-            usage = structs.replace(usage, input=usage.input + moved, cached=usage.cached - moved)
-            attempts[index] = structs.replace(attempt, usage=usage)
-    return [Turn(tuple(attempts))]

@@ -54,6 +54,8 @@ class Observation(Struct, frozen=True, kw_only=True, gc=False):
     """On a gap: the model did answer, and this is why the answer could not be scored."""
     cost: float | None = None
     """USD; None when the provider reported no usage."""
+    cost_spread: float = 0.0
+    """The cost by the second price table, less that by the first. `cost` is the higher."""
     ms: float | None = None
     """On a gap, the time waited: a call that timed out belongs to the tail."""
     failed: tuple[str, ...] = ()
@@ -121,6 +123,8 @@ class Estimate(Struct, frozen=True, kw_only=True):
     """Cases whose input an earlier one has."""
     scored_copies: int = 0
     """The same among those that are labelled or `agreed`."""
+    cost_ratios: tuple[float | None, ...] = ()
+    """By each of the two price tables, where they disagree."""
     rounds: float = 1.0
     """How often the two sides have answered a case, on average."""
     unseen_flips: float = 0.0

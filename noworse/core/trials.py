@@ -16,6 +16,8 @@ class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
     cached: int = 0
     cache_write: int = 0
     cache_write_1h: int = 0
+    served: tuple[str, ...] = ()
+    """What the reply names that bears on its price: a service tier, or such as `speed:fast`."""
 
     @property
     def prompt(self) -> int:

@@ -136,8 +136,8 @@ def test_a_missing_or_zero_rate_in_the_table_is_no_price(row):
 def test_the_table_is_matched_by_exact_id_at_the_provider_in_use():
     catalog = Catalog()
     assert catalog.facts("anthropic", "claude-sonnet-5").price.source.endswith(": claude-sonnet-5")
-    assert catalog.facts("google-ai", "gemini-3.6-flash").price.source.endswith(
-        "gemini/gemini-3.6-flash"
+    assert catalog.facts("google-ai", "gemini-2.5-pro").price.source.endswith(
+        "gemini/gemini-2.5-pro"
     )
     assert catalog.facts("openai", "claude-sonnet-5").price is None
     assert catalog.facts("anthropic", "claude-sonnet-5-invented").price is None

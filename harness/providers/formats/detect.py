@@ -18,6 +18,7 @@ from noworse.harness.providers.formats import (
     openai_responses,
 )
 from noworse.harness.providers.formats.reply import Json, NotAReply, Reply
+from noworse.harness.providers.formats.service import served
 
 _UNFINISHED = ("failed", "cancelled", "queued", "in_progress")
 _SCHEMA_TOOL = "json_tool_call"
@@ -44,6 +45,8 @@ def read_reply(body: bytes | bytearray) -> Reply:
 def read_document(document: Any) -> Reply:
     try:
         model, reply = document.get("model") or document.get("modelVersion") or "", _read(document)
+        if reply.usage and (how := served(document)):
+            reply = structs.replace(reply, usage=structs.replace(reply.usage, served=how))
     except (LookupError, TypeError, AttributeError, OverflowError) as error:
         raise NotAReply from error
     if len(reply.calls) == 1 and reply.calls[0].name == _SCHEMA_TOOL:

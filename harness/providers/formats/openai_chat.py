@@ -92,10 +92,12 @@ def assemble(events: list[Json], done: bool) -> Json:
         d for piece in pieces.get("reasoning_details", ()) for d in piece
     ]
     message["tool_calls"] = _calls([d for piece in pieces.get("tool_calls", ()) for d in piece])
-    usage = next(filter(None, (event.get("usage") for event in reversed(events))), None)
-    model = next(filter(None, (event.get("model") for event in reversed(events))), None)
+    latest = {
+        key: next((event[key] for event in reversed(events) if event.get(key)), None)
+        for key in ("usage", "model", "service_tier")
+    }
     choice = {"message": message, "finish_reason": finish}
-    return {"choices": [choice], "usage": usage, "model": model}
+    return {"choices": [choice], **latest}
 
 
 def _text_of(content: str | list[Json] | None) -> str:

@@ -78,5 +78,6 @@ def counted(*counts: Any) -> Usage | None:
     """None unless the counts can be true. No prompt is empty: all zeros is a placeholder."""
     if not all(isinstance(n, int | float) and 0 <= n < _MOST_TOKENS for n in counts):
         return None
-    usage = Usage(*map(int, counts))
+    whole: list[Any] = [int(count) for count in counts]
+    usage = Usage(*whole)
     return usage if usage.prompt else None

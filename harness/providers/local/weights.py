@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import filelock
-import platformdirs
 
 from noworse.core.digest import digest
 from noworse.core.errors import InputError, ProviderError
+from noworse.files.cache import cache_folder
 
 Say = Callable[[str], None]
 
@@ -114,4 +114,4 @@ def locate(source: str, root: Path) -> Weights:
 
 
 def _cache_folder() -> Path:
-    return Path(os.environ.get("NOWORSE_CACHE") or platformdirs.user_cache_dir("noworse"), "models")
+    return cache_folder() / "models"
