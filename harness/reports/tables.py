@@ -120,14 +120,16 @@ def broken(candidate: CandidateResult) -> Table:
 def prices(migration: MigrationResult) -> Table:
     """USD per million tokens."""
     sides = sentences.sides(migration)
-    listed = ((side, price) for side in sides for price in sentences.listed_prices(side) or [None])
-    rows = list(dict.fromkeys(_price(side, price) for side, price in listed))
+    rows = list(dict.fromkeys(row for side in sides for row in _prices(side)))
     return Table(("Model", "Price from", "$/M in", "cached", "out"), rows, words=2)
 
 
-def _price(side: Side, price: Price | None) -> Row:
-    if not price:
-        return (side.bundle.model, "–", UNKNOWN, "–", UNKNOWN)
+def _prices(side: Side) -> list[Row]:
+    unknown = (side.bundle.model, "–", UNKNOWN, "–", UNKNOWN)
+    return [_price(side, price) for price in sentences.listed_prices(side)] or [unknown]
+
+
+def _price(side: Side, price: Price) -> Row:
     rates = (price.rates.input, price.rates.cached_input, price.rates.output)
     tiers = "".join(f"; other rates past {above:,} tokens" for above, _ in price.tiers)
     shown = ("–" if rate is None else f"{rate:g}" for rate in rates)
