@@ -12,7 +12,7 @@ from noworse.harness.commands import options
 @click.option(
     "--repeats",
     type=click.IntRange(min=1),
-    help="Calls for each case; later gates can use no more. Default: the spec's `repeats`.",
+    help="Calls for each case; later gates can use no more. Default: what a PASS needs.",
 )
 @options.spec
 @options.as_json
@@ -29,7 +29,7 @@ def command(names: tuple[str, ...], repeats: int | None, spec: Path | None, as_j
 
     plans = make_plans(load_workspace(spec), Selection(names))
     with ConsoleProgress(options.console(stderr=True)) as progress:
-        paths = [asyncio.run(pin(plan, repeats or plan.spec.repeats, progress)) for plan in plans]
+        paths = [asyncio.run(pin(plan, repeats, progress)) for plan in plans]
     if advice := how_to_commit(map(imported_pin_path, paths)):
         click.echo(advice, err=as_json)
     if as_json:

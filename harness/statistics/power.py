@@ -1,7 +1,7 @@
 """What a corpus can settle and how many calls it takes, known before the first call."""
 
 from collections.abc import Iterator, Sequence
-from math import ceil
+from math import ceil, sqrt
 
 import numpy as np
 
@@ -13,6 +13,11 @@ from noworse.harness.statistics import bounds, schedule
 from noworse.harness.statistics.bounds import Level
 from noworse.harness.statistics.inputs import Inputs
 from noworse.harness.statistics.observations import labels_of
+
+_SPARE = 2
+"""Times the calls that a flawless model needs: room for a few slips, and for a repair's gate."""
+_BAD_LUCK = 1.3
+"""Standard errors, which one run in ten exceeds."""
 
 
 def underpowered(
@@ -62,6 +67,33 @@ def planned_calls(
         return ceil((len(cases) - critical) * rounds + critical * max(rounds, sampling.repeats))
 
     return calls(fewest), calls(1.5 * ceil(fewest)), calls(sampling.max_repeats)
+
+
+def repeats_to_pass(
+    cases: Sequence[Case],
+    labelled: Sequence[bool],
+    sampling: Sampling,
+    budget: Budget,
+    candidates: int,
+    noise: float = 0.0,
+) -> int:
+    """How often to run each case, so that an equal model is very likely to pass.
+
+    `noise` is the variance of a case's result from run to run, on average.
+    """
+    level = schedule.level(len(cases), candidates, sampling)
+    # A model has noise of its own, and must stay inside the limit on an unlucky day too.
+    spread = (level.to_pass + _BAD_LUCK) * sqrt(2 * noise)
+    rounds = [
+        (
+            _SPARE * _calls_needed(name, limit, level)
+            + (name == "accuracy_drop") * (spread / limit) ** 2
+        )
+        / size
+        for name, limit, _, size in _limits(cases, labelled, budget, sampling)
+        if size and limit > 0
+    ]
+    return max(sampling.repeats, min(ceil(max(rounds, default=1)), sampling.max_repeats))
 
 
 def _limits(
