@@ -20,10 +20,12 @@ from numpy.random import Generator
 from benchmarks.workload import print_table
 from noworse.core.evidence import Draw, Observation, Sampling
 from noworse.core.verdicts import Budget, Verdict
-from testkit import worlds
+from testkit import guard_worlds, worlds
+from testkit.guard_worlds import Guarded, play_guarded
 from testkit.worlds import Chances, Played
 
 SIZES = (30, 100, 300, 800)
+GUARDED_SIZES = (100, 300, 600)
 Row = Sequence[object]
 
 
@@ -40,13 +42,8 @@ def savings(rates: Chances, runs: int, rng: Generator) -> Iterator[Row]:
 
 
 def margin(rates: Chances, runs: int, rng: Generator) -> Iterator[Row]:
-    def cruxeval(size: int) -> Chances:
-        pair = rates[rng.choice(len(rates), 2, replace=False)]
-        return worlds.onto_margin(pair[:, rng.permutation(rates.shape[1])[:size]])
-
-    makers = {"CRUXEval pairs": cruxeval} | {m: partial(worlds.mix, m) for m in worlds.MIXES}
     yield "wrong PASS / wrong FAIL", *(f"{size} cases" for size in SIZES)
-    for name, make in makers.items():
+    for name, make in _on_margin(rates, rng).items():
         yield name, *(_errors(partial(make, size), Sampling(), runs, rng) for size in SIZES)
 
 
@@ -77,6 +74,54 @@ def others(_: Chances, runs: int, rng: Generator) -> Iterator[Row]:
         yield name, *(_pass_and_fail(play() for _ in range(runs // 4)) for play in plays)
 
 
+def guards_equal(rates: Chances, runs: int, rng: Generator) -> Iterator[Row]:
+    def cruxeval(size: int, rng: Generator) -> Chances:
+        return rng.choice(rates)[rng.permutation(rates.shape[1])[:size]][None].repeat(2, 0)
+
+    def traded(size: int, rng: Generator) -> Chances:
+        return worlds.onto_margin(_cruxeval_pair(rates, size, rng), 0.0)
+
+    def cell(make: Callable[[int, Generator], Chances], size: int) -> str:
+        games = [partial(play_guarded, make(size, rng), seed) for seed in _seeds(runs // 2, rng)]
+        played = [game() for game in games]
+        added = sum(run.calls for run in played) / sum(g(guards=False).calls for g in games) - 1
+        return f"{np.mean([bool(run.failed) for run in played]):.1%} / {added:+z.1%}"
+
+    real = {"a CRUXEval run and itself": cruxeval, "CRUXEval pairs, made equal": traded}
+    yield "failed by a guard / calls added", *(f"{size} cases" for size in GUARDED_SIZES)
+    for name, make in (real | guard_worlds.EQUALS).items():
+        yield name, *(cell(make, size) for size in GUARDED_SIZES)
+
+
+def guards_power(_: Chances, runs: int, rng: Generator) -> Iterator[Row]:
+    def caught(drop: Callable[[Generator], Chances], size: int) -> str:
+        played = (
+            play_guarded(guard_worlds.hidden_drop(drop(rng), size), seed, harmed=True)
+            for seed in _seeds(runs // 2, rng)
+        )
+        return f"{np.mean([guard_worlds.HARMED in run.failed for run in played]):.1%}"
+
+    yield "the tag's guard fails", "200 cases", "600 cases"
+    for name, drop in guard_worlds.DROPS.items():
+        yield name, caught(drop, 200), caught(drop, 600)
+
+
+def guards_margin(rates: Chances, runs: int, rng: Generator) -> Iterator[Row]:
+    def cell(make: Callable[[int], Chances], size: int, tags: int) -> str:
+        return _pass_and_fail(
+            play_guarded(make(size), seed, tags_a_case=tags) for seed in _seeds(runs // 2, rng)
+        )
+
+    columns = [*((size, 1) for size in GUARDED_SIZES), (300, 5)]
+    yield (
+        "wrong PASS / wrong FAIL",
+        *(f"{size} cases" for size in GUARDED_SIZES),
+        "300, 5 tags each",
+    )
+    for name, make in _on_margin(rates, rng).items():
+        yield name, *(cell(make, *column) for column in columns)
+
+
 def speed(_: Chances, __: int, rng: Generator) -> Iterator[Row]:
     budget = Budget({"accuracy_drop": worlds.MARGIN, "cost_ratio": 1.2, "p95_ratio": 1.5})
     pool = [
@@ -95,6 +140,23 @@ def speed(_: Chances, __: int, rng: Generator) -> Iterator[Row]:
         yield f"{size:,}", f"{calls:,}", f"{(time.process_time() - start) / calls * 1e6:.1f} µs"
 
 
+def _cruxeval_pair(rates: Chances, size: int, rng: Generator) -> Chances:
+    pair = rates[rng.choice(len(rates), 2, replace=False)]
+    return pair[:, rng.permutation(rates.shape[1])[:size]]
+
+
+def _on_margin(rates: Chances, rng: Generator) -> dict[str, Callable[[int], Chances]]:
+    def cruxeval(size: int) -> Chances:
+        return worlds.onto_margin(_cruxeval_pair(rates, size, rng))
+
+    return {"CRUXEval pairs": cruxeval} | {m: partial(worlds.mix, m) for m in worlds.MIXES}
+
+
+def _seeds(count: int, rng: Generator) -> list[int]:
+    seeds: list[int] = rng.integers(1 << 62, size=count).tolist()
+    return seeds
+
+
 def _is_wrong(chances: Chances, played: Played) -> bool:
     excess = round((chances[0] - chances[1]).mean() - worlds.MARGIN, 9)
     return bool({Verdict.PASS: excess >= 0, Verdict.FAIL: excess <= 0}.get(played.verdict))
@@ -104,18 +166,19 @@ def _errors(make: Callable[[], Chances], sampling: Sampling, runs: int, rng: Gen
     return _pass_and_fail(worlds.play_accuracy(make(), rng, sampling) for _ in range(runs))
 
 
-def _pass_and_fail(played: Iterable[Played]) -> str:
+def _pass_and_fail(played: Iterable[Played | Guarded]) -> str:
     shares = _shares(played)
     return f"{shares[Verdict.PASS]:.1%} / {shares[Verdict.FAIL]:.1%}"
 
 
-def _shares(played: Iterable[Played]) -> dict[Verdict, float]:
+def _shares(played: Iterable[Played | Guarded]) -> dict[Verdict, float]:
     counts = Counter(run.verdict for run in played)
     return {verdict: counts[verdict] / counts.total() for verdict in Verdict}
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (savings, margin, settings, others, speed)}
+    guards = guards_equal, guards_power, guards_margin
+    tables = {each.__name__: each for each in (savings, margin, settings, *guards, others, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cruxeval", type=Path)
     parser.add_argument("--runs", type=int, default=2000, help="runs for each cell of `margin`")

@@ -132,10 +132,10 @@ def mix(name: str, cases: int) -> Chances:
     return onto_margin(chances)
 
 
-def onto_margin(chances: Chances) -> Chances:
+def onto_margin(chances: Chances, margin: float = MARGIN) -> Chances:
     """Fix or break the candidate's cases, first to last, until it drops exactly by the margin."""
     incumbent, candidate = chances
-    excess = (incumbent - candidate).sum() - MARGIN * len(incumbent)
+    excess = (incumbent - candidate).sum() - margin * len(incumbent)
     room = np.maximum(incumbent - candidate, 0) if excess > 0 else candidate
     moved = np.clip(abs(excess) - (room.cumsum() - room), 0, room)
     return np.array([incumbent, candidate + np.sign(excess) * moved])

@@ -22,7 +22,8 @@ EARLY_SHARE = 0.2
 """The part of the risk of a wrong FAIL that is spent before every case has run."""
 
 GUARDS_RISK = 0.05
-"""The most that all guards share, however low the confidence."""
+"""What the guards share. It is fixed: were it to shrink with the run's risk, then a rerun, a rival
+or a higher confidence would blunt the guards, and make a PASS easier."""
 FEWEST_SHARES = 10
 SMALL_GROUP = 30
 
@@ -122,7 +123,7 @@ def guarded_share(means: Floats, guards: int, level: Level) -> Bounded:
     """
     cases, squares = len(means), means * means
     shares = max(guards, FEWEST_SHARES) * max(cases / SMALL_GROUP, 1)
-    own = level._replace(risk=min(level.risk, GUARDS_RISK), ways_to_fail=shares)
+    own = level._replace(risk=GUARDS_RISK, ways_to_fail=shares)
     z = own.to_fail if level.early else _z(own.risk / shares)
     variance, skew = float(squares.sum()), float(squares @ means)
     below, above = (_score_reach(variance, lean, z) + 0.5 for lean in (-skew, skew))

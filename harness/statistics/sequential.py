@@ -19,6 +19,9 @@ from noworse.harness.statistics.schedule import Look
 
 LARGEST_BATCH = 1 << 16
 
+WAYS_WITH_TAGS = 1.5
+"""On the margin the tags' guards can fail wrongly too, so a third of that risk is left to them."""
+
 
 class SequentialTest:
     """The same cases, seed and observations always lead to the same draws and verdicts."""
@@ -137,7 +140,8 @@ class SequentialTest:
     def _level(self, side: int) -> Level:
         early = not self._planned[side].all()
         level = schedule.level(len(self._order), self._candidates, self._sampling, early=early)
-        return level._replace(risk=level.risk * self._shares[side - 1])
+        ways = WAYS_WITH_TAGS if self._columns.tags else 1
+        return level._replace(risk=level.risk * self._shares[side - 1], ways_to_fail=ways)
 
     def _sample(self, side: int) -> PairedSample:
         old, new = self._table.cells[INCUMBENT], self._table.cells[side]

@@ -65,7 +65,7 @@ def _texts(scorer: Scorer, case: Case, trial: Trial) -> tuple[Text, ...]:
 
 def _strings(place: Place, value: Any, path: str, skipped: set[str]) -> Iterator[tuple[str, str]]:
     """The text at each path. The items of a list or a map share their path."""
-    if path in skipped:
+    if path in skipped or place.ignored:
         return
     if isinstance(value, dict) and value.keys() == {"value", "checks"}:
         value = unwrapped(value)

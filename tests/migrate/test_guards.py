@@ -191,3 +191,16 @@ def test_a_prompt_that_fixes_the_fields_and_loses_the_reply_is_not_put_to_the_ga
     careless = {"merchant": "?", "total": 0, "reply": REPLY}
     project.server.models["new"] = lambda asked: replying("")(asked) if told(asked) else careless
     assert [each["verdict"] for each in project.migrate().migration["candidates"]] == ["fail"]
+
+
+def test_free_text_that_the_spec_ignores_is_not_guarded(project):
+    with_reply(project)
+    project.migration["match"] = {"reply": "ignore"}
+    project.server.models["new"] = replying("")
+    assert project.migrate().code == 0
+
+
+def test_running_again_does_not_turn_a_failed_guard_into_a_pass(project):
+    trade_german_for_others(project)
+    project.server.models["new"] = wrong_on(lambda number: number < 13)
+    assert [project.migrate("--fresh").code for _ in range(3)] == [1, 1, 1]
