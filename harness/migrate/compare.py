@@ -11,9 +11,11 @@ from noworse.core.results import CandidateResult, Change, ChangeKind, Side
 from noworse.core.trials import Outcome
 from noworse.core.verdicts import Budget
 from noworse.harness.gate import judge
+from noworse.harness.migrate.history import History
 from noworse.harness.migrate.tally import Tally
 from noworse.harness.plan.plans import Plan
 from noworse.harness.runner.runner import Runner
+from noworse.harness.statistics.schedule import level
 from noworse.harness.statistics.sequential import SequentialTest
 from noworse.harness.tasks.interface import CallableModel
 
@@ -31,6 +33,7 @@ class Comparison:
     candidates: list[CandidateResult]
     tallies: list[Tally]
     """The incumbent's, then each candidate's."""
+    history: History
 
     @property
     def judged(self) -> dict[CallableModel, CandidateResult]:
@@ -62,14 +65,18 @@ async def compare(
     sampling: Sampling | None = None,
     budget: Budget | None = None,
     series: str = "",
+    shares: Sequence[float] = (),
 ) -> Comparison:
     """Gate the candidates, by default on all of the plan's cases and under its own rules."""
     cases = plan.cases if cases is None else cases
     sides = [plan.incumbent, *candidates]
     labelled = [plan.scorer.labelled(case) for case in cases]
     sampling, budget = sampling or plan.sampling, budget or plan.budget
-    sequential = SequentialTest(cases, labelled, len(candidates), sampling, budget, plan.name)
     tallies = [Tally(side, cases, plan.trial_scorer, runner, series) for side in sides]
+    history = History(plan, runner, tallies, level(len(cases), len(candidates), sampling))
+    sequential = SequentialTest(
+        cases, labelled, len(candidates), sampling, budget, plan.name, shares, history.amend
+    )
     stopped: dict[int, str] = {}
     for draws in _batches(sequential, max(_LEAST_BATCH, _WAVES * plan.spec.concurrency)):
         jobs = [tallies[side].job(case, repeat) for side, case, repeat in draws]
@@ -84,7 +91,8 @@ async def compare(
         _result(budget, sequential, side, tallies, stopped.get(side))
         for side in range(1, len(sides))
     ]
-    return Comparison(tallies[INCUMBENT].side(sequential.figures(INCUMBENT)), results, tallies)
+    incumbent = tallies[INCUMBENT].side(sequential.figures(INCUMBENT))
+    return Comparison(incumbent, results, tallies, history)
 
 
 def _batches(sequential: SequentialTest, size: int) -> Iterator[Sequence[Draw]]:

@@ -18,6 +18,7 @@ from noworse.files.text import write_atomically
 from noworse.harness.cluster.packing import cluster_for
 from noworse.harness.gate import best, recommend, refused
 from noworse.harness.migrate.compare import compare
+from noworse.harness.migrate.reruns import Rerun
 from noworse.harness.migrate.suspect_cases import case_findings
 from noworse.harness.plan.baml_tests import refresh_tests
 from noworse.harness.plan.check import Checked, check, reflection_findings
@@ -95,7 +96,11 @@ async def _migrate(checked: Checked, options: Options, progress: Progress) -> Mi
     runner = Runner(plan.workspace, plan.spec, progress, fresh=options.fresh, cluster=cluster)
     async with runner:
         progress.stage("Gating")
-        first = await compare(plan, runner, checked.admitted)
+        reruns = [Rerun(plan, runner, candidate) for candidate in checked.admitted]
+        first = await compare(plan, runner, checked.admitted, shares=[r.share for r in reruns])
+        for rerun, result in zip(reruns, first.candidates, strict=True):
+            rerun.end(result)
+            checked.findings.extend(rerun.findings())
         for tally in first.tallies:
             runner.store.put_scores(plan.name, tally.scores())
         keep_disagreements(plan, runner, first.judged)

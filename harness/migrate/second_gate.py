@@ -23,7 +23,7 @@ from noworse.harness.gate import (
     with_training,
     without_training,
 )
-from noworse.harness.migrate.compare import compare
+from noworse.harness.migrate.compare import Comparison, compare
 from noworse.harness.plan.plans import Plan
 from noworse.harness.review.harvest import keep_disagreements
 from noworse.harness.runner.runner import Runner
@@ -52,23 +52,25 @@ async def gate_again(
 ) -> tuple[Side, CandidateResult]:
     """The incumbent on the held-out cases, and the verdict. No other `series` lends a call."""
 
-    async def gate_on(part: CaseSet, kind: str) -> tuple[Side, CandidateResult]:
+    async def gate_on(part: CaseSet, kind: str) -> Comparison:
         cases, sampling, budget = part
         runner.progress.stage(f"Gating {model.name} on {count(len(cases), f'{kind} case')}")
         comparison = await compare(
             plan, runner, [model], cases=cases, sampling=sampling, budget=budget, series=series
         )
         keep_disagreements(plan, runner, comparison.judged, series)
-        return comparison.incumbent, comparison.candidates[0]
+        return comparison
 
-    incumbent, unseen = await gate_on(held_out, "held-out")
+    first = await gate_on(held_out, "held-out")
+    incumbent, [unseen] = first.incumbent, first.candidates
     assert unseen.estimate
     if unseen.decision.verdict is not Verdict.PASS:
         estimate = without_training(unseen.estimate, len(training))
         return incumbent, structs.replace(unseen, estimate=estimate)
-    _, seen = await gate_on(training_part(training, held_out), TRAINING)
+    [seen] = (await gate_on(training_part(training, held_out), TRAINING)).candidates
     assert seen.estimate
-    estimate = with_training(unseen.estimate, seen.estimate)
+    # A runaway on a training case counts in the cost check too.
+    estimate = with_training(first.history.amend(1, unseen.estimate), seen.estimate)
     return incumbent, CandidateResult(
         side=structs.replace(unseen.side, spend=seen.side.spend),
         decision=judge(estimate, plan.budget, seen.halted),

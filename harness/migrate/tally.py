@@ -68,6 +68,8 @@ class Tally:
         """For each case that failed: how often it missed each requirement."""
         self.lost: dict[int, str] = {}
         """For each case that had a gap: the provider's last message."""
+        self.made = array("d")
+        """When each of its calls ended, which tells them from the others in the store."""
         self._trial_scorer, self._runner, self._series = trial_scorer, runner, series
         self._first_cached = [NO_CACHE] * len(cases)
         self._shown_repeat = [0] * len(cases)
@@ -86,6 +88,7 @@ class Tally:
         first_cached = self._first_cached[index] if is_repeat else None
         seen = self._trial_scorer.observe(self.model, case, trial, first_cached)
         self._outcomes[trial.outcome] += 1
+        self.made.append(trial.at)
         if trial.turns[0].calls:
             self._tool_calls.update(answer_kinds(trial))
         for tag in ("", *case.tags):
@@ -94,7 +97,8 @@ class Tally:
             self._reused += 1
             self._oldest = min(self._oldest, trial.at)
         if seen.gap:
-            self.lost[index] = trial.error or self.lost.get(index, "")
+            if not seen.unscored:
+                self.lost[index] = trial.error or self.lost.get(index, "")
             return seen
         if not is_repeat:
             self._first_cached[index] = cache_use(trial)

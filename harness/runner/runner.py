@@ -203,8 +203,7 @@ class Runner:
         assert account.client
         call = partial(self._paid_call, job.model, account)
         trial = await account.hangs.trial(job.case, call, account.client)
-        # A gap says nothing about the model, so the next run asks again.
-        if trial and trial.outcome is not Outcome.GAP:
+        if trial:
             self.store.put_trial(job.key, trial)
         return trial
 
@@ -270,6 +269,7 @@ class Runner:
                     raise InputError(f"No price is known for {model.bundle.model}.", remedy)
                 # Not zero, so that a cap of zero allows no paid call.
                 account.highest_cost = price.cost(_LEAST_CALL)
+                self.store.begin_calls(history_key(model), family(model), self.started)
                 await self._connect(model, account)
 
     async def _connect(self, target: CallableModel, account: Account) -> None:
@@ -290,6 +290,17 @@ class Runner:
 
     def _width(self, model: CallableModel) -> int:
         return 1 if model.bundle.endpoint.startswith("local:") else self.spec.concurrency
+
+
+def history_key(model: CallableModel) -> str:
+    """The start of its key, which a candidate that is listed twice shares with its copy."""
+    return model.key.partition(" ")[0]
+
+
+def family(model: CallableModel) -> str:
+    """Equal for candidates that differ in their prompt alone, as a repair and its origin do."""
+    bare = structs.replace(model.bundle, prompt="", demonstrations=())
+    return f"{bare.digest}:{model.role.partition(' ')[0]}"
 
 
 def require_keys(models: Sequence[CallableModel]) -> None:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import msgspec
 
+from noworse.core.evidence import RECENT_DAYS
 from noworse.core.results import RunResult
-from noworse.core.trials import Trial
+from noworse.core.trials import Outcome, Trial
 from noworse.files.sqlite import SqliteFile
 from noworse.files.text import is_writable
 from noworse.harness.runner.old_secrets import OldSecrets
@@ -28,6 +29,13 @@ _UPGRADES = (
 
 _SECRETS_HIDDEN = "secrets hidden"
 
+RECENT_SECONDS = RECENT_DAYS * 24 * 3600
+
+_ASIDE = "@"
+"""In the series of a call that no job is served from, and that is kept while it is recent."""
+_STARTS_WITH = "entrant >= ?1 AND entrant < ?1 || '~'"
+_BATCH = 2048
+
 _encode = msgspec.json.encode
 _decode_trial = msgspec.json.Decoder(Trial).decode
 
@@ -37,6 +45,12 @@ class TrialKey(NamedTuple):
     series: str
     repeat: int
     case_digest: str
+
+
+class StoredTrial(NamedTuple):
+    row: int
+    case_digest: str
+    trial: Trial
 
 
 class Scores(msgspec.Struct, frozen=True):
@@ -77,8 +91,56 @@ class Store(SqliteFile):
         self.put_note(_SECRETS_HIDDEN, True)
 
     def put_trial(self, key: TrialKey, trial: Trial) -> None:
-        statement = "REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?)"
-        self._execute(statement, *key, trial.at, _encode(trial))
+        """A gap, and a call that a new one replaces, are set aside: they are still evidence."""
+        if trial.outcome is Outcome.GAP:
+            key = key._replace(series=f"{key.series}{_ASIDE}{trial.at}")
+        row, changes = (*key, trial.at, _encode(trial)), self._db.total_changes
+        self._execute("INSERT OR IGNORE INTO trials VALUES (?, ?, ?, ?, ?, ?)", *row)
+        if self._db.total_changes == changes:
+            self._execute(
+                "UPDATE trials SET series = series || ? || rowid "
+                "WHERE entrant = ? AND series = ? AND repeat = ? AND case_digest = ?",
+                _ASIDE,
+                *key,
+            )
+            self._execute("REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?)", *row)
+
+    def recent(self, key: str, now: float, after: int) -> Iterator[list[StoredTrial]]:
+        """In batches, the recent calls after a row, of each model whose key starts with `key`."""
+        rows = self._execute(
+            f"SELECT rowid FROM trials WHERE {_STARTS_WITH} AND rowid > ?2 ORDER BY rowid",
+            key,
+            after,
+        )
+        for start in range(0, len(rows), _BATCH):
+            with self._guard():
+                found = self._db.execute(
+                    "SELECT rowid, case_digest, trial FROM trials "
+                    "WHERE rowid IN (SELECT value FROM json_each(?)) AND at >= ? ORDER BY rowid",
+                    (
+                        _encode([row for (row,) in rows[start : start + _BATCH]]).decode(),
+                        now - RECENT_SECONDS,
+                    ),
+                ).fetchall()
+            if found:
+                yield [StoredTrial(row, case, _decode_trial(trial)) for row, case, trial in found]
+
+    def begin_calls(self, key: str, family: str, now: float) -> None:
+        """List a model under its family, and drop what was set aside for it long ago."""
+        self.put_note(f"prompts/1/{family}/{key}", key)
+        self._execute(
+            f"DELETE FROM trials WHERE {_STARTS_WITH} AND instr(series, ?2) AND at < ?3",
+            key,
+            _ASIDE,
+            now - RECENT_SECONDS,
+        )
+
+    def prompts_of(self, family: str) -> list[str]:
+        """The keys of the models that differ in their prompt alone."""
+        rows = self._execute(
+            "SELECT value FROM notes WHERE key >= ?1 AND key < ?1 || '~'", f"prompts/1/{family}/"
+        )
+        return [msgspec.json.decode(key, type=str) for (key,) in rows]
 
     def trial(self, key: TrialKey, since: float = 0.0) -> Trial | None:
         rows = self._execute(

@@ -64,6 +64,9 @@ class LiveRequest(ABC):
 def failure(trial: Trial) -> Violation | None:
     if trial.outcome is Outcome.ANSWERED:
         return None
+    if trial.outcome is Outcome.UNREAD:
+        # No trigger counts this kind: the limit is ours.
+        return Violation(Outcome.UNREAD.value, "past noworse's own limit")
     last = trial.turns[-1].attempts[-1]
     if last.ok:
         return Violation(MALFORMED, trial.outcome.value)

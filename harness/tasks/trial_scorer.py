@@ -3,6 +3,7 @@
 from noworse.core.cases import Case, Miss
 from noworse.core.digest import digest
 from noworse.core.evidence import Observation
+from noworse.core.formatting import one_line
 from noworse.core.trials import Outcome, Trial
 from noworse.harness.tasks.interface import CallableModel, Task, ToolUse
 from noworse.harness.tasks.profiles import profile
@@ -47,6 +48,10 @@ class TrialScorer:
         costs = model.costs(as_first_call(trial, first) if first and echo else trial.turns)
         typical = not trial.cold and not (echo and echo > _ECHO_SHARE * _prompt_tokens(trial))
         misses = self._misses(case, trial, tool_use)
+        if why := _why_unscored(trial, misses):
+            return Observation(
+                passed=None, gap=True, unscored=why, unauthorized=tool_use.unauthorized
+            )
         labelled = self.scorer.labelled(case)
         return Observation(
             passed=False if misses else labelled or None,
@@ -75,6 +80,19 @@ class TrialScorer:
             return digest(trial.outcome)
         decision = trial.value if tool_use.decision is None else tool_use.decision
         return self.scorer.fingerprint(decision)
+
+
+def _why_unscored(trial: Trial, misses: tuple[Miss, ...]) -> str | None:
+    """An answer that has other misses too is left out as well, or only failures would count."""
+    if trial.outcome is Outcome.UNREAD:
+        return f"{trial.error} Split its input, or remove the case."
+    if down := next((miss for miss in misses if miss.outage), None):
+        error = one_line(down.error or "", 200)
+        return (
+            f"The assertion `{down.requirement}` had an outage ({error}). "
+            "Run again once it works: stored answers are scored anew."
+        )
+    return None
 
 
 def _prompt_tokens(trial: Trial) -> int:

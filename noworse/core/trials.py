@@ -36,6 +36,8 @@ class Outcome(StrEnum):
     UNFINISHED = "unfinished"
     # The provider's, which says nothing about the model:
     GAP = "gap"
+    # Ours: the reply is past what noworse parses, and may well be right.
+    UNREAD = "unread"
 
 
 class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):

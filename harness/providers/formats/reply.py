@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from noworse.core.messages import as_text
+from noworse.core.thinking import without_thinking
 from noworse.core.trials import Outcome, ToolCall, Usage
 
 Json = dict[str, Any]
@@ -54,7 +55,9 @@ def outcome_of(finish: str | None, text: str, calls: tuple[ToolCall, ...] = ()) 
     outcome = OUTCOMES.get((finish or "").lower())
     if outcome is Outcome.GAP:
         raise NotAReply
-    return outcome or (Outcome.ANSWERED if calls or text.strip() else Outcome.EMPTY)
+    return outcome or (
+        Outcome.ANSWERED if calls or without_thinking(text).strip() else Outcome.EMPTY
+    )
 
 
 def withheld_call(written: str | None) -> ToolCall:

@@ -4,11 +4,11 @@ import time
 from collections.abc import Sequence
 from functools import partial
 from itertools import cycle
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from noworse.baml.runtime import Exchange, Runtime, Unparseable
+from noworse.baml.runtime import Exchange, PastLimit, Runtime, Unparseable
 from noworse.core.cases import Case
 from noworse.core.trials import Outcome, Trial, Usage
 from noworse.harness.providers.client import ModelClient
@@ -54,9 +54,17 @@ class BamlCaller:
             # A tool call is no answer to a function.
             if not text.strip():
                 return Trial(Outcome.EMPTY, (turn,), time.time())
-            return answered([turn], runtime.parse(text))
+            return answered([turn], _result(runtime, text))
         except Unparseable as error:
-            return Trial(Outcome.UNPARSEABLE, (turn,), time.time(), error=str(error)[:600])
+            outcome = Outcome.UNREAD if isinstance(error, PastLimit) else Outcome.UNPARSEABLE
+            return Trial(outcome, (turn,), time.time(), error=str(error)[:600])
+
+
+def _result(runtime: Runtime, text: str) -> Any:
+    value = runtime.parse(text)
+    if runtime.comes_from_thinking(text, value):
+        raise Unparseable("BAML takes its result from the model's thinking, not from its answer.")
+    return value
 
 
 class _Sender:
