@@ -45,6 +45,16 @@ def _chat(asked, reply, counts):
 def _responses(asked, reply, counts):
     reason = {"length": "max_output_tokens", "refusal": "content_filter"}.get(reply.finish)
     content = [{"type": "output_text", "text": reply.text, "annotations": []}]
+    turn, done = len(asked.messages), {"status": "completed"}
+    sealed = {"encrypted_content": f"sealed:{reply.thinking}"} if reply.thinking else {}
+    output = [{"type": "reasoning", "id": f"rs_{turn}", "summary": [], **sealed}]
+    if reply.text or not reply.calls:
+        said = {"type": "message", "id": f"msg_{turn}", "role": "assistant", "content": content}
+        output.append(said | done)
+    for call_id, call in _identified(asked, reply):
+        text = call.args if isinstance(call.args, str) else json.dumps(call.args)
+        named = {"id": f"fc_{call_id}", "call_id": call_id, "name": call.name, "arguments": text}
+        output.append({"type": "function_call", **named, **done})
     return {
         "id": "r1",
         "object": "response",
@@ -52,13 +62,18 @@ def _responses(asked, reply, counts):
         "status": "incomplete" if reason else "completed",
         "incomplete_details": reason and {"reason": reason},
         "error": None,
-        "output": [{"type": "reasoning", "summary": []}, {"type": "message", "content": content}],
+        "created_at": 1,
+        "parallel_tool_calls": True,
+        "tool_choice": "auto",
+        "tools": [],
+        "output": output,
         "usage": counts
         and {
             "input_tokens": counts[0],
             "output_tokens": counts[1],
             "total_tokens": sum(counts),
-            "input_tokens_details": {"cached_tokens": reply.cached},
+            "input_tokens_details": {"cached_tokens": reply.cached, "cache_write_tokens": 0},
+            "output_tokens_details": {"reasoning_tokens": 0},
         },
     }
 

@@ -171,6 +171,7 @@ def _read(request, body):
         turns = body.get("messages") or body.get("input") or []
     messages = [("system", _text(system))] if system else []
     messages += [
-        (turn.get("role"), _text(turn.get("content", turn.get("parts")))) for turn in turns
+        (turn.get("role"), _text(turn.get("content") or turn.get("parts") or turn.get("output")))
+        for turn in turns
     ]
     return Asked(wire, model, messages, body, dict(request.headers), request.path_qs)

@@ -89,4 +89,32 @@ def _google(document, _request):
     return opening, output, [{**document, "candidates": [last]}]
 
 
-_STREAMS = {"chat": _chat, "anthropic": _anthropic, "google": _google}
+def _responses(document, _request):
+    begun = {**document, "status": "in_progress", "output": [], "usage": None}
+    opening, output = [{"type": "response.created", "response": begun}], []
+    for index, item in enumerate(document["output"]):
+        start, *rest = _item(index, item)
+        (output if output or item["type"] == "function_call" else opening).append(start)
+        (opening if item["type"] == "reasoning" else output).extend(rest)
+    closing = [{"type": f"response.{document['status']}", "response": document}]
+    for number, event in enumerate((*opening, *output, *closing)):
+        event["sequence_number"] = number
+    return opening, output, closing
+
+
+def _item(index, item):
+    place = {"output_index": index}
+    if item["type"] == "message":
+        text, blank = item["content"][0]["text"], {"content": []}
+        delta = {"type": "response.output_text.delta", "content_index": 0, "logprobs": []}
+    else:
+        text, blank = item.get("arguments", ""), {"arguments": ""} if "arguments" in item else {}
+        delta = {"type": "response.function_call_arguments.delta"}
+    return [
+        {"type": "response.output_item.added", **place, "item": item | blank},
+        *({**delta, **place, "item_id": item["id"], "delta": piece} for piece in _pieces(text)),
+        {"type": "response.output_item.done", **place, "item": item},
+    ]
+
+
+_STREAMS = {"chat": _chat, "responses": _responses, "anthropic": _anthropic, "google": _google}

@@ -36,6 +36,15 @@ def _chat(body):
     )
 
 
+def _responses(body):
+    calls = [item for item in body["input"] if item.get("type") == "function_call"]
+    results = [item for item in body["input"] if item.get("type") == "function_call_output"]
+    return (
+        [(call["call_id"], call["name"], json.loads(call["arguments"])) for call in calls],
+        [(each["call_id"], each["output"]) for each in results],
+    )
+
+
 def _anthropic(body):
     blocks = [block for message in body["messages"] for block in message["content"]]
     return (
@@ -64,4 +73,10 @@ def _bedrock(body):
     )
 
 
-_READERS = {"chat": _chat, "anthropic": _anthropic, "google": _google, "bedrock": _bedrock}
+_READERS = {
+    "chat": _chat,
+    "responses": _responses,
+    "anthropic": _anthropic,
+    "google": _google,
+    "bedrock": _bedrock,
+}

@@ -20,6 +20,7 @@ from noworse.core.verdicts import Finding, Verdict
 from noworse.harness.gate import is_ready, refusals
 from noworse.harness.plan.plans import Plan
 from noworse.harness.plan.private_files import uncommitted_findings
+from noworse.harness.providers.adaptations import adaptation_findings
 from noworse.harness.runner.pins import pin_path
 from noworse.harness.scan.deadlines import deadline_findings
 from noworse.harness.spec.migration import CandidateSpec
@@ -118,6 +119,7 @@ def check(plan: Plan) -> Checked:
         *task.findings(cases, sides),
         *(_unpriced(plan, side) for side in sides if side.facts.price is None),
         *_same_deployment(plan),
+        *_adaptations(plan),
         *_context_findings(plan),
         *_pin_findings(plan),
         *uncommitted_findings(plan),
@@ -166,6 +168,12 @@ def _unpriced(plan: Plan, side: CallableModel) -> Finding:
         candidate=None if incumbent else side.name,
         where=workspace.where_chosen(plan.name, choice),
     )
+
+
+def _adaptations(plan: Plan) -> Iterator[Finding]:
+    for choice, side in zip((None, *plan.choices), (plan.incumbent, *plan.candidates), strict=True):
+        where = plan.workspace.where_chosen(plan.name, choice)
+        yield from adaptation_findings(side.adapted, side.name, choice is not None, where)
 
 
 def _same_deployment(plan: Plan) -> Iterator[Finding]:

@@ -31,10 +31,10 @@ def _catch(request: httpx.Request) -> httpx.Response:
 def _leave_to_provider(name: str) -> None:
     """litellm rewrites or refuses a request by its table, which lags behind new models."""
     provider, _, model = name.partition("/")
-    listed = litellm.model_cost.get(name) or litellm.model_cost.get(model)
-    if listed:
-        listed["supports_sampling_params"] = True
-    elif provider in ("gemini", "vertex_ai"):
+    # It may read any of a model's rows, whichever provider is asked.
+    for key in (name, model, f"gemini/{model}", f"vertex_ai/{model}"):
+        litellm.model_cost.get(key, {})["supports_sampling_params"] = True
+    if provider in ("gemini", "vertex_ai") and not litellm.model_cost.keys() & {name, model}:
         litellm.register_model({name: {"litellm_provider": provider, **_ABILITIES}})
 
 

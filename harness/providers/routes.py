@@ -19,12 +19,16 @@ from typing import NamedTuple
 
 import msgspec
 
+from noworse.core.bundles import Api
 from noworse.core.errors import InputError, Where
+from noworse.core.messages import OUTPUT_ITEMS
 from noworse.core.providers import BY_NAME
 from noworse.core.secret_settings import secret_parts
+from noworse.harness.providers.abilities import abilities, vendor_behind
 from noworse.harness.providers.addresses import Address, address_of, chat_base_url
 from noworse.harness.providers.faults import Fault, Kind
 from noworse.harness.providers.formats.reply import Json
+from noworse.harness.providers.responses_request import responses_body
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.spec.workspace import Workspace
 
@@ -36,6 +40,7 @@ _OFFLINE = {
 }
 _CONVERSATION = ("model", "messages", "tools", "stream")
 _MAY_EQUAL_DEFAULT = ("max_tokens", "max_completion_tokens", "tool_choice", "parallel_tool_calls")
+_PATHS = {"chat": "chat/completions", "responses": "responses"}
 _one_at_a_time = ThreadPoolExecutor(1)
 
 _CLOUD_SETTINGS = {
@@ -163,15 +168,23 @@ class Route:
             part for each in (*cloud.items(), *given.items()) for part in secret_parts(*each)
         )
         self._translation = None if direct else self._translating(cloud)
-        self._url = self._chat_url(self.base_url or vendor.url or "")
+        self._urls = {api: self._url(self.base_url or vendor.url or "", api) for api in _PATHS}
+        self.vendor = vendor_behind(self.provider, self.model, self.base_url)
+        """Whose rules its requests must keep."""
         self._headers = {"content-type": "application/json"}
         if self._key:
             self._headers["authorization"] = f"Bearer {self._key}"
 
-    async def request(self, body: Json, local_url: str | None = None) -> HttpRequest:
+    async def request(
+        self, body: Json, local_url: str | None = None, api: Api = "chat"
+    ) -> HttpRequest:
         """It asks for a stream, unless `body` says otherwise. Raises `Fault`."""
         body = {**body.get("extra_body", {}), **body}
         body.pop("extra_body", None)
+        if api == "responses":
+            body = responses_body(body, abilities(self.vendor, self.model).reasons)
+        elif any(OUTPUT_ITEMS in message for message in body["messages"]):
+            body["messages"] = list(map(_without_items, body["messages"]))
         # Bedrock's streams are binary, not server-sent events.
         streamed = body.pop("stream", True) and self.provider != "bedrock"
         if self._translation:
@@ -179,14 +192,14 @@ class Route:
         if streamed:
             body["stream"] = True
             # Mistral sends the usage unasked, and rejects the option.
-            if self.provider != "mistral":
+            if self.provider != "mistral" and api == "chat":
                 body.setdefault("stream_options", {"include_usage": True})
-        url = self._chat_url(local_url) if local_url else self._url
+        url = self._url(local_url, api) if local_url else self._urls[api]
         return HttpRequest(url, self._headers, msgspec.json.encode(body))
 
-    def _chat_url(self, base_url: str) -> str:
+    def _url(self, base_url: str, api: str) -> str:
         path, mark, query = chat_base_url(self.provider, base_url).partition("?")
-        return f"{path}/chat/completions{mark}{query}"
+        return f"{path}/{_PATHS[api]}{mark}{query}"
 
     def _translating(self, cloud: dict[str, str]) -> Translation:
         base_url = self.base_url
@@ -195,3 +208,8 @@ class Route:
         given = {"api_key": self._key, "api_base": base_url}
         connection = cloud | {name: value for name, value in given.items() if value}
         return Translation(f"{self.provider}/{self.model}", connection)
+
+
+def _without_items(message: Json) -> Json:
+    """A rollout may move a conversation from one endpoint of a model to the other."""
+    return {key: value for key, value in message.items() if key != OUTPUT_ITEMS}

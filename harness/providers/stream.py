@@ -9,6 +9,7 @@ from msgspec import structs
 from noworse.harness.providers.client import OnText, elapsed_ms
 from noworse.harness.providers.faults import Fault, Kind, without_error
 from noworse.harness.providers.formats.detect import assemble, decode, event_output, read_document
+from noworse.harness.providers.formats.openai_responses import commentary
 from noworse.harness.providers.formats.reply import Json, NotAReply, Reply
 from noworse.harness.providers.http import chunks
 
@@ -33,11 +34,12 @@ async def read_stream(response: aiohttp.ClientResponse, on_text: OnText | None =
                 events += fresh
                 if first_ms is None and any(map(_is_usable, fresh)):
                     first_ms = elapsed_ms()
-                await _pass_on(fresh, on_text)
+                await _pass_on(fresh, events, on_text)
         if not _is_stream(body):
             return read_document(without_error(decode(body)))
-        await _pass_on(fresh := list(_events(body[read:])), on_text)
-        whole = assemble(list(map(without_error, events + fresh)), b"[DONE]" in body[-20:])
+        events += (fresh := list(_events(body[read:])))
+        await _pass_on(fresh, events, on_text)
+        whole = assemble(list(map(without_error, events)), b"[DONE]" in body[-20:])
         return structs.replace(read_document(whole), first_ms=first_ms)
     except _UNREADABLE:
         shown = body[-400:].decode(errors="replace")
@@ -66,8 +68,13 @@ def _events(data: bytearray) -> Iterator[Any]:
             text = bytearray()
 
 
-async def _pass_on(events: list[Json], on_text: OnText | None) -> None:
-    if on_text and (text := "".join(event_output(event)[0] for event in events)):
+async def _pass_on(fresh: list[Json], events: list[Json], on_text: OnText | None) -> None:
+    if not on_text:
+        return
+    # Only the Responses API names an event's item.
+    remarks = commentary(events) if any("item_id" in event for event in fresh) else ()
+    answer = (event for event in fresh if event.get("item_id") not in remarks)
+    if text := "".join(event_output(event)[0] for event in answer):
         await on_text(text)
 
 

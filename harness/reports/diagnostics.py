@@ -12,6 +12,8 @@ from noworse.harness.reports.sentences import place
 
 STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 SHOWN_PER_CODE = {"error": 10, "warning": 3, "note": 3}
+_ALWAYS_SHOWN = ("adapted", "will_be_rejected")
+"""There is one for a model at most, and each says what is sent to it."""
 
 
 def print_findings(findings: Iterable[Finding], console: Console) -> None:
@@ -30,7 +32,7 @@ def _sample(findings: Iterable[Finding]) -> tuple[list[Finding], list[str]]:
     left_out: Counter[str] = Counter()
     shown = []
     for finding in findings:
-        seen[finding.severity, finding.code] += 1
+        seen[finding.severity, finding.code] += finding.code not in _ALWAYS_SHOWN
         if seen[finding.severity, finding.code] <= SHOWN_PER_CODE[finding.severity]:
             shown.append(finding)
         else:

@@ -96,6 +96,13 @@ def vendor_of(model: str) -> str:
     return next((each for each in ("openai", "anthropic", "gemini") if _find(each, model)), "")
 
 
+def row_of(vendor: str, model: str) -> Row:
+    """All that the table says of a model, or of the one that it is an alias of."""
+    row = found[1] if (found := _find(vendor, model)) else {}
+    alias = row.get("alias_of", "")
+    return msgspec.json.decode(_raw_rows()[alias], type=Row) if alias in _raw_rows() else row
+
+
 def _find(vendor: str, model: str) -> tuple[str, Row] | None:
     """The row with exactly this id at the provider in use: others charge other prices for it."""
     rows = _raw_rows()

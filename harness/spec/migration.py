@@ -10,6 +10,7 @@ from pydantic import (
     model_validator,
 )
 
+from noworse.core.bundles import Api
 from noworse.core.cases import Match
 from noworse.core.evidence import Claim
 from noworse.harness.spec.fields import (
@@ -25,6 +26,7 @@ from noworse.harness.spec.fields import (
 )
 from noworse.harness.spec.sections import (
     BudgetSpec,
+    Cache,
     ChatSpec,
     CostDownSpec,
     OptimizeSpec,
@@ -65,6 +67,8 @@ class CandidateSpec(Section):
     name: str | None = None
     params: Params = Field({}, description="Replace the inherited ones; null removes one.")
     prompt: str | None = Field(None, description="A file with its own prompt.")
+    api: Api | None = Field(None, description="OpenAI's endpoint. Default: the one it needs.")
+    cache: Cache | None = Field(None, description="Replaces `chat.cache`.")
 
     @property
     def label(self) -> str:
@@ -145,6 +149,10 @@ class MigrationSpec(Section):
             raise ValueError("a chat workflow needs `incumbent`, such as openai/gpt-4o")
         if {"repeats", "max_repeats"} <= self.model_fields_set and self.max_repeats < self.repeats:
             raise ValueError("`max_repeats` is below `repeats`; raise it")
+        if not self.chat and any(
+            each and each.cache for each in (self.incumbent, *self.candidates)
+        ):
+            raise ValueError("`cache` is for a chat workflow; a BAML prompt sets `cache_control`")
         names = [candidate.label for candidate in self.candidates]
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise ValueError(f"two candidates are called `{twice}`; give each its own `name`")

@@ -2,10 +2,11 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from noworse.core.bundles import Api
 from noworse.harness.spec.fields import (
     Assertions,
     Count,
@@ -60,6 +61,9 @@ class CostDownSpec(Limits):
     p95_ratio: Share = 2.0
 
 
+Cache = bool | Literal["5m", "1h"]
+
+
 class ChatSpec(Section):
     system: str | None = Field(None, description="A file with the system prompt.")
     demonstrations: str | None = Field(
@@ -71,6 +75,8 @@ class ChatSpec(Section):
     )
     params: Params = Field({}, description="Sampling parameters, as production sends them.")
     max_turns: Count = Field(8, description="Round trips for one case; past it, a loop.")
+    api: Api = Field("chat", description="Which of OpenAI's endpoints production calls.")
+    cache: Cache = Field(False, description="Mark the system prompt for Anthropic's cache.")
 
 
 class AfterSpec(Section):

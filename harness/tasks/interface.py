@@ -18,6 +18,7 @@ from noworse.core.shapes import Signature
 from noworse.core.trials import Outcome, Trial, Turn
 from noworse.core.verdicts import Finding
 from noworse.harness.providers.client import ModelClient
+from noworse.harness.providers.model_rules import Adapted
 from noworse.harness.spec.catalog import Catalog
 from noworse.harness.spec.migration import CandidateSpec, ModelSpec
 from noworse.harness.spec.workspace import Workspace
@@ -62,6 +63,8 @@ class CallableModel:
     """By `Attempt.model`, for a client that has several."""
     pinned: dict[tuple[str, int], Trial] = field(default_factory=dict, repr=False)
     """Trials that stand in for calls, however old they are, by case digest and repeat."""
+    adapted: Adapted = field(default_factory=lambda: Adapted({}))
+    """What was changed so that the model takes its requests, and what it will still reject."""
 
     @property
     def name(self) -> str:

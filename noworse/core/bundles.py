@@ -1,11 +1,13 @@
 """A bundle: everything but the case that shapes an answer."""
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct, structs
 
 from noworse.core.digest import digest
 from noworse.core.secret_settings import same_settings
+
+Api = Literal["chat", "responses"]
 
 
 class Bundle(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -27,6 +29,10 @@ class Bundle(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The hash of the types, template strings and library that render and read a reply."""
     known_as: dict[str, str] = {}
     """Where `params` hides a secret: the hash of the bundle as it stands, and its true hash."""
+    api: Api = "chat"
+    """Which of OpenAI's endpoints a chat workflow calls. In BAML, the provider says so."""
+    cache: str = ""
+    """How long Anthropic is asked to cache the system prompt: `5m` or `1h`."""
 
     @property
     def digest(self) -> str:

@@ -9,6 +9,9 @@ from noworse.core.trials import ToolCall
 
 Message = dict[str, Any]
 
+OUTPUT_ITEMS = "output_items"
+"""Where the assistant's message keeps what the Responses API wants back, reasoning included."""
+
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()

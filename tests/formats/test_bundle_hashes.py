@@ -28,7 +28,7 @@ def bundle_of(setting, written):
     spec = yaml.safe_load((HERE / setting["project"] / "project/migrations.yaml").read_bytes())
     spec["models"] |= TABLE["models"]
     [migration] = spec["migrations"].values()
-    choice = TABLE["choices"].get(written, written)
+    choice = TABLE["choices"].get(str(written), written)
     if setting["as"] == "incumbent":
         migration["incumbent"] = choice
     else:
@@ -60,4 +60,10 @@ def test_each_way_to_name_a_model_keeps_its_hash(setting):
             then = replace(now, endpoint="")
             assert not Pin(PinHeader(1, date.min, then, ModelFacts(), 1), {}).differences(now)
             hashes[written] = then.digest
+    if setting.get("incumbent") == "FromEnv":
+        # gpt-4o rejects the `reasoning_effort` that it inherited here, so that bundle never got an
+        # answer, and the parameter is now dropped. A user who writes it still gets the old hash.
+        assert "reasoning_effort" not in bundle_of(setting, "openai/gpt-4o").params
+        written = {"model": "openai/gpt-4o", "params": {"reasoning_effort": "low"}}
+        hashes["openai/gpt-4o"] = bundle_of(setting, written).digest
     assert hashes == setting["hashes"]

@@ -148,8 +148,9 @@ def test_a_listener_gets_the_text_as_it_arrives_and_none_of_the_reasoning(shop, 
 
 @pytest.mark.parametrize(("provider", "name"), [("anthropic", "seed"), ("gemini", "made_up")])
 def test_a_parameter_that_a_translation_cannot_keep_stops_the_run_by_name(shop, provider, name):
-    shop.migration["chat"]["params"] = {name: 1}
-    _, halted = play(shop, provider)
+    serve_as(shop, provider)
+    shop.migration["candidates"] = [{"model": f"{provider}/new", "params": {name: 1}}]
+    _, halted = asyncio.run(one_call(shop.write()))
     assert name in str(halted)
     assert not shop.server.asked
 
@@ -157,8 +158,8 @@ def test_a_parameter_that_a_translation_cannot_keep_stops_the_run_by_name(shop, 
 def test_the_provider_and_not_litellms_table_decides_which_parameters_it_takes(shop):
     serve_as(shop, "anthropic")
     shop.keep("eligible", 1)
-    shop.migration.update(candidates=["anthropic/claude-sonnet-5"])
-    shop.migration["chat"]["params"] = {"temperature": 0}
+    written = {"model": "anthropic/claude-sonnet-5", "params": {"temperature": 0}}
+    shop.migration["candidates"] = [written]
     shop.server.models["claude-sonnet-5"] = careful
     trial, _ = asyncio.run(one_call(shop.write()))
     assert (trial.outcome, shop.server.asked[0].body["temperature"]) == (Outcome.ANSWERED, 0)

@@ -71,6 +71,8 @@ def event_output(event: Json) -> tuple[str, bool]:
     """The reply's text in one event of a stream, and whether it holds a piece of a call."""
     if event.get("choices"):
         return openai_chat.output(event)
+    if openai_responses.is_event(event):
+        return openai_responses.output(event)
     return google.output(event) if event.get("candidates") else anthropic.output(event)
 
 
@@ -80,4 +82,6 @@ def assemble(events: list[Json], done: bool) -> Json:
         return openai_chat.assemble(events, done)
     if any(event.get("type") == "message_start" for event in events):
         return anthropic.assemble(events)
+    if any(map(openai_responses.is_event, events)):
+        return openai_responses.assemble(events)
     return google.assemble(events)

@@ -2,104 +2,63 @@
 
 import re
 from collections.abc import Mapping
-from copy import deepcopy
 from typing import Any
 
 from msgspec import structs
 
-from noworse.baml.clients import DEFAULT_KEYS, Client
+from noworse.baml.clients import Client
 from noworse.baml.project import Project
 from noworse.baml.values import EnvRef
 from noworse.core.errors import InputError, Where
-from noworse.core.providers import BY_NAME, GENERIC, Provider, provider_at
+from noworse.core.providers import BY_NAME, GENERIC, Provider
 from noworse.harness.providers.addresses import SECRET_IN_URL, Address, address_of, chat_base_url
+from noworse.harness.providers.model_rules import Adapted, Change
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.spec.workspace import Workspace
-
-_BY_URL = (GENERIC, "azure-openai")
-"""Reached in OpenAI's format. BAML's Azure client needs settings that only a declared one has."""
-
-_SAME = {"temperature": "temperature", "top_p": "top_p"}
-_OPENAI = {
-    **_SAME,
-    **{name: name for name in ("max_tokens", "stop", "seed")},
-    **{name: name for name in ("frequency_penalty", "presence_penalty")},
-}
-_GOOGLE = {
-    "temperature": "generationConfig.temperature",
-    "top_p": "generationConfig.topP",
-    "top_k": "generationConfig.topK",
-    "max_tokens": "generationConfig.maxOutputTokens",
-    "stop": "generationConfig.stopSequences",
-    "seed": "generationConfig.seed",
-}
-_ANTHROPIC = {**_SAME, "max_tokens": "max_tokens", "stop": "stop_sequences"}
-_SAMPLING = {
-    "openai-responses": {**_SAME, "max_tokens": "max_output_tokens"},
-    "anthropic": {**_ANTHROPIC, "top_k": "top_k"},
-    "google-ai": _GOOGLE,
-    "vertex-ai": _GOOGLE,
-    "aws-bedrock": {name: f"inference_configuration.{path}" for name, path in _ANTHROPIC.items()},
-}
-"""Where each provider keeps each sampling parameter. The rest follow OpenAI."""
+from noworse.harness.tasks.baml.adapting import as_written, fitted
+from noworse.harness.tasks.baml.options import (
+    BY_URL,
+    flat_params,
+    paths,
+    sampling,
+    vendor_of,
+    with_key_at_hand,
+    with_params,
+)
 
 
 def client_for(
-    workspace: Workspace, project: Project, choice: CandidateSpec, base: Client, where: Where
-) -> Client:
+    workspace: Workspace,
+    project: Project,
+    choice: CandidateSpec,
+    base: Client,
+    where: Where,
+    is_incumbent: bool,
+) -> tuple[Client, Adapted]:
     """A declared client as it stands, or a new one that inherits from `base`."""
+    env = workspace.env
     if choice.model in project.clients:
-        client = project.clients[choice.model]
-        if not choice.params:
-            return client
-        client = project.leaves(client.name)[0]
+        if not (choice.params or choice.api):
+            return as_written(project.clients[choice.model], None, env, where)
+        client, adapted = as_written(project.leaves(choice.model)[0], choice, env, where)
     else:
         address = address_of(workspace, choice.model, where, project.clients)
-        client = with_key_at_hand(_inheriting(workspace, address, base), workspace.env)
-    return structs.replace(with_params(client, choice.params), name=_identifier(choice, project))
+        heir = with_key_at_hand(_inheriting(workspace, address, base), env)
+        client, adapted = (as_written if is_incumbent else fitted)(heir, choice, env, where)
+        adapted = adapted._replace(changes=(*_left_behind(base, heir, choice), *adapted.changes))
+    return structs.replace(client, name=_identifier(choice, project)), adapted
 
 
-def with_params(client: Client, params: dict[str, Any]) -> Client:
-    """None removes a parameter. A sampling parameter may go by its usual name at any provider."""
-    options = deepcopy(client.options)
-    for name, value in params.items():
-        *outer, key = _paths(client.provider).get(name, name).split(".")
-        section = options.setdefault(outer[0], {}) if outer else options
-        if value is None:
-            section.pop(key, None)
-        else:
-            section[key] = [value] if name == "stop" and isinstance(value, str) else value
-    return structs.replace(client, options={k: v for k, v in options.items() if v != {}})
-
-
-def _paths(provider: str) -> dict[str, str]:
-    return _SAMPLING.get(provider, _OPENAI)
-
-
-def with_key_at_hand(client: Client, env: Mapping[str, str]) -> Client:
-    """BAML reads one variable for a provider's key, and the user may have set the other."""
-    default = DEFAULT_KEYS.get(client.provider)
-    if "api_key" in client.options or not default or env.get(default):
-        return client
-    other = BY_NAME[client.provider].key_variable(env) or default
-    options = client.options | {"api_key": EnvRef(other)} if env.get(other) else client.options
-    return structs.replace(client, options=options)
-
-
-def vendor_of(client: Client, env: Mapping[str, str]) -> str:
-    """A generic client is a vendor's if it has that vendor's host, or its variable for one."""
-    if client.provider != GENERIC:
-        return client.provider
-    url, key = client.options.get("base_url"), client.options.get("api_key")
-    by_variable = (
-        each.name
-        for each in BY_NAME.values()
-        if each.baml in _BY_URL
-        # Azure's address is written out, where its variable names only the resource.
-        if url == EnvRef(each.url_variables[-1])
-        or (not each.url and isinstance(key, EnvRef) and key.name in each.keys)
-    )
-    return provider_at(client.base_url(env) or "") or next(by_variable, GENERIC)
+def _left_behind(base: Client, heir: Client, choice: CandidateSpec) -> list[Change]:
+    """Only sampling parameters move to another provider's format."""
+    if paths(heir.provider) is paths(base.provider):
+        return []
+    moved = sampling(heir).keys() | choice.params.keys()
+    moved |= {paths(base.provider).get(name, name) for name in moved}
+    if "max_tokens" in moved:
+        moved.add("max_completion_tokens")
+    why = f"it is not carried over to BAML's `{heir.provider}` client"
+    return [Change(k, v, {}, why) for k, v in flat_params(base).items() if k not in moved]
 
 
 def _connection(workspace: Workspace, address: Address, base: Client) -> tuple[str, dict[str, Any]]:
@@ -114,13 +73,13 @@ def _connection(workspace: Workspace, address: Address, base: Client) -> tuple[s
     if (
         base.provider == GENERIC
         and vendor_of(base, env) == vendor.name != GENERIC
-        and provider in _BY_URL
+        and provider in BY_URL
     ):
         return GENERIC, _own(vendor, address, env) | base.connection
     inherited = base.connection if provider == base.provider != GENERIC else {}
     if inherited.keys() & {"base_url", "endpoint_url", "resource_name", "location"}:
         return provider, inherited
-    return (GENERIC if provider in _BY_URL else provider), inherited | _own(vendor, address, env)
+    return (GENERIC if provider in BY_URL else provider), inherited | _own(vendor, address, env)
 
 
 def _own(vendor: Provider, address: Address, env: Mapping[str, str]) -> dict[str, Any]:
@@ -129,7 +88,7 @@ def _own(vendor: Provider, address: Address, env: Mapping[str, str]) -> dict[str
     if vendor.name == "vertex_ai":
         project = {"project_id": EnvRef("VERTEXAI_PROJECT")} if env.get("VERTEXAI_PROJECT") else {}
         return {"location": EnvRef("VERTEXAI_LOCATION"), **project}
-    if vendor.baml not in _BY_URL:
+    if vendor.baml not in BY_URL:
         return {"endpoint_url" if vendor.name == "bedrock" else "base_url": url} if url else {}
     if not (url or vendor.url):
         problem = f"`{address.provider}/{address.model}` has no address."
@@ -156,19 +115,10 @@ def _inheriting(workspace: Workspace, address: Address, base: Client) -> Client:
         options["deployment_id"] = address.model
     if address.key_variable:
         options["api_key"] = EnvRef(address.key_variable)
-    if _paths(provider) is _paths(base.provider):
+    if paths(provider) is paths(base.provider):
         return Client("", provider, options | base.params, base.retry_policy)
-    inherited = {name: value for name, value in _sampling(base).items() if name in _paths(provider)}
+    inherited = {name: value for name, value in sampling(base).items() if name in paths(provider)}
     return with_params(Client("", provider, options, base.retry_policy), inherited)
-
-
-def _sampling(client: Client) -> dict[str, Any]:
-    found = {"max_tokens": client.options.get("max_completion_tokens")}
-    for name, path in _paths(client.provider).items():
-        *outer, key = path.split(".")
-        section = client.options.get(outer[0], {}) if outer else client.options
-        found[name] = section.get(key, found.get(name))
-    return {name: value for name, value in found.items() if value is not None}
 
 
 def _identifier(choice: CandidateSpec, project: Project) -> str:

@@ -22,16 +22,14 @@ from noworse.core.trials import Trial
 from noworse.core.verdicts import Finding
 from noworse.files.text import read_bytes, read_text
 from noworse.harness.providers.addresses import endpoint_of
+from noworse.harness.providers.model_rules import Adapted
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.spec.workspace import Workspace
+from noworse.harness.tasks.baml.adapting import RESPONSES, as_written
 from noworse.harness.tasks.baml.caller import BamlCaller, Member
-from noworse.harness.tasks.baml.candidates import (
-    client_for,
-    vendor_of,
-    with_key_at_hand,
-    with_params,
-)
+from noworse.harness.tasks.baml.candidates import client_for
 from noworse.harness.tasks.baml.live import FunctionRequest
+from noworse.harness.tasks.baml.options import vendor_of, with_key_at_hand, with_params
 from noworse.harness.tasks.baml.secret_options import secrets_of, shown
 from noworse.harness.tasks.baml.source import released_source, switch_client
 from noworse.harness.tasks.baml.tool_calls import BamlTools
@@ -98,15 +96,18 @@ class BamlTask(Task):
 
     def client(self, choice: CandidateSpec | None) -> Client:
         """The client that `choice` stands for; for None, the incumbent's."""
+        return self._adapted(choice)[0]
+
+    def _adapted(self, choice: CandidateSpec | None) -> tuple[Client, Adapted]:
         own = self.project.client(self.function.client)
         choice = choice or self.spec.incumbent
         if choice is None:
-            return own
+            return as_written(own, None, self.workspace.env, None)
         first = choice is self.spec.incumbent
         base = own if first else self.client(None)
         base = self.project.leaves(base.name)[0] if base.members else base
         where = self.workspace.where_chosen(self.migration, choice)
-        return client_for(self.workspace, self.project, choice, base, where)
+        return client_for(self.workspace, self.project, choice, base, where, first)
 
     def prompt(self, choice: CandidateSpec | None) -> str:
         if choice and choice.prompt:
@@ -117,15 +118,14 @@ class BamlTask(Task):
     def incumbent(self) -> CallableModel:
         choice = self.spec.incumbent
         name = choice.label if choice else self.function.client
-        return self._callable(name, self._prompted(self.prompt(choice)), self.client(None))
+        return self._chosen(name, self.prompt(choice), None)
 
     def candidate(self, choice: CandidateSpec) -> CallableModel:
-        project = self._prompted(self.prompt(choice))
-        return self._callable(choice.label, project, self.client(choice))
+        return self._chosen(choice.label, self.prompt(choice), choice)
 
     def revised(self, choice: CandidateSpec, bundle: Bundle) -> CallableModel:
         assert not bundle.demonstrations, "a BAML prompt holds its demonstrations itself"
-        return self._callable(bundle.name, self._prompted(bundle.prompt), self.client(choice))
+        return self._chosen(bundle.name, bundle.prompt, choice)
 
     def freeform(self, choice: CandidateSpec | None) -> CallableModel:
         client = self._answering(self.client(choice))[0]
@@ -209,6 +209,10 @@ class BamlTask(Task):
         }
         return ReleaseParts({"function": self.function.name}, sources)
 
+    def _chosen(self, name: str, prompt: str, choice: CandidateSpec | None) -> CallableModel:
+        client, adapted = self._adapted(choice)
+        return replace(self._callable(name, self._prompted(prompt), client), adapted=adapted)
+
     def _prompted(self, prompt: str) -> Project:
         return self.project.with_prompt(self.function.name, prompt)
 
@@ -267,6 +271,9 @@ class BamlTask(Task):
     def _runtime(self, project: Project, function: str, client: Client) -> Runtime:
         # The runner does the retrying, so that every attempt is counted and none is timed.
         own = structs.replace(client, name="NoworseClient", retry_policy=None)
+        # OpenAI would keep each case. A declared client is sent as the user wrote it.
+        if client.provider == RESPONSES and client.where is None:
+            own = structs.replace(own, options={"store": False} | own.options)
         return Runtime(project.with_client(own), function, own.name, self.workspace.env)
 
     def _settings(self, client: Client) -> dict[str, Any]:

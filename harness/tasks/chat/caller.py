@@ -18,6 +18,7 @@ from noworse.harness.providers.formats.reply import Json, Reply
 from noworse.harness.providers.routes import Route
 from noworse.harness.providers.stream import read_stream
 from noworse.harness.tasks.chat.result import NotTheResult, ResultReader
+from noworse.harness.tasks.chat.settings import system_content
 from noworse.harness.tasks.conversation import MISTRAL_ID, PORTABLE_ID, Conversation, sendable
 from noworse.harness.tasks.interface import answered, unanswered
 from noworse.harness.tasks.tools.recorder import Recorder
@@ -29,7 +30,9 @@ _NOTHING = Reply("", Outcome.GAP, None)
 
 def opening(bundle: Bundle, messages: Iterable[Message]) -> Conversation:
     """The system prompt, the demonstrations and `messages`, fit for the bundle's provider."""
-    system = [{"role": "system", "content": bundle.prompt}] if bundle.prompt.strip() else []
+    system = (
+        [{"role": "system", "content": system_content(bundle)}] if bundle.prompt.strip() else []
+    )
     ids = MISTRAL_ID if bundle.provider == "mistral" else PORTABLE_ID
     return Conversation((*system, *bundle.demonstrations, *messages), ids)
 
@@ -57,7 +60,7 @@ class ChatCaller:
 
     async def warm_up(self) -> None:
         with suppress(Fault):
-            await self.route.request(request_body(self.bundle, HELLO))
+            await self.route.request(request_body(self.bundle, HELLO), api=self.bundle.api)
 
     def request_text(self, case: Case) -> str:
         messages = opening(self.bundle, case.input["messages"]).messages
@@ -84,7 +87,9 @@ class ChatCaller:
         """One round trip. The request is made before the clock starts."""
         replies = [_NOTHING]
         try:
-            url, headers, content = await self.route.request(body, client.local_url)
+            url, headers, content = await self.route.request(
+                body, client.local_url, self.bundle.api
+            )
         except Fault as fault:
             return await client.turn(partial(_fail, fault)), _NOTHING
 

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from noworse.core.bundles import Api
 from noworse.core.cases import SchemaRule
 from noworse.core.errors import InputError, Where
 from noworse.core.messages import Message
 from noworse.files.json_text import read_json
 from noworse.files.text import read_text
 from noworse.harness.spec.migration import CandidateSpec
+from noworse.harness.spec.sections import Cache
 from noworse.harness.spec.workspace import Workspace
 from noworse.testgen.corpus.chat_fields import to_messages
 from noworse.testgen.corpus.scalars import Mismatch
@@ -38,6 +40,8 @@ class ChatDefinition:
     arguments: tuple[SchemaRule, ...]
     """Each tool's schema, under the tool's name."""
     result: SchemaRule | None
+    api: Api
+    cache: Cache
 
 
 def read_definition(workspace: Workspace, migration: str) -> ChatDefinition:
@@ -69,12 +73,15 @@ def read_definition(workspace: Workspace, migration: str) -> ChatDefinition:
         chat.max_turns,
         tuple(SchemaRule(f["name"], f.get("parameters", {}), tools_file) for f in functions),
         _result_schema(declared or params, where),
+        incumbent.api or chat.api,
+        chat.cache if incumbent.cache is None else incumbent.cache,
     )
 
 
 def _result_schema(params: dict[str, Any], where: Where) -> SchemaRule | None:
-    match params.get("response_format"):
-        case {"json_schema": {"schema": dict(schema)}}:
+    text = params.get("text")
+    match params.get("response_format") or (isinstance(text, dict) and text.get("format")):
+        case {"json_schema": {"schema": dict(schema)}} | {"schema": dict(schema)}:
             return SchemaRule("result", schema, where)
         case {"type": "json_object"}:
             return SchemaRule("result", {"type": "object", "properties": {}}, where)

@@ -11,8 +11,10 @@ import msgspec
 
 from noworse.core.bundles import Bundle
 from noworse.core.errors import InputError
+from noworse.core.providers import BY_NAME
 from noworse.harness.providers.addresses import address_of
 from noworse.harness.spec.migration import CandidateSpec
+from noworse.harness.spec.sections import ChatSpec
 from noworse.harness.spec.workspace import Workspace
 from noworse.harness.tasks.chat.definition import ChatDefinition
 from noworse.harness.tasks.source_edits import SourceEdits
@@ -23,7 +25,7 @@ def make_incumbent(
 ) -> None:
     chat = edits.workspace.spec.migrations[migration].chat
     assert chat
-    edits.set_key(migration, ["incumbent"], _entry(edits.workspace, old.incumbent, choice, winner))
+    edits.set_key(migration, ["incumbent"], _entry(edits.workspace, chat, old, choice, winner))
     if winner.prompt != old.prompt:
         _put(edits, migration, "system.md", old.incumbent.prompt or chat.system, winner.prompt)
     if winner.demonstrations != old.demonstrations:
@@ -31,14 +33,30 @@ def make_incumbent(
         file = _put(edits, migration, "demonstrations.json", chat.demonstrations, messages)
         edits.notes.append(f"Your app must send the messages of {file} after its system prompt.")
     edits.notes.append(f"Your app's own code must now call `{winner.model}`: it is not edited.")
+    if winner.cache:
+        edits.notes.append(f"It must mark its system prompt with `cache_control` ({winner.cache}).")
 
 
-def _entry(workspace: Workspace, old: CandidateSpec, new: CandidateSpec, winner: Bundle) -> object:
+def _entry(
+    workspace: Workspace, chat: ChatSpec, old: ChatDefinition, new: CandidateSpec, winner: Bundle
+) -> object:
     """The winner's entry in the spec, with what it inherited from the old incumbent."""
     named = address_of(workspace, new.model, workspace.where()).provider
     model = new.model if named else f"{winner.provider}/{new.model}"
-    settings = {"params": old.params | new.params, "prompt": old.prompt}
-    given = {key: value for key, value in settings.items() if value}
+    inherited = old.params | new.params
+    adapted = {
+        name: winner.params.get(name)
+        for name in inherited | winner.params
+        if winner.params.get(name) != inherited.get(name)
+    }
+    other_api = winner.api != chat.api and BY_NAME[winner.provider].wire == "openai"
+    settings = {
+        "params": old.incumbent.params | new.params | adapted or None,
+        "prompt": old.incumbent.prompt,
+        "api": winner.api if other_api else None,
+        "cache": old.incumbent.cache if new.cache is None else new.cache,
+    }
+    given = {key: value for key, value in settings.items() if value is not None}
     return {"model": model, **given} if given else model
 
 

@@ -17,6 +17,7 @@ from noworse.core.shapes import Named
 from noworse.core.trials import Outcome, ToolCall, Trial
 from noworse.core.verdicts import Finding, Severity
 from noworse.files.text import read_bytes
+from noworse.harness.providers.adaptations import changes_made
 from noworse.harness.providers.addresses import endpoint_of
 from noworse.harness.providers.routes import route_for
 from noworse.harness.spec.migration import CandidateSpec
@@ -28,6 +29,7 @@ from noworse.harness.tasks.chat.live import ChatRequest
 from noworse.harness.tasks.chat.prompt_form import ChatPromptForm
 from noworse.harness.tasks.chat.request_parts import HeldParts
 from noworse.harness.tasks.chat.result import ResultReader
+from noworse.harness.tasks.chat.settings import adapted_for, cache_for
 from noworse.harness.tasks.chat.source import lent_files, make_incumbent
 from noworse.harness.tasks.conversation import Conversation
 from noworse.harness.tasks.interface import CallableModel, ReleasedSide, ReleaseParts, Task, ToolUse
@@ -49,7 +51,9 @@ if TYPE_CHECKING:
 _REPLAY_VERSION = 1
 """Raise it when the same workflow would send other requests, so that no stored trial is reused."""
 _NOT_PARAMETERS = {
-    **dict.fromkeys(("model", "messages"), "Remove it: the candidate and the case give it."),
+    **dict.fromkeys(
+        ("model", "messages", "input"), "Remove it: the candidate and the case give it."
+    ),
     **dict.fromkeys(("tools", "functions"), "Name a file with the schemas under `chat.tools`."),
     **dict.fromkeys(
         ("api_key", "api_base", "base_url", "headers", "extra_headers"),
@@ -60,6 +64,8 @@ _NOT_PARAMETERS = {
 _TASK_BOUND = (
     "max_tokens",
     "max_completion_tokens",
+    "max_output_tokens",
+    "text",
     "stop",
     "response_format",
     "tool_choice",
@@ -100,7 +106,9 @@ class ChatTask(Task):
     ) -> tuple[Task, CallableModel]:
         with lent_files(workspace, migration, release.incumbent) as lent:
             task = cls(lent, migration)
-        choice = task.spec.candidates[0] if release.is_candidate else task.definition.incumbent
+        # Release 0.1 wrote no `api`, and its models stay on the endpoint that passed.
+        candidate = task.spec.candidates[0].model_copy(update={"api": release.bundle.api})
+        choice = candidate if release.is_candidate else task.definition.incumbent
         return task, task.revised(choice, release.bundle)
 
     def incumbent(self) -> CallableModel:
@@ -118,7 +126,8 @@ class ChatTask(Task):
 
     def freeform(self, choice: CandidateSpec | None) -> CallableModel:
         unbound = dict.fromkeys(_TASK_BOUND) | (choice.params if choice else {})
-        choice = (choice or self.definition.incumbent).model_copy(update={"params": unbound})
+        own = self.definition.incumbent.model_copy(update={"api": self.incumbent().bundle.api})
+        choice = (choice or own).model_copy(update={"params": unbound})
         chat = replace(self.definition, prompt="", demonstrations=(), tools=())
         return self._callable(choice, choice.label, chat, ResultReader(None, tools=False))
 
@@ -159,6 +168,8 @@ class ChatTask(Task):
 
     def edit_source(self, edits: SourceEdits, choice: CandidateSpec, winner: Bundle) -> None:
         make_incumbent(edits, self.migration, self.definition, choice, winner)
+        if made := changes_made(self.candidate(choice).adapted):
+            edits.notes.append(" ".join(["Your app must send what passed.", *made]))
 
     def unapplied(self, choice: CandidateSpec, winner: Bundle) -> list[str]:
         return self.incumbent().bundle.differences(winner)
@@ -174,12 +185,13 @@ class ChatTask(Task):
         return HeldParts(chat.tools, [chat.params, self.section.params])
 
     def release_parts(self, choice: CandidateSpec, winner: Bundle) -> ReleaseParts:
-        old = self.incumbent().bundle.params
+        incumbent = self.incumbent().bundle
+        old = incumbent.params
         result = {key: value for key, value in old.items() if key == "response_format"}
         spec = {
             "chat": {"params": result, "max_turns": self.section.max_turns},
-            "incumbent": {"model": self.definition.incumbent.model, "params": old},
-            "candidates": [{"model": choice.model, "params": dict.fromkeys(old) | winner.params}],
+            "incumbent": _released(self.definition.incumbent, incumbent, {}),
+            "candidates": [_released(choice, winner, dict.fromkeys(old))],
         }
         return ReleaseParts(spec, {})
 
@@ -187,16 +199,22 @@ class ChatTask(Task):
         self, choice: CandidateSpec, name: str, chat: ChatDefinition, result: ResultReader
     ) -> CallableModel:
         route = route_for(self.workspace, self.migration, choice, chat.incumbent)
+        own = route_for(self.workspace, self.migration, chat.incumbent, chat.incumbent)
+        beside = (own.provider, own.base_url) == (route.provider, route.base_url)
+        where = self.workspace.where_chosen(self.migration, choice)
+        adapted = adapted_for(chat, choice, route, beside, where)
         bundle = Bundle(
             name=name,
             provider=route.provider,
             model=route.model,
             endpoint=endpoint_of(self.workspace, route.provider, route.model, route.base_url),
-            params=self._sendable(chat.params | choice.params),
+            params=self._sendable(adapted.params),
             prompt=chat.prompt,
             demonstrations=chat.demonstrations,
             tools=chat.tools,
             parser=self._parser,
+            api=adapted.api,
+            cache=cache_for(chat, choice, route),
         )
         catalog = self.workspace.catalog
         return CallableModel(
@@ -206,15 +224,21 @@ class ChatTask(Task):
             route.provider,
             missing_keys=route.missing_keys,
             secrets=route.secrets,
+            adapted=adapted,
         )
 
-    def _sendable(self, params: dict[str, Any]) -> dict[str, Any]:
-        given = {key: value for key, value in params.items() if value is not None}
+    def _sendable(self, given: dict[str, Any]) -> dict[str, Any]:
         for key in given:
             if key in _NOT_PARAMETERS and (key, given[key]) != ("n", 1):
                 where = self.workspace.where("migrations", self.migration, "chat", "params", key)
                 raise InputError(f"`params` cannot hold `{key}`.", _NOT_PARAMETERS[key], where)
         return given
+
+
+def _released(choice: CandidateSpec, bundle: Bundle, removed: dict[str, Any]) -> dict[str, Any]:
+    """Everything is spelled out, so that no later table of models can change it."""
+    settings = {"api": bundle.api, "cache": bundle.cache or False}
+    return {"model": choice.model, "params": removed | bundle.params, **settings}
 
 
 def _history(case: Case) -> list[ToolCall]:
