@@ -200,7 +200,7 @@ class SharedInputs:
             self._findings.add(conflict)
         elif earlier:
             first = earlier[0][0]
-            why = f"`{first.id}` ({first.where}) has the same input, which so counts twice."
+            why = f"`{first.id}` ({first.where}) has the same input, so the two count as one case."
             finding = Defect(why, "Merge the two cases.").finding(
                 "duplicate", "warning", case.id, case.where
             )
