@@ -1,5 +1,6 @@
 """The Python API: run a migration, or try a budget on made-up results."""
 
+import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
@@ -16,6 +17,7 @@ from noworse.core.verdicts import Budget, Decision
 from noworse.harness import gate
 from noworse.harness.migrate import pipeline
 from noworse.harness.plan.plans import Selection, make_plans
+from noworse.harness.rollout.later_runs import roll_back_failed
 from noworse.harness.runner.progress import Progress
 from noworse.harness.spec.sections import BudgetSpec
 from noworse.harness.spec.workspace import Workspace, load_workspace
@@ -49,7 +51,11 @@ def migrate(
     listed = [candidates] if isinstance(candidates, str) else candidates
     selection = Selection(names, listed, cost_down, exhaustive)
     options = pipeline.Options(optimize, fresh)
-    return pipeline.migrate(_workspace(spec), selection, options, Progress())
+    workspace = _workspace(spec)
+    run = pipeline.migrate(workspace, selection, options, Progress())
+    for told in roll_back_failed(workspace, run):
+        logging.getLogger("noworse").warning(told)
+    return run
 
 
 def judge(

@@ -42,12 +42,15 @@ def command(
     from noworse.harness.reports.console_progress import ConsoleProgress
     from noworse.harness.reports.document import run_document
     from noworse.harness.reports.terminal import print_run
+    from noworse.harness.rollout.later_runs import roll_back_failed
     from noworse.harness.spec.workspace import load_workspace
 
     workspace = load_workspace(spec)
     selection = Selection(names, candidates, cost_down, exhaustive)
     with ConsoleProgress(options.console(stderr=True)) as progress:
         run = migrate(workspace, selection, Options(not no_optimize, fresh, ray), progress)
+        for told in roll_back_failed(workspace, run):
+            progress.say(told)
         progress.say(f"Report: {page_path(workspace, run)}")
     if as_json:
         options.print_json(run_document(run))

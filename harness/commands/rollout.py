@@ -89,7 +89,7 @@ def _step(action: Callable[..., dict[str, Any] | None]) -> click.Command:
 
 @_step
 def status(rollout: "Rollout") -> None:
-    """Show the stage, its reason, the counts and the routers."""
+    """Show the stage, who answers, the counts and the routers."""
 
 
 @_step
@@ -177,7 +177,11 @@ def _lines(status: "Status") -> Iterator[tuple[str, str | None]]:
 
     of = {"shadow": "requests", "canary": "users"}.get(status.stage)
     share = f", {status.share * 100:g}% of {of}" if of else ""
-    yield "Stage", f"{status.migration}: {status.stage}{share}"
+    serving = status.stage in ("canary", "promoted") and status.share
+    idle = ", but not in effect" if serving and status.candidate not in status.answered_by else ""
+    yield "Stage", f"{status.migration}: {status.stage}{share}{idle}"
+    yield "Answers", " and ".join(status.answered_by)
+    yield "Problem", status.problem and f"A router that starts here cannot follow. {status.problem}"
     yield "Reason", status.reason
     yield "Models", status.candidate and f"{status.incumbent} to {status.candidate}"
     drilled = "passed" if status.drilled else "not passed"

@@ -24,6 +24,7 @@ from noworse.harness.plan.baml_tests import refresh_tests
 from noworse.harness.plan.check import Checked, check, reflection_findings
 from noworse.harness.plan.plans import Selection, make_plans
 from noworse.harness.plan.private_files import protect
+from noworse.harness.plan.scoring_code import scoring_files, tool_rules
 from noworse.harness.reports.page import render_page
 from noworse.harness.review.harvest import keep_disagreements
 from noworse.harness.runner.progress import Progress
@@ -31,6 +32,7 @@ from noworse.harness.runner.runner import Runner, require_keys
 from noworse.harness.runner.store import Store, page_in
 from noworse.harness.scan.alternatives import last_resort_findings
 from noworse.harness.spec.workspace import Workspace
+from noworse.testgen.assertions.code_inputs import watching
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Options:
     """The address of a Ray cluster whose workers make the calls."""
 
 
+@watching()
 def migrate(
     workspace: Workspace, selection: Selection, options: Options, progress: Progress
 ) -> RunResult:
@@ -139,6 +142,8 @@ def _conclude(
         spend=spend,
         suite=plan.suite_digest,
         source=plan.task.source,
+        scoring_files=scoring_files(plan),
+        tool_rules=tool_rules(plan),
         cost_down=plan.selection.cost_down,
     )
     last_resorts = (

@@ -1,14 +1,14 @@
 """The stored PASS that unlocks a change to production, and whether it still holds."""
 
 from dataclasses import dataclass
-from datetime import date
+from typing import NoReturn
 
 from noworse.core.errors import InputError
 from noworse.core.results import CandidateResult, MigrationResult
 from noworse.core.verdicts import Budget, Verdict
 from noworse.harness.plan.plans import Plan, Selection, make_plans
+from noworse.harness.plan.scoring_code import changed_file, tool_rules
 from noworse.harness.runner.store import Store
-from noworse.harness.scan.deadlines import require_alive
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.spec.workspace import Workspace
 from noworse.harness.tasks.interface import CallableModel
@@ -35,20 +35,27 @@ class Proof:
             return task.candidate(self.choice)
         return task.revised(self.choice, bundle)
 
-    def verify(self) -> None:
-        """Raises InputError if anything that the PASS rests on has changed since."""
-        model = self.model()
-        require_alive(model.bundle.model, model.facts, date.today())
-        if changed := self._change():
-            flag = " --cost-down" * self.result.cost_down
-            raise InputError(
-                f"{changed} changed since run {self.run}, so its PASS no longer holds.",
-                f"Run `noworse migrate {self.plan.name}{flag}` again: stored calls are free.",
-            )
+    def verify(self, under_way: bool = False) -> None:
+        """Raises InputError if anything that the PASS rests on has changed since.
 
-    def _change(self) -> str | None:
+        A rollout that is `under_way` rests on the two bundles, and not on the rest of the source.
+        """
+        self.plan.task.require_incumbent_in_source()
+        if changed := self._change(under_way):
+            self._refuse(f"{changed} changed since run {self.run}, so its PASS no longer holds.")
+        if file := changed_file(self.plan, self.result):
+            if self.result.scoring_files is None:
+                self._refuse(f"Run {self.run} did not record `{file}`, which scored it.")
+            self._refuse(f"`{file}` scored run {self.run}, and changed: its PASS no longer holds.")
+
+    def _refuse(self, problem: str) -> NoReturn:
+        command = f"noworse migrate {self.plan.name}{' --cost-down' * self.result.cost_down}"
+        raise InputError(problem, f"Run `{command}` again: stored calls are free.")
+
+    def _change(self, under_way: bool) -> str | None:
         plan, result = self.plan, self.result
-        if plan.task.source != result.source:
+        only_bundles = under_way and tool_rules(plan) == result.tool_rules
+        if plan.task.source != result.source and not only_bundles:
             return "The source"
         if plan.suite_digest != result.suite:
             return "The cases or their requirements"

@@ -16,7 +16,7 @@ from msgspec import structs
 from pydantic import ValidationError
 
 from noworse.core.bundles import Bundle
-from noworse.core.errors import InputError, Where, suggest
+from noworse.core.errors import InputError, NoworseError, Where, suggest
 from noworse.harness.plan.plans import Selection, make_plans
 from noworse.harness.providers.local.host import LocalHost
 from noworse.harness.rollout.database import STORE_VARIABLE, is_postgres
@@ -58,7 +58,7 @@ class Deployment(ABC):
             self._host.__exit__()
 
     @abstractmethod
-    def permit(self, candidate: str | None) -> Permit:
+    def permit(self, candidate: str | None, under_way: bool = False) -> Permit:
         """Raises `InputError` unless there is a PASS that still holds."""
 
     @abstractmethod
@@ -103,6 +103,29 @@ class Deployment(ABC):
         second = LiveModel("candidate", candidate, self._warm_up(candidate)) if candidate else None
         return LiveModels(task, first, second)
 
+    def same_bundles(self, one: BundlePair, other: BundlePair) -> bool:
+        differ = self.kind.live_differences
+        return not (
+            differ(one.incumbent, other.incumbent) or differ(one.candidate, other.candidate)
+        )
+
+    def incumbent_name(self) -> str:
+        """As the source has it now. Raises `InputError` if that cannot be read."""
+        return self._callables(None)[1].name
+
+    def problem_with(self, pairing: BundlePair) -> str | None:
+        """Why it could not serve these bundles, if it had their keys."""
+        try:
+            self._callables(pairing)
+        except NoworseError as error:
+            return str(error)
+        return None
+
+    def _is_applied(self, own: Bundle, pairing: BundlePair) -> bool:
+        """Whether `apply` has since made the candidate the incumbent."""
+        differ = self.kind.live_differences
+        return not differ(own, pairing.candidate) and bool(differ(own, pairing.incumbent))
+
     @cached_property
     def _host(self) -> LocalHost:
         return LocalHost(self.workspace.root, logging.getLogger("noworse").info)
@@ -117,8 +140,8 @@ class Deployment(ABC):
 
 
 class ProjectDeployment(Deployment):
-    def permit(self, candidate: str | None) -> Permit:
-        return permit_of(verified_proof(self.workspace, self.name, candidate))
+    def permit(self, candidate: str | None, under_way: bool = False) -> Permit:
+        return permit_of(verified_proof(self.workspace, self.name, candidate, under_way))
 
     def shadowed(self, candidate: str | None) -> BundlePair:
         return shadow_pairing(self.workspace, self.name, candidate)
@@ -135,7 +158,7 @@ class ProjectDeployment(Deployment):
         listed = [pairing.listed_as] if pairing else []
         [plan] = make_plans(workspace, Selection([self.name], listed))
         incumbent = plan.task.incumbent()
-        if pairing is None or _is_applied(incumbent.bundle, pairing):
+        if pairing is None or self._is_applied(incumbent.bundle, pairing):
             return plan.task, incumbent, None
         return plan.task, incumbent, rebuild_candidate(plan, pairing)
 
@@ -154,14 +177,17 @@ class ReleaseDeployment(Deployment):
         workspace = Workspace(path, spec, None, env, Catalog(spec.models, path.name))
         super().__init__(workspace, release.migration)
 
-    def permit(self, candidate: str | None) -> Permit:
+    def permit(self, candidate: str | None, under_way: bool = False) -> Permit:
         pairing = self.release.permit.pairing
         if candidate not in (None, pairing.listed_as, pairing.candidate.name):
             raise InputError(f"This release is for `{pairing.candidate.name}`.", "Export another.")
         new = pairing.candidate
         facts = self.workspace.catalog.facts(new.provider, new.model, new.endpoint)
         require_alive(new.model, facts, date.today())
-        return self.release.permit
+        permit = self.release.permit
+        # Release 0.1 wrote no limit on cost.
+        limit = permit.triggers.cost_ratio or self.spec.budget.cost_ratio
+        return structs.replace(permit, triggers=structs.replace(permit.triggers, cost_ratio=limit))
 
     def shadowed(self, candidate: str | None) -> BundlePair:
         return self.permit(candidate).pairing
@@ -176,15 +202,15 @@ class ReleaseDeployment(Deployment):
     ) -> tuple[Task, CallableModel, CallableModel | None]:
         own = self.release.permit.pairing
         task, incumbent = self._side("incumbent", own.incumbent)
-        if pairing is None or _is_applied(own.incumbent, pairing):
+        if pairing is None or self._is_applied(own.incumbent, pairing):
             return task, incumbent, None
-        if pairing != own:
+        if not self.same_bundles(pairing, own):
             remedy = "Export the bundle that passed, and start the router from that file."
             raise InputError("The flag is for other bundles than this release holds.", remedy)
         task, candidate = self._side("candidate", own.candidate)
         for model, passed in ((incumbent, own.incumbent), (candidate, own.candidate)):
             # The parser's hash moves with the app's validators and with noworse's own version.
-            require_same(structs.replace(model.bundle, parser=passed.parser), passed)
+            require_same(task, structs.replace(model.bundle, parser=passed.parser), passed)
         return task, incumbent, candidate
 
     def _side(self, side: str, bundle: Bundle) -> tuple[Task, CallableModel]:
@@ -223,8 +249,3 @@ def only(deployments: list[Deployment]) -> Deployment:
         names = ", ".join(each.name for each in deployments)
         raise InputError("The spec has several migrations.", f"Name one of {names}.")
     return deployments[0]
-
-
-def _is_applied(own: Bundle, pairing: BundlePair) -> bool:
-    """Whether `apply` has since made the candidate the incumbent."""
-    return own.digest == pairing.candidate.digest and own.digest != pairing.incumbent.digest

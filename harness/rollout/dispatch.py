@@ -19,6 +19,7 @@ from noworse.harness.providers.http import Http
 from noworse.harness.providers.throttle import Throttle
 from noworse.harness.rollout.actions import Actions
 from noworse.harness.rollout.answers import Answer, Unanswered
+from noworse.harness.rollout.costs import Costs
 from noworse.harness.rollout.database import Database
 from noworse.harness.rollout.failures import LiveClient, no_answer
 from noworse.harness.rollout.flags import BundlePair, Flag, Stage
@@ -146,6 +147,8 @@ class Dispatcher:
         on_text = listener and partial(listener, live_model)
         client = self._client(live_model, policy)
         trial = await request.send(live_model.target, client, on_text)
+        if live_model.side == "incumbent":
+            self._count_cost(self.watcher.view.flag, live_model, trial)
         usable = request.takes_any_reply or trial.outcome is Outcome.ANSWERED
         if not (usable and trial.turns[-1].attempts[-1].ok):
             raise no_answer(live_model.target, trial, client.fault)
@@ -165,6 +168,7 @@ class Dispatcher:
         except Exception as error:
             crash = Violation(ERRORS, type(error).__name__)
             return await self._fall_back(view, crash, request, listener)
+        self._count_cost(flag, candidate, trial)
         limit = flag.triggers and flag.triggers.p95_ms
         if limit and trial.ms > limit:
             self.watcher.count(SLOW, flag.epoch)
@@ -190,6 +194,13 @@ class Dispatcher:
         if stored and not stored.is_set():
             await asyncio.to_thread(stored.wait, _STORE_WAIT)
         return structs.replace(answer, withheld=f"{violation.kind}: {violation.reason}")
+
+    def _count_cost(self, flag: Flag, live_model: LiveModel, trial: Trial) -> None:
+        if flag.serves_candidate:
+            for name, amount in Costs.of(live_model.target, [trial]).counts(
+                flag.epoch, live_model.side
+            ):
+                self.watcher.count(name, flag.epoch, amount)
 
     def _client(self, live_model: LiveModel, policy: RetryPolicy) -> LiveClient:
         """One for each request: a shared one would stop for every user after a few faults."""

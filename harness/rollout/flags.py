@@ -33,16 +33,19 @@ class BundlePair(Struct, frozen=True, kw_only=True):
     listed_as: str
     """The candidate's name in the spec, which a repaired prompt does not share."""
     source: str
-    """The hash of the BAML source or chat workflow."""
+    """The hash of the BAML source or chat workflow. A record: only the bundles are compared."""
 
 
-class Triggers(Struct, frozen=True, kw_only=True):
+class Triggers(Struct, frozen=True, kw_only=True, omit_defaults=True):
     window: int
     min_requests: int
     malformed: float
     errors: float
     p95_ms: float | None
     signals: dict[str, int]
+    cost_ratio: float | None = None
+    incumbent_costs: tuple[float, ...] = ()
+    """`Costs` in the run that passed, for as long as the incumbent has too few live requests."""
 
 
 class Flag(Struct, frozen=True, kw_only=True):
@@ -64,6 +67,8 @@ class Flag(Struct, frozen=True, kw_only=True):
     drilled: bool = False
     drilling: bool = False
     """Rolled back by a drill, which may still undo that."""
+    failed_in: str | None = None
+    """The run whose FAIL rolled it back."""
 
     @property
     def serves_candidate(self) -> bool:
@@ -116,12 +121,14 @@ class Flags:
                 return new
         return old
 
-    def trip(self, epoch: int, reason: str) -> Flag:
+    def trip(self, epoch: int, reason: str, failed_in: str | None = None) -> Flag:
         """Roll back, unless the canary that gave the reason is over."""
 
         def step(flag: Flag) -> Flag:
             running = flag.epoch == epoch and (flag.serves_candidate or flag.drilling)
-            return flag.rolled_back(reason) if running else flag
+            return (
+                structs.replace(flag.rolled_back(reason), failed_in=failed_in) if running else flag
+            )
 
         return self.change(step)
 

@@ -13,6 +13,7 @@ from noworse.core.bundles import Bundle
 from noworse.core.cases import Assertion, Expression, PythonRule
 from noworse.core.digest import digest
 from noworse.core.errors import InputError, Where
+from noworse.core.results import Side
 from noworse.core.verdicts import Decision, Verdict
 from noworse.files.json_text import read_json
 from noworse.files.text import write_atomically
@@ -20,10 +21,12 @@ from noworse.harness.plan.plans import Plan, Selection, make_plans
 from noworse.harness.plan.proof import Proof, find_proof
 from noworse.harness.plan.repair_preview import preview
 from noworse.harness.providers.addresses import SECRET_IN_URL
+from noworse.harness.rollout.costs import Costs
 from noworse.harness.rollout.flags import BundlePair, Triggers
+from noworse.harness.runner.runner import Job
 from noworse.harness.runner.store import Store
 from noworse.harness.spec.workspace import Workspace
-from noworse.harness.tasks.interface import SHORTEST_SECRET, CallableModel
+from noworse.harness.tasks.interface import SHORTEST_SECRET, CallableModel, Task
 from noworse.testgen.corpus.assert_field import read_assertions
 
 FORMAT = 1
@@ -77,10 +80,12 @@ def read_release(path: Path) -> Release:
     return release
 
 
-def verified_proof(workspace: Workspace, name: str, candidate: str | None) -> Proof:
+def verified_proof(
+    workspace: Workspace, name: str, candidate: str | None, under_way: bool = False
+) -> Proof:
     with Store(workspace.state) as store:
         proof = find_proof(workspace, store, name, candidate)
-    proof.verify()
+    proof.verify(under_way)
     return proof
 
 
@@ -88,11 +93,12 @@ def permit_of(proof: Proof) -> Permit:
     plan = proof.plan
     limits = plan.spec.rollout.triggers.model_dump()
     limits["p95_ms"] = limits["p95_ms"] or _allowed_p95(proof)
+    limits["cost_ratio"] = limits["cost_ratio"] or _allowed_cost(proof)
     return Permit(
         run=proof.run,
         decision=proof.winner.decision,
         pairing=_pairing(plan, proof.model()),
-        triggers=Triggers(**limits),
+        triggers=Triggers(**limits, incumbent_costs=tuple(_incumbent_costs(plan))),
         shutdown=plan.incumbent.facts.shutdown,
     )
 
@@ -109,19 +115,17 @@ def shadow_pairing(workspace: Workspace, name: str, candidate: str | None) -> Bu
 
 def rebuild_candidate(plan: Plan, pairing: BundlePair) -> CallableModel:
     """The candidate of `pairing`, from a plan for it. Raises `InputError` if anything differs."""
-    if plan.task.source != pairing.source:
-        raise InputError("The source has changed since the stage was set.", _AGAIN)
     wanted, choice = pairing.candidate, plan.choices[0]
     model = plan.task.candidate(choice)
     if wanted.name != pairing.listed_as:
         model = plan.task.revised(choice, wanted)
-    require_same(plan.task.incumbent().bundle, pairing.incumbent)
-    require_same(model.bundle, wanted)
+    require_same(plan.task, plan.task.incumbent().bundle, pairing.incumbent)
+    require_same(plan.task, model.bundle, wanted)
     return model
 
 
-def require_same(now: Bundle, then: Bundle) -> None:
-    if parts := now.differences(then):
+def require_same(task: Task, now: Bundle, then: Bundle) -> None:
+    if parts := task.live_differences(now, then):
         problem = (
             f"Here, `{then.name}` has another {' and '.join(parts)} than the stage was set for."
         )
@@ -140,6 +144,33 @@ def _pairing(plan: Plan, candidate: CallableModel) -> BundlePair:
 def _allowed_p95(proof: Proof) -> float | None:
     limits, measured = proof.result.budget.limits, proof.result.incumbent.figures.p95_ms
     return limits.get("p95_ms") or (measured and measured * limits["p95_ratio"])
+
+
+def _allowed_cost(proof: Proof) -> float:
+    """The budget is for a completed case, and a router sees only requests. A candidate that needs
+    fewer of them for a case may pay more for each."""
+    limit, sides = (
+        proof.result.budget.limits["cost_ratio"],
+        (proof.result.incumbent, proof.winner.side),
+    )
+    old, new = map(_requests_per_case, sides)
+    return limit * max(1.0, old / new) if old and new else limit
+
+
+def _requests_per_case(side: Side) -> float | None:
+    """For a completed one."""
+    per_call, per_case = side.figures.cost_per_call, side.figures.cost_per_completed
+    trips = side.timing[""].round_trips if "" in side.timing else 1.0
+    return trips * per_case / per_call if per_call and per_case else None
+
+
+def _incumbent_costs(plan: Plan) -> Costs:
+    model = plan.incumbent
+    with Store(plan.workspace.state) as store:
+        trials = (
+            model.pinned.get((c.digest, 0)) or store.trial(Job(model, c).key) for c in plan.cases
+        )
+        return Costs.of(model, filter(None, trials))
 
 
 def export(

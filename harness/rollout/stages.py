@@ -7,13 +7,18 @@ from typing import Self
 from msgspec import Struct, structs
 
 from noworse.core.errors import InputError
+from noworse.harness.rollout.answering import who_answers
+from noworse.harness.rollout.costs import COST
 from noworse.harness.rollout.counts import Counts
 from noworse.harness.rollout.database import Database
 from noworse.harness.rollout.deployments import Deployment, only
 from noworse.harness.rollout.flags import Flag, Flags, Stage, Triggers
+from noworse.harness.rollout.known_stores import remember_store
+from noworse.harness.rollout.release import Permit
 from noworse.harness.rollout.samples import SampleQueue
 
 _HISTORY = 20
+_WHOLE_HISTORY = 10_000
 
 
 class StageChange(Struct, frozen=True):
@@ -35,6 +40,10 @@ class Status(Struct, frozen=True, kw_only=True):
     stage: Stage
     share: float
     reason: str | None
+    answered_by: list[str]
+    """Who really answers, by name."""
+    problem: str | None
+    """Why a router that starts here would not follow the stage."""
     migration: str
     incumbent: str | None
     candidate: str | None
@@ -78,10 +87,12 @@ class Rollout:
         # Widening a canary must not swap its model for the one that the run recommends.
         now = self.flags.current()
         running = now.pairing.listed_as if now.pairing and now.serves_candidate else None
-        permit = self.deployment.permit(candidate or running)
+        permit = self.deployment.permit(candidate or running, under_way=bool(running))
+        self._require_no_later_fail(permit)
+        remember_store(self.deployment, self.store)
 
         def step(old: Flag) -> Flag:
-            goes_on = old.serves_candidate and old.pairing == permit.pairing
+            goes_on = old.serves_candidate and self._is_for(old, permit)
             return Flag(
                 stage=Stage.CANARY,
                 share=share,
@@ -113,12 +124,25 @@ class Rollout:
             if not old.drilled:
                 problem = "This canary has passed no drill, so its rollback is untested."
                 raise InputError(problem, "Run `noworse rollout drill`.")
-            if self.deployment.permit(old.pairing.listed_as).pairing != old.pairing:
+            if not self._is_for(old, self.deployment.permit(old.pairing.listed_as, under_way=True)):
                 problem = "The canary is for another bundle than the one that passed last."
                 raise InputError(problem, "Start a canary of that one, and drill it.")
             return structs.replace(old, stage=Stage.PROMOTED, share=1.0)
 
         self.flags.change(step)
+
+    def _is_for(self, flag: Flag, permit: Permit) -> bool:
+        return bool(flag.pairing and self.deployment.same_bundles(flag.pairing, permit.pairing))
+
+    def _require_no_later_fail(self, permit: Permit) -> None:
+        """A release file keeps its PASS, whatever has happened since."""
+        for flag in self.flags.history(_WHOLE_HISTORY):
+            # A run's id starts with its time, to the second.
+            when = [run.rpartition("-")[0] for run in (flag.failed_in or "", permit.run)]
+            later = flag.failed_in and (when[0] > when[1] or flag.run == permit.run)
+            if later and self._is_for(flag, permit):
+                problem = f"This bundle failed in run {flag.failed_in}, after it had passed."
+                raise InputError(problem, "Only a new PASS from `noworse migrate` unlocks it.")
 
     def require_canary(self, flag: Flag, purpose: str) -> None:
         if flag.stage is not Stage.CANARY:
@@ -139,11 +163,17 @@ class Rollout:
         history = self.flags.history(_HISTORY)
         flag = self.dated(history[0] if history else Flag())
         totals = self.counts.totals()
-        counts = {name: int(n) for name, n in totals.items() if not name.startswith("spend:")}
+        counts = {
+            name: int(n) for name, n in totals.items() if not name.startswith(("spend:", COST))
+        }
+        routers = self.flags.routers()
+        answering = who_answers(self.deployment, flag, routers)
         return Status(
             stage=flag.stage,
             share=flag.share,
             reason=flag.reason,
+            answered_by=answering.models,
+            problem=answering.problem,
             migration=self.deployment.name,
             incumbent=flag.pairing.incumbent.name if flag.pairing else None,
             candidate=flag.pairing.candidate.name if flag.pairing else None,
@@ -157,7 +187,7 @@ class Rollout:
             counts=counts,
             routers=[
                 RouterStatus(each.id, each.version == flag.version, each.problem)
-                for each in self.flags.routers()
+                for each in routers
             ],
             history=[
                 StageChange(

@@ -8,7 +8,7 @@ import os
 import secrets
 import socket
 import threading
-from collections import Counter, deque
+from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ from noworse.harness.rollout.answers import Role
 from noworse.harness.rollout.counts import Counts
 from noworse.harness.rollout.database import TIMEOUT_SECONDS, Database
 from noworse.harness.rollout.flags import SILENCE_SECONDS, BundlePair, Flag, Flags, Heartbeat, Stage
-from noworse.harness.rollout.triggers import breach
+from noworse.harness.rollout.triggers import breach, cost_breach
 from noworse.harness.tasks.interface import CallableModel, Task
 
 TICK_SECONDS = 0.2
@@ -82,8 +82,8 @@ class Watcher:
         self._loaded: BundlePair | None = None
         self._refused_version = -1
         # Requests only append, which needs no lock.
-        self._events: deque[tuple[int | None, str]] = deque()
-        self._unsaved: Counter[tuple[int | None, str]] = Counter()
+        self._events: deque[tuple[int | None, str, float]] = deque()
+        self._unsaved: dict[tuple[int | None, str], float] = defaultdict(float)
         self._trip: _Trip | None = None
         self._heard_at = self._beat_at = 0.0
         self._beat: Heartbeat | None = None
@@ -99,9 +99,9 @@ class Watcher:
             return False
         return flag.stage is Stage.PROMOTED or monotonic() - self._heard_at < SILENCE_SECONDS
 
-    def count(self, name: str, epoch: int | None = None) -> None:
+    def count(self, name: str, epoch: int | None = None, amount: float = 1) -> None:
         """With an `epoch`, it counts toward that canary's triggers too."""
-        self._events.append((epoch, name))
+        self._events.append((epoch, name, amount))
 
     def trip(self, epoch: int, reason: str) -> threading.Event:
         """Stop at once in this process. The event is set once the whole fleet can know."""
@@ -128,7 +128,8 @@ class Watcher:
 
     def _tick(self) -> None:
         while self._events:
-            self._unsaved[self._events.popleft()] += 1
+            epoch, name, amount = self._events.popleft()
+            self._unsaved[epoch, name] += amount
         try:
             self._store_trip()
             self._follow()
@@ -180,7 +181,7 @@ class Watcher:
         )
 
     def _save_counts(self) -> None:
-        totals: Counter[str] = Counter()
+        totals: dict[str, float] = defaultdict(float)
         for (_, name), amount in self._unsaved.items():
             totals[name] += amount
         recent = {(e, name): n for (e, name), n in self._unsaved.items() if e is not None}
@@ -193,7 +194,9 @@ class Watcher:
         flag = self.view.flag
         if flag.serves_candidate and flag.triggers:
             spans = self._counts.recent(flag.epoch, flag.triggers.window)
-            if reason := breach(spans, flag.triggers):
+            reason = breach(spans, flag.triggers)
+            reason = reason or cost_breach(spans, self._counts.totals(), flag.epoch, flag.triggers)
+            if reason:
                 self._show(self._flags.trip(flag.epoch, reason))
 
     def _report(self) -> None:

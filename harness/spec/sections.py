@@ -182,6 +182,9 @@ class TriggersSpec(Section):
     malformed: Points = Field(0.05, description="Of replies: unparseable, or a faulty call.")
     errors: Points = Field(0.1, description="Of requests that only the incumbent answered.")
     p95_ms: Positive | None = Field(None, description="Default: what the budget allowed.")
+    cost_ratio: Share | None = Field(
+        None, description="On cost per request. Default: what the budget allowed."
+    )
     signals: dict[str, Count] = Field({}, description="How many reports of each roll back.")
 
 

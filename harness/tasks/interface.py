@@ -205,6 +205,15 @@ class Task(ABC):
 
     # Production
 
+    def require_incumbent_in_source(self) -> None:
+        """Raises `InputError` if the user's source calls something else than the incumbent."""
+        return
+
+    @classmethod
+    def live_differences(cls, now: Bundle, then: Bundle) -> list[str]:
+        """The parts that differ, of those that shape a live request and its reply."""
+        return now.differences(then)
+
     @abstractmethod
     def edit_source(self, edits: "SourceEdits", choice: CandidateSpec, winner: Bundle) -> None:
         """Add the edits that make the user's source call `winner`."""

@@ -161,6 +161,10 @@ class MigrationResult(Struct, frozen=True, kw_only=True):
     """The hash of the cases and their requirements."""
     source: str = ""
     """The hash of the BAML source or chat workflow that was judged."""
+    scoring_files: dict[str, str] | None = None
+    """Hashes of the user's Python that scored it, and of what that read. None in release 0.1."""
+    tool_rules: str = ""
+    """The hash of what the spec says under `tools:`."""
     cost_down: bool = False
     rejudged: bool = False
     """Whether the budget was changed after the run. Such a PASS unlocks nothing."""

@@ -358,7 +358,7 @@ def test_a_router_that_starts_on_changed_source_keeps_to_the_incumbent(project):
     project.write()
     with Router() as router:
         assert router.call(NOTE).side == "incumbent"
-        assert "source has changed" in rollout("status")["routers"][0]["problem"]
+        assert "has another prompt" in rollout("status")["routers"][0]["problem"]
 
 
 def test_a_running_router_takes_up_a_bundle_that_passed_after_it_started(project):

@@ -179,6 +179,19 @@ class BamlTask(Task):
     def portable(self, given: dict[str, Any]) -> dict[str, Any]:
         return with_files(self.signature, given, _inlined)
 
+    def require_incumbent_in_source(self) -> None:
+        if not (named := self.spec.incumbent):
+            return
+        name = self.function.client
+        own = self._callable(name, self.project, self.project.client(name))
+        if parts := own.bundle.differences(self.incumbent().bundle):
+            raise InputError(
+                f"`{self.function.name}` uses `{name}`, but the candidate was compared with "
+                f"`{named.label}`, which has another {' and '.join(parts)}.",
+                "Remove `incumbent` from the spec, and run `noworse migrate` again.",
+                self.workspace.where("migrations", self.migration, "incumbent"),
+            )
+
     def edit_source(self, edits: SourceEdits, choice: CandidateSpec, winner: Bundle) -> None:
         edits.claim(f"`{self.function.name}`", self.migration)
         edits.notes += switch_client(

@@ -166,6 +166,11 @@ class ChatTask(Task):
         names = filter(None, (chat.system, chat.demonstrations, chat.tools, chat.result_schema))
         return {root / name: read_bytes(root / name) for name in names if (root / name).is_file()}
 
+    @classmethod
+    def live_differences(cls, now: Bundle, then: Bundle) -> list[str]:
+        # A chat's parser stands for the recorder, and in production the app answers the calls.
+        return [part for part in now.differences(then) if part != "parser"]
+
     def edit_source(self, edits: SourceEdits, choice: CandidateSpec, winner: Bundle) -> None:
         make_incumbent(edits, self.migration, self.definition, choice, winner)
         if made := changes_made(self.candidate(choice).adapted):
