@@ -18,17 +18,22 @@ T = TypeVar("T")
 Size = Annotated[int, msgspec.Meta(gt=0, lt=1 << 31)]
 
 _USE_GGUF = (
-    "Only models built like SmolLM2 are converted here. For any other, download its GGUF "
-    "(or make one with llama.cpp's convert_hf_to_gguf.py) and give `local:` that file."
+    "Only models built like SmolLM2 or Granite 4.0 350M are converted here. For any other, "
+    "download its GGUF (or make one with llama.cpp's convert_hf_to_gguf.py) and give `local:` "
+    "that file."
 )
 # numpy has no bfloat16, so its bits are read as integers.
 _STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
+_DBRX_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|"
+    r" ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
 class Config(Struct):
     """Each Literal and None is a choice that the converter makes and the model must share."""
 
-    model_type: Literal["llama"]
+    model_type: Literal["llama", "granitemoehybrid"]
     hidden_size: Size
     intermediate_size: Size
     num_hidden_layers: Size
@@ -46,6 +51,19 @@ class Config(Struct):
     def __post_init__(self) -> None:
         if self.head_dim not in (None, self.hidden_size // self.num_attention_heads):
             raise ValueError("`head_dim` is not the hidden size divided among the heads")
+
+
+class GraniteConfig(Config, kw_only=True):
+    """A Llama with four scales, as long as it has neither experts nor Mamba layers."""
+
+    attention_multiplier: float
+    embedding_multiplier: float
+    residual_multiplier: float
+    logits_scaling: float
+    shared_intermediate_size: Size
+    layer_types: list[Literal["attention"]]
+    num_local_experts: Literal[0]
+    position_embedding_type: Literal["rope"]
 
 
 class AddedToken(Struct):
@@ -75,6 +93,8 @@ class _Chat(Struct):
 class Description:
     config: Config
     tokenizer: Tokenizer
+    splitting: str
+    """llama.cpp's name for the rule by which the tokenizer splits text."""
     chat_template: str
 
 
@@ -99,13 +119,21 @@ class Tensor:
 
 def read_description(folder: Path, source: str) -> Description:
     config = _read(folder / "config.json", Config, source)
+    if config.model_type != "llama":
+        config = _read(folder / "config.json", GraniteConfig, source)
     tokenizer = _read(folder / "tokenizer.json", Tokenizer, source)
-    # llama.cpp has the rule for splitting text built in, by name. With the wrong one a model
-    # still answers, only worse.
-    steps = [step.get("type") for step in tokenizer.pre_tokenizer.get("pretokenizers", ())]
-    if steps != ["Digits", "ByteLevel"]:
-        raise _unsupported(source, "its tokenizer splits text by another rule")
-    return Description(config, tokenizer, _chat_template(folder, source))
+    splitting = _splitting(tokenizer, source)
+    return Description(config, tokenizer, splitting, _chat_template(folder, source))
+
+
+def _splitting(tokenizer: Tokenizer, source: str) -> str:
+    """llama.cpp has each rule built in. With the wrong one a model still answers, only worse."""
+    match tokenizer.pre_tokenizer.get("pretokenizers"):
+        case [{"type": "Digits"}, {"type": "ByteLevel"}]:
+            return "smollm"
+        case [{"pattern": {"Regex": words}}, {"type": "ByteLevel"}] if words == _DBRX_WORDS:
+            return "dbrx"
+    raise _unsupported(source, "its tokenizer splits text by another rule")
 
 
 def read_tensors(files: Sequence[Path], source: str) -> list[Tensor]:

@@ -1,7 +1,7 @@
 """A checkpoint to GGUF at 8 bits a weight (Q8_0), one tensor in memory at a time."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from noworse.core.errors import InputError
-from noworse.harness.providers.local.checkpoint import Config, Description, Tensor
+from noworse.harness.providers.local.checkpoint import Config, Description, GraniteConfig, Tensor
 
 _Q8_0 = gguf.GGMLQuantizationType.Q8_0
 _WEIGHTS_PER_BLOCK, _BLOCK_BYTES = gguf.GGML_QUANT_SIZES[_Q8_0]
@@ -19,7 +19,9 @@ _WEIGHTS_PER_BLOCK, _BLOCK_BYTES = gguf.GGML_QUANT_SIZES[_Q8_0]
 
 def write_gguf(description: Description, tensors: Sequence[Tensor], target: Path) -> None:
     config = description.config
-    with closing(gguf.GGUFWriter(target, "llama")) as writer:
+    architecture = "granite" if isinstance(config, GraniteConfig) else "llama"
+    tensors = [part for tensor in tensors for part in _as_in_llama(tensor)]
+    with closing(gguf.GGUFWriter(target, architecture)) as writer:
         _add_architecture(writer, config)
         _add_tokenizer(writer, description)
         _add_tensor_index(writer, tensors, config)
@@ -34,10 +36,30 @@ def write_gguf(description: Description, tensors: Sequence[Tensor], target: Path
         os.fsync(written.fileno())
 
 
+def _as_in_llama(tensor: Tensor) -> Iterator[Tensor]:
+    """Granite has other names for the feed-forward layer, and stacks its gate on its up matrix."""
+    layer, _, name = tensor.name.partition(".shared_mlp.")
+    if name == "input_linear.weight":
+        half = len(tensor.stored) // 2
+        yield Tensor(f"{layer}.mlp.gate_proj.weight", tensor.stored[:half])
+        yield Tensor(f"{layer}.mlp.up_proj.weight", tensor.stored[half:])
+    elif name == "output_linear.weight":
+        yield Tensor(f"{layer}.mlp.down_proj.weight", tensor.stored)
+    else:
+        yield tensor
+
+
 def _add_architecture(writer: Any, config: Config) -> None:
+    width = config.intermediate_size
+    if isinstance(config, GraniteConfig):
+        width = config.shared_intermediate_size
+        writer.add_attention_scale(config.attention_multiplier)
+        writer.add_embedding_scale(config.embedding_multiplier)
+        writer.add_residual_scale(config.residual_multiplier)
+        writer.add_logit_scale(config.logits_scaling)
     writer.add_block_count(config.num_hidden_layers)
     writer.add_embedding_length(config.hidden_size)
-    writer.add_feed_forward_length(config.intermediate_size)
+    writer.add_feed_forward_length(width)
     writer.add_head_count(config.num_attention_heads)
     writer.add_head_count_kv(config.num_key_value_heads)
     writer.add_context_length(config.max_position_embeddings)
@@ -53,7 +75,7 @@ def _add_tokenizer(writer: Any, description: Description) -> None:
     texts, types = zip(*(tokens[number] for number in sorted(tokens)), strict=True)
     merges = tokenizer.model.merges
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(description.splitting)
     writer.add_token_list(list(texts))
     writer.add_token_types(list(types))
     writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
