@@ -11,7 +11,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import permutations
+from itertools import islice, permutations
 from pathlib import Path
 
 import numpy as np
@@ -118,7 +118,8 @@ def guards_margin(rates: Chances, runs: int, rng: Generator) -> Iterator[Row]:
         *(f"{size} cases" for size in GUARDED_SIZES),
         "300, 5 tags each",
     )
-    for name, make in _on_margin(rates, rng).items():
+    # The first ones are the noisiest, and so err most often.
+    for name, make in islice(_on_margin(rates, rng).items(), 4):
         yield name, *(cell(make, *column) for column in columns)
 
 

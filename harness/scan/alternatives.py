@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from datetime import date
 
 from noworse.core.evidence import Branch
+from noworse.core.guards import UNUSABLE_RISE
 from noworse.core.models import ModelFacts
 from noworse.core.results import CandidateResult, MigrationResult
 from noworse.core.verdicts import Budget, Finding, Verdict
@@ -159,7 +160,9 @@ def _barred_tags(candidate: CandidateResult) -> Iterator[str]:
     """Tags with a fault that their averages do not show."""
     assert candidate.estimate
     for check in candidate.decision.checks:
-        if check.verdict is Verdict.FAIL and check.name in ("unauthorized", "malformed_rise"):
+        spoiled_text = check.name == UNUSABLE_RISE and check.requirement
+        unseen = spoiled_text or check.name in ("unauthorized", "malformed_rise")
+        if check.verdict is Verdict.FAIL and unseen:
             yield from [check.tag] if check.tag else candidate.estimate.tags
     for change in candidate.changes:
         if change.case in candidate.estimate.critical_failed:

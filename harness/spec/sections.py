@@ -29,8 +29,6 @@ def _below_one(share: float) -> float:
 
 Points = Annotated[Share, AfterValidator(_below_one)]
 
-CHAT_LIMITS = {"unauthorized": 0.0, "malformed_rise": 0.02}
-
 
 class Limits(Section):
     accuracy_drop: Points | None = Field(None, description="0.05 or 5% is five points.")
@@ -41,7 +39,7 @@ class Limits(Section):
         None, description="Unauthorized tool calls allowed; 0 where there are tools."
     )
     malformed_rise: Points | None = Field(
-        None, description="Allowed rise in malformed tool calls; 0.02 where there are tools."
+        None, description="Allowed rise in malformed tool calls; default: `accuracy_drop`."
     )
 
     def limits(self) -> dict[str, float]:

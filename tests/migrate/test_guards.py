@@ -5,6 +5,10 @@ import json
 import pytest
 
 import noworse
+from noworse.harness.migrate.second_gate import CaseSet, training_part
+from noworse.harness.plan.plans import Selection, make_plans
+from noworse.harness.spec.workspace import load_workspace
+from noworse.optimizer.split import split
 from testkit.project import case, number_in, right, wrong_on
 
 REPLY = "Thank you, we have recorded this expense for you."
@@ -191,6 +195,28 @@ def test_a_prompt_that_fixes_the_fields_and_loses_the_reply_is_not_put_to_the_ga
     careless = {"merchant": "?", "total": 0, "reply": REPLY}
     project.server.models["new"] = lambda asked: replying("")(asked) if told(asked) else careless
     assert [each["verdict"] for each in project.migrate().migration["candidates"]] == ["fail"]
+
+
+def test_a_repair_is_guarded_on_cases_that_the_search_never_saw(project):
+    with_reply(project)
+    repairing(project)
+    project.migration["optimize"]["attempts"] = 1
+    project.cases = [case(number) for number in range(100)]
+    [plan] = make_plans(load_workspace(project.write()), Selection())
+    training = {int(each.id[1:]) for each in split(plan.cases).training}
+    project.server.models["new"] = replying(
+        lambda asked: REPLY if told(asked) and number_in(asked) in training else ""
+    )
+    _, repaired = project.migrate().migration["candidates"]
+    assert (repaired["verdict"], failed_guards(repaired)) == ("fail", {("unusable_rise", "reply")})
+
+
+def test_training_cases_are_not_guarded_by_a_tag_that_has_its_own_limit(project):
+    trade_german_for_others(project)
+    project.migration["budget"]["tags"] = {"german": {"accuracy_drop": 0.5}}
+    [plan] = make_plans(load_workspace(project.write()), Selection())
+    part = training_part(plan.cases, CaseSet([], plan.sampling, plan.budget))
+    assert {tag for each in part.cases for tag in each.tags} == {"other"}
 
 
 def test_free_text_that_the_spec_ignores_is_not_guarded(project):
