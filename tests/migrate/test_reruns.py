@@ -5,9 +5,10 @@ from itertools import count
 
 import pytest
 
+from noworse import Router
 from noworse.harness.runner import store
-from testkit.project import case, number_in, right, wrong, wrong_on
-from testkit.rollout import REFUND
+from testkit.project import case, noworse, number_in, right, wrong, wrong_on
+from testkit.rollout import REFUND, passed, rollout
 from testkit.server import Say, error
 
 
@@ -152,3 +153,14 @@ def test_a_runaway_under_another_prompt_counts_unless_it_is_shown_to_be_cured(me
     assert metered.migrate().code in (1, 3)
     metered.baml = metered.baml.replace("the expense.", "the expense briefly.")
     assert metered.migrate().code == code
+
+
+def test_a_runaway_in_the_shadow_counts(metered):
+    passed(metered, shadow={"rpm": 100_000})
+    metered.server.models["new"] = running_away(lambda _: True)
+    rollout("shadow", "100%")
+    with Router() as router:
+        router.call({"note": "Paid at Shop 500"})
+    assert noworse("shadow", "--once").code == 0
+    metered.server.models["new"] = running_away(lambda _: False)
+    assert "with the runaway calls" in metered.migrate().candidate["reasons"][0]

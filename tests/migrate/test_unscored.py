@@ -33,7 +33,8 @@ def invoices(project):
 
 
 def test_a_candidate_that_loses_the_lines_of_a_long_invoice_fails(invoices):
-    invoices.cases[0] |= {"assert": ["this.lines|length == 500"], "critical": True}
+    invoices.cases[0]["critical"] = True
+    invoices.cases[0]["expect"]["lines"] = [dict.fromkeys(FIELDS, n) for n in range(500)]
     invoices.server.models["old"] = lambda asked: invoice(500 - 499 * number_in(asked), asked)
     ran = invoices.migrate()
     assert (ran.code, ran.migration["incumbent"]["accuracy"]) == (1, 1.0)
@@ -46,6 +47,12 @@ def test_a_reply_past_our_limit_fails_nobody_passes_nobody_and_is_not_drawn_agai
     assert "noworse's own limit of 25,000 values" in ran.candidate["reasons"][0]
     invoices.server.asked.clear()
     assert (invoices.migrate().code, invoices.server.asked) == (3, [])
+
+
+def test_so_does_one_that_is_nested_too_deeply(project):
+    project.server.models["new"] = "[" * 100_000
+    ran = project.migrate()
+    assert (ran.code, list(ran.candidate["outcomes"])) == (3, ["unread"])
 
 
 def test_the_router_reads_a_long_invoice_and_holds_a_longer_one_against_nobody(invoices):

@@ -216,7 +216,6 @@ def test_a_body_that_breaks_off_is_the_providers_fault(project, listener):
         (Say(""), "empty"),
         (Say("", "length"), "truncated"),
         (Say("I would rather chat."), "unparseable"),
-        (Say("[" * 100_000), "unparseable"),
         (Say('{"merchant": "Shop", "total": NaN}'), "unparseable"),
         (Say('{"merchant": "Shop", "total": 1e999}'), "unparseable"),
         (Say("{}", "sensitive"), "refusal"),
