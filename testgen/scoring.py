@@ -8,7 +8,6 @@ from noworse.core.digest import digest
 from noworse.core.shapes import Signature
 from noworse.core.thinking import with_thinking_emptied
 from noworse.testgen.assertions.expressions import compiled
-from noworse.testgen.assertions.free_text import gist, only_prose
 from noworse.testgen.assertions.matching import Matching
 from noworse.testgen.assertions.requirements import (
     Expectation,
@@ -59,7 +58,7 @@ class Scorer:
     def score(self, case: Case, value: Any, ms: float) -> tuple[Miss, ...]:
         """What the answer misses; nothing if it passes. Tool calls are judged elsewhere."""
         accepted = outcomes(case) if case.also_accept else (case.expect,)
-        misses = self._unexpected(accepted, self._plain(value))
+        misses = self._unexpected(accepted, self.plain(value))
         if rules := case.assertions + self.rubric.assertions:
             # The app gets the thinking too, so a rule must hold both with it and without.
             spoken = with_thinking_emptied(value)
@@ -74,20 +73,13 @@ class Scorer:
     def _miss(self, rule: Assertion, case: Case, value: Any, ms: float) -> Miss | None:
         if isinstance(rule, Expression):
             return _evaluate(rule, _scope(case.input, value, ms))
-        return self._judge(rule)(self._plain(value), case)
-
-    def fingerprint(self, value: Any) -> str:
-        """Equal for answers that differ only in the wording of free text."""
-        return digest(gist(self.matching.root, self._plain(value)))
-
-    def only_prose(self, value: Any) -> bool:
-        return only_prose(self.matching.root, self._plain(value))
+        return self._judge(rule)(self.plain(value), case)
 
     def meets(
         self, requirements: Sequence[Requirement], arguments: Mapping[str, Any], value: Any
     ) -> bool:
         """Whether a made-up answer, given at once, would pass."""
-        plain, names = self._plain(value), _scope(arguments, value, 1)
+        plain, names = self.plain(value), _scope(arguments, value, 1)
         for requirement in requirements:
             if isinstance(requirement, Expectation):
                 missed: object = self._unexpected(requirement.outcomes, plain)
@@ -99,7 +91,8 @@ class Scorer:
                 return False
         return True
 
-    def _plain(self, value: Any) -> Any:
+    def plain(self, value: Any) -> Any:
+        """Without the wrappers of `@check`ed values."""
         return unwrapped(value) if self._wrapped else value
 
     def _tells_apart(self, rule: Assertion, case: Case) -> bool:

@@ -36,6 +36,7 @@ def _migration(migration: MigrationResult, started: float) -> Document:
         "findings": [finding_document(finding) for finding in migration.findings],
         "incumbent": _side(migration.incumbent, started),
         "candidates": [_candidate(each, migration, started) for each in migration.candidates],
+        "unjudged": sentences.unjudged(sentences.leader(migration)),
         "frontier": frontier(migration.candidates),
         "next_steps": sentences.next_steps(migration),
     }
@@ -86,7 +87,12 @@ def _evidence(estimate: Estimate | None) -> Document:
     claims = estimate and {claim: figure_document(drop) for claim, drop in estimate.claims.items()}
     agreement = estimate and figure_document(estimate.agreement)
     listed = {name: estimate and getattr(estimate, name) for name in (*names, "unrun", "tags")}
-    return {"claims": claims, "agreement": agreement, **listed}
+    differences = estimate and [
+        {"field": field or None, "tool": tool or None, "cases": each.cases}
+        for each in estimate.differences
+        for field, tool in [each.subject]
+    ]
+    return {"claims": claims, "agreement": agreement, "differences": differences, **listed}
 
 
 def figure_document(figure: Measure | None) -> Document | None:

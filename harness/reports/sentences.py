@@ -1,7 +1,7 @@
 """The sentences that every format shares. Commands in them stand between backticks."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import date
 from pathlib import Path
 
@@ -55,7 +55,7 @@ def leader(migration: MigrationResult) -> CandidateResult | None:
 def headline(migration: MigrationResult) -> str:
     candidate = leader(migration)
     name = candidate.name if candidate else "This migration"
-    told = sentence(migration.verdict, name, migration.incumbent.bundle.name)
+    told = sentence(migration.verdict, name, migration.incumbent.bundle.name, unjudged(candidate))
     return told + shutdown_warning(candidate, migration.verdict) if candidate else told
 
 
@@ -68,8 +68,16 @@ def shutdown_warning(candidate: CandidateResult, verdict: Verdict) -> str:
     return f" But its shutdown date is {facts.shutdown}{past}."
 
 
-def sentence(verdict: Verdict, candidate: str, incumbent: str) -> str:
-    return HEADLINES[verdict].format(candidate=one_line(candidate), incumbent=one_line(incumbent))
+def unjudged(candidate: CandidateResult | None) -> tuple[str, ...]:
+    return candidate.estimate.unjudged if candidate and candidate.estimate else ()
+
+
+def sentence(verdict: Verdict, candidate: str, incumbent: str, free_text: Sequence[str]) -> str:
+    text = HEADLINES[verdict].format(candidate=one_line(candidate), incumbent=one_line(incumbent))
+    if verdict is not Verdict.PASS or not free_text:
+        return text
+    fields = some([f"`{one_line(field)}`" for field in free_text], 10)
+    return f"{text.removesuffix('.')}, but nothing judged the free text in {fields}."
 
 
 def next_steps(migration: MigrationResult) -> list[str]:
@@ -97,7 +105,7 @@ def trade_off(migration: MigrationResult) -> Iterator[tuple[str, str]]:
 def _steps(migration: MigrationResult, name: str) -> Iterator[str]:
     first = leader(migration)
     if first and first.estimate and first.estimate.disagreements:
-        yield "Settle the disagreements on unlabelled cases with `noworse review`."
+        yield "Settle the disagreements with `noworse review`."
     match migration.verdict:
         case Verdict.PASS if not migration.recommended:
             yield (

@@ -221,7 +221,7 @@ class Controls:
         }
 
     def _verdicts(self, candidate: CandidateResult) -> View:
-        names = candidate.name, self._migration.incumbent.bundle.name
+        names = candidate.name, self._migration.incumbent.bundle.name, sentences.unjudged(candidate)
         return {
             "verdict": candidate.decision.verdict,
             "steps": [sweep.verdicts() for sweep in self._sweeps[candidate.name]],

@@ -1,13 +1,14 @@
 """Whether two models' trials on one case differ, in which direction, and whether they always do."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple
 
 from noworse.core.cases import Case
 from noworse.core.trials import Outcome, Trial
+from noworse.core.uncovered import Subject, Uncovered, unlike
 from noworse.harness.providers.faults import classify
 from noworse.harness.review.disagreements import Direction, Disagreement, ModelAnswer
 from noworse.harness.tasks.interface import CallableModel
@@ -21,7 +22,20 @@ class TrialSummary(NamedTuple):
 
     missed: frozenset[str]
     answer: str | None
-    """None for free text alone, and where a label decides."""
+    """None for free text alone, and on a labelled case."""
+    uncovered: Uncovered | None
+
+    def differs_from(self, old: "TrialSummary") -> bool:
+        if self.missed != old.missed or (self.answer is None) != (old.answer is None):
+            return True
+        return bool(self.subjects(old))
+
+    def subjects(self, old: "TrialSummary") -> set[Subject]:
+        """What differs of that which no requirement covers, under the migration's `match`."""
+        if self.uncovered is None or old.uncovered is None:
+            return set()
+        comparable = self.uncovered.comparable or old.uncovered.comparable
+        return set(unlike(old.uncovered, self.uncovered)) if comparable else set()
 
 
 class TrialPair(NamedTuple):
@@ -33,7 +47,11 @@ class TrialPair(NamedTuple):
 
     @property
     def differs(self) -> bool:
-        return self.summaries[0] != self.summaries[1]
+        return self.summaries[1].differs_from(self.summaries[0])
+
+    @property
+    def subjects(self) -> set[Subject]:
+        return self.summaries[1].subjects(self.summaries[0])
 
     @property
     def rejected(self) -> bool:
@@ -65,10 +83,20 @@ class ModelPair:
         first, second = self._summary(self.old, case, old), self._summary(self.new, case, new)
         return None if first is None or second is None else TrialPair(old, new, (first, second))
 
-    def row(self, case: Case, runs: Sequence[TrialPair], outside: bool = False) -> Disagreement:
-        """Shown by the first of the runs that differs."""
-        shown = next((run for run in runs if run.differs), runs[0])
-        old, new = ({run.summaries[side] for run in runs} for side in (0, 1))
+    def row(
+        self,
+        case: Case,
+        runs: Sequence[TrialPair],
+        outside: bool = False,
+        subjects: Collection[Subject] = (),
+    ) -> Disagreement:
+        """Shown by the first of the runs that differs, in the `subjects` that a gate counted."""
+        differing = [run for run in runs if run.differs] or runs
+        shown = max(differing, key=lambda run: len(run.subjects.intersection(subjects)))
+        labelled, uncovered = self.trial_scorer.scorer.labelled(case), shown.subjects
+        if subjects or shown.summaries[0].missed != shown.summaries[1].missed:
+            uncovered = uncovered.intersection(subjects)
+        alike = (not a.summaries[1].differs_from(b.summaries[0]) for a in runs for b in runs)
         return Disagreement(
             migration=self.migration,
             case=case,
@@ -77,8 +105,9 @@ class ModelPair:
             new=self._reply(self.new, case, shown.new),
             found_on=date.today(),
             runs=len(runs),
-            flaky=shown.differs and bool(old & new),
-            labelled=self.trial_scorer.scorer.labelled(case),
+            flaky=shown.differs and any(alike),
+            labelled=labelled,
+            uncovered=tuple(sorted(uncovered)) if labelled else (),
             outside=outside,
         )
 
@@ -86,7 +115,9 @@ class ModelPair:
         seen = self.trial_scorer.observe(model, case, trial)
         if seen.unscored:
             return None
-        return TrialSummary(frozenset([Outcome.GAP] if seen.gap else seen.failed), seen.answer)
+        return TrialSummary(
+            frozenset([Outcome.GAP] if seen.gap else seen.failed), seen.answer, seen.uncovered
+        )
 
     def _reply(self, model: CallableModel, case: Case, trial: Trial) -> ModelAnswer:
         return ModelAnswer(

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from noworse.core.cases import Bucket, Case, Miss
 from noworse.core.trials import Outcome
+from noworse.core.uncovered import Subject
 from noworse.files.sqlite import SqliteFile
 
 Direction = Literal["new_only_fails", "old_only_fails", "differs", "agrees"]
@@ -49,6 +50,8 @@ class Disagreement(Struct, frozen=True, kw_only=True, omit_defaults=True):
     flaky: bool = False
     """In some run, one side gave an answer that the other gave too."""
     labelled: bool = False
+    uncovered: tuple[Subject, ...] = ()
+    """On a labelled case: what the label leaves open, and the answers differ in."""
     outside: bool = False
     """The case came from live traffic, and joins the corpus only if it is given a label."""
     review: ReviewChoice | None = None
@@ -113,5 +116,8 @@ def _still_settles(known: Disagreement, found: Disagreement) -> bool:
     both_failed = known.review == "neither" and known.old.misses and known.new.misses
     if known.bucket == "C" or both_failed:
         return (known.old, known.new) == (found.old, found.new)
+    if found.uncovered and known.bucket is None:
+        # A ruling covers what it was about, so this is another difference.
+        return False
     # A case in the corpus that is unlabelled again has had its label taken back.
     return not known.open and (found.labelled or found.outside)

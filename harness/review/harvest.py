@@ -9,6 +9,7 @@ from itertools import islice
 from noworse.core.cases import Case
 from noworse.core.results import CandidateResult
 from noworse.core.trials import Trial
+from noworse.core.uncovered import Subject
 from noworse.harness.cluster.packing import cluster_for
 from noworse.harness.gate import MIN_CASES
 from noworse.harness.plan.check import Checked, check
@@ -175,18 +176,31 @@ def keep_disagreements(
     judged: Mapping[CallableModel, CandidateResult],
     series: str = "",
 ) -> None:
-    """File what a gate found on unlabelled cases, so that it can be reviewed. Makes no call."""
+    """File the disagreements that a gate found, so that they can be reviewed. Makes no call."""
     with Disagreements(plan.workspace.state) as table:
         for candidate, result in judged.items():
-            ids = set(result.estimate.disagreements if result.estimate else ())
-            cases = (case for case in plan.cases if case.id in ids)
-            for row in stored_rows(plan, runner, candidate, cases, series):
+            if (estimate := result.estimate) is None:
+                continue
+            found: dict[str, list[Subject]] = {case: [] for case in estimate.disagreements}
+            for difference in estimate.differences:
+                for case in difference.cases:
+                    found[case].append(difference.subject)
+            cases = (case for case in plan.cases if case.id in found)
+            for row in stored_rows(plan, runner, candidate, cases, series, found):
                 table.file(row)
+            for row in () if series or estimate.unrun else table.of(plan.name):
+                if row.uncovered and row.new.name == candidate.name and row.case.id not in found:
+                    _withdraw(table, row.key)
     _add_spot_checks(plan, runner, list(judged))
 
 
 def stored_rows(
-    plan: Plan, runner: Runner, candidate: CallableModel, cases: Iterable[Case], series: str = ""
+    plan: Plan,
+    runner: Runner,
+    candidate: CallableModel,
+    cases: Iterable[Case],
+    series: str = "",
+    subjects: Mapping[str, Sequence[Subject]] | None = None,
 ) -> Iterator[Disagreement]:
     """A row for each case that the store holds both sides' answers to, whether or not alike."""
     pairing = _pairing(plan, candidate)
@@ -202,7 +216,7 @@ def stored_rows(
             for repeat in range(max(2, plan.sampling.max_repeats))
         )
         if found := [run for run in runs if run]:
-            yield pairing.row(case, found)
+            yield pairing.row(case, found, subjects=subjects[case.id] if subjects else ())
 
 
 def _add_spot_checks(plan: Plan, runner: Runner, candidates: Sequence[CallableModel]) -> None:

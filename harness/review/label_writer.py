@@ -16,6 +16,7 @@ from noworse.harness.plan.plans import Plan
 from noworse.harness.review import changelog
 from noworse.harness.review.case_history import Result, forget_results, with_results
 from noworse.harness.review.disagreements import Disagreement, ModelAnswer, ReviewChoice
+from noworse.harness.review.extended_label import LabelExtender
 from noworse.harness.review.labeller import Labeller, NoLabel, without_outcomes
 from noworse.harness.runner.store import Store
 from noworse.testgen.audit.suite import audit
@@ -57,9 +58,25 @@ class LabelWriter:
         wrong = [reply for reply in others if row.labelled or not reply.misses]
         if right and row.direction == "agrees":
             wrong = []
+        if row.uncovered:
+            return self._extended(row, case, right, wrong)
         if row.review == "corrected":
             case = replace(without_outcomes(case), assertions=row.case.assertions)
         return self.labeller.relabel(case, right, wrong)
+
+    def _extended(
+        self, row: Disagreement, case: Case, right: list[ModelAnswer], wrong: list[ModelAnswer]
+    ) -> Case:
+        # A second choice replaces the first.
+        case = (
+            replace(row.case, history=case.history, where=case.where, digest=case.digest)
+            if row.review
+            else case
+        )
+        read_only = [name for name, tool in self.plan.spec.tools.items() if tool.read_only]
+        return LabelExtender(self.plan.scorer, row.uncovered, read_only).extended(
+            case, right, wrong
+        )
 
     def corrected(self, case: Case, expect: str, assertions: Sequence[str]) -> Case:
         """The case with a typed label in place of its own. `expect` is JSON, or empty."""

@@ -1,6 +1,6 @@
 """From answers that a person accepted or turned down to a label that says the same."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from noworse.testgen.assertions.matching import Place, keys_of
 from noworse.testgen.assertions.requirements import outcomes
 from noworse.testgen.assertions.variants import unwrapped
 from noworse.testgen.blocks.conditions import Part, condition
+from noworse.testgen.corpus.chat_fields import replies_in_text
 from noworse.testgen.scoring import Scorer
 
 Expected = dict[str, Any]
@@ -32,7 +33,8 @@ class NoLabel(InputError):
 class Labeller:
     def __init__(self, scorer: Scorer) -> None:
         self._scorer, self._root = scorer, scorer.matching.root
-        self.tools = scorer.signature.tools
+        self.tools = scorer.signature.tools and replies_in_text(scorer.signature)
+        """Whether an answer lists its calls under `calls`, as a chat's does."""
 
     def outcome(self, reply: ModelAnswer) -> Expected:
         """What a reply says, without its free text. Empty if that leaves nothing."""
@@ -47,7 +49,7 @@ class Labeller:
         """Whether the reply meets the label and the migration's assertions."""
         if reply.outcome is not Outcome.ANSWERED or self._scorer.score(case, reply.value, 0):
             return False
-        return case.calls is None or _in_order(case.calls, reply.value["calls"])
+        return case.calls is None or not self.tools or _in_order(case.calls, reply.value["calls"])
 
     def relabel(
         self, case: Case, right: Sequence[ModelAnswer], wrong: Sequence[ModelAnswer]
@@ -56,12 +58,12 @@ class Labeller:
         if self._scorer.labelled(case) and self._separates(case, right, wrong):
             return case
         rules = tuple(rule for rule in case.assertions if not rule.name.startswith(_RULED_OUT))
-        kept = [e for e in self._accepted(case) if not any(self._meets(e, r) for r in wrong)]
+        kept = [e for e in self._accepted(case) if not any(self.meets(e, r) for r in wrong)]
         for reply in right:
-            if not any(self._meets(expected, reply) for expected in kept):
+            if not any(self.meets(expected, reply) for expected in kept):
                 kept.append(self._expected(reply))
         if not kept:
-            rules += self._ruling_out(wrong)
+            rules += self.ruling_out(map(self.outcome, wrong))
         forms = self._forms(replace(without_outcomes(case), assertions=rules), kept)
         for form in forms:
             if self._separates(form, right, wrong):
@@ -82,12 +84,12 @@ class Labeller:
         return passed == [True] * len(right) + [False] * len(wrong)
 
     def _accepted(self, case: Case) -> list[Expected]:
-        if case.calls is None:
+        if case.calls is None or not self.tools:
             return outcomes(case)
         calls = [{"name": call.name, "args": call.args} for call in case.calls]
         return [each | {"calls": calls} for each in outcomes(case) or [{}]]
 
-    def _meets(self, expected: Expected, reply: ModelAnswer) -> bool:
+    def meets(self, expected: Expected, reply: ModelAnswer) -> bool:
         answered = reply.outcome is Outcome.ANSWERED
         return answered and not self._scorer.matching.differences(expected, self._decision(reply))
 
@@ -111,12 +113,12 @@ class Labeller:
         lenient = [] if others else [replace(case, expect=fields, calls=calls)]
         return [*lenient, replace(case, also_accept=tuple(accepted))]
 
-    def _ruling_out(self, wrong: Sequence[ModelAnswer]) -> tuple[Expression, ...]:
+    def ruling_out(self, wrong: Iterable[Expected]) -> tuple[Expression, ...]:
         whole = Part.whole(self._scorer.signature, self._root)
         try:
             sources = dict.fromkeys(
                 " and ".join(condition(whole, keys_of(path), v) for path, v in expected.items())
-                for expected in filter(None, map(self.outcome, wrong))
+                for expected in filter(None, wrong)
             )
         except Inexpressible:
             raise NoLabel("These answers are too large to rule out with an assertion.") from None
@@ -135,6 +137,8 @@ def without_outcomes(case: Case) -> Case:
 
 def _facts(place: Place, value: Any) -> Any:
     """An object can leave out a field of free text. A list or a map is compared whole."""
+    if place.ignored:
+        return _WORDING
     if isinstance(value, list):
         items = [_facts(place.child("0"), item) for item in value]
         return _WORDING if _WORDING in items else items

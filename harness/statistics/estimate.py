@@ -9,6 +9,7 @@ from msgspec import structs
 from noworse.core.cases import Case
 from noworse.core.evidence import Branch, Claim, Estimate, Measure, Sampling
 from noworse.core.guards import Profile
+from noworse.core.uncovered import Difference
 from noworse.core.verdicts import Budget, Check
 from noworse.harness.statistics import bounds
 from noworse.harness.statistics.bounds import Level
@@ -22,6 +23,7 @@ from noworse.harness.statistics.observations import (
     differing,
     labels_of,
 )
+from noworse.harness.statistics.uncovered_table import UncoveredSample
 
 CLAIMS: tuple[Claim, ...] = ("corpus", "traffic")
 
@@ -72,9 +74,11 @@ class PairedSample:
         level: Level,
         profiles: list[Profile],
         unscored: Mapping[str, int],
+        uncovered: UncoveredSample,
     ) -> None:
         self._unscored = dict(unscored)
-        slots = np.arange(len(old))[:, None]
+        slots, self.uncovered = np.arange(len(old))[:, None], uncovered
+        old, new = uncovered.reconciled(old, new)
         self._columns, self._old, self._new, self._level = columns, old, new, level
         self._planned: Flags = slots < planned
         self._asked: Flags = slots < asked
@@ -90,6 +94,7 @@ class PairedSample:
         old_failed, new_failed = (self._failed(cells) for cells in (self._old, self._new))
         short = columns.critical & (self._paired.sum(0) < columns.sampling.repeats)
         differ = self._disagreements()
+        disagree = differ | (columns.labelled & self._marked(self.uncovered.disagreeing))
         alike = (self._paired & agreeing(self._old, self._new)).any(0)
         agreed = int((alike & ~differ & ~columns.labelled).sum())
         inputs = columns.labels.inputs
@@ -117,7 +122,9 @@ class PairedSample:
             critical_shared=columns.named(columns.critical & new_failed & old_failed),
             critical_open=columns.named(short),
             unlabelled=int((~columns.labelled).sum()),
-            disagreements=columns.named(differ),
+            disagreements=columns.named(disagree),
+            differences=self._differences(disagree),
+            unjudged=self.uncovered.unjudged,
             agreement=agreement(agreed + int(differ.sum()), int(differ.sum()), self._level),
             agreed=agreed if columns.labels.pooled else 0,
             unvouched=columns.labels.pooled and not self._some_label_is_met(),
@@ -149,6 +156,18 @@ class PairedSample:
         counted = self._paired & ((self._paired.cumsum(0) == 1) | self._columns.labels.pooled)
         found: Flags = ~self._columns.labelled & (counted & differing(self._old, self._new)).any(0)
         return found
+
+    def _marked(self, places: set[int]) -> Flags:
+        marked = np.zeros(len(self._columns.ids), np.bool_)
+        marked[list(places)] = True
+        return marked
+
+    def _differences(self, disagree: Flags) -> tuple[Difference, ...]:
+        found = (
+            Difference(subject, self._columns.named(disagree & self._marked(places)))
+            for subject, places in self.uncovered.beyond.items()
+        )
+        return tuple(sorted((each for each in found if each.cases), key=lambda d: -len(d.cases)))
 
     def _some_label_is_met(self) -> bool:
         return bool(((self._old["sound"] | self._new["sound"]) & self._columns.labelled).any())

@@ -105,7 +105,7 @@ class Pairs:
         self.new = Calls(new, paired & planned, labels)
         self._labels = labels
         # A probe repeats a case because of its first result. It would bias a mean, but not noise.
-        self._probes = paired & ~planned
+        self._probes = paired & ~planned & (np.arange(len(paired)) == 1)[:, None]
         self._claim, self._level = claim, level
         # Until every case has run, those that have are a sample under either claim.
         self._sampled = claim == "traffic" or not self.old.ran.all()

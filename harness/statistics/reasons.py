@@ -7,6 +7,7 @@ from noworse.core.evidence import NO_FINITE_RATIO, RECENT, RECENT_DAYS, SHARES, 
 from noworse.core.formatting import count, one_line, some
 from noworse.core.guards import REQUIREMENT_DROP, TAG_DROP, UNUSABLE_RISE
 from noworse.core.verdicts import Check
+from noworse.harness.statistics.ways_out import differing_in, other_ways_out
 
 NO_LIMITS = "The budget sets no limit, so there is nothing to pass. Set `accuracy_drop`."
 INCUMBENT_PASSES_NOTHING = (
@@ -139,10 +140,13 @@ def too_few_inputs(cases: int, copies: int, needed: int) -> str:
 def unreviewed(estimate: Estimate, margin: float) -> str:
     differing = len(estimate.disagreements)
     allowed = int(margin * (estimate.cases - estimate.copies))
+    cases = count(differing, "case" if estimate.differences else "unlabelled case")
+    subjects = f" They differ in {differing_in(estimate.differences)}." * bool(estimate.differences)
     return (
-        f"The models disagree on {count(differing, 'unlabelled case')} of {estimate.cases:,}, "
-        f"which alone could exceed the margin of {margin * 100:g} points. "
-        f"Label at least {differing - allowed:,} with `noworse review`."
+        f"The models disagree on {cases} of {estimate.cases:,}, "
+        f"which alone could exceed the margin of {margin * 100:g} points.{subjects} "
+        f"Label at least {differing - allowed:,} with `noworse review`"
+        f"{other_ways_out(estimate.differences)}."
     )
 
 

@@ -16,6 +16,7 @@ from noworse.harness.statistics.estimate import CaseColumns, PairedSample
 from noworse.harness.statistics.measures import Calls
 from noworse.harness.statistics.observations import Counts, Flags, ObservationTable
 from noworse.harness.statistics.schedule import Look
+from noworse.harness.statistics.uncovered_table import UncoveredSample, UncoveredTable
 
 LARGEST_BATCH = 1 << 16
 
@@ -48,6 +49,7 @@ class SequentialTest:
             [cases[i] for i in order], [labelled[i] for i in order], sampling
         )
         self._table = ObservationTable(1 + candidates, len(cases))
+        self._uncovered = UncoveredTable(1 + candidates)
         self._looks = schedule.looks(len(cases), sampling)
         self._look: Look | None = None
         # For each side and case: the slots that the stages call for, and those plus probes.
@@ -62,11 +64,13 @@ class SequentialTest:
             if len(sides):
                 cases = self._order[places]
                 return list(map(Draw, sides.tolist(), cases.tolist(), repeats.tolist()))
-            self._advance()
+            if not sum(map(self._probe_variation, self.running)):
+                self._advance()
         return []
 
     def record(self, draw: Draw, observation: Observation) -> None:
         self._table.record(draw.side, self._places[draw.case], draw.repeat, observation)
+        self._uncovered.record(draw.side, self._places[draw.case], draw.repeat, observation)
 
     def withdraw(self, side: int) -> None:
         """Draw nothing more for a candidate. What it has answered still counts."""
@@ -89,6 +93,24 @@ class SequentialTest:
             wanted[side] = self._asked[side]
         wanted[INCUMBENT] = wanted.max(0)
         return wanted
+
+    def _probe_variation(self, side: int) -> bool:
+        """Repeat some cases that differ, if the incumbent's variation might explain enough."""
+        margin = self._budget.limits.get("accuracy_drop")
+        if margin is None or self._sampling.exhaustive or not self._planned[side].all():
+            return False
+        allowed, most = margin * self._columns.labels.inputs.count, self._sampling.max_repeats
+        places = self._uncovered_sample(side).to_repeat(allowed, most)
+        if not places:
+            return False
+        if judge(self._sample(side).summary(self._budget), self._budget).verdict is Verdict.FAIL:
+            return False
+        self._asked[side, places] += 1
+        return True
+
+    def _uncovered_sample(self, side: int) -> UncoveredSample:
+        planned, asked = self._planned[side], self._asked[side]
+        return UncoveredSample(self._uncovered, side, self._columns.labelled, planned, asked)
 
     def _advance(self) -> None:
         """Look at each candidate, and plan the next stage for those that go on."""
@@ -152,7 +174,17 @@ class SequentialTest:
             for (whose, slot, case), why in self._table.unscored.items()
             if whose in (INCUMBENT, side) and slot < asked[case]
         )
-        return PairedSample(self._columns, old, new, planned, asked, level, profiles, unscored)
+        return PairedSample(
+            self._columns,
+            old,
+            new,
+            planned,
+            asked,
+            level,
+            profiles,
+            unscored,
+            self._uncovered_sample(side),
+        )
 
 
 def _shuffled(cases: Sequence[Case], seed: str) -> Counts:

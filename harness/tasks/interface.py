@@ -100,6 +100,17 @@ class CallableModel:
         return first, second
 
 
+class MadeCall(NamedTuple):
+    """A well-formed call of a tool."""
+
+    name: str
+    args: dict[str, Any]
+    turn: int
+    read_only: bool = False
+    path: str = "calls.args"
+    """Where its arguments are in the result, as `match` names them."""
+
+
 class ToolUse(Struct, frozen=True):
     """How a trial used its tools."""
 
@@ -107,8 +118,11 @@ class ToolUse(Struct, frozen=True):
     unauthorized: int = 0
     malformed: int = 0
     cost: float = 0.0
-    decision: Any = None
-    """What stands for the answer when models are compared, if that is not the result itself."""
+    calls: tuple[MadeCall, ...] = ()
+    fields: Any = None
+    """The result without its calls. None where models are compared on the result as it is."""
+    reply: bool = False
+    """Whether the result's `text` holds words for the user."""
 
 
 class ReleaseParts(NamedTuple):

@@ -1,26 +1,29 @@
 """A trial, scored: what it missed, and what the gate is told of it."""
 
+from typing import Any
+
 from noworse.core.cases import Case, Miss
 from noworse.core.digest import digest
 from noworse.core.evidence import Observation
 from noworse.core.formatting import one_line
 from noworse.core.trials import Outcome, Trial
+from noworse.core.uncovered import Uncovered
+from noworse.harness.tasks.coverage import Coverage
 from noworse.harness.tasks.interface import CallableModel, Task, ToolUse
 from noworse.harness.tasks.profiles import profile
 from noworse.harness.tasks.repeat_cache import CacheUse, as_first_call, cache_use
+from noworse.harness.tasks.tools.expected_calls import arranged, listed_calls
 from noworse.testgen.scoring import Scorer
 
 _ECHO_SHARE = 0.1
 """How much more of its prompt a repeat may find cached before its time is no longer typical."""
-
-_NO_DECISION = {"text": False, "calls": []}
-"""A chat's reply that is no refusal, and neither calls a tool nor fills a field."""
 
 
 class TrialScorer:
     def __init__(self, task: Task, scorer: Scorer) -> None:
         self.task = task
         self.scorer = scorer
+        self._coverage = Coverage(scorer)
 
     def misses(self, case: Case, trial: Trial) -> tuple[Miss, ...]:
         """Empty for a pass. With no answer to score, the outcome's label stands for them all."""
@@ -29,7 +32,10 @@ class TrialScorer:
     def _misses(self, case: Case, trial: Trial, tool_use: ToolUse) -> tuple[Miss, ...]:
         if trial.outcome is not Outcome.ANSWERED:
             return (Miss(trial.outcome.value, error=trial.error), *tool_use.misses)
-        return self.scorer.score(case, trial.value, trial.ms) + tool_use.misses
+        return (
+            self.scorer.score(case, self._arranged(case, trial.value, tool_use), trial.ms)
+            + tool_use.misses
+        )
 
     def observe(
         self, model: CallableModel, case: Case, trial: Trial, first: CacheUse | None = None
@@ -53,33 +59,41 @@ class TrialScorer:
                 passed=None, gap=True, unscored=why, unauthorized=tool_use.unauthorized
             )
         labelled = self.scorer.labelled(case)
+        uncovered = self._uncovered(case, trial, tool_use, misses)
         return Observation(
             passed=False if misses else labelled or None,
             cost=None if costs is None else max(costs) + tool_use.cost,
             cost_spread=costs[1] - costs[0] if costs else 0.0,
             ms=trial.ms if typical and trial.ms else None,
             failed=tuple(miss.requirement for miss in misses),
-            answer=None if labelled else self._comparable(trial, tool_use),
+            answer=None if labelled else _fingerprint(trial, uncovered),
+            uncovered=uncovered,
             unauthorized=tool_use.unauthorized,
             malformed=tool_use.malformed,
             profile=profile(self.scorer, case, trial, misses),
         )
 
-    def _comparable(self, trial: Trial, tool_use: ToolUse) -> str | None:
-        """Free text alone shows neither that two models agree nor that they differ."""
-        if trial.outcome is Outcome.ANSWERED and (
-            self.scorer.only_prose(trial.value)
-            if tool_use.decision is None
-            else tool_use.decision == _NO_DECISION
-        ):
-            return None
-        return self._fingerprint(trial, tool_use)
+    def _arranged(self, case: Case, value: Any, tool_use: ToolUse) -> Any:
+        """With its calls in the order of a whole list under `also_accept` that they amount to."""
+        if not (case.also_accept and isinstance(value, dict) and tool_use.calls):
+            return value
+        if len(value.get("calls") or ()) != len(tool_use.calls):
+            return value
+        for outcome in case.also_accept:
+            listed = listed_calls(outcome)
+            if listed is not None and (places := arranged(listed, tool_use.calls)) is not None:
+                ordered = value | {"calls": [value["calls"][place] for place in places]}
+                if not self.scorer.matching.differences(outcome, ordered):
+                    return ordered
+        return value
 
-    def _fingerprint(self, trial: Trial, tool_use: ToolUse) -> str:
+    def _uncovered(
+        self, case: Case, trial: Trial, tool_use: ToolUse, misses: tuple[Miss, ...]
+    ) -> Uncovered | None:
         if trial.outcome is not Outcome.ANSWERED:
-            return digest(trial.outcome)
-        decision = trial.value if tool_use.decision is None else tool_use.decision
-        return self.scorer.fingerprint(decision)
+            return None
+        value = self._arranged(case, trial.value, tool_use)
+        return self._coverage.uncovered(case, value, tool_use, misses)
 
 
 def _why_unscored(trial: Trial, misses: tuple[Miss, ...]) -> str | None:
@@ -93,6 +107,13 @@ def _why_unscored(trial: Trial, misses: tuple[Miss, ...]) -> str | None:
             "Run again once it works: stored answers are scored anew."
         )
     return None
+
+
+def _fingerprint(trial: Trial, uncovered: Uncovered | None) -> str | None:
+    """Free text alone shows neither that two models agree nor that they differ."""
+    if uncovered is None:
+        return digest(trial.outcome)
+    return digest(repr(sorted(uncovered.parts.items()))) if uncovered.comparable else None
 
 
 def _prompt_tokens(trial: Trial) -> int:

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from noworse.core.guards import REQUIREMENT_DROP, UNUSABLE_RISE, Profile
+from noworse.core.uncovered import Difference, Uncovered
 
 INCUMBENT = 0
 """The incumbent's side in a sequential test. Candidates are sides 1, 2 and so on."""
@@ -63,6 +64,8 @@ class Observation(Struct, frozen=True, kw_only=True, gc=False):
     answer: str | None = None
     """For an unlabelled case: a hash that is equal for answers that differ only in wording.
     None if the answer is nothing but free text."""
+    uncovered: Uncovered | None = None
+    """None where there is no answer."""
     unauthorized: int = 0
     malformed: int = 0
     profile: Profile = Profile()
@@ -149,7 +152,11 @@ class Estimate(Struct, frozen=True, kw_only=True):
     """Critical cases with repeats still to run."""
     unlabelled: int = 0
     disagreements: tuple[str, ...] = ()
-    """Unlabelled cases on which the sides differ."""
+    """The cases on which the sides differ in something that no requirement covers."""
+    differences: tuple[Difference, ...] = ()
+    """The fields and tool calls in which they do, the most frequent first."""
+    unjudged: tuple[str, ...] = ()
+    """The fields of free text that nothing judges."""
     agreement: Measure | None = None
     """The share of the unlabelled cases on which the sides agree."""
     agreed: int = 0

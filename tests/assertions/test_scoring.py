@@ -211,31 +211,6 @@ def test_only_a_requirement_that_an_answer_could_miss_is_a_label(one, labelled):
     assert Scorer(signature(), Rubric(assertions=rules("this.n > 0"))).labelled(one) == labelled
 
 
-@pytest.mark.parametrize(
-    ("change", "same"),
-    [
-        ({"summary": "Tea was bought here, and it was paid for with coins."}, True),
-        ({"vendor": "Acme "}, True),
-        ({"n": 3.0}, True),
-        ({"tags": ["food", "eu"]}, True),
-        ({"vendor": "Apex"}, False),
-        ({"summary": ""}, False),
-        ({"summary": "221B Baker Street, Marylebone, London NW1 6XE, United Kingdom."}, False),
-        ({"total": 12.6}, False),
-    ],
-)
-def test_a_fingerprint_ignores_only_wording(change, same):
-    scorer = Scorer(signature(), Rubric(match={"tags": "unordered"}))
-    assert (scorer.fingerprint(RECEIPT | change) == scorer.fingerprint(RECEIPT)) == same
-
-
-def test_answers_that_are_nothing_but_prose_never_agree_by_default():
-    scorer = Scorer(signature("", "string"), Rubric())
-    assert scorer.fingerprint("Yes, we can do that.") != scorer.fingerprint(
-        "No, we cannot do that."
-    )
-
-
 def test_a_pattern_for_keys_cannot_stall_a_schema():
     schema = {"patternProperties": {"^(a+)+$": {"type": "integer"}}, "additionalProperties": False}
     judge = schema_judge(SchemaRule("keys", schema, None))

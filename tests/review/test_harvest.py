@@ -80,10 +80,10 @@ def test_free_text_alone_is_neither_agreement_nor_disagreement(logs, server):
     assert directions(ran) == directions(ran, "spot_checks") == {}
 
 
-def test_labelled_cases_run_only_on_request_and_then_their_label_decides(project, server):
+def test_labelled_cases_run_only_on_request_and_then_their_other_fields_count_too(project, server):
     server.models["new"] = lambda a: (wrong if number_in(a) == 3 else changed({4}, tax=1))(a)
     assert (directions(harvest(project)), server.asked) == ({}, [])
-    assert directions(harvest(project, "--all")) == {"c3": "new_only_fails"}
+    assert directions(harvest(project, "--all")) == {"c3": "new_only_fails", "c4": "differs"}
 
 
 def test_calls_are_shared_with_migrate_whose_disagreements_are_on_file_too(logs, server):

@@ -1,6 +1,6 @@
 """A BAML result that is a union of classes, read as tool calls."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
 
 from msgspec import structs
@@ -16,6 +16,7 @@ from noworse.harness.tasks.interface import ToolUse
 from noworse.harness.tasks.tools.rules import Declared, load_tools
 from noworse.harness.tasks.tools.tool_use import ToolUseScorer
 from noworse.harness.tasks.tools.validator import ToolCallValidator
+from noworse.testgen.assertions.requirements import outcomes
 from noworse.testgen.assertions.variants import unwrapped
 
 
@@ -35,9 +36,21 @@ class BamlTools:
     def tool_use(self, case: Case, trial: Trial) -> ToolUse:
         if trial.outcome is not Outcome.ANSWERED:
             return ToolUse(malformed=trial.outcome is Outcome.UNPARSEABLE)
-        calls = list(self._calls(self._signature.result, trial.value))
-        tool_use = self._judge.tool_use(case, [calls], self.history(case))
-        return structs.replace(tool_use, decision=None)
+        calls: list[tuple[str, ToolCall]] = []
+        fields = self._without_calls(self._signature.result, "", trial.value, calls)
+        tool_use = self._judge.tool_use(case, [[call for _, call in calls]], self.history(case))
+        if any(self._may_hold_calls(path) for each in outcomes(case) for path in each):
+            # The label speaks of the calls as fields, so they are compared as fields.
+            return structs.replace(tool_use, calls=())
+        paths = {call.name: path for path, call in calls}
+        made = tuple(call._replace(path=paths[call.name]) for call in tool_use.calls)
+        return structs.replace(tool_use, calls=made, fields={} if fields is None else fields)
+
+    def _may_hold_calls(self, path: str) -> bool:
+        classes = self._classes(self._signature.result)
+        fields = (f for each in classes for f in each.fields if f.name == path.partition(".")[0])
+        holders = [*classes, *(each for field in fields for each in self._classes(field.shape))]
+        return not path or any(each.name in self._names for each in holders)
 
     def history(self, case: Case) -> list[ToolCall]:
         """A function is one step of the app's own loop, so what is recorded came before it."""
@@ -60,19 +73,29 @@ class BamlTools:
         items = [item for each in lists for item in self._signature.options(each.item)]
         return [form for form in (*forms, *items) if isinstance(form, ClassDef)]
 
-    def _calls(self, shape: Shape, value: Any) -> Iterator[ToolCall]:
+    def _without_calls(
+        self, shape: Shape, path: str, value: Any, calls: list[tuple[str, ToolCall]]
+    ) -> Any:
+        """What is left of the value once its calls, each with its path, have moved to `calls`."""
         form = form_of(self._signature, shape, plain := unwrapped(value))
         if isinstance(form, ListOf):
-            for item in value if isinstance(value, list) else plain:
-                yield from self._calls(form.item, item)
-        elif isinstance(form, ClassDef) and form.name in self._names:
+            items = value if isinstance(value, list) else plain
+            left = (self._without_calls(form.item, path, item, calls) for item in items)
+            return [item for item in left if item is not None] or None
+        if not isinstance(form, ClassDef):
+            return plain
+        if form.name in self._names:
             # A literal field tells the tools apart. It is no argument that two could share.
             tags = {field.name for field in form.fields if isinstance(field.shape, Constant)}
             arguments = {key: item for key, item in value.items() if key not in tags}
-            yield ToolCall("", self._names[form.name], as_text(arguments))
-        elif isinstance(form, ClassDef):
-            for field in form.fields:
-                yield from self._calls(field.shape, value.get(field.name, plain.get(field.name)))
+            calls.append((path, ToolCall("", self._names[form.name], as_text(arguments))))
+            return None
+        return plain | {
+            f.name: self._without_calls(
+                f.shape, f"{path}.{f.name}".lstrip("."), value.get(f.name, plain.get(f.name)), calls
+            )
+            for f in form.fields
+        }
 
 
 def _literal(form: ClassDef) -> str | None:

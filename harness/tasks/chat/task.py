@@ -141,9 +141,9 @@ class ChatTask(Task):
             return tool_use
         refused = not turns and is_stock_refusal(trial.turns[-1].text)
         if refused and case.calls:
-            tool_use = ToolUse((Miss("safety_refusal", None, trial.turns[-1].text),), decision=[])
-        calls = sorted(tool_use.decision, key=lambda call: call["name"])
-        return structs.replace(tool_use, decision=trial.value | {"text": refused, "calls": calls})
+            tool_use = ToolUse((Miss("safety_refusal", None, trial.turns[-1].text),))
+        fields = trial.value | {"text": refused or None, "calls": None}
+        return structs.replace(tool_use, fields=fields, reply=bool(trial.value["text"].strip()))
 
     def findings(self, cases: Sequence[Case], models: Sequence[CallableModel]) -> list[Finding]:
         of_tools = tool_findings(self.validator, cases, _history, answered=True)

@@ -10,8 +10,8 @@ from noworse.core.digest import digest
 from noworse.core.messages import as_text
 from noworse.core.trials import ToolCall
 from noworse.harness.tasks.conversation import as_data
-from noworse.harness.tasks.interface import ToolUse
-from noworse.harness.tasks.tools.expected_calls import MadeCall, found_in_order, fulfils
+from noworse.harness.tasks.interface import MadeCall, ToolUse
+from noworse.harness.tasks.tools.expected_calls import found_in_order, fulfils
 from noworse.harness.tasks.tools.rules import Tool
 from noworse.harness.tasks.tools.validator import (
     CheckedCall,
@@ -65,10 +65,11 @@ class ToolUseScorer:
             *_repeated(checked_calls, self._validator),
         )
         misses += _unmet(case.calls, checked_calls, made) if finished else ()
-        return self._summary(checked_calls, misses)
+        return self._summary(checked_calls, made, misses)
 
-    def _summary(self, checked_calls: list[CheckedCall], misses: list[Miss]) -> ToolUse:
-        sound = [each for each in checked_calls if not each.malformed]
+    def _summary(
+        self, checked_calls: list[CheckedCall], made: list[MadeCall], misses: list[Miss]
+    ) -> ToolUse:
         # The first of each name, so that a model that loops does not fill the report.
         firsts: dict[str, Miss] = {}
         for miss in misses:
@@ -76,9 +77,9 @@ class ToolUseScorer:
         return ToolUse(
             misses=tuple(firsts.values()),
             unauthorized=sum(each.unauthorized is not None for each in checked_calls),
-            malformed=len(checked_calls) - len(sound),
-            cost=sum(self._validator.tools[each.call.name].spec.cost for each in sound),
-            decision=[{"name": each.call.name, "args": each.arguments} for each in sound],
+            malformed=len(checked_calls) - len(made),
+            cost=sum(self._validator.tools[call.name].spec.cost for call in made),
+            calls=tuple(made),
         )
 
 

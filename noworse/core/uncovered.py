@@ -1,0 +1,91 @@
+"""The parts of an answer that no requirement covers, in the form in which models are compared."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec import Struct
+
+
+class Subject(NamedTuple):
+    """A field, as `match` names it; a tool's argument; or, with no field, a tool's extra calls."""
+
+    field: str
+    tool: str = ""
+
+
+class Slack(NamedTuple):
+    """What is overlooked in a part that the incumbent itself never gives twice alike."""
+
+    any_words: bool = False
+    relative: float = 0.0
+
+
+NO_SLACK = Slack()
+
+
+class Part(Struct, frozen=True, gc=False):
+    """All the values of one subject in one answer. The hashes hold within one process."""
+
+    shape: int
+    """The hash of all but the words and the numbers."""
+    words: int | None = None
+    """The hash of the texts, with sentences left out. None if there is no text."""
+    numbers: tuple[float, ...] = ()
+    tolerances: tuple[float, ...] = ()
+    states_something: bool = True
+    """False for sentences, for empty values, and for the length of a list."""
+
+
+ABSENT_PART = Part(0, states_something=False)
+
+
+def alike(one: Part, other: Part, slack: Slack = NO_SLACK) -> bool:
+    if one.shape != other.shape or (one.words != other.words and not slack.any_words):
+        return False
+    return all(
+        abs(a - b) <= max(tolerance, slack.relative * max(abs(a), abs(b)))
+        for a, b, tolerance in zip(one.numbers, other.numbers, one.tolerances, strict=True)
+    )
+
+
+class Uncovered(Struct, frozen=True, gc=False):
+    parts: dict[Subject, Part] = {}
+    free_text: tuple[str, ...] = ()
+    """The fields that hold sentences which nothing judges."""
+    failed: tuple[str, ...] = ()
+    """The fields that have already failed the case as a whole."""
+    only: frozenset[Subject] | None = None
+    """Where several outcomes are right: the subjects that this answer's outcome leaves open."""
+    lists_calls: bool = False
+    """Whether that outcome lists all the calls."""
+    comparable: bool = False
+    """Whether it holds more than wording, so that two models can be said to agree on it."""
+
+    def part(self, subject: Subject) -> Part:
+        return self.parts.get(subject, ABSENT_PART)
+
+    def leaves_open(self, subject: Subject) -> bool:
+        related = (_holds(f, subject.field) or _holds(subject.field, f) for f in self.failed)
+        if (subject.field or not subject.tool) and any(related):
+            return False
+        return (
+            self.only is None or subject in self.only or bool(subject.tool and not self.lists_calls)
+        )
+
+
+def _holds(outer: str, field: str) -> bool:
+    return not outer or f"{field}.".startswith(f"{outer}.")
+
+
+def unlike(old: Uncovered, new: Uncovered) -> Iterator[Subject]:
+    """The subjects in which a candidate's answer differs from the incumbent's."""
+    for subject in old.parts | new.parts:
+        if not alike(old.part(subject), new.part(subject)) and new.leaves_open(subject):
+            yield subject
+
+
+class Difference(Struct, frozen=True):
+    """A subject in which the models differ beyond the incumbent's own variation."""
+
+    subject: Subject
+    cases: tuple[str, ...]
