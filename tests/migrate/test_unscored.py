@@ -49,7 +49,7 @@ def test_a_reply_past_our_limit_fails_nobody_passes_nobody_and_is_not_drawn_agai
     assert (invoices.migrate().code, invoices.server.asked) == (3, [])
 
 
-def test_so_does_one_that_is_nested_too_deeply(project):
+def test_a_reply_that_is_nested_past_our_limit_is_inconclusive(project):
     project.server.models["new"] = "[" * 100_000
     ran = project.migrate()
     assert (ran.code, list(ran.candidate["outcomes"])) == (3, ["unread"])
