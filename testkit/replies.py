@@ -79,7 +79,7 @@ def _responses(asked, reply, counts):
 
 
 def _anthropic(asked, reply, counts):
-    thinking = {"type": "thinking", "thinking": reply.thinking, "signature": "signed"}
+    thinking = {"type": "thinking", "thinking": reply.thinking, "signature": "c2lnbmVk"}
     content = [thinking] if reply.thinking else []
     content += [{"type": "text", "text": reply.text}] if reply.text or not reply.calls else []
     content += [
@@ -105,7 +105,7 @@ def _anthropic(asked, reply, counts):
 
 def _google(asked, reply, counts):
     finish = {"stop": "STOP", "length": "MAX_TOKENS", "refusal": "SAFETY"}[reply.finish]
-    signed = {"thoughtSignature": "signed"} if reply.thinking else {}
+    signed = {"thoughtSignature": "c2lnbmVk"} if reply.thinking else {}
     parts = [{"text": reply.thinking, "thought": True}] if reply.thinking else []
     parts += [{"text": reply.text}] if reply.text or not reply.calls else []
     parts += [{"functionCall": {"name": c.name, "args": c.args}, **signed} for c in reply.calls]
@@ -124,7 +124,7 @@ def _google(asked, reply, counts):
 
 def _bedrock(asked, reply, counts):
     reasons = {"stop": "end_turn", "length": "max_tokens", "refusal": "guardrail_intervened"}
-    thought = {"reasoningText": {"text": reply.thinking, "signature": "signed"}}
+    thought = {"reasoningText": {"text": reply.thinking, "signature": "c2lnbmVk"}}
     content = [{"reasoningContent": thought}] if reply.thinking else []
     content += [{"text": reply.text}] if reply.text or not reply.calls else []
     content += [

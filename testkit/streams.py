@@ -40,7 +40,7 @@ def _chat(document, request):
         deltas = [start, *({"index": index, "function": {"arguments": piece}} for piece in rest)]
         output += [chunk(tool_calls=[delta]) for delta in deltas]
     wanted = request.get("stream_options", {}).get("include_usage")
-    usage = [{**document, "choices": []}] if wanted else []
+    usage = [{**head, "choices": [], "usage": document["usage"]}] if wanted else []
     return opening, output, [chunk(choice["finish_reason"]), *usage, "data: [DONE]"]
 
 
@@ -65,7 +65,7 @@ def _block(index, block):
         blank = {**block, "input": {}}
         deltas = [{"type": "input_json_delta", "partial_json": p} for p in ("", *_pieces(text))]
     else:
-        blank = {"type": kind, kind: ""}
+        blank = {key: kind if key == "type" else "" for key in block}
         deltas = [{"type": f"{kind}_delta", kind: piece} for piece in _pieces(block[kind])]
     if kind == "thinking":
         deltas.append({"type": "signature_delta", "signature": block["signature"]})

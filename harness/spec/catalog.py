@@ -122,9 +122,9 @@ def _with_second_table(
     key, row = found or ("", {})
     if vendor == GENERIC:
         vendor = str(row.get("litellm_provider", "")).partition("-")[0].removesuffix("_converse")
-    if key:
-        model = key.removeprefix(f"{vendor}/")
-    if not (second := vendor and listed_row(vendor, model)):
+    # For an alias, `key` is the model that the first table takes it to be.
+    names = (name.removeprefix(f"{vendor}/") for name in (model, key) if name and vendor)
+    if not (second := next(filter(None, (listed_row(vendor, name) for name in names)), None)):
         return facts
     sources = f"{table_version()}: {key}", f"{installed('genai_prices')}: {second['id']}"
     return structs.replace(facts, price=cross_checked((row, second), sources, params))

@@ -97,7 +97,8 @@ def _look_up(provider_id: str, name: str) -> Row | None:
 def _is_exactly(model: "ModelInfo", name: str) -> bool:
     """The table also matches by prefix, which would give a new model its forerunner's price."""
     stems = (name, _SNAPSHOT.sub("", name, count=1))
-    spellings = tuple(_SNAPSHOT.sub("", each, count=1) for each in _spellings(model.match))
+    written = _spellings(model.match)
+    spellings = tuple(_SNAPSHOT.sub("", each, count=1).rstrip("-@") for each in written)
     return any(stem.endswith(spellings) for stem in stems) or not model.is_match(f"{name}-other")
 
 

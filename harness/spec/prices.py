@@ -101,11 +101,19 @@ def _at_tier(row: Row, source: str, tier: str, factor: float) -> Price | None:
     else:
         above = [found for key in row if (found := _TIER.fullmatch(key))]
         steps = [(0, _rates(row, suffix, factor))]
-        steps += [(int(each[2]) * 1000, _rates(row, each[1] + suffix, factor)) for each in above]
+        steps += [(int(each[2]) * 1000, _long(row, each[1], suffix, factor)) for each in above]
     tiers = sorted(((start, rates) for start, rates in steps if rates), key=itemgetter(0))
     if not tiers or len(tiers) < len(steps):
         return None
     return Price(tiers[0][1], source, tuple(tiers[1:]))
+
+
+def _long(row: Row, above: str, suffix: str, factor: float) -> Rates | None:
+    """Tables often lack a service tier's rates for long prompts. They rise as the standard ones."""
+    if rates := _rates(row, above + suffix, factor):
+        return rates
+    own, standard = row.get(_INPUT + suffix), row.get(_INPUT)
+    return _rates(row, above, factor * own / standard) if own and standard else None
 
 
 def _rates(row: Row, suffix: str, factor: float) -> Rates | None:

@@ -68,7 +68,7 @@ def failure(trial: Trial) -> Violation | None:
         # No trigger counts this kind: the limit is ours.
         return Violation(Outcome.UNREAD.value, "past noworse's own limit")
     last = trial.turns[-1].attempts[-1]
-    if last.ok:
+    if last.ok or trial.outcome in (Outcome.UNPARSEABLE, Outcome.TRUNCATED):
         return Violation(MALFORMED, trial.outcome.value)
     cause = f"HTTP {last.status}" if last.status else "no reply"
     return Violation(ERRORS, "timeout" if last.timed_out else cause)

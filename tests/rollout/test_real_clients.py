@@ -38,7 +38,7 @@ def tracker(asked):
         return {"city": "Oslo"}
     if not asked.exchanges:
         return Say(calls=[Call("locate", {"order_id": "A1"})], thinking="Let me see.")
-    signed = "Let me see." in (sent := json.dumps(asked.body)) or '"signed"' in sent
+    signed = "Let me see." in (sent := json.dumps(asked.body)) or '"c2lnbmVk"' in sent
     return ANSWER if signed and "A1: Oslo" in sent else "The signature or the result is lost."
 
 

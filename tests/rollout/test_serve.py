@@ -274,5 +274,5 @@ def test_other_vendors_answer_in_openais_form_and_get_only_their_own_reasoning_b
             )
             result = {"role": "tool", "tool_call_id": call.id, "content": "{}"}
             send(client, [*HELLO, message, result], model=second)
-            assert ('"signed"' in json.dumps(shop.server.asked[-1].body)) == (first == second)
+            assert ('"c2lnbmVk"' in json.dumps(shop.server.asked[-1].body)) == (first == second)
     assert {each.wire for each in shop.server.asked} == {"anthropic", "google"}

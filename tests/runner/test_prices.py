@@ -116,23 +116,23 @@ def test_a_cache_that_cannot_be_written_does_no_harm(tmp_path, monkeypatch):
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize(
     ("asked_for", "named", "times"),
-    [(None, "priority", 2), ("flex", "default", 1), ("flex", None, 0.5), (None, "auto", 1)],
+    [(None, "priority", 2.5), ("flex", "default", 1), ("flex", None, 0.5), (None, "auto", 1)],
 )
 def test_a_call_is_priced_by_the_tier_that_its_reply_names(
     project, stream, asked_for, named, times
 ):
-    on_gateway(project, "gpt-4o", "gpt-5")
-    project.server.models["gpt-5"] = lambda asked: Say(
+    on_gateway(project, "gpt-5.4", "gpt-5.5")
+    project.server.models["gpt-5.5"] = lambda asked: Say(
         right(asked), usage=(1000, 100), stream=stream, service_tier=named
     )
     params = {"service_tier": asked_for, "temperature": None, "max_tokens": None}
-    project.migration["candidates"] = [{"model": "gpt-5", "params": params}]
+    project.migration["candidates"] = [{"model": "gpt-5.5", "params": params}]
     if stream:
         del project.migration["function"]
         project.migration["chat"] = {}
         project.cases = [{"id": c["id"], "input": c["input"]["note"]} for c in project.cases]
     cost = project.migrate().candidate["cost_per_call"]
-    assert cost == pytest.approx(times * (1000 * 1.25 + 100 * 10) / 1e6)
+    assert cost == pytest.approx(times * (1000 * 5 + 100 * 30) / 1e6)
 
 
 def test_anthropics_speed_and_region_are_priced_as_the_reply_names_them():
@@ -169,3 +169,21 @@ def test_a_repeats_cache_read_costs_what_the_first_calls_cache_write_did(project
     cost = project.migrate("--exhaustive").candidate["cost_per_call"]
     assert max(seen.values()) > 1
     assert cost == pytest.approx((100 + 900 * rate) / 1e6)
+
+
+def test_tokens_that_are_written_and_read_in_one_call_are_billed_for_both(project):
+    def reply(asked):
+        document = reply_document(asked, Say(right(asked), usage=(1000, 0), cached=900))
+        document["usage"]["prompt_tokens_details"]["cache_write_tokens"] = 900
+        return Raw(200, document)
+
+    project.server.models["new"] = reply
+    project.models["new"]["price"] |= {"cached_input": 0.1, "cache_write": 0.2}
+    assert project.migrate().candidate["cost_per_call"] == pytest.approx((100 + 90 + 180) / 1e6)
+
+
+def test_an_alias_is_priced_under_its_own_name_where_the_second_table_has_that():
+    usage = ListedUsage(input_tokens=1000, output_tokens=100)
+    listed = calc_price(usage, "magistral-small-latest", provider_id="mistral").total_price
+    price = Catalog().facts("mistral", "magistral-small-latest").price
+    assert price.costs(Usage(1000, 100))[1] == pytest.approx(float(listed))

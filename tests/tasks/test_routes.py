@@ -111,9 +111,9 @@ def test_a_call_that_google_could_not_parse_is_a_malformed_call(shop):
     ("provider", "echo"),
     [
         ("openai", '"reasoning_content": "Look it up first."'),
-        ("anthropic", '"thinking": "Look it up first.", "signature": "signed"'),
-        ("bedrock", '"text": "Look it up first.", "signature": "signed"'),
-        ("gemini", '"thoughtSignature": "signed"'),
+        ("anthropic", '"thinking": "Look it up first.", "signature": "c2lnbmVk"'),
+        ("bedrock", '"text": "Look it up first.", "signature": "c2lnbmVk"'),
+        ("gemini", '"thoughtSignature": "c2lnbmVk"'),
     ],
 )
 def test_a_models_own_reasoning_goes_back_with_the_tool_results(shop, provider, echo):

@@ -66,7 +66,11 @@ def read_usage(usage: Json | None, prompt_key: str, output_key: str) -> Usage | 
     long = (details.get("cache_write_tokens_details") or {}).get("ttl_12h_tokens") or 0
     # Some compatible servers leave reasoning out of the output count, but not out of the total.
     output = max(usage[output_key], (usage.get("total_tokens") or 0) - usage[prompt_key])
-    return counted(usage[prompt_key] - cached - written, output, cached, written - long, long)
+    new = usage[prompt_key] - cached - written
+    # For Gemini, OpenRouter writes tokens to the cache and reads them in one call, and bills both.
+    if new < 0:
+        new += min(cached, written)
+    return counted(new, output, cached, written - long, long)
 
 
 def output(event: Json) -> tuple[str, bool]:
