@@ -10,6 +10,7 @@ from noworse.core.cases import Case
 from noworse.core.results import CandidateResult
 from noworse.core.trials import Trial
 from noworse.core.uncovered import Subject
+from noworse.core.verdicts import Verdict
 from noworse.harness.cluster.packing import cluster_for
 from noworse.harness.gate import MIN_CASES
 from noworse.harness.plan.check import Checked, check
@@ -185,7 +186,10 @@ def keep_disagreements(
             for difference in estimate.differences:
                 for case in difference.cases:
                     found[case].append(difference.subject)
-            cases = (case for case in plan.cases if case.id in found)
+            cases = [case for case in plan.cases if case.id in found]
+            if result.decision.verdict is Verdict.FAIL:
+                # It stopped before repeats could tell a difference from the incumbent's variation.
+                cases = [case for case in cases if not plan.scorer.labelled(case)]
             for row in stored_rows(plan, runner, candidate, cases, series, found):
                 table.file(row)
             for row in () if series or estimate.unrun else table.of(plan.name):

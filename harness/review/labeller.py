@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from noworse.baml.values import Inexpressible
-from noworse.core.cases import WHOLE, Case, ExpectedCall, Expression
+from noworse.core.cases import RULED_OUT, WHOLE, Case, ExpectedCall, Expression
 from noworse.core.errors import InputError
 from noworse.core.trials import Outcome
 from noworse.harness.review.disagreements import ModelAnswer
@@ -22,7 +22,6 @@ from noworse.testgen.scoring import Scorer
 Expected = dict[str, Any]
 """One right outcome, in the form of `Case.expect`."""
 
-_RULED_OUT = "not_wrong_answer_"
 _WORDING = object()
 
 
@@ -57,7 +56,7 @@ class Labeller:
         """The case with the least change that passes the right replies and fails the wrong."""
         if self._scorer.labelled(case) and self._separates(case, right, wrong):
             return case
-        rules = tuple(rule for rule in case.assertions if not rule.name.startswith(_RULED_OUT))
+        rules = tuple(rule for rule in case.assertions if not rule.name.startswith(RULED_OUT))
         kept = [e for e in self._accepted(case) if not any(self.meets(e, r) for r in wrong)]
         for reply in right:
             if not any(self.meets(expected, reply) for expected in kept):
@@ -122,7 +121,7 @@ class Labeller:
             )
         except Inexpressible:
             raise NoLabel("These answers are too large to rule out with an assertion.") from None
-        return tuple(Expression(f"{_RULED_OUT}{n}", f"not ({s})") for n, s in enumerate(sources, 1))
+        return tuple(Expression(f"{RULED_OUT}{n}", f"not ({s})") for n, s in enumerate(sources, 1))
 
     def _why_not(self, case: Case, right: Sequence[ModelAnswer]) -> str:
         misses = [miss for reply in right for miss in self._scorer.score(case, reply.value, 0)]

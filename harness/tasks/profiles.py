@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
-from noworse.core.cases import Case, Miss
+from noworse.core.cases import RULED_OUT, Case, Miss
 from noworse.core.guards import EMPTY, REFUSAL, Profile, Text
 from noworse.core.shapes import ClassDef, ListOf, Scalar
 from noworse.core.trials import Outcome, Trial
@@ -46,7 +46,9 @@ def profile(scorer: Scorer, case: Case, trial: Trial, misses: Sequence[Miss]) ->
 
 @lru_cache(maxsize=256)
 def _folded(names: tuple[str, ...]) -> tuple[str, ...]:
-    """One name for a field of every item in a list, and one for the expected calls."""
+    """One name for a field of every item in a list, one for the expected calls, and one for the
+    answers that a review ruled out: each model misses its own, and is no worse for that."""
+    names = tuple(f"{RULED_OUT}*" if name.startswith(RULED_OUT) else name for name in names)
     paths = (".".join("*" if is_index(key) else key for key in name.split(".")) for name in names)
     return tuple(dict.fromkeys(EXPECTED_CALLS if path in _CALL_FAULTS else path for path in paths))
 

@@ -17,6 +17,9 @@ Match = Literal["exact", "loose", "unordered", "ignore"] | float
 HARVEST = "harvest:"
 """How `provenance_ref` starts on a case that got its label from a harvest."""
 
+RULED_OUT = "not_wrong_answer_"
+"""How the name starts of an assertion with which a review ruled out one model's answer."""
+
 Bucket = Literal["A", "B", "C"]
 Provenance = Literal["incident", "differential-run", "support-ticket", "synthetic", "speculative"]
 
