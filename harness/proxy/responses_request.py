@@ -1,10 +1,12 @@
 """A request to OpenAI's Responses API, read into the form of its chat completions."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from noworse.core.messages import Message, proposal
 from noworse.core.trials import ToolCall
 from noworse.harness.providers.formats.reply import Json
+from noworse.harness.providers.responses_request import SPELLINGS
 from noworse.harness.proxy.exchange import (
     ClientRequest,
     RefusedPart,
@@ -14,13 +16,9 @@ from noworse.harness.proxy.exchange import (
     require_object,
 )
 
-_OWN_NAMES = {
-    "max_completion_tokens": "max_output_tokens",
-    "reasoning_effort": "reasoning.effort",
-    "verbosity": "text.verbosity",
-    "response_format.json_schema": "text.format",
-    "response_format": "text.format",
-}
+_OWN_NAMES = {"response_format.json_schema": "text.format", **SPELLINGS}
+_DEFAULTS = {"truncation": "disabled", "include": ["reasoning.encrypted_content"]}
+"""They ask for nothing: reasoning always goes back to the client, inside the tool calls' ids."""
 _NEED_STORAGE = ("previous_response_id", "conversation", "prompt", "background", "store")
 _WHOLE_HISTORY = "Send the whole conversation in `input`, with `store: false`."
 _ECHOED = ("type", "id", "status", "phase", "annotations", "logprobs", "parsed", "parsed_arguments")
@@ -28,14 +26,14 @@ _ECHOED = ("type", "id", "status", "phase", "annotations", "logprobs", "parsed",
 
 
 def read_request(content: bytes) -> ClientRequest:
-    """Raises `RefusedPart` for what a chat completion has no place for."""
+    """Raises `RefusedPart` for items and tools that a chat completion has no place for."""
     envelope, body = read_envelope(content)
     _take_out_defaults(body)
     if "messages" in body:
         raise RefusedPart("messages", "belongs to chat completions.", "Send it as `input`.")
     history = _History(body.pop("instructions", None), body.pop("input", None))
     body["messages"] = history.messages
-    body |= _parameters(body)
+    body = chat_parameters(body)
     names = history.own_names | _OWN_NAMES
     if "tools" in body:
         body["tools"] = [_tool(*each) for each in _objects(body["tools"], "tools")]
@@ -49,32 +47,29 @@ def _take_out_defaults(body: Json) -> None:
     for key in _NEED_STORAGE:
         if body.pop(key, None):
             raise RefusedPart(key, "needs stored responses, and none is kept.", _WHOLE_HISTORY)
-    # Reasoning always goes back to the client, inside the ids of the tool calls.
-    if body.pop("include", None) not in (None, ["reasoning.encrypted_content"]):
-        raise RefusedPart("include", "can only hold `reasoning.encrypted_content`.")
-    if body.pop("truncation", "disabled") != "disabled":
-        raise RefusedPart("truncation", "must be `disabled`.", "Shorten the conversation yourself.")
+    for key, default in _DEFAULTS.items():
+        if body.get(key) == default:
+            del body[key]
 
 
-def _parameters(body: Json) -> Json:
-    """Takes those that have another name or shape out of `body`."""
-    reasoning = require_object(body.pop("reasoning", {}), "reasoning")
-    text = require_object(body.pop("text", {}), "text")
-    require_known(reasoning, ("effort",), "reasoning")
-    require_known(text, ("format", "verbosity"), "text")
-    found = {
-        "max_completion_tokens": body.pop("max_output_tokens", None),
-        "reasoning_effort": reasoning.get("effort"),
-        "verbosity": text.get("verbosity"),
-        "response_format": _nested(text.get("format"), "json_schema"),
-        "tool_choice": _nested(body.pop("tool_choice", None), "function"),
-    }
-    return {key: value for key, value in found.items() if is_given(value)}
+def chat_parameters(params: Mapping[str, Any]) -> Json:
+    """Under the names of chat completions. What has no name there stays as it is."""
+    found = dict(params)
+    for name, spelling in SPELLINGS.items():
+        section, _, key = spelling.rpartition(".")
+        if not section and key in found:
+            found[name] = found.pop(key)
+        elif isinstance(inner := found.get(section), dict):
+            found[section] = {k: v for k, v in inner.items() if k != key and is_given(v)}
+            found |= {name: inner[key]} if is_given(inner.get(key)) else {}
+    for name, kind in (("response_format", "json_schema"), ("tool_choice", "function")):
+        found[name] = _nested(found.get(name), kind)
+    return {key: value for key, value in found.items() if value not in (None, {})}
 
 
 def _nested(value: Any, kind: str) -> Any:
     """Chat completions put the fields of a typed object under the name of its type."""
-    if not (isinstance(value, dict) and value.get("type") == kind):
+    if not (isinstance(value, dict) and value.get("type") == kind) or kind in value:
         return value
     return {"type": kind, kind: {k: v for k, v in value.items() if k != "type" and v is not None}}
 

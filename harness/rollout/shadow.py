@@ -153,8 +153,9 @@ def _cases(plan: Plan, samples: Sequence[Sample]) -> dict[Sample, Case | None]:
     """For each sample, the case that importing it from a log would give."""
     cases: dict[Sample, Case | None] = dict.fromkeys(samples)
     with Pool() as pool:
-        # The router has redacted them.
-        importer = Importer(plan.task.log_target(None), Choices(), pool)
+        # The router has redacted them, and taken the prompt out. Other instructions must stay.
+        target = replace(plan.task.log_target(None), has_system_prompt=False)
+        importer = Importer(target, Choices(), pool)
         for sample in samples:
             given = msgspec.json.decode(sample.input)
             with suppress(Skip):

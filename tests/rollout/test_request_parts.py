@@ -10,6 +10,8 @@ from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import TypeAdapter
 
 from noworse import InputError, Router, Unanswered
+from noworse.harness.rollout.database import Database
+from testkit.project import noworse
 from testkit.rollout import HELLO, ORDER, approval, passed, serving, settled
 from testkit.server import Call, ModelServer, Raw, Say, error
 from testkit.shop import Shop
@@ -152,7 +154,7 @@ def test_any_other_part_of_a_chat_request_is_refused_by_name(app, parts, name):
     [
         ({"max_output_tokens": 5}, "max_output_tokens"),
         ({"reasoning": {"effort": "low"}}, "reasoning.effort"),
-        ({"reasoning": {"summary": "auto"}}, "reasoning.summary"),
+        ({"reasoning": {"summary": "auto"}}, "reasoning"),
         ({"text": {"format": {"type": "json_object"}}}, "text.format"),
         ({"previous_response_id": "resp_1"}, "previous_response_id"),
         ({"store": True}, "store"),
@@ -180,6 +182,11 @@ def test_tools_that_differ_from_the_specs_are_refused_with_the_place(app):
     tools = flat(app.tools)
     tools[1]["description"] = "Another."
     assert_refused(app, respond(app, tools=tools), "tools[1].description")
+
+
+def test_a_cache_mark_on_the_prompt_is_refused_unless_the_spec_has_it(app):
+    marked = {"type": "text", "text": app.prompt, "cache_control": {"type": "ephemeral"}}
+    assert_refused(app, chat(app, messages=[system([marked]), *HELLO]), "messages[0]")
 
 
 def test_the_router_refuses_a_result_that_it_could_not_send(app):
@@ -259,3 +266,38 @@ def test_demonstrations_that_the_app_sends_too_are_sent_once(shop):
         router.chat(HELLO)
     first, second = shop.server.asked
     assert first.messages == second.messages
+
+
+def test_an_app_and_a_model_on_the_responses_api_keep_reasoning_and_refusals(shop):
+    params = {"max_output_tokens": 99, "reasoning": {"effort": "low"}, "truncation": "auto"}
+    shop.migration["chat"] |= {"api": "responses", "params": params}
+    shop.write()
+    shop.server.models["old"] = Say(calls=[LOOK], thinking="Hmm.")
+    with serving() as process:
+        shop.url = process.url
+        [call] = respond(shop, **params).json()["output"]
+        refusal = {"type": "refusal", "refusal": "No."}
+        shop.server.models["old"] = Raw(
+            200, {"output": [{"type": "message", "content": [refusal]}]}
+        )
+        result = {"type": "function_call_output", "call_id": call["call_id"], "output": "{}"}
+        [message] = respond(shop, input=[*HELLO, call, result], **params).json()["output"]
+    assert message["content"] == [refusal]
+    assert params.items() <= shop.server.asked[-1].body.items()
+    assert "sealed:Hmm." in json.dumps(shop.server.asked[-1].body)
+
+
+def test_a_shadow_sample_keeps_the_apps_instructions_and_no_reasoning(shop):
+    shop.write()
+    settled("shadow", "1")
+    shop.server.models["old"] = Say(calls=[LOOK], thinking="Hmm.")
+    with Router() as router:
+        answer = router.chat(talk := [system(WARNING), *ORDER])
+        shop.server.models.update(old="Done.", new="Done.")
+        result = {"role": "tool", "tool_call_id": answer.calls[0].id, "content": "{}"}
+        router.chat([*talk, answer.message, result])
+    with Database(".noworse/live.sqlite") as database:
+        [(sample,)] = database.run("SELECT input FROM noworse_samples")
+    assert (WARNING in sample, "__nw__" in sample) == (True, False)
+    assert noworse("shadow", "--once").code == 0
+    assert WARNING in shop.server.calls("new")[0].text

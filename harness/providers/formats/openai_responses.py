@@ -25,7 +25,8 @@ def read(document: Json) -> Reply:
     usage = read_usage(document.get("usage"), "input_tokens", "output_tokens")
     calls = tuple(_call(item) for item in document["output"] if _is_call(item))
     carried = _carried(document["output"]) if calls else {}
-    return Reply(refusal or text, outcome_of(finish, text, calls), usage, calls, carried)
+    outcome = outcome_of(finish, text, calls)
+    return Reply(refusal or text, outcome, usage, calls, carried, declined=bool(refusal))
 
 
 def _is_call(item: Json) -> bool:

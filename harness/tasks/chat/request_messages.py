@@ -27,7 +27,7 @@ def own_messages(messages: object, chat: ChatDefinition) -> list[Message]:
     start = next((n for n, m in enumerate(checked) if m["role"] not in _INSTRUCTIONS), len(checked))
     if chat.prompt and start == len(checked):
         raise RefusedPart("messages", "holds only instructions.", "Add what the user said.")
-    instructions = _without_prompt(checked[:start], chat.prompt.strip())
+    instructions = _without_prompt(checked[:start], chat)
     return instructions + _without_demonstrations(checked[start:], chat.demonstrations)
 
 
@@ -79,12 +79,17 @@ def _call_ids(calls: object, place: str) -> list[Any]:
     return [call.get("id") for call in calls]
 
 
-def _without_prompt(instructions: list[Message], prompt: str) -> list[Message]:
+def _without_prompt(instructions: list[Message], chat: ChatDefinition) -> list[Message]:
     """What the app wrote before or after the prompt, in the same message, stays."""
+    prompt = chat.prompt.strip()
     for number, message in enumerate(instructions if prompt else ()):
         before, found, after = _text(message.get("content")).partition(prompt)
         # Inside a sentence, the prompt's words mean something else.
         if found and not (before.rstrip(" ")[-1:].strip() or after[:1].strip()):
+            parts = message["content"] if isinstance(message["content"], list) else ()
+            if not chat.cache and any("cache_control" in part for part in parts):
+                why = "marks the prompt for the cache, and the spec does not."
+                raise RefusedPart(f"messages[{number}]", why, "Set `chat.cache`, or drop the mark.")
             rest = "\n\n".join(filter(None, (before.strip(), after.strip())))
             kept = [message | {"content": rest}] if rest else []
             return [*instructions[:number], *kept, *instructions[number + 1 :]]
@@ -96,7 +101,9 @@ def _text(content: object) -> str:
     match content:
         case str():
             return content.replace("\r\n", "\n")
-        case [{"type": "text", "text": str(text), **others}, *rest] if not others:
+        case [{"type": "text", "text": str(text), **others}, *rest] if others.keys() <= {
+            "cache_control"
+        }:
             following = _text(rest)
             return "" if rest and not following else f"{_text(text)}\n{following}"
     return ""

@@ -10,6 +10,7 @@ from typing import Any
 from noworse.core.messages import as_text
 from noworse.harness.providers.formats.reply import Json
 from noworse.harness.proxy.exchange import RefusedPart, is_given
+from noworse.harness.proxy.responses_request import chat_parameters
 
 _DEFAULTS: Json = {
     "n": 1,
@@ -25,7 +26,7 @@ _DEFAULTS: Json = {
     "response_format": {"type": "text"},
 }
 """Values that ask for nothing, which some clients send unasked."""
-_NOT_RETURNED = ("logprobs", "top_logprobs", "audio", "modalities")
+_NOT_RETURNED = ("logprobs", "top_logprobs", "audio", "modalities", "include")
 _SYNONYMS = {"max_completion_tokens": "max_tokens"}
 _UNNAMED_SCHEMA = "result"
 _UNJUDGED = "The models are judged with what the spec holds."
@@ -36,7 +37,8 @@ class HeldParts:
         """`params` has each set of parameters that the spec says the app sends."""
         self._tools = {tool["function"]["name"]: _comparable_tool(tool) for tool in tools}
         self._params: dict[str, list[Any]] = {}
-        for each in params:
+        # The spec and the request may each be in the form of either of OpenAI's APIs.
+        for each in (*map(chat_parameters, params), *params):
             for key, value in {**(each.get("extra_body") or {}), **each}.items():
                 if value is not None and key not in _NOT_RETURNED:
                     self._params.setdefault(_SYNONYMS.get(key, key), []).append(value)
