@@ -1,24 +1,22 @@
 """Scripted models that refuse what OpenAI, Anthropic and Google say that they refuse.
 
-The rules are written out here from the vendors' pages and error messages, and OpenAI's fields come
-from its SDK. They share nothing with the product's own.
+The rules are written out here from the vendors' pages and error messages, and the fields come
+from their SDKs. They share nothing with the product's own.
 """
 
 import re
 
+from anthropic.types.message_create_params import MessageCreateParamsStreaming
 from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 
 from testkit.server import Call, Say, error
 
+_SAMPLING = {"temperature", "top_p", "top_k"}
 _FIELDS = {
     "chat": set(CompletionCreateParamsStreaming.__annotations__),
     "responses": set(ResponseCreateParamsStreaming.__annotations__),
-    "anthropic": {
-        *("model", "messages", "max_tokens", "system", "stream", "tools", "tool_choice"),
-        *("temperature", "top_p", "top_k", "stop_sequences", "metadata", "service_tier"),
-        *("thinking", "output_config", "output_format", "cache_control"),
-    },
+    "anthropic": set(MessageCreateParamsStreaming.__annotations__) | _SAMPLING,
 }
 _ONLY_RESPONSES = re.compile(r"-pro\b|codex|healthcare|gpt-daybreak")
 _REASONER = re.compile(r"gpt-[56]|o\d|.*(daybreak|chat-latest)")
@@ -133,7 +131,7 @@ def _anthropic(asked, body):
     if "max_tokens" not in body:
         yield invalid("max_tokens: Field required")
     if _NO_SAMPLING.match(asked.model):
-        for name in sorted(body.keys() & {"temperature", "top_p", "top_k"}):
+        for name in sorted(body.keys() & _SAMPLING):
             yield invalid(f"`{name}` is deprecated for this model.")
     if body.keys() >= {"temperature", "top_p"}:
         yield invalid("`temperature` and `top_p` cannot both be specified for this model.")

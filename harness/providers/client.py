@@ -1,10 +1,10 @@
 """A client for one bundle's model: it retries what may pass, and stops at what cannot."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextvars import ContextVar
 from time import perf_counter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import structs
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, wait_random_exponential
@@ -14,6 +14,7 @@ from noworse.core.trials import Attempt, Outcome, Turn
 from noworse.harness.providers.faults import MODEL_FAILURES, RETRIED, Fault, Kind
 from noworse.harness.providers.formats.reply import Reply, withheld_call
 from noworse.harness.providers.identity import Identity, fell_back, is_cached
+from noworse.harness.providers.remedies import remedy_for
 from noworse.harness.providers.throttle import Throttle
 from noworse.harness.providers.usage_estimate import UsageEstimator
 
@@ -53,6 +54,8 @@ class RetryPolicy(NamedTuple):
     retries: int
     identity: Identity | None = None
     """Whose own, new answers alone count. None takes any, as serving a user must."""
+    params: Mapping[str, Any] = {}
+    """The bundle's, so that the remedy for a rejection can name one."""
 
 
 class ModelClient:
@@ -188,7 +191,7 @@ class ModelClient:
         if hopeless:
             partly = f"answered {self._answers:,} calls, but was stopped after others failed"
             problem = partly if self._answers else "cannot be called"
-            self.stop(f"{problem}. {fault.message}", fault.remedy)
+            self.stop(f"{problem}. {fault.message}", remedy_for(fault, self.policy.params))
         return Outcome.GAP
 
     def _without_secrets(self, message: str, most: int = 600) -> str:

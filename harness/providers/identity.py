@@ -65,7 +65,9 @@ def _same(one: str, other: str) -> bool:
 def _parts(model: str) -> tuple[str, str]:
     parts = _ID.fullmatch(_bare(model))
     assert parts
-    return re.sub(r"[._]", "-", parts[1]), (parts[2] or "").replace("-", "")
+    # OpenAI's id for a generation, such as gpt-5.6, stands for its Sol model.
+    name = re.sub(r"^(gpt-[\d-]+)-sol$", r"\1", re.sub(r"[._]", "-", parts[1]))
+    return name, (parts[2] or "").replace("-", "")
 
 
 def _bare(model: str) -> str:

@@ -24,7 +24,17 @@ class _Caught(BaseException):
 
 def _catch(request: httpx.Request) -> httpx.Response:
     headers = {k: v for k, v in request.headers.items() if k not in _TRANSPORT_HEADERS}
-    raise _Caught({"url": str(request.url), "headers": headers, "body": request.content.decode()})
+    body = request.content.decode()
+    if request.url.path.endswith("/v1/messages") and '"output_format"' in body:
+        body = json.dumps(_with_output_config(json.loads(body)))
+    raise _Caught({"url": str(request.url), "headers": headers, "body": body})
+
+
+def _with_output_config(body: dict[str, Any]) -> dict[str, Any]:
+    """litellm still writes a schema as `output_format`, which Anthropic has deprecated."""
+    if schema := body.pop("output_format", None):
+        body["output_config"] = {**body.get("output_config", {}), "format": schema}
+    return body
 
 
 @cache

@@ -82,8 +82,9 @@ def adapt(
     for rule in _RULES[known.family]:
         for change in list(rule(_Request(known, params, own, api))):
             if change.name not in own:
-                instead = {k: v for k, v in change.instead.items() if k not in own}
-                params = {k: v for k, v in params.items() if k != change.name} | instead
+                params = {k: v for k, v in params.items() if k != change.name}
+                instead = {k: v for k, v in change.instead.items() if k not in {*own, *params}}
+                params |= instead
                 changes.append(change._replace(instead=instead))
             # A request is put into the Responses API's form as it is sent.
             elif known.family and not (api == "responses" and rule is _cap_name):

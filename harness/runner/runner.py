@@ -282,7 +282,7 @@ class Runner:
         rpm = entry.rpm if entry else None
         throttle = self._throttles.setdefault(model, Throttle(self._width(target), rpm))
         identity = identity_of(self.workspace.catalog, target.vendor, bundle.model)
-        policy = RetryPolicy(self.spec.timeout, self.spec.retries, identity)
+        policy = RetryPolicy(self.spec.timeout, self.spec.retries, identity, bundle.params)
         client = ModelClient(bundle.name, self._http, throttle, policy, target.secrets, url)
         if self._cluster and not local and await self._cluster.adopt(target, client):
             account.remote = partial(self._cluster.call, target, client, throttle, bool(rpm))

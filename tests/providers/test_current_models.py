@@ -8,10 +8,13 @@ import pytest
 import yaml
 
 from noworse import Router
+from noworse.harness.providers.local.host import LocalHost
 from noworse.harness.spec.catalog import row_of, table
 from testkit.project import noworse, right
 from testkit.refund_agent import careful
+from testkit.replies import reply_document
 from testkit.rollout import HELLO, rollout
+from testkit.server import Raw, Say, error
 from testkit.vendors import environment, strict
 
 INHERITED = {"temperature": 0, "max_tokens": 200}
@@ -248,3 +251,81 @@ def test_a_chat_marks_its_system_prompt_for_claude_alone(shop, cache, life):
     assert block["cache_control"] == {"type": "ephemeral", **life}
     assert isinstance(sent(shop, "gpt-4o").body["messages"][0]["content"], str)
     assert "cache_control" in noworse("apply").text
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        {"model": "openai/gpt-6-luna", "params": {"temperature": 0.2}},
+        {"model": "openai/gpt-6-luna", "params": {"max_tokens": 300, "seed": 1}},
+        {"model": "openai/gpt-5.5-pro", "api": "chat"},
+        {"model": "openai/gpt-6-astra", "api": "chat", "params": {"stop": "END"}},
+        {"model": "anthropic/claude-sonnet-5", "params": {"temperature": 0.2, "top_k": 4}},
+        {"model": "anthropic/claude-haiku-4-5", "params": {"top_p": 0.5, "seed": 1}},
+    ],
+)
+def test_following_each_remedy_of_a_rejection_ends_in_a_pass(moving, written):
+    project = moving(candidate := dict(written))
+    for _ in range(3):
+        if (ran := project.migrate()).code == 0:
+            return
+        follow(" ".join(ran.candidate["reasons"]), candidate)
+    pytest.fail(str(ran.candidate["reasons"]))
+
+
+@pytest.mark.parametrize(
+    ("model", "sign", "message", "param"),
+    [
+        ("openai/gpt-5.5-pro", "max_output_tokens", "Unsupported value.", "max_output_tokens"),
+        ("openai/gpt-5.4", "temperature", "Unsupported parameter: 'temperature'.", None),
+        ("anthropic/claude-haiku-4-5", "stop_seq", "stop_sequences: Not permitted", None),
+        ("gemini/gemini-3.8-flash", "temperature", "Invalid generation_config.temperature", None),
+        ("gemini/gemini-3.8-flash", "sequences", "stop_sequences is not supported", None),
+    ],
+)
+def test_a_rule_that_no_table_knows_gets_a_remedy_that_works(moving, model, sign, message, param):
+    project = moving(candidate := {"model": model}, params=INHERITED | {"stop": ["END"]})
+    usual = project.server.models[name := model.partition("/")[2]]
+    project.server.models[name] = lambda asked: (
+        error(400, message, param=param) if sign in json.dumps(asked.body).lower() else usual(asked)
+    )
+    follow(" ".join(project.migrate().candidate["reasons"]), candidate)
+    assert project.migrate().code == 0
+
+
+def test_a_gateway_with_no_responses_api_is_told_how_to_stay_on_chat(shop):
+    with_tools(shop, candidate := {"model": "openai/gpt-6-luna"})
+    shop.server.models["gpt-6-luna"] = lambda asked: (
+        careful(asked) if asked.wire == "chat" else error(404, "Not found")
+    )
+    follow(" ".join(shop.migrate().candidate["reasons"]), candidate)
+    assert shop.migrate().code == 0
+
+
+@pytest.mark.parametrize(("answers_as", "own"), [("gpt-5.6-sol", True), ("gpt-5.6-luna", False)])
+def test_gpt_5_6_may_answer_as_sol_and_as_no_other(project, answers_as, own):
+    in_baml(project, "openai/gpt-5.6").server.models["gpt-5.6"] = lambda asked: Raw(
+        200, reply_document(asked, Say(right(asked))) | {"model": answers_as}
+    )
+    assert (project.migrate().code == 0) is own
+
+
+def test_a_local_model_in_baml_is_reached_at_the_endpoint_that_was_asked_for(project, monkeypatch):
+    monkeypatch.setattr(LocalHost, "base_url", lambda *_: project.server.url)
+    project.file("weights.gguf", "GGUF")
+    project.models["new"]["local"] = "weights.gguf"
+    project.migration["candidates"] = [{"model": "new", "api": "responses"}]
+    project.file(".env", "OPENAI_API_KEY=sk-secret")
+    assert project.migrate().code == 0
+    assert sent(project, "new").wire == "responses"
+    assert "sk-secret" not in str(sent(project, "new").headers)
+
+
+def test_azure_gets_the_same_changes_and_its_own_responses_endpoint(moving):
+    project = moving("azure/gpt-6-luna", "azure/gpt-5.4-pro")
+    azure = f"AZURE_API_KEY=az-secret\nAZURE_API_BASE={project.server.root}\n"
+    project.file(".env", environment(project.server) + azure)
+    assert set(verdicts(project.migrate()).values()) == {"pass"}
+    asked = sent(project, "gpt-5.4-pro")
+    assert asked.path == "/openai/v1/responses"
+    assert "az-secret" in str(asked.headers)

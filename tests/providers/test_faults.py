@@ -97,7 +97,7 @@ def test_rpm_spaces_the_requests(project):
         (error(429, "Later", {"retry-after": "86400"}), "86400 s", 1),
         (error(400, "Unsupported value", param="temperature"), "{temperature: null}", 1),
         (error(200, "Out of credit", code=402), "Add credit", 1),
-        (error(400, "`temperature` is deprecated for this model"), "Remove the parameter", 1),
+        (error(400, "`temperature` is deprecated for this model"), "{temperature: null}", 1),
         (error(400, "This model does not support assistant message prefill"), "shape", 4),
         (error(400, "Unsupported role: system"), "allowed_roles", 4),
         (error(400, "'max_tokens' is too large. The maximum context length is 9"), "Lower", 4),
@@ -110,6 +110,7 @@ def test_rpm_spaces_the_requests(project):
     ],
 )
 def test_a_hopeless_endpoint_is_found_within_a_few_calls(project, fault, said, most):
+    project.baml = project.baml.replace('model "new"', 'model "new"\n    temperature 0')
     project.server.models["new"] = fault
     project.migration["retries"] = 1
     ran = project.migrate()

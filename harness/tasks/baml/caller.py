@@ -77,7 +77,8 @@ class _Sender:
 
     async def send(self) -> Reply:
         request, local = self._request, self._client.local_url
-        url = f"{local}/chat/completions" if local else request.url
+        path = "responses" if request.url.endswith("/responses") else "chat/completions"
+        url = f"{local}/{path}" if local else request.url
         reply = await self._client.http.post(url, request.headers, request.body)
         self._body = reply.body
         return reply
