@@ -11,6 +11,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from zlib import crc32
 
 import msgspec
 
@@ -64,7 +65,7 @@ def installed(package: str) -> str:
 def listed_row(vendor: str, model: str) -> Row | None:
     """Today's rates of exactly this model at this provider, with its name there under `id`."""
     path = cache_folder() / "genai-prices.json"
-    kept, key = _kept(path, f"{installed('genai_prices')} {date.today()}"), f"{vendor}/{model}"
+    kept, key = _kept(path, date.today()), f"{vendor}/{model}"
     if key not in kept.rows:
         kept.rows[key] = _look_up(_PROVIDERS.get(vendor, vendor), model.lower())
         with suppress(NoworseError):
@@ -73,7 +74,9 @@ def listed_row(vendor: str, model: str) -> Row | None:
 
 
 @cache
-def _kept(path: Path, stamp: str) -> _Kept:
+def _kept(path: Path, today: date) -> _Kept:
+    # Another install of noworse may share the folder, and read the table in another way.
+    stamp = f"{installed('genai_prices')} {today} {crc32(Path(__file__).read_bytes())}"
     with suppress(OSError, ValueError):
         if (kept := msgspec.json.decode(path.read_bytes(), type=_Kept)).stamp == stamp:
             return kept
