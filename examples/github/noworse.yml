@@ -3,7 +3,7 @@ name: noworse
 
 on:
   pull_request:
-    paths: [migrations.yaml, "baml_src/**", "corpus/**", "prompts/**"]
+    paths: [migrations.yaml, "baml_src/**", "corpus/**", "prompts/**", "tools/**"]
   schedule:
     - cron: "17 6 * * *"
   workflow_dispatch:
@@ -35,10 +35,24 @@ jobs:
 
       - name: Judge the candidates
         id: judge
+        # A secret that you have not set is empty, and does no harm.
         env: &keys
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+          GEMINI_API_KEY: ${{ secrets.GEMINI_API_KEY }}
           GOOGLE_API_KEY: ${{ secrets.GOOGLE_API_KEY }}
+          AZURE_API_KEY: ${{ secrets.AZURE_API_KEY }}
+          AZURE_OPENAI_API_KEY: ${{ secrets.AZURE_OPENAI_API_KEY }}
+          OPENROUTER_API_KEY: ${{ secrets.OPENROUTER_API_KEY }}
+          CEREBRAS_API_KEY: ${{ secrets.CEREBRAS_API_KEY }}
+          DEEPINFRA_API_KEY: ${{ secrets.DEEPINFRA_API_KEY }}
+          DEEPSEEK_API_KEY: ${{ secrets.DEEPSEEK_API_KEY }}
+          FIREWORKS_API_KEY: ${{ secrets.FIREWORKS_API_KEY }}
+          GROQ_API_KEY: ${{ secrets.GROQ_API_KEY }}
+          MISTRAL_API_KEY: ${{ secrets.MISTRAL_API_KEY }}
+          TOGETHER_API_KEY: ${{ secrets.TOGETHER_API_KEY }}
+          XAI_API_KEY: ${{ secrets.XAI_API_KEY }}
+          AZURE_API_BASE: ${{ secrets.AZURE_API_BASE }}
         run: |
           status=0
           noworse migrate || status=$?
@@ -90,18 +104,24 @@ jobs:
 
       - name: List the models with a price
         id: list
-        env:
-          PROVIDERS: openai anthropic gemini  # only those for which you have a key
-          LITELLM_LOCAL_MODEL_COST_MAP: "True"
+        env: *keys
         shell: python
         run: |
           import os
-          import litellm
 
+          os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+          import litellm
+          from noworse.core.providers import BY_NAME
+
+          providers = [
+              name
+              for name in ("openai", "anthropic", "gemini")
+              if any(os.environ.get(key) for key in BY_NAME[name].keys)
+          ]
           with open("priced-models.txt", "w") as models:
               for name, row in litellm.model_cost.items():
                   provider = row.get("litellm_provider")
-                  wanted = provider in os.environ["PROVIDERS"].split() and row.get("mode") == "chat"
+                  wanted = provider in providers and row.get("mode") in ("chat", "responses")
                   if wanted and row.get("output_cost_per_token") and not name.startswith("ft:"):
                       print(f"{provider}/{name.removeprefix(provider + '/')}", file=models)
 

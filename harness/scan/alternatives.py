@@ -8,6 +8,7 @@ from datetime import date
 from noworse.core.evidence import Branch
 from noworse.core.guards import UNUSABLE_RISE
 from noworse.core.models import ModelFacts
+from noworse.core.providers import BY_NAME
 from noworse.core.results import CandidateResult, MigrationResult
 from noworse.core.verdicts import Budget, Finding, Verdict
 from noworse.harness.gate import about_to_go
@@ -24,6 +25,8 @@ from noworse.harness.spec.catalog import Catalog
 
 _SPECIAL_PURPOSE = re.compile(
     "audio|realtime|search|tts|image|omni|robotics|cyber|law|rosalind|codex|guard|preview|exp|latest"
+    # By invitation or for one product only, and the table's own names for Gemma.
+    "|mythos|daybreak|health|vibe|live|beta|gemini-gemma"
 )
 
 _FEWEST_TAG_CASES = 5
@@ -85,10 +88,28 @@ def _rate(facts: ModelFacts) -> float | None:
 
 def proposals(provider: str, model: str) -> dict[str, str]:
     """The vendor's successor and cheaper models, each with a remark on its price."""
-    catalog = Catalog()
-    names = alternatives(provider, model, catalog, date.today())
+    catalog, today = Catalog(), date.today()
+    found = alternatives(provider, model, catalog, today)
+    listed = known_facts(listed_provider(provider, model), model, catalog)
+    # A model that is going needs a replacement, even if each one costs more.
+    if not found and (listed is None or about_to_go(listed, today)):
+        found = replacements(provider, model, catalog, today, only_cheaper=False)[: SUGGESTIONS + 1]
+    names = filter(None, map(_callable, found))
     facts = {name: catalog.facts(*name.partition("/")[::2]) for name in names}
     return {name: remark(each) for name, each in facts.items() if each.price}
+
+
+def _callable(name: str) -> str | None:
+    """The id as a candidate must write it. None if no request can reach it."""
+    provider, _, model = name.partition("/")
+    if provider not in BY_NAME:
+        return None
+    if BY_NAME[provider].name != "bedrock" or not re.match(r"(anthropic\.)?claude", model):
+        return name
+    # Bedrock serves Claude only through an inference profile.
+    profile = f"global.anthropic.{model.removeprefix('anthropic.')}"
+    lasting = not about_to_go(Catalog().facts(provider, profile), date.today())
+    return f"{provider}/{profile}" if profile in listings() and lasting else None
 
 
 def remark(facts: ModelFacts) -> str:

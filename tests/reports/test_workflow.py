@@ -10,17 +10,25 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
+from noworse.core.providers import PROVIDERS
 from testkit.project import wrong
 
 WORKFLOW = Path(__file__).parents[2] / "examples" / "github" / "noworse.yml"
 
 
-def run_step(name, **variables):
+def step_named(name):
     jobs = yaml.safe_load(WORKFLOW.read_text(encoding="utf-8"))["jobs"].values()
-    step = next(step for job in jobs for step in job["steps"] if step.get("id") == name)
+    return next(step for job in jobs for step in job["steps"] if step.get("id") == name)
+
+
+def run_step(name, **variables):
+    step = step_named(name)
+    shell = [sys.executable, "-c"] if step.get("shell") == "python" else ["bash", "-ec"]
+    # GitHub gives a secret that is not set as an empty text.
+    variables = dict.fromkeys(step["env"], "") | variables
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     env = {**os.environ, "PATH": path, "GITHUB_STEP_SUMMARY": "summary", **variables}
-    return subprocess.run(["bash", "-ec", step["run"]], env=env, check=False).returncode
+    return subprocess.run([*shell, step["run"]], env=env, check=False).returncode
 
 
 def test_actionlint_accepts_it():
@@ -46,3 +54,15 @@ def test_the_schedule_tries_a_model_once_and_only_when_it_is_new(project):
     project.file("priced-models.txt", "newcomer\nveteran\n")
     assert [run_step("try"), run_step("try")] == [0, 0]
     assert Path("passed.md").read_text(encoding="utf-8").count("newcomer is no worse") == 1
+
+
+@pytest.mark.parametrize("name", ["judge", "list", "try"])
+def test_a_step_is_given_the_key_of_every_provider(name):
+    keys = {key: f"${{{{ secrets.{key} }}}}" for each in PROVIDERS for key in each.keys}
+    assert step_named(name)["env"].items() >= keys.items()
+
+
+def test_the_schedule_lists_only_models_for_which_there_is_a_key(project):
+    assert run_step("list", GEMINI_API_KEY="key") == 0
+    listed = Path("priced-models.txt").read_text(encoding="utf-8").split()
+    assert {name.partition("/")[0] for name in listed} == {"gemini"}
