@@ -26,11 +26,12 @@ _KINDS = {
     "name": "parts of names",
     "custom": "other matches",
 }
+_EXAMPLES = {"where": "model=gpt-4o", "meanings": "answer=expect"}
 
 
-def _pairs(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+def _pairs(_: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
     if not all("=" in pair for pair in pairs):
-        raise click.BadParameter("write FIELD=VALUE, such as model=gpt-4o")
+        raise click.BadParameter(f"write {option.metavar}, such as {_EXAMPLES[str(option.name)]}")
     return {key: value for key, _, value in (pair.partition("=") for pair in pairs)}
 
 
@@ -49,6 +50,14 @@ def _pairs(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dic
     metavar="FIELD=VALUE",
     callback=_pairs,
     help="Only entries whose field has this value. Repeatable.",
+)
+@click.option(
+    "--map",
+    "meanings",
+    multiple=True,
+    metavar="FIELD=MEANING",
+    callback=_pairs,
+    help="Read a field as `input`, `expect`, a parameter or a result field, or `ignore` it.",
 )
 @click.option(
     "--sample",
@@ -70,6 +79,7 @@ def command(
     logs: tuple[Path, ...],
     into: str | None,
     where: dict[str, str],
+    meanings: dict[str, str],
     sample: int | None,
     stratify: str | None,
     turns: "Turns",
@@ -77,7 +87,7 @@ def command(
     as_json: bool,
     spec: Path | None,
 ) -> None:
-    """Turn production logs into redacted, deduplicated, unlabelled cases."""
+    """Turn production logs and data sets into redacted, deduplicated cases."""
     from noworse.core.errors import InputError, suggest
     from noworse.core.formatting import plain
     from noworse.harness.review.import_logs import import_logs
@@ -88,7 +98,7 @@ def command(
     first, *others = names = list(workspace.spec.migrations)
     if into is None and others:
         raise InputError("Name the migration with --into.", suggest("", names))
-    choices = Choices(where, stratify, turns)
+    choices = Choices(where, stratify, turns, meanings)
     result = import_logs(workspace, into or first, logs, choices, sample, dry_run)
     if as_json:
         options.print_json(result)
@@ -116,6 +126,9 @@ def _lines(result: "Imported", dry_run: bool) -> Iterator[str]:
         yield from (f"    {example}" for example in remark.examples[:3])
     for remark in result.notes:
         yield f"{remark.reason} ({remark.count:,}, first at {remark.examples[0]})."
+    if result.unused_fields:
+        names = ", ".join(f"`{name[:60]}`" for name in result.unused_fields)
+        yield f"Fields not used: {names}. To read one as the label, add --map FIELD=expect."
     if result.added:
         yield from _redaction(result)
         if not dry_run:

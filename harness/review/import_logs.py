@@ -34,6 +34,8 @@ class Imported(Struct, frozen=True, kw_only=True):
     not_sampled: int
     skipped: list[Remark]
     notes: list[Remark]
+    unused_fields: dict[str, int]
+    """In how many plain entries and rows each field was not read."""
     redacted: dict[str, int] | None
     """None if redaction is off."""
     names_redacted: bool
@@ -54,6 +56,7 @@ def import_logs(
         for log in logs:
             importer.read(log)
         _check_strata(importer)
+        importer.reader.field_map.check()
         # Taken now, since the corpus passes through the redactor too.
         redacted = dict(target.redactor.replaced) if target.redactor else None
         duplicates = importer.cases - len(pool)
@@ -76,6 +79,7 @@ def import_logs(
             not_sampled=not_sampled,
             skipped=list(importer.skipped),
             notes=list(importer.notes),
+            unused_fields={importer.redacted(name): n for name, n in importer.unused.items()},
             redacted=redacted,
             names_redacted=bool(target.redactor and target.redactor.names),
         )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ CHARACTERS_PER_VALUE = 500
 
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,99})(\.\d+)?([eE][-+]?\d{1,2})?", re.ASCII)
 _NO_BREAK_SPACE = re.compile(r"^ *(?:\w+:|-)?\xa0", re.MULTILINE)
+_LOST_KEY = re.compile(r"\A\s*([\w.-]+:|-)[\xa0\u2007\u202f]")
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 
 
@@ -86,6 +88,7 @@ class _Builder:
         self.aliased = 0
 
     def build(self, text: str) -> Any:
+        self.text = text
         self.events: Iterator[Any] = yaml.parse(text, yaml.CSafeLoader)
         tree = None
         for event in self.events:
@@ -95,6 +98,10 @@ class _Builder:
                     raise self.error("A second document starts here.", "Remove `---`.", event)
                 tree = value or tree
         return tree
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.splitlines()
 
     def error(self, problem: str, remedy: str, event: Any) -> InputError:
         return InputError(problem, remedy, Where(self.file, _line(event)))
@@ -108,6 +115,8 @@ class _Builder:
         value: Any
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style or event.tag else Unquoted(event.value)
+            if isinstance(value, Unquoted) and (pasted := self.pasted_key(value, event)):
+                raise self.lost_key(pasted, event)
             if len(value) > MAX_CASE_BYTES:
                 raise too_large(len(value), Where(self.file, _line(event)))
             self.values += len(value) // CHARACTERS_PER_VALUE
@@ -119,6 +128,21 @@ class _Builder:
             self.anchors[event.anchor] = (value, self.values - before, self.deepest - depth)
         self.deepest = max(self.deepest, deepest_before)
         return value
+
+    def pasted_key(self, value: str, event: Any) -> re.Match[str] | None:
+        """After another key on the same line, such words can only be text."""
+        if not (pasted := _LOST_KEY.match(value)):
+            return None
+        start = event.start_mark
+        before = self.lines[start.line][: start.column]
+        return None if before.rstrip().endswith(":") else pasted
+
+    def lost_key(self, pasted: re.Match[str], event: Any) -> InputError:
+        return self.error(
+            f"A no-break space after `{pasted[1]}` makes it a part of the text.",
+            "Pasted text often has one. Type a plain space, or quote the text if it is meant.",
+            event,
+        )
 
     def within_limit(self, depth: int, event: Any) -> int:
         if depth > MAX_DEPTH:
@@ -157,6 +181,9 @@ class _Builder:
             value = self.node(next(self.events), depth + 1)
             if not isinstance(key, str):
                 raise self.error("A key must be text.", "Quote text that starts with `{`.", event)
+            if isinstance(key, Unquoted) and key != key.strip():
+                problem = f"The key `{key.strip()}` starts or ends with a no-break space."
+                raise self.error(problem, "Pasted text often has one. Type a plain space.", event)
             if key in entries:
                 first = entries.lines[key]
                 raise self.error(f"`{key}` is also set on line {first}.", "Keep one.", event)

@@ -64,6 +64,11 @@ def _paired(messages: list[Message], last_kept: int, notes: set[str]) -> list[To
 def _answered(waiting: dict[str, list[tuple[int, Message]]], result: Message) -> Message | None:
     name = result.pop("name")
     calls = waiting.get(str(result["tool_call_id"] or "")) or waiting.get("", [])
+    if not calls and name and not result["tool_call_id"]:
+        by_name = (
+            each for each in waiting.values() if each and each[0][1]["function"]["name"] == name
+        )
+        calls = next(by_name, [])
     named = (i for i, (_, call) in enumerate(calls) if name in (None, call["function"]["name"]))
     return calls.pop(next(named, 0))[1] if calls else None
 

@@ -7,6 +7,9 @@ from msgspec import Struct
 
 EXAMPLES = 5
 NO_MODEL_CALL = "not a call to a model"
+CAPTURE_OFF = "the span holds no content (its capture is off)"
+TRUNCATED = "its content is truncated"
+PRINTED = "its input is a printed Python object, not the request; log the messages as JSON"
 
 
 class Skip(Exception):
@@ -28,6 +31,10 @@ class LoggedCall(Struct, gc=False):
     """The keys of a case that a test or data set gave. A logged reply is never a label."""
     checks: list[Any] = []
     """promptfoo's assertions, which are translated once they have been redacted."""
+    fields: dict[str, Any] = {}
+    """The request's model, tools, schema and parameters as logged. `settings_of` reads them."""
+    unused: tuple[str, ...] = ()
+    """The fields of a plain entry or a data set's row that were not read."""
 
 
 class Remark(Struct):

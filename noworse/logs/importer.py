@@ -13,10 +13,12 @@ from noworse.core.messages import Message
 from noworse.core.shapes import Signature
 from noworse.logs.conversations import Turns, cuts
 from noworse.logs.entries import LoggedCall, RemarkCounts, Skip
+from noworse.logs.fields import value_at
 from noworse.logs.layouts import LogReader
 from noworse.logs.normalize import as_text, normalised, unpacked
 from noworse.logs.pool import Pool, normalised_key
 from noworse.logs.promptfoo import translate
+from noworse.logs.requests import decoded
 from noworse.redaction.redactor import Redactor
 from noworse.testgen.corpus.chat_fields import takes_messages
 from noworse.testgen.corpus.json_form import LABEL_KEYS, record_of
@@ -25,6 +27,8 @@ from noworse.testgen.corpus.read import CorpusReader
 ID_PREFIX = "log-"
 SYSTEM_DROPPED = "System messages were dropped, since the spec's own system prompt is sent"
 OTHER_TOOLS = "Results of tools that the migration does not have were dropped"
+MOST_FIELDS = 1000
+"""The most names of unused fields that are kept: a log may use its ids as names."""
 NO_STRATUM = "none"
 _LOG = Where("")
 
@@ -38,6 +42,8 @@ class Choices:
     where: dict[str, str] = field(default_factory=dict)
     stratify: str | None = None
     turns: Turns = "last"
+    meanings: dict[str, str] = field(default_factory=dict)
+    """By a field of the log, the parameter, result field or key of a case that it holds."""
 
 
 @dataclass(frozen=True)
@@ -55,12 +61,13 @@ class Target:
 class Importer:
     def __init__(self, target: Target, choices: Choices, pool: Pool) -> None:
         self.target, self.choices, self.pool = target, choices, pool
-        self.reader = LogReader(target.signature)
+        self.reader = LogReader(target.signature, choices.meanings)
         self.maker = CorpusReader(target.signature).maker(Path())
         self.takes_messages = takes_messages(target.signature)
         self.entries = self.cases = 0
         self.layouts: Counter[str] = Counter()
         self.skipped, self.notes = RemarkCounts(), RemarkCounts()
+        self.unused: Counter[str] = Counter()
         self.has_strata = False
 
     def read(self, path: Path) -> None:
@@ -97,6 +104,9 @@ class Importer:
             self.pool.add(key, msgspec.json.encode(record), is_new, results, stratum)
             self.cases += 1
         self.layouts[call.layout] += 1
+        for name in call.unused:
+            if name in self.unused or len(self.unused) < MOST_FIELDS:
+                self.unused[name] += 1
 
     def _stratum(self, call: LoggedCall) -> str:
         if not (key := self.choices.stratify):
@@ -149,7 +159,7 @@ class Importer:
 
 def _conversation(arguments: Any) -> list[Any]:
     given = arguments.get("messages") if isinstance(arguments, dict) else arguments
-    if isinstance(listed := unpacked(given), list):
+    if isinstance(listed := decoded(given), list):
         return listed
     if not isinstance(given, str):
         raise Skip("holds neither messages nor one text")
@@ -167,16 +177,7 @@ def _without_system_prompt(messages: list[Message], notes: set[str]) -> list[Mes
 def _values(source: dict[str, Any], key: str) -> list[str]:
     """The value of a field, or its items. A path may also start one level down, as in `request`."""
     for holder in (source, *source.values()):
-        if (value := _at(holder, key)) not in (None, ""):
+        if (value := value_at(holder, key)) not in (None, ""):
             listed = unpacked(value)
             return [as_text(item) for item in (listed if isinstance(listed, list) else [value])]
     return []
-
-
-def _at(holder: Any, path: str) -> Any:
-    if not isinstance(holder, dict):
-        return None
-    if path in holder:
-        return holder[path]
-    head, _, rest = path.partition(".")
-    return _at(unpacked(holder.get(head)), rest) if rest else None

@@ -1,39 +1,55 @@
 """Finds the request in a log's entry. Each entry is recognised by itself, so a log may mix them."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from noworse.core.shapes import Signature
-from noworse.logs import otel, promptfoo
+from noworse.logs import otel, promptfoo, settings, tracers
 from noworse.logs.entries import NO_MODEL_CALL, LoggedCall, Skip
+from noworse.logs.fields import FieldMap, label_field
 from noworse.logs.normalize import unpacked
+from noworse.logs.requests import (
+    MESSAGE_KEYS,
+    SYSTEM_KEYS,
+    Request,
+    decoded,
+    lists_objects,
+    request_in,
+    with_system,
+    wrapped_request,
+)
 from noworse.logs.sources import CONTAINERS, Entries, TableRow, read_entries
-from noworse.testgen.corpus.columns import Header, RowReader
+from noworse.testgen.corpus.columns import Column, Header, RowReader
 from noworse.testgen.corpus.convert import fold
+from noworse.testgen.corpus.labels import USUAL_INPUTS, final_number
 
-_REQUEST_KEYS = ("messages", "contents")
-_INPUT_KEYS = ("input", "inputs", "args", "arguments", "prompt", "question", "query")
-_SYSTEM_KEYS = ("system", "instructions", "system_instruction", "systemInstruction")
-_WRAPPERS = ("request", "body", "kwargs", "input", "params", "payload")
-_STATED = ("expect", "also_accept", "tags", "tool_results", "forbid")
-_CUT_BY_LITELLM = re.compile(
-    r"litellm_truncated skipped|base64_data truncated|truncated by litellm"
+_INPUT_KEYS = ("input", "inputs", "args", "arguments", "prompt", *USUAL_INPUTS)
+_TELLING = (*MESSAGE_KEYS, "input", "inputs", "request", "attributes", "span_kind")
+_STATED = (
+    *("expect", "also_accept", "assert", "assert_extra"),
+    *("tags", "critical", "tool_results", "forbid"),
 )
 _SPAN_KEYS = ("name", "spanId", "eventName", "event_name")
+_OF_A_REQUEST = frozenset({*MESSAGE_KEYS, *SYSTEM_KEYS, *settings.KEYS, "input", "config"})
+_REMEMBERED = 256
 
 
 class LogReader:
-    def __init__(self, signature: Signature) -> None:
+    """`meanings` says what some fields hold, as `--map` does."""
+
+    def __init__(self, signature: Signature, meanings: Mapping[str, str] | None = None) -> None:
         self.signature = signature
         self.header = Header(signature)
-        self._row_readers: dict[tuple[str, ...], RowReader] = {}
+        self.field_map = FieldMap(signature, meanings or {})
+        self._row_reader = lru_cache(_REMEMBERED)(self._new_row_reader)
+        self._label_field = lru_cache(_REMEMBERED)(self._find_label)
 
     def calls(self, path: Path) -> Iterator[tuple[str, LoggedCall | Skip]]:
         for place, entry in self._entries(path):
             try:
-                yield place, entry if isinstance(entry, Skip) else self._call(entry, path)
+                yield place, entry if isinstance(entry, Skip) else self._mapped(entry, path)
             except Skip as skip:
                 yield place, skip
 
@@ -55,92 +71,197 @@ class LogReader:
                 yield place, entry
 
     def _recognise(self, names: list[str]) -> int:
-        telling = sum(
-            name.strip().lower() in (*_REQUEST_KEYS, "input", "request") for name in names
-        )
+        names = [name.strip() for name in names]
+        telling = sum(name.lower() in _TELLING or name in self.field_map.columns for name in names)
         return telling + self.header.recognise(names)
 
-    def _call(self, entry: Any, path: Path) -> LoggedCall:
+    def _mapped(self, entry: Any, path: Path) -> LoggedCall:
         if not isinstance(entry, dict):
             raise Skip("not a JSON object")
+        if not self.field_map.columns:
+            return _with_solution(self._call(entry, path))
+        record, others = self.field_map.record(entry), self.field_map.others(entry)
+        if (given := record.pop("input", None)) is None:
+            call = self._call(others, path)
+        else:
+            named = {name: others[name] for name in self.signature.parameters if name in others}
+            call = LoggedCall(entry, "mapped", arguments=named | given)
+            self._read_label(call, others, set(named))
+        call.source, call.stated = entry, call.stated | record
+        return call
+
+    def _call(self, entry: dict[str, Any], path: Path) -> LoggedCall:
         if "vars" in entry or promptfoo.is_row(entry):
             return promptfoo.call(entry, path.parent, self.signature)
-        if "attributes" in entry and entry.keys() & _SPAN_KEYS:
+        if ("attributes" in entry and entry.keys() & _SPAN_KEYS) or "span_kind" in entry:
             attributes = otel.attributes_of(entry)
-            messages = _whole(otel.span_messages(entry, attributes))
-            return LoggedCall(entry | attributes, "OpenTelemetry", messages)
+            return _logged(entry | attributes, *tracers.span(entry, attributes))
+        if "run_type" in entry:
+            return self._langsmith(entry)
+        if "span_attributes" in entry:
+            return self._braintrust(entry)
         if "type" in entry and ("traceId" in entry or "trace_id" in entry):
-            return self._observation(entry)
+            return self._langfuse(entry)
         if "expectedOutput" in entry or "datasetName" in entry or "datasetId" in entry:
             return self._dataset_item(entry)
         if "call_type" in entry:
-            return _litellm(entry)
+            return _logged(entry, "LiteLLM", tracers.litellm(entry))
         if "custom_id" in entry:
-            return _batch(entry)
+            return _logged(entry, "batch", tracers.batch(entry))
         return self._row(entry) if isinstance(entry, TableRow) else self._home_made(entry)
 
-    def _observation(self, entry: dict[str, Any]) -> LoggedCall:
-        is_the_function = fold(str(entry.get("name"))) == fold(self.signature.name)
-        if str(entry["type"]).upper() != "GENERATION" and not is_the_function:
+    def _langfuse(self, entry: dict[str, Any]) -> LoggedCall:
+        is_model = str(entry["type"]).upper() == "GENERATION"
+        if self._holds_arguments(entry.get("input"), entry.get("name"), is_model):
+            return self._given(entry, entry.get("input"), "Langfuse")
+        return _logged(entry, "Langfuse", tracers.langfuse(entry))
+
+    def _langsmith(self, entry: dict[str, Any]) -> LoggedCall:
+        is_model = entry["run_type"] in ("llm", "chat_model")
+        if self._holds_arguments(entry.get("inputs"), entry.get("name"), is_model):
+            return self._given(entry, entry.get("inputs"), "LangSmith")
+        return _logged(entry, "LangSmith", tracers.langsmith(entry))
+
+    def _braintrust(self, entry: dict[str, Any]) -> LoggedCall:
+        span = found if isinstance(found := unpacked(entry["span_attributes"]), dict) else {}
+        if span.get("purpose") == "scorer":
+            raise Skip("a scorer's call to a model")
+        kind, is_item = span.get("type"), entry.get("expected") not in (None, "")
+        if (is_item and kind in (None, "eval")) or self._holds_arguments(
+            entry.get("input"), span.get("name"), kind == "llm"
+        ):
+            call = self._given(entry, entry.get("input"), "Braintrust")
+        else:
+            call = _logged(entry, "Braintrust", tracers.braintrust(entry))
+        return _labelled(call, entry.get("expected"))
+
+    def _holds_arguments(self, given: Any, name: Any, is_model: bool) -> bool:
+        """Whether a traced step is the function itself. Raises `Skip` if it is no model either."""
+        if is_model:
+            value = unpacked(given)
+            return _names_any(value, self.signature) and not request_in(value)
+        if fold(str(name)) != fold(self.signature.name):
             raise Skip(NO_MODEL_CALL)
-        return self._given(entry, entry.get("input"), "Langfuse")
+        return True
 
     def _dataset_item(self, entry: dict[str, Any]) -> LoggedCall:
         if entry.get("status") == "ARCHIVED":
             raise Skip("an archived item")
         call = self._given(entry, entry.get("input"), "Langfuse data set")
-        if (expected := entry.get("expectedOutput")) not in (None, ""):
-            call.stated = {"expect": unpacked(expected)}
-        return call
+        return _labelled(call, entry.get("expectedOutput"))
 
     def _row(self, row: TableRow) -> LoggedCall:
-        if (names := tuple(row)) not in self._row_readers:
-            self._row_readers[names] = RowReader(self.header, self._columns(list(names)))
-        record = self._row_readers[names].record(list(row.values()))
-        if "input" not in record or _conversation(unpacked(row.get("input"))) is not None:
+        reader = self._row_reader(tuple(row))
+        record = reader.record(list(row.values()))
+        is_request = row.keys() & {"tools", "system", "response_format"} and "messages" in row
+        if "input" not in record or is_request or request_in(decoded(row.get("input"))):
             return self._home_made({name.lower(): cell for name, cell in row.items()})
         if not any(map(str, record["input"].values())):
             raise Skip("has no input")
         stated = {key: record[key] for key in _STATED if key in record}
-        return LoggedCall(row, "table", arguments=record["input"], stated=stated)
+        unused = (name for name, column in zip(row, reader.columns, strict=True) if not column)
+        return LoggedCall(row, "table", None, record["input"], stated, unused=tuple(unused))
 
-    def _columns(self, names: list[str]) -> list[tuple[str, ...]]:
+    def _new_row_reader(self, names: tuple[str, ...]) -> RowReader:
         """In a log, a column named like a result field holds the old model's answer: no label."""
-        columns = []
-        for name, column in zip(names, self.header.meanings(names), strict=True):
-            is_answer = column and column[0] == "expect" and not name.lower().startswith("expect")
-            columns.append(column if column and not is_answer else ())
-        return columns
+        columns: list[Column | None] = []
+        meanings = self.header.meanings(list(names))
+        label = self._label_field(names)
+        if any(name.lower().startswith(("expect.", "expected.")) for name in names):
+            label = None
+        for name, column in zip(names, meanings, strict=True):
+            key = column[0] if column else None
+            if name == label and key != "input":
+                columns.append(("expect",))
+            elif key == "expect":
+                columns.append(column if name.lower().startswith("expect") else ())
+            else:
+                columns.append(column if key in ("input", *_STATED) else ())
+        return RowReader(self.header, [column or () for column in columns])
+
+    def _find_label(self, names: tuple[str, ...]) -> str | None:
+        return label_field(name for name in names if name not in self.signature.parameters)
 
     def _home_made(self, entry: dict[str, Any]) -> LoggedCall:
-        parameters = self.signature.parameters
-        if (messages := _wrapped_conversation(entry)) is not None:
-            call = LoggedCall(entry, "chat", messages)
-        elif named := {name: entry[name] for name in parameters if name in entry}:
-            call = LoggedCall(entry, "arguments", arguments=named)
+        if request := wrapped_request(entry):
+            call = _logged(entry, "chat", request)
+            used = _fields_of(request, entry)
+        elif named := {name: entry[name] for name in self.signature.parameters if name in entry}:
+            call, used = LoggedCall(entry, "arguments", arguments=named), set(named)
         elif key := next((key for key in _INPUT_KEYS if key in entry), None):
-            call = self._given(entry, entry[key], "arguments")
+            call, used = self._given(entry, entry[key], "arguments"), {key}
+            if call.messages:
+                call.messages, call.fields = with_system(call.messages, entry), entry | call.fields
+                used |= _OF_A_REQUEST
+            if key == "inputs" and "dataset_id" in entry:
+                call = _labelled(call, _only_value(entry.get("outputs"), self.header.fields))
+                used.add("outputs")
         elif "choices" in entry:
             raise Skip("a response without its request; log the messages too")
         else:
-            raise Skip("in no known layout: it has no `messages`, `input` or parameter's name")
-        if "expect" in entry:
-            call.stated = {key: entry[key] for key in _STATED if key in entry}
+            reason = "in no known layout: it has no `messages`, `input` or parameter's name"
+            raise Skip(f"{reason}; say which field is which with --map")
+        self._read_label(call, entry, used)
         return call
 
+    def _read_label(self, call: LoggedCall, entry: dict[str, Any], used: set[str]) -> None:
+        label = self._label_field(tuple(entry))
+        if label or "assert" in entry:
+            call.stated = {key: entry[key] for key in _STATED if key in entry}
+        if label and label != "expect":
+            _labelled(call, entry[label])
+        call.unused = tuple(k for k in entry if not (k in used or k in call.stated or k == label))
+
     def _given(self, entry: dict[str, Any], given: Any, layout: str) -> LoggedCall:
-        """`given` is whatever a tracer recorded as the input."""
-        if (value := unpacked(given)) in (None, "", [], {}):
+        """`given` is the input of a data set's item, or of a traced function."""
+        if (value := decoded(given)) in (None, "", [], {}):
             raise Skip("has no input")
-        if (messages := _conversation(value)) is not None:
-            return LoggedCall(entry, layout, messages)
+        if request := request_in(value):
+            return _logged(entry, layout, request)
         if isinstance(value, dict) and value.keys() <= {"args", "kwargs"}:
             args, named = value.get("args") or [], value.get("kwargs") or {}
             if isinstance(args, list) and isinstance(named, dict):
                 value = dict(zip(self.signature.parameters, args, strict=False)) | named
         if isinstance(given, str) and not _names_any(value, self.signature):
             return LoggedCall(entry, layout, [given])
+        if not _names_any(value, self.signature) and isinstance(text := _only_value(value), str):
+            return LoggedCall(entry, layout, [text])
         return LoggedCall(entry, layout, arguments=value)
+
+
+def _logged(entry: dict[str, Any], layout: str, request: Request) -> LoggedCall:
+    return LoggedCall(entry, layout, request.messages, fields=request.fields)
+
+
+def _labelled(call: LoggedCall, label: Any) -> LoggedCall:
+    if label not in (None, ""):
+        call.stated = call.stated | {"expect": unpacked(label)}
+    return call
+
+
+def _with_solution(call: LoggedCall) -> LoggedCall:
+    """An `answer` is the old model's, unless it is a solution in GSM8K's form."""
+    if "answer" in call.unused and not call.stated and final_number(call.source.get("answer")):
+        call.stated = {"expect": call.source["answer"]}
+        call.unused = tuple(name for name in call.unused if name != "answer")
+    return call
+
+
+def _fields_of(request: Request, entry: dict[str, Any]) -> set[str]:
+    """The fields of the entry that hold its request."""
+    if "messages" in entry or request.fields is entry or "contents" in entry:
+        return set(_OF_A_REQUEST)
+    for key, value in entry.items():
+        if value is request.fields or wrapped_request({key: value}):
+            return {key}
+    return set()
+
+
+def _only_value(value: Any, names: Any = ()) -> Any:
+    """LangSmith puts even a lone input or output under a name."""
+    if isinstance(value, dict) and len(value) == 1 and not value.keys() & {*names, "calls"}:
+        return next(iter(value.values()))
+    return value
 
 
 def _names_any(value: Any, signature: Signature) -> bool:
@@ -150,73 +271,10 @@ def _names_any(value: Any, signature: Signature) -> bool:
 def _contained(entry: dict[str, Any], signature: Signature) -> list[Any] | None:
     if otel.is_envelope(entry):
         return list(otel.spans(entry))
-    if not entry.keys() & CONTAINERS or entry.keys() & {*_REQUEST_KEYS, *signature.parameters}:
+    if entry.keys() <= {"events", "cursor"} and lists_objects(entry.get("events")):
+        return list(entry["events"])
+    if not entry.keys() & CONTAINERS or entry.keys() & {*MESSAGE_KEYS, *signature.parameters}:
         return None
     # A trace has an input of its own, but `items` beside `input` is more likely a field.
     keys = ("observations",) if "input" in entry else CONTAINERS
-    return next((entry[key] for key in keys if _lists_objects(entry.get(key))), None)
-
-
-def _lists_objects(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
-
-
-def _litellm(entry: dict[str, Any]) -> LoggedCall:
-    if not str(entry["call_type"]).endswith(otel.MODEL_CALLS):
-        raise Skip(NO_MODEL_CALL)
-    if entry.get("status") == "failure":
-        raise Skip("the call failed")
-    # The proxy's table of spend holds `{}` for the messages, and the request in another column.
-    request = entry if unpacked(entry.get("messages")) else entry.get("proxy_server_request")
-    return LoggedCall(entry, "LiteLLM", _whole(_conversation(unpacked(request))))
-
-
-def _whole(messages: list[Any] | None) -> list[Any]:
-    """LiteLLM leaves a mark in place of what it withholds or cuts, in its spans too."""
-    text = str(messages)
-    if not messages or "redacted-by-litellm" in text:
-        raise Skip("LiteLLM's logging of messages is off")
-    if "truncated" in text and _CUT_BY_LITELLM.search(text):
-        raise Skip("LiteLLM truncated its messages")
-    return messages
-
-
-def _batch(entry: dict[str, Any]) -> LoggedCall:
-    if "response" in entry and "body" not in entry:
-        raise Skip("a batch's output, which holds no prompt; import the batch's input file")
-    is_embedding = str(entry.get("url")).endswith("embeddings")
-    if is_embedding or (messages := _wrapped_conversation(entry)) is None:
-        raise Skip(NO_MODEL_CALL)
-    return LoggedCall(entry, "batch", messages)
-
-
-def _wrapped_conversation(entry: Any, depth: int = 3) -> list[Any] | None:
-    """A home-made log keeps the request under keys of its own."""
-    if not isinstance(entry, dict) or not depth:
-        return None
-    if (messages := _conversation(entry)) is not None:
-        return messages
-    usual = (unpacked(entry[key]) for key in _WRAPPERS if key in entry)
-    for inner in (*usual, *(value for key, value in entry.items() if key not in _WRAPPERS)):
-        if (messages := _wrapped_conversation(inner, depth - 1)) is not None:
-            return messages
-    return None
-
-
-def _conversation(value: Any) -> list[Any] | None:
-    """The messages of a request to OpenAI, Anthropic or Gemini, or a bare list of messages."""
-    if isinstance(value, list):
-        return value if _lists_objects(value) and value[0].keys() & {"role", "parts"} else None
-    if not isinstance(value, dict):
-        return None
-    found = value.get("messages") or value.get("contents")
-    if not found and "model" in value and isinstance(value.get("input"), str | list):
-        found = value["input"]
-    if not found:
-        return None
-    messages = listed if isinstance(listed := unpacked(found), list) else [found]
-    for key in _SYSTEM_KEYS:
-        if system := value.get(key):
-            body = system if isinstance(system, dict) else {"content": system}
-            return [{**body, "role": "system"}, *messages]
-    return messages
+    return next((entry[key] for key in keys if lists_objects(entry.get(key))), None)

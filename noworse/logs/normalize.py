@@ -1,13 +1,14 @@
 """Messages as any provider or tracer writes them, in the one form of OpenAI's chat API."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from jiter import from_json
 
 from noworse.core.messages import Message
-from noworse.logs.entries import Skip
+from noworse.logs.entries import PRINTED, Skip
 
 REASONING_DROPPED = "Reasoning parts were dropped, since no other model can take them"
 _UNKNOWN_MESSAGE = "holds a message in a form that is not known"
@@ -16,6 +17,14 @@ _ROLES |= {"developer": "system", "human": "user", "function": "tool"}
 _ROLES |= {"ai": "assistant", "model": "assistant"}
 _REASONING = ("thinking", "redacted_thinking", "reasoning")
 _REASONING_KEYS = frozenset({"reasoning", "reasoning_content", "thinking_blocks"})
+_PRINTED_OBJECT = re.compile(
+    r"""\s*[\[({]*\s*(?:'?\w+'?[:=]\s?\[*)?(?:"""
+    r"""\w*(?:Message|Request|Prompt|Content|Part)\w*\(\w+=|<[\w.]+ object at 0x"""
+    r"""|(?:role|content)=(?:['"\[]|<\w+\.).*\s\w+=|'(?:role|content)':\s'|\[?object\sObject\])""",
+    re.DOTALL,
+)
+_URL = re.compile(r"https?://|data:")
+_LANGCHAIN_CLASS = re.compile(r"(System|Human|AI|Tool|Function|Chat)Message(?:Chunk)?")
 _SENT_AS_THEY_ARE = ("image_url", "input_audio", "file")
 
 
@@ -49,15 +58,49 @@ def normalised(items: list[Any], notes: set[str]) -> list[Message]:
 
 def _messages(item: Any, notes: set[str]) -> list[Message]:
     if not isinstance(item, dict):
-        return _of_role("user", {"content": item}, notes)
+        return _bare_message(item, notes)
+    if "role" not in item:
+        item = _from_langchain(item)
     role = _ROLES.get(str(item.get("role") or item.get("type")).lower())
-    if role == "tool" and "parts" not in item:
+    if role == "tool" and "parts" not in item and not _lists_results(item.get("content")):
         return _tool_message(item)
     if role or "parts" in item:
         return _of_role(role or "user", item, notes)
+    if "additional_kwargs" in item and isinstance(item.get("role"), str):
+        # Langfuse's handler for LangChain.js names a result's role after its tool.
+        return [_result(item.get("tool_call_id"), item["role"], item.get("content"))]
     if "role" in item or "type" not in item:
         raise Skip(_UNKNOWN_MESSAGE)
     return _of_role("assistant", {"content": [item]}, notes)
+
+
+def _bare_message(item: Any, notes: set[str]) -> list[Message]:
+    match item:
+        case [str(role), content] if role in _ROLES:
+            return _messages({"role": role, "content": content}, notes)
+        case str() if _PRINTED_OBJECT.match(item):
+            raise Skip(PRINTED)
+    return _of_role("user", {"content": item}, notes)
+
+
+def _from_langchain(item: dict[str, Any]) -> dict[str, Any]:
+    """LangChain serializes a message as the call of its class, or as its type and data."""
+    match item:
+        case {"lc": _, "id": [*_, str(name)], "kwargs": dict(fields)}:
+            kind = _LANGCHAIN_CLASS.fullmatch(name)
+            return {"role": kind and kind[1], **fields}
+        case {"type": str(role), "data": dict(fields)} if role in _ROLES:
+            return {**fields, "role": role}
+        case {"lc": _, "type": "not_implemented"}:
+            raise Skip(PRINTED)
+    return item
+
+
+def _lists_results(content: Any) -> bool:
+    match content:
+        case [{"type": "tool-result"}, *_]:
+            return True
+    return False
 
 
 def _tool_message(item: dict[str, Any]) -> list[Message]:
@@ -76,6 +119,8 @@ def _of_role(role: str, item: dict[str, Any], notes: set[str]) -> list[Message]:
         notes.add(REASONING_DROPPED)
     parts = content if isinstance(content, list) else [content] if content else []
     pieces = [piece for part in [*parts, *_listed_calls(item)] if (piece := _piece(part, notes))]
+    # LangChain lists Anthropic's calls in the content, and again beside it.
+    pieces = [p for n, p in enumerate(pieces) if not (p.get("id") and p in pieces[:n])]
     results = [piece for piece in pieces if "role" in piece]
     calls = [piece for piece in pieces if piece.get("type") == "function"]
     said = [piece for piece in pieces if piece.get("type") not in (None, "function")]
@@ -123,6 +168,15 @@ def _tool_piece(part: Any) -> Message | None:
             return _call(call.get("id"), call)
         case {"type": "tool_use" | "tool_call" | "function_call"}:
             return _call(part.get("call_id") or part.get("id"), part)
+        case {"type": "tool-call"}:
+            return _call(part.get("toolCallId"), part | {"name": part.get("toolName")})
+        case {"type": "tool-result"}:
+            output = _first(part, "output", "result")
+            is_typed = "output" in part and isinstance(output, dict) and "value" in output
+            content = output["value"] if is_typed else output
+            return _result(part.get("toolCallId"), part.get("toolName"), content)
+        case {"name": str(), "args": dict()}:
+            return _call(part.get("id"), part)
         case {"functionResponse": dict(reply)} | {"function_response": dict(reply)}:
             return _result(reply.get("id"), reply.get("name"), reply.get("response"))
         case {"type": "tool_result" | "tool_call_response" | "function_call_output"}:
@@ -145,8 +199,17 @@ def _media_piece(part: Any) -> Message:
             | {"inline_data": {"mime_type": str(kind), "data": str(data)}}
             | {"inlineData": {"mimeType": str(kind), "data": str(data)}}
             | {"type": "blob", "mime_type": str(kind), "content": str(data)}
+            | {"type": "file", "mediaType": str(kind), "data": str(data)}
+            | {"type": "image", "mimeType": str(kind), "image": str(data)}
+            | {"type": "image", "mime_type": str(kind), "base64": str(data)}
         ) if kind.startswith("image/"):
-            return _image(f"data:{kind};base64,{data}")
+            return _image(data if _URL.match(data) else f"data:{kind};base64,{data}")
+        case {"type": "image", "image": str(url)} | {"type": "image", "url": str(url)} if (
+            _URL.match(url)
+        ):
+            return _image(url)
+        case {"image_url": {"url": dict()}} | {"file": {"file_data": dict()}}:
+            raise Skip("holds a file that the tracer stores elsewhere")
         case {"type": str(kind)} if kind in _SENT_AS_THEY_ARE and isinstance(part.get(kind), dict):
             return {"type": kind, kind: part[kind]}
     raise Skip(_UNKNOWN_MESSAGE)

@@ -4,13 +4,17 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from noworse.logs.entries import NO_MODEL_CALL, Skip
+from noworse.logs.entries import CAPTURE_OFF, NO_MODEL_CALL, TRUNCATED, Skip
 from noworse.logs.normalize import unpacked
 
 _FLATTENED = re.compile(r"gen_ai\.prompt\.(\d{1,6})\.(?:tool_calls\.(\d+)\.)?(\w+)")
+_FUNCTION = re.compile(r"llm\.request\.functions\.(\d+)\.(\w+)")
+_REQUEST = "gen_ai.request."
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
 MODEL_CALLS = ("chat", "completion", "responses", "messages", "generate_content", "content_stream")
 """How the name of a call to a model ends, by the conventions or in LiteLLM (`acompletion`)."""
+COLUMN = "attributes."
+_NAMESPACES = ("llm", "openinference", "span", "input")
 _ENVELOPES = ("resourceSpans", "scopeSpans", "resourceLogs", "scopeLogs")
 _LEVELS = (*_ENVELOPES, "spans", "logRecords")
 
@@ -31,7 +35,23 @@ def spans(entry: Any) -> Iterator[Any]:
 def attributes_of(holder: Any) -> dict[str, Any]:
     """From OTLP's list of keys and typed values, or from a plain object."""
     found = holder.get("attributes") if isinstance(holder, dict) else None
-    return found if isinstance(found, dict) else _pairs(found)
+    if found is None and isinstance(holder, dict):
+        # Phoenix exports a table, with a column for each attribute.
+        return {k[len(COLUMN) :]: v for k, v in holder.items() if k.startswith(COLUMN) and v}
+    return _dotted(found) if isinstance(found := unpacked(found), dict) else _pairs(found)
+
+
+def _dotted(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Some stores nest the attributes by the parts of their names."""
+    if not any(isinstance(attributes.get(key), dict) for key in _NAMESPACES):
+        return attributes
+    flat: dict[str, Any] = {}
+    for key, value in attributes.items():
+        if key.rpartition(".")[2] in _NAMESPACES and isinstance(value, dict):
+            flat |= {f"{key}.{name}": item for name, item in _dotted(value).items()}
+        else:
+            flat[key] = value
+    return flat
 
 
 def span_messages(span: dict[str, Any], attributes: dict[str, Any]) -> list[Any]:
@@ -48,12 +68,27 @@ def span_messages(span: dict[str, Any], attributes: dict[str, Any]) -> list[Any]
     content = attributes.get("gen_ai.input.messages") or attributes.get("gen_ai.prompt")
     messages = unpacked(content) or _flattened(attributes) or list(_from_events(events))
     if not messages:
-        raise Skip("the span holds no content (its capture is off)")
+        raise Skip(CAPTURE_OFF)
     if isinstance(messages, str) and messages.startswith(("[", "{")):
-        raise Skip("the span's content is truncated")
+        raise Skip(TRUNCATED)
+    return with_instructions(messages if isinstance(messages, list) else [messages], attributes)
+
+
+def with_instructions(messages: list[Any], attributes: dict[str, Any]) -> list[Any]:
     system = unpacked(attributes.get("gen_ai.system_instructions"))
     opening = [{"role": "system", "parts": system}] if system else []
-    return opening + (messages if isinstance(messages, list) else [messages])
+    return messages if messages[:1] == opening else opening + messages
+
+
+def request_fields(attributes: dict[str, Any]) -> dict[str, Any]:
+    fields = {k.removeprefix(_REQUEST): v for k, v in attributes.items() if k.startswith(_REQUEST)}
+    functions: dict[str, dict[str, Any]] = {}
+    for key, value in attributes.items():
+        if found := _FUNCTION.fullmatch(key):
+            functions.setdefault(found[1], {})[found[2]] = value
+    if tools := attributes.get("gen_ai.tool.definitions") or list(functions.values()):
+        fields["tools"] = tools
+    return fields
 
 
 def _pairs(listed: Any) -> dict[str, Any]:

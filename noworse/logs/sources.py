@@ -12,7 +12,7 @@ import ijson
 from jiter import from_json
 
 from noworse.core.errors import InputError, Where
-from noworse.files import spreadsheets
+from noworse.files import parquet, spreadsheets
 from noworse.files.text import MAX_CASE_BYTES, read_bytes
 from noworse.files.yaml_tree import Sequence, read_yaml
 from noworse.logs.entries import Skip
@@ -22,7 +22,7 @@ from noworse.testgen.corpus.scalars import Cell
 Entries = Iterator[tuple[str, Any]]
 """Each entry after its place in the file. An entry that cannot be read is a `Skip`."""
 
-CONTAINERS = ("data", "observations", "resourceSpans", "resourceLogs", "logs", "items")
+CONTAINERS = ("data", "observations", "resourceSpans", "resourceLogs", "logs", "items", "runs")
 """Keys under which an export lists its entries."""
 MAX_DEPTH = 200
 _FIRST_LINE = 1 << 20
@@ -38,6 +38,10 @@ def read_entries(path: Path, recognise: spreadsheets.Recognise) -> Entries:
     try:
         if suffix in YAML:
             yield from _items(path, read_yaml(path))
+        elif suffix in parquet.SUFFIXES:
+            with path.open("rb") as file:
+                rows = enumerate(parquet.read_rows(file, path), 1)
+                yield from ((f"{path}, row {number}", row) for number, row in rows)
         elif suffix in spreadsheets.WORKBOOKS:
             yield from _rows(path, spreadsheets.read_workbook(read_bytes(path), path, recognise))
         else:

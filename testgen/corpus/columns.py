@@ -12,6 +12,7 @@ from noworse.testgen.assertions.variants import field_names
 from noworse.testgen.corpus.chat_fields import replies_in_text
 from noworse.testgen.corpus.convert import fold, labels_of
 from noworse.testgen.corpus.expectations import follow
+from noworse.testgen.corpus.labels import ANSWERS, DATA_SET_LABELS, LABELS, USUAL_INPUTS
 from noworse.testgen.corpus.records import KEYS, is_note
 from noworse.testgen.corpus.scalars import Cell, Marks, marks_shown_by
 
@@ -19,8 +20,7 @@ Column = tuple[str, ...]
 """The keys under which a cell goes in the record. Empty for a column that is not read."""
 
 _KEYS = {fold(key): key for key in KEYS}
-_USUAL_INPUTS = ("text", "question", "query", "prompt", "message")
-_USUAL_LABELS = ("expected", "expectedoutput", "label", "answer", "output", "target")
+MAP_IT = "Or take the file in with `noworse import`, whose --map says which field is which."
 _ROW_NUMBERS = re.compile(r"(Unnamed: 0)?")
 
 
@@ -45,10 +45,11 @@ class Header:
             if column is None:
                 raise InputError(
                     f"The column `{name}` is no parameter, result field or key of a case.",
-                    f"{suggest(name, self.known())} To keep it as a note, start its name with `#`.",
+                    f"{suggest(name, self.known())} To keep it as a note, start its name with `#`. "
+                    + MAP_IT,
                     where,
                 )
-            if column and (clashes := [c for c in columns if _overlap(c, column)]):
+            if column and (clashes := [c for c in columns if overlap(c, column)]):
                 other = header.cells[columns.index(clashes[0])]
                 raise InputError(f"`{other}` and `{name}` are the same column.", "Keep one.", where)
             columns.append(column)
@@ -60,14 +61,22 @@ class Header:
         spelt_out = {self._prefixed(name) for name in names}
         columns = [self._prefixed(name) or self._bare(name, spelt_out) for name in names]
         if len(self.parameters) == 1 and not _has(columns, "input", "input_ref"):
-            _claim(columns, names, _USUAL_INPUTS, ("input", *self.parameters.values()))
+            _claim(columns, names, USUAL_INPUTS, ("input", *self.parameters.values()))
+        if not _has(columns, "expect"):
+            _claim(columns, names, LABELS, ("expect",))
         if (not self.fields or replies_in_text(self.signature)) and not _has(columns, "expect"):
             enums = [fold(option.name) for option in self.result if isinstance(option, EnumDef)]
-            _claim(columns, names, (*enums, *_USUAL_LABELS), ("expect",))
+            _claim(columns, names, (*enums, *DATA_SET_LABELS, *ANSWERS), ("expect",))
             # Any other column would hold values outside the set, which the audit refuses.
             if self._is_closed() and columns.count(None) == 1 and not _has(columns, "expect"):
                 columns[columns.index(None)] = ("expect",)
+        elif not _has(columns, "expect"):
+            _claim(columns, names, ("target",), ("expect",))
         return columns
+
+    def spelt_out(self, name: str) -> Column | None:
+        """What a name means by itself, with no guess."""
+        return (self._prefixed(name) or self._bare(name, set())) if name else None
 
     def known(self) -> list[str]:
         return [*self.signature.parameters, *self.fields, *KEYS]
@@ -183,7 +192,7 @@ class RowReader:
         return record
 
 
-def _overlap(one: Column, other: Column) -> bool:
+def overlap(one: Column, other: Column) -> bool:
     return bool(one and other) and all(a == b for a, b in zip(one, other, strict=False))
 
 

@@ -19,12 +19,13 @@ from noworse.core.cases import Case, placeless
 from noworse.core.digest import digest
 from noworse.core.errors import InputError, Where
 from noworse.core.shapes import Signature
-from noworse.files import spreadsheets
+from noworse.files import parquet, spreadsheets
 from noworse.files.splices import REMOVE, Changes, Record, regrouped
 from noworse.files.text import decode, encode_like, read_bytes, write_atomically
 from noworse.files.yaml_editor import edit_yaml
 from noworse.files.yaml_tree import untyped
 from noworse.testgen.corpus import formats
+from noworse.testgen.corpus.data_sets import Renamed
 from noworse.testgen.corpus.edit_json import edit_json, edit_json_lines
 from noworse.testgen.corpus.edit_table import edit_delimited, edit_workbook, empty_table
 from noworse.testgen.corpus.json_form import plain_record
@@ -102,7 +103,10 @@ class _CaseFile:
         if values is None:
             self.changes.deleted.add(position)
         else:
-            fitted = _fitted(plain_record(values), self.records[position])
+            record = self.records[position]
+            fitted = _fitted(plain_record(values), record)
+            if isinstance(record, Renamed):
+                fitted |= record.replaced_by(fitted)
             self.changes.updated.setdefault(position, {}).update(fitted)
 
     def edited(self) -> bytes:
@@ -149,13 +153,16 @@ class _CaseFile:
         yield from (self.make(record, Where(str(self.path))) for record in self.changes.added)
 
     def _content(self) -> bytes:
+        if self.suffix in parquet.SUFFIXES:
+            raise self._refusal("Parquet is only read.")
         if self.suffix in spreadsheets.WORKBOOKS:
             return edit_workbook(self.data, self.path, self.reader.signature, self.changes)
         if self.suffix in spreadsheets.DELIMITED:
             text = edit_delimited(self.data, self.path, self.reader.signature, self.changes)
         elif self.suffix in formats.YAML:
             before = decode(self.data, self.path)
-            text = edit_yaml(before, self.changes, self.records, formats.LIST_KEY)
+            written = [r.written if isinstance(r, Renamed) else r for r in self.records]
+            text = edit_yaml(before, self.changes, written, formats.LIST_KEY)
         elif self.suffix in formats.JSON:
             text = edit_json(decode(self.data, self.path), self.changes)
         else:

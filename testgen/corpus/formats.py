@@ -8,18 +8,26 @@ from typing import Any, NamedTuple
 
 from noworse.core.errors import InputError, Where, suggest
 from noworse.core.shapes import Signature
-from noworse.files import spreadsheets
+from noworse.files import parquet, spreadsheets
 from noworse.files.json_text import JsonMember, members, parse_json
 from noworse.files.text import MAX_CASE_BYTES, decode, too_large
 from noworse.files.yaml_tree import Sequence, parse_yaml
 from noworse.testgen.corpus.columns import Header, RowReader
+from noworse.testgen.corpus.data_sets import DataSetRows
 from noworse.testgen.corpus.records import is_note
 from noworse.testgen.corpus.scalars import Marks, is_null
 
 JSON_LINES = (".jsonl", ".ndjson")
 JSON = (".json",)
 YAML = (".yaml", ".yml")
-SUFFIXES = (*JSON_LINES, *JSON, *YAML, *spreadsheets.DELIMITED, *spreadsheets.WORKBOOKS)
+SUFFIXES = (
+    *JSON_LINES,
+    *JSON,
+    *YAML,
+    *spreadsheets.DELIMITED,
+    *spreadsheets.WORKBOOKS,
+    *parquet.SUFFIXES,
+)
 LIST_KEY = "cases"
 _TOTALS = re.compile(r"\s*(grand total|totals?|sum|summe|gesamt)\W*\d[\d\W]*", re.IGNORECASE)
 
@@ -34,15 +42,24 @@ class NotCases(InputError):
 
 
 def read_records(data: bytes, path: Path, signature: Signature) -> Records:
+    if path.suffix.lower() in (*spreadsheets.DELIMITED, *spreadsheets.WORKBOOKS):
+        return _table(data, path, signature)
+    record_of = DataSetRows(signature).record
+    return Records((record_of(row, where), where) for row, where in read_objects(data, path))
+
+
+def read_objects(data: bytes, path: Path) -> Iterator[tuple[Any, Where]]:
+    """The entries of a file that is no spreadsheet, as they are written."""
     suffix = path.suffix.lower()
     if suffix in JSON_LINES:
-        return Records(_json_lines(decode(data, path).encode(), str(path)))
+        return _json_lines(decode(data, path).encode(), str(path))
     if suffix in JSON:
-        return Records(_json(decode(data, path), str(path)))
+        return _json(decode(data, path), str(path))
     if suffix in YAML:
-        return Records(_yaml(parse_yaml(decode(data, path), path), str(path)))
-    if suffix in SUFFIXES:
-        return _table(data, path, signature)
+        return _yaml(parse_yaml(decode(data, path), path), str(path))
+    if suffix in parquet.SUFFIXES:
+        rows = enumerate(parquet.read_rows(io.BytesIO(data), path), 1)
+        return ((row, Where(str(path), number)) for number, row in rows)
     raise InputError(
         f"`{suffix or path.name}` is no format for cases.",
         suggest("", SUFFIXES),

@@ -23,6 +23,7 @@ from noworse.testgen.corpus.convert import (
     structured_if_json,
 )
 from noworse.testgen.corpus.expectations import Expectations
+from noworse.testgen.corpus.labels import with_plain_label
 from noworse.testgen.corpus.references import References
 from noworse.testgen.corpus.scalars import Marks, Mismatch, is_null, to_bool, to_int, to_text, wrong
 
@@ -111,6 +112,8 @@ class CaseMaker:
             raise error from None
 
     def _case(self, record: dict[str, Any], where: Where) -> Case:
+        if "expect" in record:
+            record = with_plain_label(record, self.signature)
         fields = self._optional_fields(record)
         arguments = self._input(record)
         expect = self._expect(record["expect"], fields) if "expect" in record else {}

@@ -62,7 +62,7 @@ def test_every_format_gives_the_same_case_byte_for_byte(tmp_path, name, encoding
         ("c.jsonl", '\n{"input": "a", "input": "b"}', 2, "duplicate key"),
         ("c.jsonl", '{"input": "a"}\n{"input": "b"', 2, "cut short"),
         ("c.jsonl", '{"input": "a", "expcet": {}}', 1, "Did you mean `expect`"),
-        ("c.jsonl", '{"receipt": "a"}', 1, "go under `input`"),
+        ("c.jsonl", '{"input": "b", "receipt": "a"}', 1, "go under `input`"),
         ("c.jsonl", '{"input": {"recipt": "a"}}', 1, "Did you mean `receipt`"),
         ("c.jsonl", '{"input": {}}', 1, "`input.receipt` is missing"),
         ("c.jsonl", '{"id": "x", "input": "a", "expect": {"total": "much"}}', 1, "`x`.*a number"),

@@ -3,16 +3,7 @@ import json
 import pytest
 
 from testkit.project import noworse
-
-TOOLS = [
-    {
-        "type": "function",
-        "function": {
-            "name": "get_order",
-            "parameters": {"type": "object", "properties": {"order_id": {"type": "string"}}},
-        },
-    }
-]
+from tests.logs.entries import TOOLS
 
 
 class Importing:

@@ -1,5 +1,15 @@
 """Log entries, and why an import skipped some."""
 
+TOOLS = [
+    {
+        "type": "function",
+        "function": {
+            "name": "get_order",
+            "parameters": {"type": "object", "properties": {"order_id": {"type": "string"}}},
+        },
+    }
+]
+
 
 def user(text):
     return {"role": "user", "content": text}
