@@ -97,5 +97,6 @@ class Trial(Struct, frozen=True, omit_defaults=True):
 
         An attempt that timed out does count, or a retry would hide the slowest answers.
         """
-        attempts = (attempt for turn in self.turns for attempt in turn.attempts)
-        return sum(a.ms for a in attempts if a.ok or a.timed_out or a.estimated)
+        return sum(
+            [a.ms for t in self.turns for a in t.attempts if a.ok or a.timed_out or a.estimated]
+        )
