@@ -116,11 +116,18 @@ def obstacles(estimate: Estimate, budget: Budget) -> Iterator[str]:
         yield reasons.critical_shared(estimate)
     margin = budget.limits.get("accuracy_drop", inf)
     inputs = estimate.cases - estimate.copies
-    if estimate.disagreements and len(estimate.disagreements) / inputs > margin:
-        yield reasons.unreviewed(estimate, margin)
+    drop = _allowed_drop(estimate, margin)
+    if estimate.disagreements and drop + len(estimate.disagreements) / inputs > margin:
+        yield reasons.unreviewed(estimate, margin, drop)
     for side, figures in (("incumbent", estimate.incumbent), ("candidate", estimate.candidate)):
         if figures.errors > MAX_GAP_SHARE * figures.calls:
             yield reasons.too_many_gaps(side, figures)
+
+
+def _allowed_drop(estimate: Estimate, margin: float) -> float:
+    """What a passing drop has used of the margin, or reviewing half the harm would hide it all."""
+    drops = (m for m in estimate.measures if (m.name, m.tag) == ("accuracy_drop", None))
+    return max([0.0, *(m.value for m in drops if m.value and within(m, margin) is Verdict.PASS)])
 
 
 def unfinished(estimate: Estimate) -> Iterator[str]:

@@ -175,6 +175,17 @@ class TestMissingEvidenceNeverPasses:
         decision = gate.judge(evidence(unlabelled=50, disagreements=ids(6)), BUDGET)
         assert "disagree on 6 unlabelled cases" in only_reason(decision, INCONCLUSIVE)
 
+    def test_disagreements_share_the_margin_with_a_drop_that_would_pass(self, gate):
+        fell, rose = (drop(0.02, 0.04), CHEAP), (drop(-0.3, -0.2), CHEAP)
+        assert gate.judge(evidence(*fell, disagreements=ids(1)), BUDGET).verdict is PASS
+        decision = gate.judge(evidence(*fell, disagreements=ids(3)), BUDGET)
+        assert "with the drop of 3.0 points" in only_reason(decision, INCONCLUSIVE)
+        assert gate.judge(evidence(*rose, disagreements=ids(6)), BUDGET).verdict is INCONCLUSIVE
+
+    def test_a_drop_that_is_still_open_or_on_one_tag_uses_none_of_it(self, gate):
+        for other in (drop(0.0, 0.08), drop(0.02, 0.04, tag="eu")):
+            assert not any(gate.obstacles(evidence(other, disagreements=ids(5)), BUDGET))
+
     def test_disagreements_do_not_matter_where_accuracy_has_no_limit(self, gate):
         seen = evidence(unlabelled=50, disagreements=ids(50))
         assert gate.judge(seen, Budget({"cost_ratio": 1.2})).verdict is PASS

@@ -104,7 +104,9 @@ def trade_off(migration: MigrationResult) -> Iterator[tuple[str, str]]:
 
 def _steps(migration: MigrationResult, name: str) -> Iterator[str]:
     first = leader(migration)
-    if first and first.estimate and first.estimate.disagreements:
+    estimate, failed = first and first.estimate, migration.verdict is Verdict.FAIL
+    # After a FAIL, only the disagreements on unlabelled cases are up for review.
+    if estimate and estimate.disagreements and (estimate.unlabelled or not failed):
         yield "Settle the disagreements with `noworse review`."
     match migration.verdict:
         case Verdict.PASS if not migration.recommended:

@@ -137,14 +137,15 @@ def too_few_inputs(cases: int, copies: int, needed: int) -> str:
     )
 
 
-def unreviewed(estimate: Estimate, margin: float) -> str:
+def unreviewed(estimate: Estimate, margin: float, drop: float) -> str:
     differing = len(estimate.disagreements)
-    allowed = int(margin * (estimate.cases - estimate.copies))
+    allowed = int((margin - drop) * (estimate.cases - estimate.copies))
+    beside = f"with the drop of {drop * 100:.1f} points" if drop else "alone"
     cases = count(differing, "case" if estimate.differences else "unlabelled case")
     subjects = f" They differ in {differing_in(estimate.differences)}." * bool(estimate.differences)
     return (
         f"The models disagree on {cases} of {estimate.cases:,}, "
-        f"which alone could exceed the margin of {margin * 100:g} points.{subjects} "
+        f"which {beside} could exceed the margin of {margin * 100:g} points.{subjects} "
         f"Label at least {differing - allowed:,} with `noworse review`"
         f"{other_ways_out(estimate.differences)}."
     )

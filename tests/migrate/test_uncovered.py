@@ -84,6 +84,14 @@ def test_a_review_settles_it_and_pins_nothing_else(wide, server, choice, code):
     assert ran.code == code
 
 
+def test_reviewing_only_some_does_not_hide_the_rest(wide, server):
+    wide.cases = [case(number) for number in range(100)]
+    server.models["new"] = model(lambda number: {"tax": 90} if number < 15 else {})
+    for one in wide.cases[:6]:
+        one["expect"]["tax"] = 0.9
+    assert "with the drop of 6.0 points" in reason(wide.migrate())
+
+
 def test_a_few_differences_inside_the_margin_cost_no_call(wide, server):
     assert wide.migrate().code == 0
     before = len(server.asked)
