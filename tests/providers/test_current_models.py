@@ -36,6 +36,8 @@ def current(vendor):
 
 def from_gpt_4o(project, model, *candidates, params=INHERITED):
     project.file(".env", environment(project.server))
+    # These tests must outlive it, and its row in the price table.
+    project.models["gpt-4o"] = {"price": {"input": 2.5, "output": 10}, "shutdown": "2099-01-01"}
     ids = [each["model"] if isinstance(each, dict) else each for each in candidates]
     for name in ("openai/gpt-4o", *ids):
         project.server.models[name.partition("/")[2]] = strict(model)
