@@ -183,7 +183,8 @@ class TestMissingEvidenceNeverPasses:
         assert gate.judge(evidence(*rose, disagreements=ids(6)), BUDGET).verdict is INCONCLUSIVE
 
     def test_a_drop_that_is_still_open_or_on_one_tag_uses_none_of_it(self, gate):
-        for other in (drop(0.0, 0.08), drop(0.02, 0.04, tag="eu")):
+        unknown = Measure("accuracy_drop", None, None, 0.04)
+        for other in (drop(0.0, 0.08), drop(0.02, 0.04, tag="eu"), unknown):
             assert not any(gate.obstacles(evidence(other, disagreements=ids(5)), BUDGET))
 
     def test_disagreements_do_not_matter_where_accuracy_has_no_limit(self, gate):

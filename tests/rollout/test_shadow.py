@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from noworse import Router
-from testkit.project import noworse, right, wrong_on
+from testkit.project import noworse, number_in, right, wrong_on
 from testkit.rollout import HELLO, NOWORSE, passed, process, rollout, until
 from testkit.server import Call, Say, error
 
@@ -166,3 +166,13 @@ def test_a_killed_worker_loses_no_sample(project, store):
     project.server.models["new"] = wrong_on(lambda number: True)
     assert drain()["replayed"] == 10
     assert len(harvested()) == 10
+
+
+@pytest.mark.parametrize(("match", "disagreements"), [({}, 5), ({"total": 0.1}, 0)])
+def test_a_tolerance_holds_in_the_shadow(project, match, disagreements):
+    def near(asked):
+        return json.loads(right(asked)) | {"total": number_in(asked) + 0.51}
+
+    project.server.models["new"], project.migration["match"] = near, match
+    sampled(project, range(100, 105))
+    assert drain()["disagreements"] == disagreements
