@@ -36,26 +36,26 @@ class Scorer:
         self._judges: dict[str, Judge] = {}
         self._judged: dict[int, tuple[Assertion, Judge]] = {}
         self._labelled: dict[int, Case] = {}
-        """The prepared cases that are labelled, by identity: a run asks about each many times."""
+        """A corpus's labelled cases, by identity: a run asks about each many times."""
         self._load(rubric.assertions)
 
     def prepare(self, cases: Iterable[Case]) -> None:
         """Loads the cases' own rules now, so that a bad one costs no model call."""
         for case in cases:
             self._load(case.assertions)
-            if self._expects_something(case):
-                self._labelled[id(case)] = case
 
     def labelled(self, case: Case) -> bool:
         """Whether the case has a requirement of its own that a wrong answer could miss."""
-        if id(case) in self._labelled or self._expects_something(case):
+        if id(case) in self._labelled or case.calls is not None or case.forbid:
+            return True
+        if (accepted := outcomes(case)) and all(map(self.matching.tells_apart, accepted)):
             return True
         return any(self._tells_apart(rule, case) for rule in case.assertions)
 
-    def _expects_something(self, case: Case) -> bool:
-        if case.calls is not None or case.forbid:
-            return True
-        return bool(accepted := outcomes(case)) and all(map(self.matching.tells_apart, accepted))
+    def each_labelled(self, corpus: Sequence[Case]) -> list[bool]:
+        """`labelled` for each case, remembered for as long as the scorer lives."""
+        self._labelled.update((id(case), case) for case in corpus if self.labelled(case))
+        return [id(case) in self._labelled for case in corpus]
 
     def requirements(self, case: Case) -> tuple[str, ...]:
         paths = map(requirement_name, self.matching.counted(next(iter(outcomes(case)), {})))

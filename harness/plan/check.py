@@ -112,7 +112,7 @@ def check(plan: Plan) -> Checked:
     sides = [plan.incumbent, *plan.candidates]
     tests = task.test_project.tests if task.test_project else ()
     findings = audit(task.signature, plan.corpus, plan.rubric, tests)
-    labelled = [scorer.labelled(case) for case in cases]
+    labelled = scorer.each_labelled(cases)
     known = [side.uncalled() for side in sides]
     findings += [
         *plan.reading[1],
