@@ -118,8 +118,8 @@ def guards_margin(rates: Chances, runs: int, rng: Generator) -> Iterator[Row]:
         *(f"{size} cases" for size in GUARDED_SIZES),
         "300, 5 tags each",
     )
-    # The first ones are the noisiest, and so err most often.
-    for name, make in islice(_on_margin(rates, rng).items(), 4):
+    # Real results, and the two mixes that err most often.
+    for name, make in islice(_on_margin(rates, rng).items(), 3):
         yield name, *(cell(make, *column) for column in columns)
 
 
