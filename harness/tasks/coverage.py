@@ -31,6 +31,9 @@ class Coverage:
     ) -> Uncovered:
         value, accepted = self._scorer.plain(value), outcomes(case)
         several = len(accepted) > 1
+        # The usual case, which should cost next to nothing: the label is the whole answer.
+        if not several and tool_use.fields is None and value in accepted:
+            return _ALL_COVERED
         met = (each for each in accepted if not self._matching.differences(each, value))
         outcome = next(met, accepted[0]) if several else next(iter(accepted), {})
         found = self._leaves(case, outcome, value, tool_use)

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from noworse.core.shapes import Scalar
 from noworse.core.uncovered import Part, Subject
 from noworse.testgen.assertions.free_text import is_prose
-from noworse.testgen.assertions.matching import ABSENT, EPSILON, Pairing, Place, lookup
+from noworse.testgen.assertions.matching import EPSILON, Pairing, Place
 from noworse.testgen.assertions.same_text import composed, loosened, trimmed
 from noworse.testgen.assertions.stated_values import ANY_TEXT
 from noworse.testgen.assertions.variants import field_names
@@ -64,9 +64,10 @@ def _of_object(
 ) -> list[Leaf]:
     value = {composed(key): item for key, item in value.items()}
     found = [Leaf(path, "frame", "object")] if path and not expected else []
+    below = _by_member(expected)
     for key in sorted({*value, *field_names(place.forms)}):
         own = path if place.is_map else f"{path}.{key}" if path else key
-        inner = leaves(place.child(key), own, value.get(key), _under(key, expected))
+        inner = leaves(place.child(key), own, value.get(key), below.get(key, ()))
         found += _at(key, inner) if place.is_map else inner
     return found
 
@@ -76,8 +77,9 @@ def _of_list(place: Place, path: str, value: list[Any], expected: Sequence[Any])
     order: Sequence[int] = range(len(value))
     if place.style.unordered and whole is not None:
         order = in_order_of(whole, item, value)
+    below = _by_member(expected)
     each = [
-        leaves(item, path, value[index], [*(whole or ())[at : at + 1], *_under(index, expected)])
+        leaves(item, path, value[index], [*(whole or ())[at : at + 1], *below.get(str(index), ())])
         for at, index in enumerate(order)
     ]
     items = joined(each, unordered=place.style.unordered and whole is None)
@@ -86,9 +88,12 @@ def _of_list(place: Place, path: str, value: list[Any], expected: Sequence[Any])
     return items if len(whole) == len(value) else [Leaf(path, "failed"), *items]
 
 
-def _under(key: str | int, expected: Sequence[Any]) -> list[Any]:
-    members = (lookup(each, (str(key),)) for each in expected if isinstance(each, dict))
-    return [member for member in members if member is not ABSENT]
+def _by_member(expected: Sequence[Any]) -> dict[str, list[Any]]:
+    found = defaultdict(list)
+    for each in expected:
+        for key, member in each.items() if isinstance(each, dict) else ():
+            found[composed(key)].append(member)
+    return found
 
 
 def in_order_of(expected: list[Any], item: Place, value: list[Any]) -> list[int]:
