@@ -5,6 +5,7 @@ import pytest
 import pytest_timeout
 from hypothesis import HealthCheck, settings
 
+from testkit.apps import UserApp
 from testkit.browser import find_chromium, launched
 from testkit.project import UserProject
 from testkit.server import ModelServer
@@ -55,6 +56,13 @@ def shop(tmp_path, server, monkeypatch):
     """The refund example, likewise."""
     monkeypatch.chdir(tmp_path)
     return Shop(tmp_path, server)
+
+
+@pytest.fixture
+def app(tmp_path, server, monkeypatch):
+    """An app that makes its own model calls, likewise."""
+    monkeypatch.chdir(tmp_path)
+    return UserApp(tmp_path, server)
 
 
 # Playwright keeps an event loop running while it lives, which would break `asyncio.run` in the

@@ -13,6 +13,7 @@ PYPROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
 PROJECT = PYPROJECT["project"]
 REQUIRED = [*PROJECT["dependencies"], *chain(*PROJECT["optional-dependencies"].values())]
 OURS = {"noworse", "testkit", "tests", "benchmarks"}
+OURS |= {path.stem for path in (CHECKOUT / "harness/tasks/app/assets/python").glob("*.py")}
 
 
 def imported_in(*folders):
@@ -32,7 +33,8 @@ def package_names(requirements):
 
 def packages_used_in(*folders):
     modules = {name.partition(".")[0] for name in imported_in(*folders)}
-    installed = packages_distributions()
+    # Several packages share the name `google`.
+    installed = {**packages_distributions(), "google": ["google-genai"]}
     others = modules - sys.stdlib_module_names - OURS
     return package_names(installed.get(module, [module])[0] for module in others)
 

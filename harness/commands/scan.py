@@ -94,8 +94,8 @@ def _write_sarif(found: "Survey", file: Path, folder: Path, fail_within: int | N
     import msgspec
 
     from noworse.files.text import write_atomically
+    from noworse.files.walk import repository
     from noworse.harness.scan.output import sarif
-    from noworse.harness.scan.walk import repository
 
     inside = folder.relative_to(repository(folder)).as_posix()
     write_atomically(file, msgspec.json.encode(sarif(found, inside, fail_within)))

@@ -12,6 +12,7 @@ from noworse.core.trials import Outcome
 from noworse.core.verdicts import Budget
 from noworse.harness.gate import judge
 from noworse.harness.migrate.history import History
+from noworse.harness.migrate.reach import unreached
 from noworse.harness.migrate.tally import Tally
 from noworse.harness.plan.plans import Plan
 from noworse.harness.runner.runner import Runner
@@ -107,6 +108,7 @@ def _result(
     budget: Budget, sequential: SequentialTest, side: int, tallies: list[Tally], stopped: str | None
 ) -> CandidateResult:
     estimate = sequential.estimate(side)
+    stopped = stopped or unreached(tallies[INCUMBENT], tallies[side])
     return CandidateResult(
         side=tallies[side].side(sequential.figures(side)),
         decision=judge(estimate, budget, stopped),

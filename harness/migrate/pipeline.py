@@ -18,6 +18,7 @@ from noworse.files.text import write_atomically
 from noworse.harness.cluster.packing import cluster_for
 from noworse.harness.gate import best, recommend, refused
 from noworse.harness.migrate.compare import compare
+from noworse.harness.migrate.reach import change_findings
 from noworse.harness.migrate.reruns import Rerun
 from noworse.harness.migrate.suspect_cases import case_findings
 from noworse.harness.plan.baml_tests import refresh_tests
@@ -32,6 +33,7 @@ from noworse.harness.runner.runner import Runner, require_keys
 from noworse.harness.runner.store import Store, page_in
 from noworse.harness.scan.alternatives import last_resort_findings
 from noworse.harness.spec.workspace import Workspace
+from noworse.harness.tasks.hosting import Refusal
 from noworse.testgen.assertions.code_inputs import watching
 
 
@@ -100,12 +102,17 @@ async def _migrate(checked: Checked, options: Options, progress: Progress) -> Mi
     async with runner:
         progress.stage("Gating")
         reruns = [Rerun(plan, runner, candidate) for candidate in checked.admitted]
-        first = await compare(plan, runner, checked.admitted, shares=[r.share for r in reruns])
+        try:
+            first = await compare(plan, runner, checked.admitted, shares=[r.share for r in reruns])
+        except Refusal as refusal:
+            checked.findings.append(refusal.finding)
+            return _conclude(checked, plan.incumbent.uncalled(), [], [], runner.spend_cap.spent)
         for rerun, result in zip(reruns, first.candidates, strict=True):
             rerun.end(result)
             checked.findings.extend(rerun.findings())
         for tally in first.tallies:
             runner.store.put_scores(plan.name, tally.scores())
+            checked.findings.extend(change_findings(tally))
         keep_disagreements(plan, runner, first.judged)
         incumbent, results = first.incumbent, first.candidates
         failed = all(each.decision.verdict is not Verdict.PASS for each in results)

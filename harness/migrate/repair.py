@@ -113,6 +113,8 @@ class _Repair:
     def _reason_not_to(self) -> str | None:
         plan, spend_cap, again = self._plan, self._runner.spend_cap, self._attempts.reusable()
         old, new = list(self._old.values()), list(self._new.values())
+        if plan.task.unrepairable:
+            return plan.task.unrepairable
         if reason := repairability.beyond_a_prompt(plan, self._failed, old, new):
             return reason
         if again:

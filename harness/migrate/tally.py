@@ -11,6 +11,7 @@ from noworse.core.cases import Case
 from noworse.core.evidence import Figures, Observation
 from noworse.core.results import CaseAnswer, Side, Timing
 from noworse.core.trials import Outcome, Trial
+from noworse.harness.migrate.steps import StepTally
 from noworse.harness.runner.runner import Job, Runner
 from noworse.harness.runner.store import Scores
 from noworse.harness.tasks.interface import CallableModel
@@ -32,7 +33,7 @@ class _Times:
 
     def add(self, trial: Trial, ms: float | None) -> None:
         self.trials += 1
-        self.turns += len(trial.turns)
+        self.turns += sum(bool(turn.attempts) for turn in trial.turns)
         self.attempts += sum(len(turn.attempts) for turn in trial.turns)
         if ms is not None:
             self.total.append(ms)
@@ -70,6 +71,7 @@ class Tally:
         """For each case that had a gap: the provider's last message."""
         self.made = array("d")
         """When each of its calls ended, which tells them from the others in the store."""
+        self.steps = StepTally(model)
         self._trial_scorer, self._runner, self._series = trial_scorer, runner, series
         self._first_cached = [NO_CACHE] * len(cases)
         self._shown_repeat = [0] * len(cases)
@@ -89,7 +91,9 @@ class Tally:
         seen = self._trial_scorer.observe(self.model, case, trial, first_cached)
         self._outcomes[trial.outcome] += 1
         self.made.append(trial.at)
-        if trial.turns[0].calls:
+        if self.model.program:
+            self.steps.add(trial)
+        if any(turn.calls for turn in trial.turns):
             self._tool_calls.update(answer_kinds(trial))
         for tag in ("", *case.tags):
             self._times[tag].add(trial, seen.ms)
@@ -122,6 +126,7 @@ class Tally:
             tool_calls=dict(self._tool_calls),
             requirements=self._requirements(),
             timing={tag: times.timing() for tag, times in self._times.items() if times.total},
+            steps=self.steps.steps(),
         )
 
     def _requirements(self) -> dict[str, tuple[float, int]]:

@@ -41,6 +41,7 @@ _OFFLINE = {
 _CONVERSATION = ("model", "messages", "tools", "stream")
 _MAY_EQUAL_DEFAULT = ("max_tokens", "max_completion_tokens", "tool_choice", "parallel_tool_calls")
 _PATHS = {"chat": "chat/completions", "responses": "responses"}
+_KEY_HEADERS = {"anthropic": "x-api-key", "google": "x-goog-api-key"}
 _one_at_a_time = ThreadPoolExecutor(1)
 
 _CLOUD_SETTINGS = {
@@ -197,9 +198,19 @@ class Route:
         url = self._url(local_url, api) if local_url else self._urls[api]
         return HttpRequest(url, self._headers, msgspec.json.encode(body))
 
-    def _url(self, base_url: str, api: str) -> str:
+    def address(self, endpoint: str, local_url: str | None = None) -> tuple[str, dict[str, str]]:
+        """The URL and headers for a request that is in the provider's own format already."""
+        vendor = BY_NAME[self.provider]
+        base_url, headers = local_url or self.base_url or vendor.url or "", self._headers
+        if vendor.wire == "anthropic":
+            base_url = f"{base_url.removesuffix('/v1')}/v1"
+        if key_header := _KEY_HEADERS.get(vendor.wire):
+            headers = {"content-type": "application/json", key_header: self._key}
+        return self._url(base_url, endpoint), headers
+
+    def _url(self, base_url: str, endpoint: str) -> str:
         path, mark, query = chat_base_url(self.provider, base_url).partition("?")
-        return f"{path}/{_PATHS[api]}{mark}{query}"
+        return f"{path}/{_PATHS.get(endpoint, endpoint)}{mark}{query}"
 
     def _translating(self, cloud: dict[str, str]) -> Translation:
         base_url = self.base_url

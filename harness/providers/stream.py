@@ -36,11 +36,11 @@ async def read_stream(response: aiohttp.ClientResponse, on_text: OnText | None =
                     first_ms = elapsed_ms()
                 await _pass_on(fresh, events, on_text)
         if not _is_stream(body):
-            return read_document(without_error(decode(body)))
+            return structs.replace(read_document(without_error(decode(body))), body=bytes(body))
         events += (fresh := list(_events(body[read:])))
         await _pass_on(fresh, events, on_text)
         whole = assemble(list(map(without_error, events)), b"[DONE]" in body[-20:])
-        return structs.replace(read_document(whole), first_ms=first_ms)
+        return structs.replace(read_document(whole), first_ms=first_ms, body=bytes(body))
     except _UNREADABLE:
         shown = body[-400:].decode(errors="replace")
         message = f"HTTP {response.status}, but the reply is torn or unreadable: {shown}"

@@ -103,6 +103,23 @@ def require_object(value: object, place: str) -> Json:
     return value
 
 
+def objects_in(items: object, place: str) -> list[tuple[Json, str]]:
+    """Each with its place."""
+    if not isinstance(items, list):
+        raise RefusedPart(place, "must be a list.")
+    return [
+        (require_object(item, f"{place}[{n}]"), f"{place}[{n}]") for n, item in enumerate(items)
+    ]
+
+
+def arguments_object(call: ToolCall) -> Json:
+    """For the formats that cannot carry arguments that are no JSON object."""
+    try:
+        return msgspec.json.decode(call.arguments, type=Json)
+    except (ValueError, RecursionError):
+        return {}
+
+
 class _Envelope(Struct):
     model: str
     stream: bool | None = None

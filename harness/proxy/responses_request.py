@@ -11,9 +11,9 @@ from noworse.harness.proxy.exchange import (
     ClientRequest,
     RefusedPart,
     is_given,
+    objects_in,
     read_envelope,
     require_known,
-    require_object,
 )
 
 _OWN_NAMES = {"response_format.json_schema": "text.format", **SPELLINGS}
@@ -36,7 +36,7 @@ def read_request(content: bytes) -> ClientRequest:
     body = chat_parameters(body)
     names = history.own_names | _OWN_NAMES
     if "tools" in body:
-        body["tools"] = [_tool(*each) for each in _objects(body["tools"], "tools")]
+        body["tools"] = [_tool(*each) for each in objects_in(body["tools"], "tools")]
         names |= {f"tools[{n}].function": f"tools[{n}]" for n in range(len(body["tools"]))}
     return ClientRequest(
         model=envelope.model, body=body, stream=bool(envelope.stream), own_names=names
@@ -80,15 +80,6 @@ def _tool(tool: Json, place: str) -> Any:
     return _nested(tool, "function")
 
 
-def _objects(items: object, place: str) -> list[tuple[Json, str]]:
-    """Each with its place."""
-    if not isinstance(items, list):
-        raise RefusedPart(place, "must be a list.")
-    return [
-        (require_object(item, f"{place}[{n}]"), f"{place}[{n}]") for n, item in enumerate(items)
-    ]
-
-
 class _History:
     """The items of one turn of the assistant's become one message."""
 
@@ -98,7 +89,7 @@ class _History:
         if instructions:
             self._append("system", _content(instructions, "instructions"), "instructions")
         items = [{"role": "user", "content": given}] if isinstance(given, str) else given
-        for item, place in _objects(items, "input"):
+        for item, place in objects_in(items, "input"):
             self._add(item, place)
         self.own_names["messages"] = "input"
 
@@ -111,7 +102,8 @@ class _History:
                 )
             case "function_call":
                 require_known(item, (*_ECHOED, "call_id", "name", "arguments"), place)
-                call = ToolCall(*(_text(item, k, place) for k in ("call_id", "name", "arguments")))
+                call_id, name = _text(item, "call_id", place), _text(item, "name", place)
+                call = ToolCall(call_id, name, _text(item, "arguments", place))
                 self._turn(place).setdefault("tool_calls", []).append(proposal(call))
             case "function_call_output":
                 require_known(item, (*_ECHOED, "call_id", "name", "output"), place)
@@ -161,7 +153,7 @@ def _as_parts(content: str | list[Json]) -> list[Json]:
 def _content(content: object, place: str) -> str | list[Json]:
     if isinstance(content, str):
         return content
-    parts = [_part(*each) for each in _objects(content, place)]
+    parts = [_part(*each) for each in objects_in(content, place)]
     return parts[0]["text"] if len(parts) == 1 and parts[0]["type"] == "text" else parts
 
 

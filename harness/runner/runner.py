@@ -19,6 +19,7 @@ from noworse.harness.providers.identity import identity_of
 from noworse.harness.providers.local.host import LocalHost
 from noworse.harness.providers.throttle import Throttle
 from noworse.harness.runner.hangs import HangWatch, outgrown
+from noworse.harness.runner.meter import RequestMeter
 from noworse.harness.runner.progress import Progress
 from noworse.harness.runner.store import Store, TrialKey
 from noworse.harness.runner.workers import ClusterLost, WorkerLost, Workers
@@ -92,6 +93,8 @@ class Account:
     client: ModelClient | None = None
     remote: Callable[[Case], Awaitable[Trial]] | None = None
     """Makes a call on a cluster's worker, where the model is not called from here."""
+    program: Callable[[Case], Awaitable[Trial]] | None = None
+    """Runs a case in the user's own program, whose requests are paid for one by one."""
 
 
 class Runner:
@@ -118,6 +121,7 @@ class Runner:
         self._throttles: dict[tuple[str, ...], Throttle] = {}
         self._cluster = cluster
         self._stopped: Halt | None = None
+        self._connecting = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as resources:
@@ -149,11 +153,25 @@ class Runner:
         client = self.account(model).client
         return (client and client.error) or self._stopped
 
+    def stop(self, halt: Halt) -> None:
+        self._stopped = halt
+
+    async def client_for(self, model: CallableModel) -> ModelClient:
+        """For a model that a program calls beside the one that is judged."""
+        require_keys([model])
+        account = self.account(model)
+        async with self._connecting:
+            account.client = account.client or await self._client(model)
+        return account.client
+
     def stored(self, job: Job) -> Trial | None:
         if pinned := job.model.pinned.get((job.case.digest, job.repeat)):
             return pinned
         trial = self.store.trial(job.key, self.since)
-        return None if trial and outgrown(trial, self.spec.timeout) else trial
+        if trial is None or outgrown(trial, self.spec.timeout):
+            return None
+        program = job.model.program if trial.at < self.started else None
+        return None if program and program.outdated(job.case, trial) else trial
 
     async def run(
         self, jobs: Sequence[Job], vital: CallableModel | None = None
@@ -201,10 +219,18 @@ class Runner:
 
     async def _call(self, job: Job, account: Account) -> Trial | None:
         assert account.client
-        call = partial(self._paid_call, job.model, account)
+        call = partial(self._run_case if account.program else self._paid_call, job.model, account)
         trial = await account.hangs.trial(job.case, call, account.client)
         if trial:
             self.store.put_trial(job.key, trial)
+        return trial
+
+    async def _run_case(self, model: CallableModel, account: Account, case: Case) -> Trial | None:
+        assert account.program
+        trial = await account.program(case)
+        if self._stopped and trial.outcome is Outcome.GAP:
+            return None
+        self._count(account, trial, model.cost(trial.turns))
         return trial
 
     async def _paid_call(self, model: CallableModel, account: Account, case: Case) -> Trial | None:
@@ -244,10 +270,13 @@ class Runner:
         cost = model.cost(trial.turns)
         charged = account.highest_cost if cost is None else cost
         self.spend_cap.settle(reserved, charged)
-        self.paid += 1
-        account.paid += 1
         account.spent += charged
         account.highest_cost = max(account.highest_cost, charged)
+        self._count(account, trial, cost)
+
+    def _count(self, account: Account, trial: Trial, cost: float | None) -> None:
+        self.paid += 1
+        account.paid += 1
         if trial.outcome is not Outcome.GAP:
             account.answered += 1
             account.priced += cost is not None
@@ -273,20 +302,36 @@ class Runner:
                 await self._connect(model, account)
 
     async def _connect(self, target: CallableModel, account: Account) -> None:
+        account.client = client = await self._client(target)
+        if target.program:
+            if self._cluster:
+                self.progress.say(f"{target.name} is called from here, where the app runs.")
+            running = target.program.running(RequestMeter(self, target, client))
+            account.program = await self._resources.enter_async_context(running)
+        elif self._cluster and not client.local_url and await self._cluster.adopt(target, client):
+            entry = target.entry(self.workspace.catalog)
+            spaced = bool(entry and entry.rpm)
+            account.remote = partial(
+                self._cluster.call, target, client, self._throttle(target), spaced
+            )
+
+    async def _client(self, target: CallableModel) -> ModelClient:
         bundle = target.bundle
         entry = target.entry(self.workspace.catalog)
         local = entry and entry.local
         url = await asyncio.to_thread(self._host.base_url, local) if local else None
-        # Local models share this machine's cores, so they take turns.
-        model = () if local else (bundle.provider, bundle.endpoint, bundle.model)
-        rpm = entry.rpm if entry else None
-        throttle = self._throttles.setdefault(model, Throttle(self._width(target), rpm))
         identity = identity_of(self.workspace.catalog, target.vendor, bundle.model)
         policy = RetryPolicy(self.spec.timeout, self.spec.retries, identity, bundle.params)
-        client = ModelClient(bundle.name, self._http, throttle, policy, target.secrets, url)
-        if self._cluster and not local and await self._cluster.adopt(target, client):
-            account.remote = partial(self._cluster.call, target, client, throttle, bool(rpm))
-        account.client = client
+        return ModelClient(
+            bundle.name, self._http, self._throttle(target), policy, target.secrets, url
+        )
+
+    def _throttle(self, target: CallableModel) -> Throttle:
+        bundle, entry = target.bundle, target.entry(self.workspace.catalog)
+        # Local models share this machine's cores, so they take turns.
+        model = () if entry and entry.local else (bundle.provider, bundle.endpoint, bundle.model)
+        rpm = entry.rpm if entry else None
+        return self._throttles.setdefault(model, Throttle(self._width(target), rpm))
 
     def _width(self, model: CallableModel) -> int:
         return 1 if model.bundle.endpoint.startswith("local:") else self.spec.concurrency

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import re2
 
+from noworse.files.walk import Source
 from noworse.harness.scan.ids import Finder, Found
 from noworse.harness.scan.listings import table_provider
-from noworse.harness.scan.walk import Source
 
 _IGNORE = "noworse: ignore"
 

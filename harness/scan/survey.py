@@ -9,11 +9,11 @@ from typing import Literal
 from msgspec import Struct
 
 from noworse.core.models import ModelFacts
+from noworse.files.walk import Skipped, sources
 from noworse.harness.scan.deadlines import decide_by
 from noworse.harness.scan.ids import Finder
 from noworse.harness.scan.listings import known_facts, listings, usual_provider
 from noworse.harness.scan.mentions import Mention, mentions
-from noworse.harness.scan.walk import Skipped, sources
 from noworse.harness.spec.catalog import Catalog
 
 Status = Literal["retired", "deprecated", "unknown", "obsolete", "current"]

@@ -13,6 +13,7 @@ from pydantic import (
 from noworse.core.bundles import Api
 from noworse.core.cases import Match
 from noworse.core.evidence import Claim
+from noworse.harness.spec.app_section import AppSpec
 from noworse.harness.spec.fields import (
     Assertions,
     Count,
@@ -103,7 +104,8 @@ def _match(value: Any) -> Any:
 class MigrationSpec(Section):
     function: str | None = Field(None, description="A function in baml_src/.")
     chat: ChatSpec | None = Field(None, description="A chat workflow, in place of `function`.")
-    tools: dict[str, ToolSpec] = Field({}, description="Rules for each tool; none is executed.")
+    app: AppSpec | None = Field(None, description="Your own program, in place of `function`.")
+    tools: dict[str, ToolSpec] = Field({}, description="Rules for each tool.")
     corpus: Names = Field(description="A file, a folder, or a list of them.")
     incumbent: Annotated[
         CandidateSpec | None,
@@ -143,10 +145,11 @@ class MigrationSpec(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if (self.function is None) == (self.chat is None):
-            raise ValueError("give either `function` (a BAML function) or `chat`")
-        if self.chat and not self.incumbent:
-            raise ValueError("a chat workflow needs `incumbent`, such as openai/gpt-4o")
+        if sum(kind is not None for kind in (self.function, self.chat, self.app)) != 1:
+            raise ValueError("give either `function` (a BAML function) or `chat` or `app`")
+        if not (self.function or self.incumbent):
+            kind = "a chat workflow" if self.chat else "an app"
+            raise ValueError(f"{kind} needs `incumbent`, such as openai/gpt-4o")
         if {"repeats", "max_repeats"} <= self.model_fields_set and self.max_repeats < self.repeats:
             raise ValueError("`max_repeats` is below `repeats`; raise it")
         if not self.chat and any(

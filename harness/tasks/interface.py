@@ -25,6 +25,7 @@ from noworse.harness.spec.workspace import Workspace
 
 if TYPE_CHECKING:
     from noworse.baml.project import Project
+    from noworse.harness.tasks.hosting import Program
     from noworse.harness.tasks.live_request import LiveRequest
     from noworse.harness.tasks.source_edits import SourceEdits
     from noworse.logs.importer import Target
@@ -65,6 +66,8 @@ class CallableModel:
     """Trials that stand in for calls, however old they are, by case digest and repeat."""
     adapted: Adapted = field(default_factory=lambda: Adapted({}))
     """What was changed so that the model takes its requests, and what it will still reject."""
+    program: "Program | None" = field(default=None, repr=False)
+    """What makes the calls in the place of `caller`, if the user's own code does."""
 
     @property
     def name(self) -> str:
@@ -91,13 +94,18 @@ class CallableModel:
         first = second = 0.0
         for turn in turns:
             for attempt in turn.attempts:
-                price = self.member_prices.get(attempt.model or "", self.facts.price)
+                price = self._price_of(attempt.model) if attempt.model else self.facts.price
                 if attempt.usage and price:
                     one, other = price.costs(attempt.usage)
                     first, second = first + one, second + other
                 elif attempt.ok:
                     return None
         return first, second
+
+    def _price_of(self, model: str) -> Price | None:
+        if self.program:
+            return self.program.price_of(model)
+        return self.member_prices.get(model, self.facts.price)
 
 
 class MadeCall(NamedTuple):
@@ -149,6 +157,8 @@ class Task(ABC):
     probe_input: ClassVar[dict[str, Any] | None] = None
     """An input that every task of this kind can answer, if there is one."""
     has_test_blocks: ClassVar[bool] = False
+    unrepairable: ClassVar[str | None] = None
+    """Why it has no `prompt_form`, if it has none."""
 
     signature: Signature
     source: str

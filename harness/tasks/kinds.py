@@ -11,6 +11,7 @@ from noworse.harness.tasks.interface import Task
 KINDS = {
     "function": "noworse.harness.tasks.baml.task:BamlTask",
     "chat": "noworse.harness.tasks.chat.task:ChatTask",
+    "app": "noworse.harness.tasks.app.task:AppTask",
 }
 
 

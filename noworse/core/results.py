@@ -27,6 +27,20 @@ class Timing(Struct, frozen=True):
     retries: int = 0
 
 
+class AppStep(Struct, frozen=True, kw_only=True):
+    """The calls that one place in an app makes. `calls` and `cost` are means for a case."""
+
+    name: str
+    """How its instructions begin."""
+    other_model: str = ""
+    """Empty for the side's own."""
+    calls: float
+    cost: float | None
+    p50_ms: float
+    unusable: int = 0
+    """Replies that were refused, empty or cut off."""
+
+
 class Side(Struct, frozen=True, kw_only=True):
     """One model's part in a comparison."""
 
@@ -46,6 +60,7 @@ class Side(Struct, frozen=True, kw_only=True):
     it applied to."""
     timing: dict[str, Timing] = {}
     """By tag, with all cases under the empty one."""
+    steps: tuple[AppStep, ...] = ()
 
 
 class CaseAnswer(Struct, frozen=True, kw_only=True):

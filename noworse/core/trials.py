@@ -5,6 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from noworse.core.cases import Miss
+
 
 class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
     """Tokens as the provider reported them, in buckets that do not overlap."""
@@ -34,6 +36,9 @@ class Outcome(StrEnum):
     LOOP = "loop"
     TOO_LONG = "too_long"
     UNFINISHED = "unfinished"
+    # An app's, when it fails, and when it is kept from running an unauthorized tool call:
+    CRASHED = "app_error"
+    WITHHELD = "unauthorized_call"
     # The provider's, which says nothing about the model:
     GAP = "gap"
     # Ours: the reply is past what noworse parses, and may well be right.
@@ -49,7 +54,8 @@ class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
     usage: Usage | None = None
     """None on a successful attempt means that its cost is unknown."""
     model: str | None = None
-    """The member that it went to, where a round-robin client has several models."""
+    """The member that it went to, where a round-robin client has several models. For an app:
+    `provider/model`, unless it went to the bundle's own."""
     error: str | None = None
     timed_out: bool = False
     estimated: bool = False
@@ -66,7 +72,11 @@ class ToolCall(Struct, frozen=True, omit_defaults=True):
     arguments: str
     """The JSON text as the model wrote it, valid or not."""
     result: Any = None
-    """What the recorder answered."""
+    """What the recorder answered, or what an app told the model of it."""
+    malformed: Miss | None = None
+    """For an app: how it misses the tools that its request offered."""
+    cited: tuple[str, ...] = ()
+    """For an app: the values among its arguments that its request held."""
 
 
 class Turn(Struct, frozen=True, omit_defaults=True):
@@ -78,6 +88,8 @@ class Turn(Struct, frozen=True, omit_defaults=True):
     outcome: Outcome = Outcome.ANSWERED
     first_ms: float | None = None
     """Time to the first usable output, where the reply was streamed."""
+    step: str = ""
+    """For an app: how the request's instructions begin."""
 
 
 class Trial(Struct, frozen=True, omit_defaults=True):
@@ -90,6 +102,10 @@ class Trial(Struct, frozen=True, omit_defaults=True):
     error: str | None = None
     cold: bool = False
     """The first call to its bundle in a run, whose time may include the model's start-up."""
+    wall_ms: float | None = None
+    """For an app: its time from input to result, less what noworse made it wait."""
+    changes: tuple[str, ...] = ()
+    """For an app: what the proxy changed in its requests, a sentence for each."""
 
     @property
     def ms(self) -> float:
@@ -97,6 +113,6 @@ class Trial(Struct, frozen=True, omit_defaults=True):
 
         An attempt that timed out does count, or a retry would hide the slowest answers.
         """
-        return sum(
+        return self.wall_ms or sum(
             [a.ms for t in self.turns for a in t.attempts if a.ok or a.timed_out or a.estimated]
         )

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from noworse.harness.scan.walk import MAX_FILE_BYTES, sources
+from noworse.files.walk import MAX_FILE_BYTES, sources
 from tests.scan.tree import Tree
 
 CALL = 'model = "gpt-4o"\n'

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from noworse.files.walk import Source
 from noworse.harness.scan.ids import Finder
 from noworse.harness.scan.mentions import mentions
-from noworse.harness.scan.walk import Source
 
 FINDER = Finder(set())
 

@@ -18,7 +18,9 @@ from testkit.project import noworse as run
 from testkit.rollout import passed, rollout
 from tests.tasks.helpers import plan_of
 
-PROJECTS = {"function": "project", "chat": "shop"}
+PROJECTS = {"function": "project", "chat": "shop", "app": "app"}
+NOT_YET = {"app"}
+"""Kinds that cannot be repaired, applied or rolled out, and that run only where their source is."""
 
 
 @pytest.fixture(params=KINDS)
@@ -27,6 +29,10 @@ def user(request):
     if request.param == "chat":
         user.keep("eligible", 15)
     return user
+
+
+def for_kinds_but(left_out):
+    return pytest.mark.parametrize("user", sorted(KINDS.keys() - left_out), indirect=True)
 
 
 @pytest.fixture
@@ -60,6 +66,7 @@ def test_a_right_answer_passes_has_a_cost_and_takes_the_round_trips_foretold(use
     assert user.server.asked[0].last.strip()[:20] in plan.incumbent.caller.request_text(case)
 
 
+@for_kinds_but(NOT_YET)
 def test_a_demonstration_from_its_prompt_form_reaches_the_model(user, plan):
     [candidate], shown = plan.candidates, plan.cases[0]
     form, prompt = plan.task.prompt_form(candidate.bundle), candidate.bundle.prompt
@@ -82,6 +89,7 @@ def test_a_freeform_model_is_sent_the_messages_and_nothing_of_the_task(user, pla
     assert asked.messages == [("user", "Hi.")] and "tools" not in asked.body
 
 
+@for_kinds_but(NOT_YET)
 def test_its_files_are_enough_to_load_it_elsewhere(user, plan, tmp_path_factory):
     elsewhere = tmp_path_factory.mktemp("elsewhere")
     spec = plan.workspace.path
@@ -94,6 +102,7 @@ def test_its_files_are_enough_to_load_it_elsewhere(user, plan, tmp_path_factory)
     assert called(plan, task.incumbent(), case).outcome is Outcome.ANSWERED
 
 
+@for_kinds_but(NOT_YET)
 def test_a_request_that_it_sent_is_imported_as_the_same_input(user, plan):
     called(plan, plan.incumbent, plan.cases[0])
     log = user.file("log.jsonl", json.dumps(user.server.asked[0].body))
@@ -102,6 +111,7 @@ def test_a_request_that_it_sent_is_imported_as_the_same_input(user, plan):
     assert (imported["added"], imported["already_present"]) == (0, 1)
 
 
+@for_kinds_but(NOT_YET)
 def test_apply_leaves_nothing_of_the_winner_unapplied(user, plan):
     choice, winner = plan.choices[0], plan.candidates[0].bundle
     assert plan.task.unapplied(choice, winner)
@@ -112,6 +122,7 @@ def test_apply_leaves_nothing_of_the_winner_unapplied(user, plan):
     assert task.incumbent().bundle.digest == winner.digest
 
 
+@for_kinds_but(NOT_YET)
 def test_its_release_sends_a_live_request_as_the_gate_sent_the_case(user, plan):
     case = plan.cases[0]
     called(plan, plan.candidates[0], case)
@@ -126,6 +137,15 @@ def test_its_release_sends_a_live_request_as_the_gate_sent_the_case(user, plan):
             getattr(router, next(iter(given)))({})
     assert answer.side == "candidate"
     assert user.server.asked[0].messages == judged.messages
+
+
+@pytest.mark.parametrize("user", sorted(NOT_YET), indirect=True)
+def test_what_it_cannot_do_is_refused_in_plain_words(user):
+    passed(user)
+    user.file("log.jsonl", "{}")
+    for command in (["apply"], ["rollout", "export"], ["import", "log.jsonl"]):
+        ran = run(*command)
+        assert ran.code == 2 and "an app" in ran.text, command
 
 
 def test_nothing_outside_the_tasks_and_the_spec_asks_for_the_kind():

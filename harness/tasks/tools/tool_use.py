@@ -160,7 +160,7 @@ class Evidence:
         for value in _ids(tool, checked.arguments) if self._legible else ():
             # Most of the evidence is JSON, where a quote or a backslash is escaped.
             spellings = {value.casefold(), as_text([value])[2:-2].casefold()}
-            if not any(_mentions(text, each) for text in self._texts for each in spellings):
+            if not any(mentions(text, each) for text in self._texts for each in spellings):
                 return Miss("invented_id", f"`{value[:80]}` in the evidence", shown(checked.call))
         return None
 
@@ -176,7 +176,7 @@ def _ids(tool: Tool, value: Any, is_id: bool = False) -> Iterator[str]:
         yield text
 
 
-def _mentions(text: str, value: str) -> bool:
+def mentions(text: str, value: str) -> bool:
     """As a whole: `a17` is no evidence for `a1`."""
     start = text.find(value)
     while start >= 0:

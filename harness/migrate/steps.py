@@ -1,0 +1,69 @@
+"""A program's model calls by step: the place in it that makes them."""
+
+from array import array
+from collections import defaultdict
+from dataclasses import dataclass, field
+from statistics import median
+
+from noworse.core.results import AppStep
+from noworse.core.trials import Outcome, Trial
+from noworse.harness.tasks.interface import CallableModel
+
+_MOST_STEPS = 20
+_THE_REST = "(others)"
+"""Instructions that begin with the case's own text would make a step of each case."""
+
+
+@dataclass
+class _Totals:
+    ms: "array[float]" = field(default_factory=lambda: array("f"))
+    cost: float | None = 0.0
+    unusable: int = 0
+
+
+class StepTally:
+    def __init__(self, model: CallableModel) -> None:
+        self.own = False
+        """Whether any call went to the side's own model."""
+        self.others: set[str] = set()
+        self.error: str | None = None
+        self.changes: dict[str, None] = {}
+        self._model = model
+        self._trials = 0
+        self._steps: defaultdict[tuple[str, str], _Totals] = defaultdict(_Totals)
+
+    def add(self, trial: Trial) -> None:
+        self.error = self.error or trial.error
+        if trial.outcome is Outcome.GAP:
+            return
+        self._trials += 1
+        self.changes |= dict.fromkeys(trial.changes)
+        for turn in trial.turns:
+            # An app that hung has a last turn with no request behind it.
+            if not turn.attempts or turn.outcome is Outcome.UNFINISHED:
+                continue
+            other = (turn.attempts[-1].model or "").partition("/")[2]
+            self.own |= not other
+            self.others.update([other] if other else [])
+            key = turn.step, other
+            full = key not in self._steps and len(self._steps) >= _MOST_STEPS
+            totals, cost = (
+                self._steps[(_THE_REST, other) if full else key],
+                self._model.cost([turn]),
+            )
+            totals.ms.append(turn.attempts[-1].ms)
+            totals.cost = None if cost is None or totals.cost is None else totals.cost + cost
+            totals.unusable += turn.outcome is not Outcome.ANSWERED
+
+    def steps(self) -> tuple[AppStep, ...]:
+        return tuple(
+            AppStep(
+                name=name,
+                other_model=other,
+                calls=round(len(totals.ms) / self._trials, 3),
+                cost=None if totals.cost is None else totals.cost / self._trials,
+                p50_ms=round(median(totals.ms), 1),
+                unusable=totals.unusable,
+            )
+            for (name, other), totals in self._steps.items()
+        )

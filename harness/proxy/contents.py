@@ -1,0 +1,86 @@
+"""What an app's request says in any format: its instructions, its tools, and their results."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from noworse.harness.providers.formats.reply import Json
+from noworse.harness.proxy import gemini
+from noworse.harness.proxy.app_request import AppRequest
+from noworse.harness.proxy.exchange import RefusedPart
+
+_HARMLESS = ("function", "web_search", "file_search", "code_interpreter")
+"""Kinds of OpenAI's tools whose calls the proxy reads, or that change nothing outside."""
+
+
+class ToolResult(NamedTuple):
+    call_id: str
+    name: str
+    """Given only at Gemini, whose calls may have no id."""
+    value: Any
+
+
+def system_text(asked: AppRequest) -> str:
+    body = asked.body
+    if asked.wire == "gemini":
+        return gemini.system_text(body)
+    first = next(iter(_listed(body.get("messages") or body.get("input"))), {})
+    opening = first.get("content") if first.get("role") in ("system", "developer") else ""
+    return str(_text(body.get("system") or body.get("instructions") or opening or ""))
+
+
+def offered_tools(asked: AppRequest) -> dict[str, Any]:
+    """The JSON Schema of each tool's arguments, or None, by name."""
+    tools = _listed(asked.body.get("tools"))
+    listed = gemini.declarations(asked.body) if asked.wire == "gemini" else tools
+    flat = (tool.get("function") or tool for tool in listed)
+    return {t["name"]: t.get("parameters") or t.get("input_schema") for t in flat if "name" in t}
+
+
+def tool_results(asked: AppRequest) -> Iterator[ToolResult]:
+    """In the order of the conversation."""
+    body = asked.body
+    for item in _listed(body.get("messages") or body.get("input") or body.get("contents")):
+        if item.get("role") == "tool" and "tool_call_id" in item:
+            yield ToolResult(item["tool_call_id"], "", _text(item.get("content")))
+        elif item.get("type") == "function_call_output":
+            yield ToolResult(item.get("call_id", ""), "", _text(item.get("output")))
+        for part in _listed(item.get("content") or item.get("parts")):
+            if part.get("type") == "tool_result":
+                value = _text(part.get("content"))
+                told = {"error": value or True} if part.get("is_error") else value
+                yield ToolResult(part.get("tool_use_id", ""), "", told)
+            elif result := part.get("functionResponse") or part.get("function_response"):
+                value = _unwrapped(result.get("response"))
+                yield ToolResult(result.get("id") or "", result.get("name", ""), value)
+
+
+def require_checkable(asked: AppRequest) -> None:
+    """Raises `RefusedPart` where a tool could run without the proxy having seen its call."""
+    body, why = asked.body, "would let a tool run before noworse has checked its call."
+    for key in ("functions", "mcp_servers", "background"):
+        if body.get(key):
+            raise RefusedPart(key, why, "Use function tools, under `tools`.")
+    tools = _listed(body.get("tools"))
+    for place, tool in enumerate(tools if asked.dialect == "openai" else ()):
+        if not str(tool.get("type", "function")).startswith(_HARMLESS):
+            raise RefusedPart(f"tools[{place}]", why, "Use function tools.")
+    config = gemini.camel(body.get("generationConfig")) if tools else {}
+    if tools and (body.get("n") or config.get("candidateCount") or 1) != 1:
+        raise RefusedPart("n", why, "Ask for one reply at a time.")
+
+
+def _listed(value: Any) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def _text(content: Any) -> Any:
+    parts = _listed(content)
+    return "".join(str(part.get("text", "")) for part in parts) if parts else content
+
+
+def _unwrapped(response: Any) -> Any:
+    """Gemini takes only objects, so SDKs put what a function returned under one of these keys."""
+    wrappers = ("result", "output", "return_value", "content")
+    if isinstance(response, dict) and len(keys := list(response.keys() - {"name"})) == 1:
+        return response[keys[0]] if keys[0] in wrappers else response
+    return response

@@ -1,0 +1,209 @@
+"""One model behind the proxy: an app's request is fitted to it, sent, and answered in kind.
+
+A reply is read whole before the app gets any of it, so that a retry stays unseen and a tool call
+can be kept back.
+"""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
+
+from aiohttp import web
+from msgspec import structs
+
+from noworse.core.bundles import Api
+from noworse.core.providers import BY_NAME
+from noworse.core.trials import Turn
+from noworse.harness.providers.abilities import OPENAI_HOSTS, abilities
+from noworse.harness.providers.adaptations import changes_made
+from noworse.harness.providers.client import ModelClient
+from noworse.harness.providers.faults import Fault, Kind
+from noworse.harness.providers.formats.reply import Json, Reply
+from noworse.harness.providers.http import Reader
+from noworse.harness.providers.model_rules import Adapted, Change, adapt
+from noworse.harness.providers.responses_request import responses_params
+from noworse.harness.providers.routes import HttpRequest, Route
+from noworse.harness.providers.stream import read_stream
+from noworse.harness.proxy import gemini
+from noworse.harness.proxy.app_request import AppRequest
+from noworse.harness.proxy.exchange import ClientRequest, Completion, RefusedPart
+from noworse.harness.proxy.passing import passed_reply, passed_request, read_other
+from noworse.harness.proxy.server import refusal
+from noworse.harness.proxy.translation import Translator
+
+_CONVERSATION = ("model", "messages", "input", "instructions", "system", "tools", "stream")
+_NOT_PARAMETERS = frozenset((*_CONVERSATION, "stream_options", "contents"))
+_OF_ONE_VENDOR = ("thinking", "safety_settings", "context_management", "inference_geo")
+_NOT_IN_MESSAGES = frozenset(("reasoning_effort", "response_format", "stop", "parallel_tool_calls"))
+_FORMATS = {
+    "chat": "OpenAI's chat format",
+    "responses": "OpenAI's Responses format",
+    "anthropic": "Anthropic's format",
+    "gemini": "Gemini's format",
+}
+
+
+class Fitting(NamedTuple):
+    """How to fit a request to a model that it was not written for."""
+
+    params: Mapping[str, Any] = {}
+    """The user's own, which are never altered."""
+    api: Api | None = None
+    beside_incumbent: bool = False
+    """Whether the same server has it, and so the same endpoints."""
+
+
+class Forwarded(NamedTuple):
+    turn: Turn
+    response: web.Response
+    changes: tuple[str, ...] = ()
+    """What the model was sent that the app did not send, a sentence for each."""
+
+
+class Upstream:
+    """Without a `fitting`, the parameters stay as the app sent them."""
+
+    def __init__(self, route: Route, fitting: Fitting | None = None) -> None:
+        self.route = route
+        self._fitting = fitting
+        self._translator = Translator()
+        cloud = route.provider in ("bedrock", "vertex_ai")
+        self._dialect = "" if cloud else BY_NAME[route.provider].wire
+
+    async def send(self, asked: AppRequest, client: ModelClient, label: str | None) -> Forwarded:
+        """`label` names the model in the attempts. No fault of a provider's is raised."""
+        try:
+            if (fitted := self._in_own_format(asked)) is None:
+                return await self._translated(asked, client, label)
+            request = passed_request(asked, fitted[0], self.route, client.local_url)
+        except RefusedPart as part:
+            fault = Fault(Kind.REJECTED, f"The app's request: {part.problem}", 400, part.remedy)
+            return _failed(await client.turn(partial(_fail, fault), label))
+        except Fault as fault:
+            return _failed(await client.turn(partial(_fail, fault), label))
+        read: Reader = read_stream if asked.wire in _FORMATS else partial(read_other, asked)
+        turn, reply = await _turn(request, read, client, label)
+        if reply is None:
+            return _failed(turn, fitted[1])
+        kind = reply.headers.get("content-type", "application/json")
+        response = web.Response(body=passed_reply(asked, reply), headers={"content-type": kind})
+        return Forwarded(turn, response, fitted[1])
+
+    def _in_own_format(self, asked: AppRequest) -> tuple[Json, tuple[str, ...]] | None:
+        """The body to send and its changes, or None if the model needs another format."""
+        body, fitting = asked.body, self._fitting
+        if asked.dialect != self._dialect:
+            return None
+        if fitting is None or asked.wire not in _FORMATS:
+            return body, ()
+        if asked.wire == "gemini":
+            return None if fitting.params else self._for_gemini(body)
+        if asked.wire == "anthropic" and not _NOT_IN_MESSAGES.isdisjoint(fitting.params):
+            return None
+        adapted = self._adapted(body, asked)
+        if (adapted.api == "responses") != (asked.wire == "responses"):
+            return None
+        params = responses_params(adapted.params) if adapted.api == "responses" else adapted.params
+        changes = changes_made(adapted._replace(needs_responses=""))
+        return _conversation(body) | params, tuple(changes)
+
+    def _for_gemini(self, body: Json) -> tuple[Json, tuple[str, ...]]:
+        config, names = gemini.camel(body.get("generationConfig")), gemini.PARAMETERS
+        params = {names[key]: value for key, value in config.items() if key in names}
+        adapted = adapt(self.route.vendor, self.route.model, params)
+        kept = {k: v for k, v in config.items() if k not in names or names[k] in adapted.params}
+        fitted = body | {"generationConfig": kept} if adapted.changes else body
+        return fitted, tuple(changes_made(adapted))
+
+    def _adapted(self, body: Json, asked: AppRequest) -> Adapted:
+        route, fitting = self.route, self._fitting or Fitting()
+        params = {key: value for key, value in body.items() if key not in _NOT_PARAMETERS}
+        foreign = [
+            Change(name, params.pop(name), {}, "it belongs to the app's own vendor")
+            for name in _OF_ONE_VENDOR
+            if name in params and asked.dialect not in ("openai", self._dialect)
+        ]
+        has_responses = fitting.beside_incumbent or route.vendor in OPENAI_HOSTS
+        stays = asked.wire == "responses" and self._dialect == "openai" and has_responses
+        adapted = adapt(
+            route.vendor,
+            route.model,
+            params,
+            tools=bool(body.get("tools")),
+            own=fitting.params,
+            api=fitting.api or ("responses" if stays else "chat"),
+            keep_api=bool(fitting.api),
+        )
+        return adapted._replace(changes=(*foreign, *adapted.changes))
+
+    async def _translated(
+        self, asked: AppRequest, client: ModelClient, label: str | None
+    ) -> Forwarded:
+        chat = self._translator.request(asked)
+        adapted = self._adapted(chat.body, asked)
+        body = _conversation(chat.body) | adapted.params | {"model": self.route.model}
+        if not body.get("tools"):
+            body = _without_tools(body)
+        request = await self.route.request(body, client.local_url, adapted.api)
+        changes = (*self._translation_note(asked, adapted), *changes_made(adapted))
+        turn, reply = await _turn(request, read_stream, client, label)
+        if reply is None:
+            return _failed(turn, changes)
+        turn = structs.replace(turn, calls=self._translator.calls(reply))
+        return Forwarded(turn, self._written(asked, chat, turn, reply), changes)
+
+    def _translation_note(self, asked: AppRequest, adapted: Adapted) -> list[str]:
+        family = abilities(self.route.vendor, self.route.model).family
+        own = {"claude": "anthropic", "gemini": "gemini"}.get(family, adapted.api)
+        wire = adapted.api if self._dialect == "openai" else own
+        note = f"The app speaks {_FORMATS[asked.wire]}, which was translated to {_FORMATS[wire]}."
+        return [] if wire == asked.wire else [note]
+
+    def _written(
+        self, asked: AppRequest, chat: ClientRequest, turn: Turn, reply: Reply
+    ) -> web.Response:
+        completion = Completion(
+            model=self.route.model,
+            text="" if reply.declined else turn.text,
+            refusal=turn.text if reply.declined else "",
+            calls=turn.calls,
+            outcome=turn.outcome,
+            usage=reply.usage,
+        )
+        kind = "text/event-stream" if asked.stream else "application/json"
+        body = self._translator.reply(asked, chat, completion)
+        return web.Response(body=body, headers={"content-type": kind})
+
+
+def _conversation(body: Json) -> Json:
+    return {key: value for key, value in body.items() if key in _NOT_PARAMETERS}
+
+
+def _without_tools(body: Json) -> Json:
+    """The Responses API takes these with no tool on offer, and other endpoints do not."""
+    return {
+        k: v for k, v in body.items() if k not in ("tools", "tool_choice", "parallel_tool_calls")
+    }
+
+
+async def _turn(
+    request: HttpRequest, read: Reader, client: ModelClient, label: str | None
+) -> tuple[Turn, Reply | None]:
+    replies = []
+
+    async def attempt() -> Reply:
+        replies.append(await client.http.post(*request, read))
+        return replies[-1]
+
+    turn = await client.turn(attempt, label)
+    return turn, replies[-1] if turn.attempts and turn.attempts[-1].ok else None
+
+
+def _failed(turn: Turn, changes: tuple[str, ...] = ()) -> Forwarded:
+    """The retries are spent, so the status is one at which no SDK tries again."""
+    last = turn.attempts[-1] if turn.attempts else None
+    return Forwarded(turn, refusal((last and last.error) or "The model is not called."), changes)
+
+
+async def _fail(fault: Fault) -> NoReturn:
+    raise fault

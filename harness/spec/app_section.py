@@ -1,0 +1,77 @@
+"""The `app` section: how the user's own program is run."""
+
+import re
+import shlex
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from noworse.harness.spec.fields import Count, Data, Names, Positive, Section
+
+PORT = "{port}"
+
+_REFERENCE = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
+_ON_LOOPBACK = re.compile(r"http://(127\.0\.0\.1|localhost):\{port\}([/?]\S*)?")
+
+
+def _reference(text: str) -> str:
+    if not _REFERENCE.fullmatch(text):
+        raise ValueError("write it as module:function, such as support.agent:answer")
+    return text
+
+
+def _words(value: Any) -> Any:
+    if not (words := shlex.split(value) if isinstance(value, str) else value):
+        raise ValueError("name a program")
+    if isinstance(value, str) and {"&&", "||", "|", ";", ">", "<"} & set(words):
+        raise ValueError("no shell runs it; put it in a script, or write sh -c '...'")
+    return words
+
+
+def _variable(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", text):
+        raise ValueError("write the name of a variable, such as SUPPORT_MODEL")
+    return text
+
+
+def _stand_ins(value: Any) -> Any:
+    return {ref: each or {} for ref, each in value.items()} if isinstance(value, dict) else value
+
+
+Reference = Annotated[str, AfterValidator(_reference)]
+Command = Annotated[
+    tuple[str, ...], BeforeValidator(_words, json_schema_input_type=str | list[str])
+]
+
+
+class StandInSpec(Section):
+    result: Data = Field(None, description="What it returns where a case has recorded nothing.")
+
+
+class AppSpec(Section):
+    call: Reference | None = Field(None, description="A Python function, as module:function.")
+    command: Command | None = Field(None, description="A process: a JSON line in, a JSON line out.")
+    start: Command | None = Field(None, description="Starts a server on {port}.")
+    url: str | None = Field(None, description="Where that server takes the input, as a JSON POST.")
+    python: str | None = Field(None, description="Default: a virtual environment beside the spec.")
+    model_env: Annotated[str, AfterValidator(_variable)] | None = Field(
+        None, description="The variable from which the app reads its model."
+    )
+    allow: Names = Field((), description="Hosts that it may reach besides the proxy, or `all`.")
+    replace: Annotated[dict[Reference, StandInSpec], BeforeValidator(_stand_ins)] = Field(
+        {}, description="Python functions that are recorded, and not run."
+    )
+    sources: Names = Field((), description="Patterns of the files that shape its answers.")
+    isolate: bool = Field(False, description="One case at a time in each process.")
+    max_calls: Count = Field(100, description="Model calls for one case; past it, a loop.")
+    start_timeout: Positive = Field(60, description="Seconds for a process to get ready.")
+
+    @model_validator(mode="after")
+    def _one_way_in(self) -> Self:
+        if sum(way is not None for way in (self.call, self.command, self.start)) != 1:
+            raise ValueError("give one of `call`, `command` and `start`")
+        if (self.start is None) != (self.url is None):
+            raise ValueError("a server needs both `start` and `url`")
+        if self.url and not _ON_LOOPBACK.fullmatch(self.url):
+            raise ValueError("write `url` as http://127.0.0.1:{port}/PATH; each model gets a port")
+        return self

@@ -1,0 +1,167 @@
+"""Calls the app's function for each case that noworse sends, many at a time.
+
+A line in is `{"case", "input", "alone"}`. A line out has the `case`, and its `value` or `error`.
+The first line out, with an empty `case`, says how the import went.
+"""
+
+import asyncio
+import functools
+import importlib
+import inspect
+import json
+import os
+import sys
+import threading
+import time
+import traceback
+import typing
+
+import noworse_booking as booking
+import noworse_replace
+from noworse_values import as_json
+
+_GRACE_SECONDS = 2.0
+"""How long a case stays open for the threads and tasks that it left running."""
+_MOST_WAITS_IN_VAIN = 4
+_HERE = os.path.dirname(__file__)  # noqa: PTH120
+
+
+def _take_pipes():
+    """What the app prints, from Python or from C, goes with its errors. It reads no case."""
+    cases, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w", encoding="ascii")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    return cases, answers
+
+
+def _described(error):
+    """The error, and the last line of the app's own that led to it."""
+    text = "".join(traceback.format_exception_only(type(error), error)).strip()
+    frames = traceback.extract_tb(error.__traceback__)
+    root = os.getcwd() + os.sep  # noqa: PTH109
+    own = [f for f in frames if f.filename.startswith(root) and "site-packages" not in f.filename]
+    own = [frame for frame in own if not frame.filename.startswith(_HERE)]
+    return f"{text} ({own[-1].filename[len(root) :]}:{own[-1].lineno})" if own else text
+
+
+def _load(ref):
+    module, _, name = ref.partition(":")
+    function = functools.reduce(getattr, name.split("."), importlib.import_module(module))
+    # A misspelt one would leave the real function in place.
+    for each in noworse_replace.modules():
+        importlib.import_module(each)
+    if not callable(function):
+        raise TypeError(f"`{name}` is not a function")
+    return function
+
+
+def _converters(function):
+    """For the parameters that are declared as a pydantic model or a dataclass."""
+    try:
+        hints = typing.get_type_hints(function)
+    except Exception:
+        return {}
+    found = {}
+    for name, kind in hints.items():
+        if hasattr(kind, "model_validate"):
+            found[name] = kind.model_validate
+        elif hasattr(kind, "__dataclass_fields__"):
+            found[name] = lambda fields, kind=kind: kind(**fields)
+    return found
+
+
+def _joined(pieces):
+    """What a generator yields. Pieces of text are one streamed reply."""
+    return "".join(pieces) if all(isinstance(piece, str) for piece in pieces) else pieces
+
+
+async def _awaited(value, tag):
+    work = booking.current.get()
+    booking.begin(tag)
+    booking.current.set(work)
+    if inspect.isasyncgen(value):
+        return _joined([piece async for piece in value]), None
+    try:
+        return await value, None
+    except SystemExit as error:
+        # It would stop the loop, and every other case with it.
+        return None, error
+
+
+class Worker:
+    def __init__(self, function, answers):
+        self._function, self._answers = function, answers
+        self._converters = _converters(function)
+        self._lock = threading.Lock()
+        self._waits_in_vain = 0
+        # One loop for all cases, since an async client is tied to the loop that first used it.
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+
+    def run(self, order):
+        work = booking.begin(order["case"])
+        answer = self._answer(order)
+        ended = time.monotonic()
+        self._wait_for(work, ended + _GRACE_SECONDS)
+        booking.begin(None)
+        head = {"case": order["case"], "lingered": time.monotonic() - ended}
+        with self._lock:
+            self._answers.write(f"{json.dumps(head)[:-1]}, {answer}}}\n")
+            self._answers.flush()
+
+    def _answer(self, order):
+        try:
+            given = {k: self._converters.get(k, lambda v: v)(v) for k, v in order["input"].items()}
+            inspect.signature(self._function).bind(**given)
+        except Exception as error:
+            return f'"misfit": true, "error": {json.dumps(f"does not take the input: {error}")}'
+        try:
+            value = self._finished(self._function(**given), order["case"])
+        except BaseException as error:
+            return f'"error": {json.dumps(_described(error))}'
+        try:
+            return f'"value": {as_json(value)}'
+        except Exception as error:
+            return f'"error": {json.dumps(f"The app returned no JSON: {error}.")}'
+
+    def _finished(self, value, tag):
+        if inspect.isgenerator(value):
+            return _joined(list(value))
+        if not (inspect.isawaitable(value) or inspect.isasyncgen(value)):
+            return value
+        value, error = asyncio.run_coroutine_threadsafe(_awaited(value, tag), self._loop).result()
+        if error:
+            raise error
+        return value
+
+    def _wait_for(self, work, deadline):
+        while self._waits_in_vain < _MOST_WAITS_IN_VAIN and not all(e() for e in work.pending):
+            if time.monotonic() > deadline:
+                self._waits_in_vain += 1
+                return
+            time.sleep(0.002)
+
+
+def main():
+    cases, answers = _take_pipes()
+    root = os.getcwd()  # noqa: PTH109
+    sys.path[:1] = [root, os.path.join(root, "src")]  # noqa: PTH118
+    ref = sys.argv.pop(1)
+    try:
+        worker = Worker(_load(ref), answers)
+    except BaseException as error:
+        print(json.dumps({"case": "", "error": _described(error)}), file=answers, flush=True)
+        os._exit(1)
+    print(json.dumps({"case": ""}), file=answers, flush=True)
+    for line in cases:
+        order = json.loads(line)
+        if order["alone"]:
+            # Where the app was imported: a SQLite connection or a signal works only there.
+            worker.run(order)
+        else:
+            threading.Thread(target=worker.run, args=(order,), daemon=True).start()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,176 @@
+"""The user's own app as a task."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from msgspec import structs
+
+from noworse.core.bundles import Bundle
+from noworse.core.cases import Case
+from noworse.core.digest import digest
+from noworse.core.errors import InputError
+from noworse.core.messages import as_text
+from noworse.core.providers import BY_NAME
+from noworse.core.trials import Trial
+from noworse.core.verdicts import Finding
+from noworse.harness.providers.client import ModelClient
+from noworse.harness.providers.model_rules import adapt
+from noworse.harness.proxy.upstream import Fitting
+from noworse.harness.spec.migration import CandidateSpec
+from noworse.harness.spec.workspace import Workspace
+from noworse.harness.tasks.app.findings import require_runnable, tool_name_findings
+from noworse.harness.tasks.app.models import AppModels
+from noworse.harness.tasks.app.program import AppProgram
+from noworse.harness.tasks.app.signature import app_signature
+from noworse.harness.tasks.app.sources import read_source
+from noworse.harness.tasks.app.tools import AppToolValidator
+from noworse.harness.tasks.interface import CallableModel, ReleasedSide, ReleaseParts, Task, ToolUse
+from noworse.harness.tasks.tools.rules import rules_digest
+
+if TYPE_CHECKING:
+    from noworse.harness.tasks.live_request import LiveRequest
+    from noworse.harness.tasks.source_edits import SourceEdits
+    from noworse.logs.importer import Target
+    from noworse.optimizer.problem import PromptForm
+    from noworse.redaction.redactor import Redactor
+
+_PROXY_VERSION = 1
+"""Raise it when the same app would send other requests, so that no stored trial is reused."""
+_OF_THE_MACHINE = {"python", "isolate", "start_timeout", "sources"}
+_NOT_PARAMETERS = {"model", "messages", "input", "tools", "stream", "api_key", "base_url"}
+
+
+class _AppCaller:
+    """An app is run by the runner, through `CallableModel.program`."""
+
+    async def call(self, case: Case, client: ModelClient) -> Trial:
+        raise InputError("An app can be run only by `noworse migrate`, `pin` and `harvest`.")
+
+    async def warm_up(self) -> None:
+        pass
+
+    def request_text(self, case: Case) -> str:
+        return as_text(case.input)
+
+
+class AppTask(Task):
+    """Loading it runs none of the app, whose import may call a model or a tool."""
+
+    description = "an app"
+    router_method = "serve"
+    unrepairable = "the prompts of an app cannot be repaired yet"
+
+    def __init__(self, workspace: Workspace, migration: str) -> None:
+        super().__init__(workspace, migration)
+        assert self.spec.app
+        assert self.spec.incumbent
+        self.app = app = self.spec.app
+        self.where = workspace.where("migrations", migration, "app")
+        self.signature = app_signature(workspace, migration, app)
+        self.validator = AppToolValidator(workspace, migration, self.signature)
+        self.models = AppModels(workspace, migration, self.spec.incumbent)
+        self._source = read_source(workspace, migration, app)
+        section = app.model_dump(exclude=_OF_THE_MACHINE, exclude_defaults=True)
+        self._parser = digest(_PROXY_VERSION, self._source.digest, section, self.models.own.model)
+        self.source = digest(self._parser, rules_digest(self.validator.tools))
+        self._calling: set[str] = set()
+
+    def incumbent(self) -> CallableModel:
+        choice = self.models.incumbent
+        if choice.params or choice.api:
+            where = self.workspace.where_chosen(self.migration, None)
+            remedy = "Remove `params` and `api`: the app sends its own."
+            raise InputError("An app's incumbent is called as the app calls it.", remedy, where)
+        return self._callable(choice, choice.label, is_incumbent=True)
+
+    def candidate(self, choice: CandidateSpec) -> CallableModel:
+        return self._callable(choice, choice.label)
+
+    def revised(self, choice: CandidateSpec, bundle: Bundle) -> CallableModel:
+        if bundle.prompt or bundle.demonstrations:
+            self._not_yet("Another prompt")
+        return self._callable(choice, bundle.name)
+
+    def freeform(self, choice: CandidateSpec | None) -> CallableModel:
+        choice = choice or self.models.incumbent
+        route = self.models.route(choice)
+        api, keep = choice.api or "chat", bool(choice.api)
+        adapted = adapt(route.vendor, route.model, {}, own=choice.params, api=api, keep_api=keep)
+        bundle = self.models.bundle(route, choice.label)
+        bundle = structs.replace(bundle, params=adapted.params, api=adapted.api)
+        return self.models.plain(route, bundle)
+
+    def findings(self, cases: Sequence[Case], models: Sequence[CallableModel]) -> list[Finding]:
+        require_runnable(self.workspace, self.migration, self.app)
+        return list(tool_name_findings(self.workspace, self.migration, cases, self._source.text))
+
+    def tool_use(self, case: Case, trial: Trial) -> ToolUse:
+        return self.validator.tool_use(case, trial)
+
+    def round_trips(self, case: Case) -> int:
+        return 1 + len(case.calls or ())
+
+    def prompt_form(self, candidate: Bundle) -> "PromptForm":
+        self._not_yet("Prompt repair")
+
+    def log_target(self, redactor: "Redactor | None") -> "Target":
+        raise InputError(
+            "A logged model call does not say what an app was given.",
+            "Write the app's inputs as cases, or import the log into a `chat` migration.",
+            self.where,
+        )
+
+    def edit_source(self, edits: "SourceEdits", choice: CandidateSpec, winner: Bundle) -> None:
+        self._not_yet("`apply`", f"Change the model in the app to `{winner.model}` yourself.")
+
+    def unapplied(self, choice: CandidateSpec, winner: Bundle) -> list[str]:
+        return [part for part in self.incumbent().bundle.differences(winner) if part != "parser"]
+
+    def live_request(
+        self, given: Any, forbid: Sequence[str] = (), tool_results: Any = None
+    ) -> "LiveRequest":
+        self._not_yet("A rollout")
+
+    def release_parts(self, choice: CandidateSpec, winner: Bundle) -> ReleaseParts:
+        self._not_yet("A rollout")
+
+    @classmethod
+    def from_release(
+        cls, workspace: Workspace, migration: str, release: ReleasedSide
+    ) -> tuple[Task, CallableModel]:
+        raise InputError("A rollout does not work on an app yet.")
+
+    def _not_yet(self, what: str, remedy: str = "") -> NoReturn:
+        raise InputError(f"{what} does not work on an app yet.", remedy, self.where)
+
+    def _callable(
+        self, choice: CandidateSpec, name: str, is_incumbent: bool = False
+    ) -> CallableModel:
+        route, own = self.models.route(choice), self.models.own
+        self._require_sendable(choice, BY_NAME[route.provider].wire == "openai")
+        beside = (own.provider, own.base_url) == (route.provider, route.base_url)
+        fitting = None if is_incumbent else Fitting(choice.params, choice.api, beside)
+        bundle = structs.replace(
+            self.models.bundle(route, name),
+            params=choice.params,
+            # Left open, the endpoint follows the app's, which is not the same as `api: chat`.
+            parser=digest(self._parser, choice.api) if choice.api else self._parser,
+            api=choice.api or "chat",
+        )
+        parts = self.app, self.models, route, fitting, self.validator, self.spec.timeout
+        return replace(
+            self.models.plain(route, bundle),
+            caller=_AppCaller(),
+            program=AppProgram(*parts, self.where, self._calling),
+            adapted=adapt(route.vendor, route.model, {}, own=choice.params, api=bundle.api),
+        )
+
+    def _require_sendable(self, choice: CandidateSpec, has_responses: bool) -> None:
+        where = self.workspace.where_chosen(self.migration, choice)
+        if choice.prompt:
+            raise InputError("An app writes its own prompts.", "Remove `prompt`.", where)
+        if choice.api == "responses" and not has_responses:
+            raise InputError(f"`{choice.model}` has no Responses API.", "Remove `api`.", where)
+        for key in sorted(choice.params.keys() & _NOT_PARAMETERS):
+            raise InputError(f"`params` cannot hold `{key}`.", "Remove it.", where)
