@@ -8,11 +8,12 @@ from math import inf
 from msgspec.structs import replace
 
 from noworse.core.evidence import Estimate, Measure
+from noworse.core.free_text import FreeTextAudit
 from noworse.core.models import ModelFacts
 from noworse.core.pareto import pareto_front
 from noworse.core.results import CandidateResult
 from noworse.core.verdicts import Budget, Check, Decision, Finding, Verdict
-from noworse.harness.statistics import reasons
+from noworse.harness.statistics import audit_reasons, reasons
 
 MIN_CASES = 10
 """Repeats can pin down the score on a handful of cases, but that says nothing of a feature."""
@@ -122,6 +123,17 @@ def obstacles(estimate: Estimate, budget: Budget) -> Iterator[str]:
     for side, figures in (("incumbent", estimate.incumbent), ("candidate", estimate.candidate)):
         if figures.errors > MAX_GAP_SHARE * figures.calls:
             yield reasons.too_many_gaps(side, figures)
+    if estimate.audit:
+        yield from _audit_obstacles(estimate.audit)
+
+
+def _audit_obstacles(audit: FreeTextAudit) -> Iterator[str]:
+    if not audit.has_text:
+        yield audit_reasons.NO_TEXT
+    elif audit.lost > MAX_GAP_SHARE * (audit.lost + audit.pairs):
+        yield audit_reasons.too_many_lost(audit)
+    elif audit.standard == "people" and not audit.labelled:
+        yield audit_reasons.unchecked(audit)
 
 
 def _allowed_drop(estimate: Estimate, margin: float) -> float:
@@ -136,6 +148,8 @@ def unfinished(estimate: Estimate) -> Iterator[str]:
         yield reasons.unrun(estimate)
     if estimate.critical_open:
         yield reasons.critical_open(estimate)
+    if estimate.audit and estimate.audit.critical_open:
+        yield audit_reasons.critical_unread(estimate.audit)
     for side, (gaps, calls) in estimate.recent_gaps.items():
         if gaps > MAX_GAP_SHARE * calls:
             yield reasons.recent_gaps(side, gaps, calls)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from noworse.core.bundles import Bundle
 from noworse.core.evidence import Estimate, Figures, Measure
+from noworse.core.free_text import FreeTextAudit, JudgeView
 from noworse.core.models import ModelFacts
 from noworse.core.results import CandidateResult, Side
 from noworse.core.verdicts import Budget, Check, Decision, Finding, Verdict
@@ -435,3 +436,39 @@ def test_of_two_price_tables_the_cost_is_judged_by_the_one_worse_for_the_candida
     by_table = [(0.94, 0.9, 1.0), (1.88, 1.8, 2.0)]
     for ratios in (by_table, by_table[::-1]):
         assert gate.worse_for_candidate(ratios) == [1.88, 1.8, 2.0]
+
+
+def audited(**changes):
+    return evidence(audit=replace(FreeTextAudit(pairs=90, labelled=30), **changes))
+
+
+class TestFreeText:
+    def test_it_passes_on_peoples_labels(self, gate):
+        decision = gate.judge(audited(), BUDGET)
+        assert decision.verdict is PASS
+        assert "People labelled 30 pairs" in decision.reasons[0]
+
+    def test_nothing_passes_before_a_person_has_labelled_a_pair_whatever_the_judge_says(self, gate):
+        kind = JudgeView(model="j", incumbent=0.8, candidate=0.9)
+        decision = gate.judge(audited(labelled=0, awaiting=7, judge=kind), BUDGET)
+        reason = only_reason(decision, INCONCLUSIVE)
+        assert "judge's standard, accuracy rose by 10.0 points" in reason
+        assert "7 pairs await `noworse review`" in reason
+
+    def test_a_judge_that_is_the_standard_needs_no_label_and_the_pass_says_whose_it_is(self, gate):
+        decision = gate.judge(audited(standard="judge", labelled=0), BUDGET)
+        assert decision.verdict is PASS
+        assert "the judge's verdict" in decision.reasons[0]
+
+    def test_up_to_a_tenth_of_the_pairs_may_lack_an_answer_or_a_grade(self, gate):
+        assert gate.judge(audited(lost=10), BUDGET).verdict is PASS
+        reason = only_reason(gate.judge(audited(pairs=899, lost=101), BUDGET), INCONCLUSIVE)
+        assert "101 of 1,000 pairs lack" in reason
+
+    def test_answers_without_any_judged_text_pass_nothing(self, gate):
+        reason = only_reason(gate.judge(audited(has_text=False), BUDGET), INCONCLUSIVE)
+        assert "`judge.fields`" in reason
+
+    def test_the_text_of_every_critical_case_must_be_judged(self, gate):
+        decision = gate.judge(audited(critical_open=("c1",), awaiting=1), BUDGET)
+        assert "`c1`" in only_reason(decision, INCONCLUSIVE)

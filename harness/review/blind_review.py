@@ -1,7 +1,6 @@
 """A blind review: the open disagreements in a secret order, and each choice saved as it is made."""
 
 import json
-import re
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,9 +10,10 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from noworse.core.cases import WHOLE
+from noworse.core.cases import WHOLE, Case
 from noworse.core.errors import InputError
 from noworse.core.formatting import clip, plain
+from noworse.core.model_names import ModelNames
 from noworse.core.trials import Outcome
 from noworse.harness.plan.plans import Plan
 from noworse.harness.review.disagreements import (
@@ -31,11 +31,6 @@ from noworse.testgen.assertions.variants import unwrapped
 MOST_CHARACTERS = 50_000
 MOST_IMAGE_BYTES = 20 << 20
 
-_MAKERS = (
-    "Anthropic|OpenAI|Google|DeepMind|Meta AI|Alibaba|Hugging ?Face|Cohere|xAI|"
-    r"(?:Claude|ChatGPT|GPT|Gemini|Gemma|Llama|Mistral|Qwen|DeepSeek|Grok|SmolLM)"
-    r"(?:[ -]?(?:\d[\w.]*\b|Opus|Sonnet|Haiku|Pro|Flash|mini))*"
-)
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 View = dict[str, Any]
@@ -110,35 +105,18 @@ class Review:
 def _blind_view(row: Disagreement, labeller: Labeller, old_is_left: bool) -> View:
     """What a reviewer is shown: nothing that tells which model said what."""
     left, right = (row.old, row.new) if old_is_left else (row.new, row.old)
-    names = _Names(row)
+    names = ModelNames({left.model, right.model}, row.case.input, {left.name, right.name})
     one, other = (_fields(reply, labeller, names) for reply in (left, right))
     outcomes = [
         _json(each.get(WHOLE, each)) for each in map(labeller.outcome, (left, right)) if each
     ]
     return {
-        "input": [part for name, value in row.case.input.items() for part in _input(name, value)],
+        "input": input_view(row.case),
         "left": _answer(one, other),
         "right": _answer(other, one),
         "alike": row.direction == "agrees",
         "draft": next((text for text in outcomes if names.hidden(text) == text), ""),
     }
-
-
-class _Names:
-    """Hides the name that a model gives itself, unless the input has it too."""
-
-    def __init__(self, row: Disagreement) -> None:
-        own = {name for reply in (row.old, row.new) for name in (reply.name, reply.model)}
-        longest_first = map(re.escape, sorted(own, key=len, reverse=True))
-        self._pattern = re.compile(rf"\b(?:{'|'.join(longest_first)}|{_MAKERS})\b", re.IGNORECASE)
-        self._asked = {name.lower() for name in self._pattern.findall(_json(row.case.input))}
-        self._models = {row.old.model, row.new.model}
-
-    def hidden(self, text: str) -> str:
-        # A word or two, such as the merchant "Google Cloud", is the very answer to be judged.
-        if len(text.split(maxsplit=2)) <= 2 and not any(model in text for model in self._models):
-            return text
-        return self._pattern.sub(lambda m: m[0] if m[0].lower() in self._asked else "[name]", text)
 
 
 class _Field(NamedTuple):
@@ -147,7 +125,7 @@ class _Field(NamedTuple):
     """Whether a difference in it counts. One in free text, or in what a tool said, does not."""
 
 
-def _fields(reply: ModelAnswer, labeller: Labeller, names: _Names) -> dict[str, _Field]:
+def _fields(reply: ModelAnswer, labeller: Labeller, names: ModelNames) -> dict[str, _Field]:
     # The kind of a failure, and its message, would each tell of the provider.
     if reply.outcome is not Outcome.ANSWERED:
         return {}
@@ -160,8 +138,8 @@ def _fields(reply: ModelAnswer, labeller: Labeller, names: _Names) -> dict[str, 
         wording = isinstance(leaf, str) and (
             is_sentence(leaf) or (labeller.tools and path == "text")
         )
-        fields[path] = _Field(_text(leaf), not wording)
-    return {plain(p): f._replace(text=names.hidden(_text(f.text))) for p, f in fields.items()}
+        fields[path] = _Field(text_view(leaf), not wording)
+    return {plain(p): f._replace(text=names.hidden(text_view(f.text))) for p, f in fields.items()}
 
 
 def _answer(own: dict[str, _Field], other: dict[str, _Field]) -> list[View] | None:
@@ -184,26 +162,30 @@ def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield path, value
 
 
+def input_view(case: Case) -> list[View]:
+    return [part for name, value in case.input.items() for part in _input(name, value)]
+
+
 def _input(name: str, value: Any) -> Iterator[View]:
     match value:
         case [{"role": str()}, *_] if all(isinstance(each, dict) for each in value):
             for message in value:
                 said = [message[key] for key in ("content", "tool_calls") if message.get(key)]
-                yield {"name": message.get("role"), "text": "\n".join(map(_text, said))}
+                yield {"name": message.get("role"), "text": "\n".join(map(text_view, said))}
         case {"base64": str(data), "media_type": kind} if kind in _IMAGES:
             yield {"name": name, "image": f"data:{kind};base64,{data}"}
         case {"file": str(file), "media_type": kind} if kind in _IMAGES and _showable(Path(file)):
             data = b64encode(Path(file).read_bytes()).decode()
             yield {"name": name, "image": f"data:{kind};base64,{data}"}
         case _:
-            yield {"name": name, "text": _text(value)}
+            yield {"name": name, "text": text_view(value)}
 
 
 def _showable(path: Path) -> bool:
     return path.is_file() and path.stat().st_size <= MOST_IMAGE_BYTES
 
 
-def _text(value: Any) -> str:
+def text_view(value: Any) -> str:
     return plain(clip(value if isinstance(value, str) and value else _json(value), MOST_CHARACTERS))
 
 

@@ -7,6 +7,7 @@ from noworse.core.evidence import NO_FINITE_RATIO, RECENT, RECENT_DAYS, SHARES, 
 from noworse.core.formatting import count, one_line, some
 from noworse.core.guards import REQUIREMENT_DROP, TAG_DROP, UNUSABLE_RISE
 from noworse.core.verdicts import Check
+from noworse.harness.statistics.audit_reasons import way_on, whose_word
 from noworse.harness.statistics.ways_out import differing_in, other_ways_out
 
 NO_LIMITS = "The budget sets no limit, so there is nothing to pass. Set `accuracy_drop`."
@@ -30,6 +31,8 @@ _SUBJECTS = {
 
 def inside(check: Check, estimate: Estimate) -> str:
     sentence = f"{finding(check, check.value or 0.0)}, inside the limit of {_limit(check)}."
+    if estimate.audit and check.name == "accuracy_drop":
+        return f"{sentence} {whose_word(estimate.audit)}"
     whole = check.name == "cost_ratio" and not (check.tag or check.part)
     if whole and estimate.unseen_share and estimate.candidate.cost_per_call:
         share = f"{100 * estimate.unseen_share:.2g}%"
@@ -59,6 +62,8 @@ def guards_failed(checks: Sequence[Check]) -> list[str]:
 
 
 def unsettled(check: Check, estimate: Estimate) -> str:
+    if check.value is None and estimate.audit and check.name == "accuracy_drop":
+        return f"{_subject(check)} is unknown. {way_on(estimate.audit)}"
     if check.value is None:
         return f"{_subject(check)} is unknown: {_why_unknown(check, estimate)}."
     return (
@@ -121,6 +126,11 @@ def too_few_cases(estimate: Estimate, needed: int) -> str:
             "No case is labelled, so accuracy is unknown. The models agree on "
             f"{share.value:.1%} of the cases (between {share.low:.1%} and {share.high:.1%}). "
             "A verdict follows once the rows in `noworse review` are judged."
+        )
+    if not labelled and estimate.unjudged:
+        return (
+            "No case is labelled, and the answers are free text, which cannot be compared. "
+            "Add `judge:` with a `rubric` to the migration, and run again."
         )
     if estimate.scored_copies:
         return too_few_inputs(labelled + estimate.agreed, estimate.scored_copies, needed)
@@ -215,6 +225,8 @@ def _why_unknown(check: Check, estimate: Estimate) -> str:
 
 
 def _remedy(check: Check, value: float, estimate: Estimate) -> str:
+    if estimate.audit and check.name == "accuracy_drop":
+        return way_on(estimate.audit)
     branch = None if check.tag is None else estimate.tags.get(check.tag)
     pooled = check.name == "accuracy_drop" and estimate.agreed and not check.part
     if pooled and estimate.disagreements:

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from noworse.core.free_text import FreeTextAudit
 from noworse.core.guards import REQUIREMENT_DROP, UNUSABLE_RISE, Profile
 from noworse.core.uncovered import Difference, Uncovered
 
@@ -167,3 +168,5 @@ class Estimate(Struct, frozen=True, kw_only=True):
     fixed: tuple[str, ...] = ()
     flaky: tuple[str, ...] = ()
     tags: dict[str, Branch] = {}
+    audit: FreeTextAudit | None = None
+    """Under `judge:`, unless the candidate failed before any pair was drawn."""

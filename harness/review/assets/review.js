@@ -3,7 +3,7 @@
 
 const $ = (selector) => document.querySelector(selector);
 const editor = $("#editor");
-let choices = []; // For each item, what was chosen, or null.
+let choices = []; // For each item, what was chosen; null if it is open, and "" if not needed.
 let current = 0; // One past the last item stands for the closing page.
 let draft = "";
 let busy = false;
@@ -48,6 +48,25 @@ function fill(list, fields) {
   }
 }
 
+// A pair of free text has a rubric, and no label to correct. It may have just one answer to judge.
+function drawRubric({ rubric, single }) {
+  const button = (choice) => $(`#choices [data-choice="${choice}"]`);
+  $("#rubric span").textContent = rubric ?? "";
+  $("#rubric").hidden = !rubric;
+  $("#task-help").hidden = button("corrected").hidden = Boolean(rubric);
+  $("#right").hidden = button("left").hidden = button("right").hidden = Boolean(single);
+  $("#left h2").textContent = single ? "Answer" : "Left";
+  button("left").firstChild.data = rubric ? "Only left " : "Left ";
+  button("right").firstChild.data = rubric ? "Only right " : "Right ";
+  button("both").firstChild.data = single ? "Acceptable " : "Both acceptable ";
+  button("neither").firstChild.data = single ? "Not acceptable " : "Neither ";
+}
+
+function takeProgress(progress) {
+  choices = progress.choices;
+  Object.assign($("#outlook"), { textContent: progress.outlook ?? "", hidden: !progress.outlook });
+}
+
 function drawItem(item) {
   const chosen = choices[current];
   draft = item.draft;
@@ -58,6 +77,7 @@ function drawItem(item) {
     fill($(`#${side} dl`), item[side]);
     $(`#${side}`).classList.toggle("accepted", chosen === side || chosen === "both");
   }
+  drawRubric(item);
   $("#alike").hidden = !item.alike;
   $("#rules").hidden = !item.rules.length;
   $("#rules").replaceChildren($("#rules").firstChild, ...item.rules.map((r) => element("code", r)));
@@ -74,8 +94,9 @@ async function show(index) {
     $("#item").hidden = $("#choices").hidden = !item;
     $("#done").hidden = index < choices.length;
     const reviewed = choices.filter(Boolean).length;
-    $("#count").textContent = `${reviewed} of ${choices.length} reviewed`;
-    Object.assign($("#progress"), { max: choices.length, value: reviewed });
+    const needed = choices.filter((choice) => choice !== "").length;
+    $("#count").textContent = `${reviewed} of ${needed} reviewed`;
+    Object.assign($("#progress"), { max: needed, value: reviewed });
   }
   if (item) drawItem(item);
   scrollTo(0, 0);
@@ -92,7 +113,7 @@ function move(step) {
 }
 
 async function choose(body) {
-  ({ choices } = await request(`items/${current}`, body));
+  takeProgress(await request(`items/${current}`, body));
   await show(nextOpen(current + 1));
 }
 
@@ -131,6 +152,6 @@ document.addEventListener("keydown", (event) => {
 });
 
 act(async () => {
-  ({ choices } = await request("progress"));
+  takeProgress(await request("progress"));
   await show(nextOpen(0));
 });

@@ -1,0 +1,51 @@
+"""The gate's reasons on free text, as sentences. Nothing here decides anything."""
+
+from noworse.core.formatting import count, one_line, some
+from noworse.core.free_text import FreeTextAudit
+
+NO_TEXT = "No answer holds text in the judged fields, so nothing was judged. Check `judge.fields`."
+
+
+def unchecked(audit: FreeTextAudit) -> str:
+    if audit.judge is None or audit.judge.drop is None:
+        return f"No person has read the free text yet. {way_on(audit)}"
+    points = f"{abs(audit.judge.drop) * 100:.1f} points"
+    change = f"{'fell' if audit.judge.drop > 0 else 'rose'} by {points}"
+    return (
+        f"By the judge's standard, accuracy {change if audit.judge.drop else 'did not change'}. "
+        f"No person has checked that. {way_on(audit)}"
+    )
+
+
+def whose_word(audit: FreeTextAudit) -> str:
+    if audit.standard == "judge":
+        return "That is the judge's verdict, and no person has checked it."
+    return f"People labelled {count(audit.labelled, 'pair')} of answers."
+
+
+def way_on(audit: FreeTextAudit) -> str:
+    if not audit.awaiting:
+        return (
+            f"All {count(audit.pairs, 'pair')} of answers that these cases allow are used. "
+            "Add cases, raise `max_repeats`, or choose another limit."
+        )
+    likely = f", and about {audit.likely_left:,} will likely do" * (
+        audit.likely_left < audit.awaiting
+    )
+    verb = "awaits" if audit.awaiting == 1 else "await"
+    return f"{count(audit.awaiting, 'pair')} {verb} `noworse review`{likely}."
+
+
+def too_many_lost(audit: FreeTextAudit) -> str:
+    problem = audit.judge and audit.standard == "judge" and audit.judge.problem
+    cause = f" The judge's last failure: {one_line(problem, 200)}" if problem else ""
+    return (
+        f"{audit.lost:,} of {count(audit.lost + audit.pairs, 'pair')} lack an answer or a grade, "
+        f"too many to leave out. Run again with `--fresh` when that is fixed.{cause}"
+    )
+
+
+def critical_unread(audit: FreeTextAudit) -> str:
+    cases = some([f"`{case}`" for case in audit.critical_open])
+    remedy = way_on(audit) if audit.awaiting else "Run again with `--fresh`."
+    return f"The free text of critical cases is still to be judged: {cases}. {remedy}"
