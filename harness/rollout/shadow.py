@@ -154,7 +154,7 @@ def _cases(plan: Plan, samples: Sequence[Sample]) -> dict[Sample, Case | None]:
     cases: dict[Sample, Case | None] = dict.fromkeys(samples)
     with Pool() as pool:
         # The router has redacted them, and taken the prompt out. Other instructions must stay.
-        target = replace(plan.task.log_target(None), has_system_prompt=False)
+        target = replace(plan.task.log_target(None), chat=None)
         importer = Importer(target, Choices(), pool)
         for sample in samples:
             given = msgspec.json.decode(sample.input)

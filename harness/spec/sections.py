@@ -64,6 +64,9 @@ Cache = bool | Literal["5m", "1h"]
 
 class ChatSpec(Section):
     system: str | None = Field(None, description="A file with the system prompt.")
+    prompt: str | None = Field(
+        None, description="A Jinja template of the user's message, or a file with one."
+    )
     demonstrations: str | None = Field(
         None, description="A JSON file with messages that follow the system prompt."
     )

@@ -26,14 +26,18 @@ class Cut(NamedTuple):
     """False for a request that only hands back a tool's result, within a turn already counted."""
 
 
-def cuts(messages: list[Message], turns: Turns, notes: set[str]) -> Iterator[Cut]:
+def cuts(
+    messages: list[Message], turns: Turns, notes: set[str], handed_over: int | None = None
+) -> Iterator[Cut]:
+    """An agent that took over after message `handed_over` is asked there, and nowhere before."""
     spoken = [index for index, message in enumerate(messages) if message["role"] == "user"]
     if not spoken:
         raise Skip("has no message from a user")
     chosen = {"last": spoken[-1:], "first": spoken[:1], "every": spoken}[turns]
-    exchanges = _paired(messages, chosen[-1], notes)
+    chosen = chosen if handed_over is None else [handed_over]
+    exchanges = _paired(messages, chosen[-1] + (handed_over is not None), notes)
     for index in chosen:
-        is_new = messages[-1]["role"] != "tool"
+        is_new = messages[-1]["role"] != "tool" or index == len(messages) - 1
         yield Cut(messages[: index + 1], _recorded(exchanges, index), is_new)
 
 
@@ -76,7 +80,7 @@ def _answered(waiting: dict[str, list[tuple[int, Message]]], result: Message) ->
 def _recorded(exchanges: list[ToolExchange], cut: int) -> dict[str, list[dict[str, Any]]]:
     """Every answer after the cut, in order. Of those before it, the last to each other request."""
     later = [exchange for exchange in exchanges if exchange.position > cut]
-    earlier = {(each.tool, repr(each.args)): each for each in exchanges if each.position < cut}
+    earlier = {(each.tool, repr(each.args)): each for each in exchanges if each.position <= cut}
     for exchange in later:
         earlier.pop((exchange.tool, repr(exchange.args)), None)
     results: dict[str, list[dict[str, Any]]] = {}

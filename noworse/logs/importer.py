@@ -11,6 +11,7 @@ import msgspec
 from noworse.core.errors import InputError, Where
 from noworse.core.messages import Message
 from noworse.core.shapes import Signature
+from noworse.logs.chat_cases import ChatCases, ChatTarget
 from noworse.logs.conversations import Turns, cuts
 from noworse.logs.entries import LoggedCall, RemarkCounts, Skip
 from noworse.logs.fields import value_at
@@ -18,15 +19,16 @@ from noworse.logs.layouts import LogReader
 from noworse.logs.normalize import as_text, normalised, unpacked
 from noworse.logs.pool import Pool, normalised_key
 from noworse.logs.promptfoo import translate
-from noworse.logs.requests import decoded
+from noworse.logs.requests import decoded, with_system
+from noworse.logs.settings import settings_of
 from noworse.redaction.redactor import Redactor
 from noworse.testgen.corpus.chat_fields import takes_messages
 from noworse.testgen.corpus.json_form import LABEL_KEYS, record_of
 from noworse.testgen.corpus.read import CorpusReader
+from noworse.testgen.corpus.system_prompt import MARK, variables
 
 ID_PREFIX = "log-"
-SYSTEM_DROPPED = "System messages were dropped, since the spec's own system prompt is sent"
-OTHER_TOOLS = "Results of tools that the migration does not have were dropped"
+OTHER_TOOLS = "Results of tools that the case does not have were dropped"
 MOST_FIELDS = 1000
 """The most names of unused fields that are kept: a log may use its ids as names."""
 NO_STRATUM = "none"
@@ -54,8 +56,9 @@ class Target:
     redactor: Redactor | None
     unrender: Unrender | None = None
     """For a function, whose input is its arguments."""
-    has_system_prompt: bool = False
     tools: Collection[str] = ()
+    chat: ChatTarget | None = None
+    """None where the spec's own prompt has been taken out of the calls already."""
 
 
 class Importer:
@@ -64,6 +67,7 @@ class Importer:
         self.reader = LogReader(target.signature, choices.meanings)
         self.maker = CorpusReader(target.signature).maker(Path())
         self.takes_messages = takes_messages(target.signature)
+        self.chat = target.chat and ChatCases(target.chat, choices.turns)
         self.entries = self.cases = 0
         self.layouts: Counter[str] = Counter()
         self.skipped, self.notes = RemarkCounts(), RemarkCounts()
@@ -117,37 +121,54 @@ class Importer:
 
     def _drafts(self, call: LoggedCall, notes: set[str]) -> Iterator[tuple[dict[str, Any], bool]]:
         """Each case's record before redaction, and whether it counts as one more request."""
-        if call.messages is None and not self.takes_messages:
+        if call.messages is None and not (self.takes_messages and self._is_talk(call)):
             yield {"input": call.arguments}, True
             return
-        messages = normalised(call.messages or _conversation(call.arguments), notes)
-        if not messages:
+        listed = call.messages or with_system(_conversation(call.arguments), call.fields)
+        if not (messages := normalised(listed, notes)):
             raise Skip("has no input")
         if self.target.unrender and not self.takes_messages:
             yield {"input": self.target.unrender(messages, notes)}, True
-            return
-        if self.target.has_system_prompt:
-            messages = _without_system_prompt(messages, notes)
-        for cut in cuts(messages, self.choices.turns, notes):
-            draft = {"input": {"messages": cut.messages}, "tool_results": cut.tool_results}
-            yield draft, cut.is_new
+        elif self.chat:
+            yield from self.chat.drafts(messages, settings_of(call.fields), call.layout, notes)
+        else:
+            own = call.arguments if isinstance(call.arguments, dict) else {}
+            for cut in cuts(messages, self.choices.turns, notes):
+                given = {**own, "messages": cut.messages}
+                yield {"input": given, "tool_results": cut.tool_results}, cut.is_new
+
+    def _is_talk(self, call: LoggedCall) -> bool:
+        """False for the variables of `chat.prompt`."""
+        named = variables(self.target.signature.parameters)
+        return not (isinstance(call.arguments, dict) and call.arguments.keys() & named.keys())
 
     def _with_own_tools(self, draft: dict[str, Any], notes: set[str]) -> dict[str, Any]:
-        results = draft.get("tool_results")
-        if isinstance(results, dict) and results.keys() - self.target.tools:
+        if not (isinstance(results := draft.get("tool_results"), dict) and results):
+            return draft
+        own = draft["input"].get("tools") if self.chat else None
+        tools = self.target.tools if own is None else [t["function"].get("name") for t in own]
+        if any(name not in tools for name in results):
             notes.add(OTHER_TOOLS)
-            draft["tool_results"] = {k: v for k, v in results.items() if k in self.target.tools}
+            draft["tool_results"] = {k: v for k, v in results.items() if k in tools}
         return draft
 
     def _record(self, draft: dict[str, Any], checks: list[Any]) -> dict[str, Any]:
         # Redaction comes first, since the messages of what follows quote values.
+        marks = _marks(draft) if self.chat else []
         draft, checks = self.redacted([draft, checks])
+        if marks and marks != _marks(draft):
+            raise Skip("redaction would move its text within the system prompt")
         if checks:
             draft |= translate(checks, self.target.signature)
         try:
             case = self.maker.make(draft, _LOG)
         except InputError as error:
             raise Skip("does not fit the declared types", error.problem) from None
+        if self.target.chat:
+            try:
+                self.target.chat.check(case.input)
+            except InputError as error:
+                raise Skip("its tools or schema cannot be used", error.problem) from None
         if self.maker.references.media_hashes:
             self.maker.references.media_hashes.clear()
             raise Skip("names a file on this machine, which a log may not do")
@@ -166,12 +187,10 @@ def _conversation(arguments: Any) -> list[Any]:
     return [given]
 
 
-def _without_system_prompt(messages: list[Message], notes: set[str]) -> list[Message]:
-    """A system message further down is part of the conversation."""
-    start = next((i for i, message in enumerate(messages) if message["role"] != "system"), 0)
-    if start:
-        notes.add(SYSTEM_DROPPED)
-    return messages[start:]
+def _marks(draft: dict[str, Any]) -> list[str]:
+    """They quote the spec's prompt, and must go on doing so."""
+    system = draft["input"].get("system")
+    return MARK.findall(" ".join(map(str, system))) if isinstance(system, list) else []
 
 
 def _values(source: dict[str, Any], key: str) -> list[str]:

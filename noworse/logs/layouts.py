@@ -21,6 +21,7 @@ from noworse.logs.requests import (
     wrapped_request,
 )
 from noworse.logs.sources import CONTAINERS, Entries, TableRow, read_entries
+from noworse.testgen.corpus.chat_fields import OWN_PARTS
 from noworse.testgen.corpus.columns import Column, Header, RowReader
 from noworse.testgen.corpus.convert import fold
 from noworse.testgen.corpus.labels import USUAL_INPUTS, final_number
@@ -33,6 +34,7 @@ _STATED = (
 )
 _SPAN_KEYS = ("name", "spanId", "eventName", "event_name")
 _OF_A_REQUEST = frozenset({*MESSAGE_KEYS, *SYSTEM_KEYS, *settings.KEYS, "input", "config"})
+_BESIDE_MESSAGES = frozenset({*OWN_PARTS, "response_format"})
 _REMEMBERED = 256
 
 
@@ -87,6 +89,10 @@ class LogReader:
             named = {name: others[name] for name in self.signature.parameters if name in others}
             call = LoggedCall(entry, "mapped", arguments=named | given)
             self._read_label(call, others, set(named))
+        if own := {key: record.pop(key) for key in OWN_PARTS if key in record}:
+            call.fields = call.fields | own
+            if call.messages:
+                call.messages = with_system(call.messages, own)
         call.source, call.stated = entry, call.stated | record
         return call
 
@@ -153,7 +159,7 @@ class LogReader:
     def _row(self, row: TableRow) -> LoggedCall:
         reader = self._row_reader(tuple(row))
         record = reader.record(list(row.values()))
-        is_request = row.keys() & {"tools", "system", "response_format"} and "messages" in row
+        is_request = self.header.own_parts and not _BESIDE_MESSAGES.isdisjoint(map(str.lower, row))
         if "input" not in record or is_request or request_in(decoded(row.get("input"))):
             return self._home_made({name.lower(): cell for name, cell in row.items()})
         if not any(map(str, record["input"].values())):
@@ -222,11 +228,12 @@ class LogReader:
             args, named = value.get("args") or [], value.get("kwargs") or {}
             if isinstance(args, list) and isinstance(named, dict):
                 value = dict(zip(self.signature.parameters, args, strict=False)) | named
-        if isinstance(given, str) and not _names_any(value, self.signature):
-            return LoggedCall(entry, layout, [given])
-        if not _names_any(value, self.signature) and isinstance(text := _only_value(value), str):
-            return LoggedCall(entry, layout, [text])
-        return LoggedCall(entry, layout, arguments=value)
+        text = given if isinstance(given, str) else _only_value(value)
+        if _names_any(value, self.signature) or not isinstance(text, str):
+            return LoggedCall(entry, layout, arguments=value)
+        if self.header.own_parts and self.header.sole not in (None, "messages"):
+            return LoggedCall(entry, layout, arguments={self.header.sole: text})
+        return LoggedCall(entry, layout, [text])
 
 
 def _logged(entry: dict[str, Any], layout: str, request: Request) -> LoggedCall:

@@ -40,7 +40,7 @@ _WORDS = {"true": True, "false": False, "null": None, "": None}
 _UNSET: tuple[Any, ...] = (None, [], {}, -1, {"arrayValue": {}})
 """What tracers write for a parameter that was not sent."""
 KEYS = frozenset(
-    {"model", "tools", "functions", "response_format", *_PARAMETERS, *_NESTED, *_SCHEMAS}
+    {"model", "tools", "functions", "response_format", "schema", *_PARAMETERS, *_NESTED, *_SCHEMAS}
 )
 
 
@@ -117,7 +117,7 @@ def _function(logged: Any) -> dict[str, Any]:
 def _format(fields: dict[str, Any]) -> dict[str, Any] | None:
     text = _value(fields.get("text"))
     holders = (fields, text) if isinstance(text, dict) else (fields,)
-    keys = ("response_format", "output_format", "format")
+    keys = ("response_format", "output_format", "format", "schema")
     match next((_value(each[key]) for each in holders for key in keys if each.get(key)), None):
         case {"json_schema": dict(named)} | dict(named) if isinstance(named.get("schema"), dict):
             return _named({key: item for key, item in named.items() if key != "type"})

@@ -179,7 +179,7 @@ class Matching:
 
     def __init__(self, signature: Signature, match: Mapping[str, Match]) -> None:
         self.signature = signature
-        self.omits_nulls = signature.tools or signature.parameters == {"messages": ListOf(ANY)}
+        self.omits_nulls = signature.tools or signature.parameters.get("messages") == ListOf(ANY)
         self._matches = sorted(
             ((route_of(signature, key, how), how) for key, how in match.items()),
             key=lambda pair: len(pair[0]),

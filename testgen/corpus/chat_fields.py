@@ -6,7 +6,7 @@ from typing import Any
 
 from noworse.core.cases import ExpectedCall, RecordedResult
 from noworse.core.errors import suggest
-from noworse.core.shapes import ANY, ListOf, Named, Signature
+from noworse.core.shapes import ANY, ListOf, Named, OneOf, Signature
 from noworse.files.yaml_tree import untyped
 from noworse.testgen.corpus.convert import (
     Converter,
@@ -21,15 +21,28 @@ from noworse.testgen.corpus.scalars import Cell, Mismatch, is_null, to_text, wro
 ROLES = ("system", "developer", "user", "assistant", "tool")
 REPLY = "ChatReply"
 """The class of a chat's result, unless a schema gives it. Its field `text` is the last reply."""
+OWN_PARTS = ("system", "tools", "schema")
+"""What a case may send in place of the spec's. It may stand in `input`, or beside it."""
+_MESSAGES = ListOf(ANY)
 _URL = re.compile(r"\w\w+:")
 
 
 def takes_messages(signature: Signature) -> bool:
-    return signature.parameters == {"messages": ListOf(ANY)}
+    return signature.parameters.get("messages") == _MESSAGES
+
+
+def sole_parameter(signature: Signature) -> str | None:
+    """The one that a bare input stands for. With a template, that is not `messages`."""
+    names = list(signature.parameters)
+    if len(names) > 1 and takes_messages(signature):
+        names.remove("messages")
+    return names[0] if len(names) == 1 else None
 
 
 def replies_in_text(signature: Signature) -> bool:
-    return signature.result == Named(REPLY)
+    result = signature.result
+    results = result.members if isinstance(result, OneOf) else (result,)
+    return any(isinstance(r, Named) and r.name.partition("#")[0] == REPLY for r in results)
 
 
 def to_messages(value: Any) -> list[dict[str, Any]]:

@@ -9,7 +9,12 @@ from noworse.core.errors import InputError, Where, suggest
 from noworse.core.shapes import EnumDef, ListOf, Scalar, Shape, Signature
 from noworse.files.spreadsheets import Row
 from noworse.testgen.assertions.variants import field_names
-from noworse.testgen.corpus.chat_fields import replies_in_text
+from noworse.testgen.corpus.chat_fields import (
+    OWN_PARTS,
+    replies_in_text,
+    sole_parameter,
+    takes_messages,
+)
 from noworse.testgen.corpus.convert import fold, labels_of
 from noworse.testgen.corpus.expectations import follow
 from noworse.testgen.corpus.labels import ANSWERS, DATA_SET_LABELS, LABELS, USUAL_INPUTS
@@ -30,6 +35,8 @@ class Header:
     def __init__(self, signature: Signature) -> None:
         self.signature = signature
         self.parameters = {fold(name): name for name in signature.parameters}
+        self.sole = sole_parameter(signature)
+        self.own_parts = OWN_PARTS if takes_messages(signature) else ()
         self.result = signature.options(signature.result)
         self.fields = field_names(self.result)
 
@@ -60,8 +67,8 @@ class Header:
         names = [name.strip() for name in names]
         spelt_out = {self._prefixed(name) for name in names}
         columns = [self._prefixed(name) or self._bare(name, spelt_out) for name in names]
-        if len(self.parameters) == 1 and not _has(columns, "input", "input_ref"):
-            _claim(columns, names, USUAL_INPUTS, ("input", *self.parameters.values()))
+        if self.sole and not _has(columns, "input", "input_ref"):
+            _claim(columns, names, USUAL_INPUTS, ("input", self.sole))
         if not _has(columns, "expect"):
             _claim(columns, names, LABELS, ("expect",))
         if (not self.fields or replies_in_text(self.signature)) and not _has(columns, "expect"):
@@ -87,6 +94,8 @@ class Header:
 
     def is_required_text(self, column: Column) -> bool:
         optional = any(self.takes(column[:end], "null") for end in range(2, len(column) + 1))
+        if column == ("input", "messages") and self.own_parts:
+            return False
         return column[:1] == ("input",) and self.takes(column, "string") and not optional
 
     def _shape(self, column: Column) -> Shape | None:
@@ -115,7 +124,7 @@ class Header:
         prefix, _, rest = name.partition(".")
         match prefix.lower() if rest else "":
             case "input":
-                return self._input(rest)
+                return self._input(rest) or (self._key(rest) if rest in self.own_parts else None)
             case "expect" | "expected":
                 return self._expected(rest) or ("expect", rest)
             case "assert":
@@ -155,8 +164,10 @@ class Header:
 
     def _key(self, name: str) -> Column | None:
         key = _KEYS.get(fold(name))
-        if key == "input" and len(self.parameters) == 1:
-            return ("input", *self.parameters.values())
+        if key == "input" and self.sole:
+            return ("input", self.sole)
+        if fold(name) in self.own_parts:
+            return (fold(name),)
         return (key,) if key else None
 
 

@@ -8,8 +8,6 @@ from noworse.files.splices import REMOVE
 from noworse.testgen.corpus.columns import MAP_IT, Column, Header, overlap
 from noworse.testgen.corpus.records import KEYS, is_note
 
-_KEYS = frozenset(KEYS)
-
 
 class Renamed(dict[str, Any]):
     """The record of a row that names some keys in its own way."""
@@ -25,10 +23,11 @@ class Renamed(dict[str, Any]):
 class DataSetRows:
     def __init__(self, signature: Signature) -> None:
         self._header = Header(signature)
+        self._keys = frozenset((*KEYS, *self._header.own_parts))
         self._columns: dict[tuple[str, ...], dict[str, Column]] = {}
 
     def record(self, row: Any, where: Where) -> Any:
-        if not isinstance(row, dict) or row.keys() <= _KEYS:
+        if not isinstance(row, dict) or row.keys() <= self._keys:
             return row
         if (columns := self._columns.get(names := tuple(row))) is None:
             columns = self._columns[names] = self._meanings(names, where)
@@ -45,10 +44,10 @@ class DataSetRows:
 
     def _meanings(self, names: tuple[str, ...], where: Where) -> dict[str, Column]:
         """Of the names that are no key. One that is left without a meaning is reported later."""
-        given = {"input" if name == "input_ref" else name for name in names if name in _KEYS}
+        given = {"input" if name == "input_ref" else name for name in names if name in self._keys}
         columns: dict[str, Column] = {}
         for name, column in zip(names, self._header.meanings(list(names)), strict=True):
-            if name in _KEYS or (is_note(name) and "input" in given):
+            if name in self._keys or (is_note(name) and "input" in given):
                 continue
             if column is None and "input" not in given:
                 problem = f"The field `{name}` is no parameter, result field or key of a case."

@@ -25,6 +25,7 @@ from noworse.files.text import decode, encode_like, read_bytes, write_atomically
 from noworse.files.yaml_editor import edit_yaml
 from noworse.files.yaml_tree import untyped
 from noworse.testgen.corpus import formats
+from noworse.testgen.corpus.chat_fields import OWN_PARTS
 from noworse.testgen.corpus.data_sets import Renamed
 from noworse.testgen.corpus.edit_json import edit_json, edit_json_lines
 from noworse.testgen.corpus.edit_table import edit_delimited, edit_workbook, empty_table
@@ -185,6 +186,8 @@ def _fitted(values: Record, old: Record) -> Record:
     """New values take the place of the other ways in which the record gave the old ones."""
     if "input" in values and "input_ref" in old:
         values["input_ref"] = REMOVE
+    if "input" in values:
+        values |= {key: REMOVE for key in OWN_PARTS if key in old}
     if "assert" in values and "assert_extra" in old:
         values.setdefault("assert_extra", REMOVE)
     if "expect" in values:

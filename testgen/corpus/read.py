@@ -35,7 +35,7 @@ def read_corpus(
     A file that a case names is looked for beside the case's file, and then in `root`.
     """
     reader = CorpusReader(signature, root)
-    files = {path: named for path, named in _files(paths).items() if path != without}
+    files = {path: named for path, named in corpus_files(paths).items() if path != without}
     readable = [path for path, named in files.items() if named or path.suffix.lower() in SUFFIXES]
     cases = _read_all(readable, reader)
     if report and (unread := _unread(files.keys() - readable, reader.used())):
@@ -72,7 +72,7 @@ class CorpusReader:
         return {path for maker in self._makers.values() for path in maker.references.used()}
 
 
-def _files(paths: Sequence[Path]) -> dict[Path, bool]:
+def corpus_files(paths: Sequence[Path]) -> dict[Path, bool]:
     """Each file once, and whether it was named itself or only its folder."""
     first_spelling: dict[Path, Path] = {}
     files: dict[Path, bool] = {}

@@ -13,6 +13,7 @@ from noworse.core.shapes import ClassDef, Field, Signature
 from noworse.files.dates import read_date
 from noworse.testgen.corpus import chat_fields
 from noworse.testgen.corpus.assert_field import parse_assertions
+from noworse.testgen.corpus.chat_input import to_chat_input
 from noworse.testgen.corpus.convert import (
     Convert,
     Converter,
@@ -21,6 +22,7 @@ from noworse.testgen.corpus.convert import (
     split_words,
     structured,
     structured_if_json,
+    to_mapping,
 )
 from noworse.testgen.corpus.expectations import Expectations
 from noworse.testgen.corpus.labels import with_plain_label
@@ -98,6 +100,7 @@ class CaseMaker:
         strict = Converter(signature, references, marks)
         self.to_arguments = strict.object_of(ClassDef(signature.name, fields))
         self.takes_messages = chat_fields.takes_messages(signature)
+        self.sole_parameter = chat_fields.sole_parameter(signature)
         self.result_is_optional = is_optional(signature, signature.result)
 
     def make(self, record: Any, where: Where) -> Case:
@@ -115,7 +118,7 @@ class CaseMaker:
         if "expect" in record:
             record = with_plain_label(record, self.signature)
         fields = self._optional_fields(record)
-        arguments = self._input(record)
+        arguments = self._input(record, where)
         expect = self._expect(record["expect"], fields) if "expect" in record else {}
         if "assert" in record or "assert_extra" in record:
             self._assertions(record, where, expect, fields)
@@ -139,7 +142,7 @@ class CaseMaker:
         fields: dict[str, Any] = {}
         history = {}
         for key, value in record.items():
-            if key in _CORE:
+            if key in _CORE or (key in chat_fields.OWN_PARTS and self.takes_messages):
                 continue
             if key not in KEYS and not is_note(key):
                 raise Mismatch("is not a key of a case", self._nearest(key)).under(key)
@@ -163,7 +166,7 @@ class CaseMaker:
             return f'Arguments go under `input`: {{"input": {{"{key}": ...}}}}.'
         return suggest(key, KEYS)
 
-    def _input(self, record: dict[str, Any]) -> dict[str, Any]:
+    def _input(self, record: dict[str, Any], where: Where) -> dict[str, Any]:
         if "input_ref" in record:
             if "input" in record:
                 raise Mismatch("case has both `input` and `input_ref`", "Keep one.")
@@ -172,13 +175,13 @@ class CaseMaker:
             value = record.get("input", {})
         else:
             raise Mismatch("case has no `input`", "Give the arguments under that key.")
-        if not isinstance(value, dict) and len(self.signature.parameters) == 1:
-            value = dict.fromkeys(self.signature.parameters, value)
+        if not isinstance(value, dict) and self.sole_parameter:
+            value = {self.sole_parameter: value}
         try:
-            if self.takes_messages and "messages" in value:
-                messages = convert_under("messages", chat_fields.to_messages, value["messages"])
-                chat_fields.embed_files(messages, self.references)
-                return {**self.to_arguments({**value, "messages": []}), "messages": messages}
+            if self.takes_messages:
+                beside = {key: record[key] for key in chat_fields.OWN_PARTS if key in record}
+                given = to_mapping(value) | beside
+                return to_chat_input(given, self.signature, self.references, where)
             arguments: dict[str, Any] = self.to_arguments(value)
         except Mismatch as mismatch:
             raise mismatch.under("input") from None

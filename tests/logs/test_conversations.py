@@ -137,9 +137,11 @@ def test_a_log_cut_off_after_a_call_still_gives_its_case_and_is_named(chat):
     assert chat.inputs == [{"messages": [user("a")]}]
 
 
-def test_the_logged_system_prompt_stays_only_if_the_spec_has_none(chat):
+def test_a_logged_system_prompt_is_kept_unless_it_is_the_specs(chat):
     messages = [{"role": "system", "content": "Old rules."}, user("a")]
-    chat.run([{"messages": messages}])
+    same = [{"role": "system", "content": "You handle refunds.\n"}, user("a")]
+    chat.run([{"messages": messages}, {"messages": same}])
     del chat.project.migration["chat"]["system"]
     chat.run([{"messages": messages}])
-    assert chat.inputs == [{"messages": messages[1:]}, {"messages": messages}]
+    asked = {"messages": [user("a")]}
+    assert chat.inputs == [asked | {"system": ["Old rules."]}, asked, {"messages": messages}]

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.logs.entries import asked, reasons, user
+from tests.logs.entries import TOOLS, asked, reasons, user
 
 TEXT = 'Tea at "Café", {{x}}\n3.50'
-MESSAGES = [{"role": "system", "content": "Be brief."}, user(TEXT)]
+MESSAGES = [{"role": "system", "content": "You handle refunds."}, user(TEXT)]
 REPLY = {"role": "assistant", "content": "ok"}
 PARTS = [{"role": "user", "parts": [{"type": "text", "content": TEXT}]}]
 
@@ -37,14 +37,18 @@ DETAILS = {
     "eventName": "gen_ai.client.inference.operation.details",
     "attributes": otlp({"gen_ai.input.messages": PARTS})["kvlistValue"]["values"],
 }
+BODY = {"messages": MESSAGES, "tools": TOOLS}
 LAYOUTS = {
     "chat request": {"model": "m", "messages": MESSAGES},
     "wrapped request": {"at": 1, "req": {"body": {"messages": MESSAGES}}, "res": {"choices": []}},
     "fine-tuning": {"messages": [*MESSAGES, REPLY | {"weight": 1}]},
     "preference": {"input": {"messages": MESSAGES}, "preferred_output": [REPLY]},
-    "batch": {"custom_id": "1", "url": "/v1/chat/completions", "body": {"messages": MESSAGES}},
-    "responses": {"model": "m", "instructions": "Be brief.", "input": TEXT},
-    "anthropic": {"system": "Be brief.", "messages": [user([{"type": "text", "text": TEXT}])]},
+    "batch": {"custom_id": "1", "url": "/v1/chat/completions", "body": BODY},
+    "responses": {"model": "m", "instructions": "You handle refunds.", "input": TEXT},
+    "anthropic": {
+        "system": "You handle refunds.",
+        "messages": [user([{"type": "text", "text": TEXT}])],
+    },
     "gemini": {"contents": [{"role": "user", "parts": [{"text": TEXT}]}]},
     "litellm": {"call_type": "acompletion", "status": "success", "messages": MESSAGES},
     "litellm spend log": {

@@ -199,6 +199,9 @@ def test_a_schema_is_found_in_every_form(tmp_path, entry):
         (span(VERCEL | {"ai.operationId": "ai.generateObject.doGenerate"}), "lacks its schema"),
         (span({"ai.operationId": "ai.generateText.doGenerate"}), "capture is off"),
         (run({"question": "a"}, "chain"), "not a call"),
+        ({"model": "m", "input": "a", "previous_response_id": "r"}, "stored at the vendor"),
+        (asked("a", tools=[{"type": "web_search"}]), "no function"),
+        (asked("a", tools=[{"name": "a", "parameters": {"properties": 1}}]), "cannot be used"),
         ({"span_attributes": {"type": "llm", "purpose": "scorer"}, "input": MESSAGES}, "scorer"),
     ],
 )

@@ -116,6 +116,6 @@ values = st.recursive(
 
 @given(schemas, st.lists(values, min_size=8, max_size=8))
 def test_the_type_of_a_schema_admits_every_value_that_the_schema_does(schema, tried):
-    signature = chat_signature("chat", (), SchemaRule("result", schema))
+    signature = chat_signature("chat", (), [(False, SchemaRule("result", schema))])
     for value in filter(Draft202012Validator(schema).is_valid, tried):
         assert form_of(signature, signature.result, value)

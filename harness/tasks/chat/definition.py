@@ -1,7 +1,7 @@
 """The files of a chat workflow: prompts, tool schemas, the result's schema and demonstrations."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,16 +15,15 @@ from noworse.files.text import read_text
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.spec.sections import Cache
 from noworse.harness.spec.workspace import Workspace
+from noworse.harness.tasks.chat.template import MessageTemplate
 from noworse.testgen.corpus.chat_fields import to_messages
+from noworse.testgen.corpus.declarations import shallow, to_response_format, to_tools
 from noworse.testgen.corpus.scalars import Mismatch
 
 MAX_BYTES = 16 << 20
-MAX_DEPTH = 48
 
 _T = TypeVar("_T")
 _LONGEST_PATH = 250
-_TOOL_FORM = 'Write [{"type": "function", "function": {"name": ..., "parameters": {...}}}].'
-_TOOL_NAME = re.compile(r"[A-Za-z0-9_.:-]{1,128}")
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,7 @@ class ChatDefinition:
     result: SchemaRule | None
     api: Api
     cache: Cache
+    template: MessageTemplate | None = None
 
 
 def read_definition(workspace: Workspace, migration: str) -> ChatDefinition:
@@ -63,7 +63,6 @@ def read_definition(workspace: Workspace, migration: str) -> ChatDefinition:
     params = declared | chat.params | incumbent.params
     tools_file = Where(str(workspace.root / (chat.tools or "")))
     where = workspace.where("migrations", migration, "chat", "schema" if declared else "params")
-    functions = [tool["function"] for tool in tools]
     return ChatDefinition(
         incumbent,
         read("system", incumbent.prompt or chat.system, read_prompt) or "",
@@ -71,14 +70,34 @@ def read_definition(workspace: Workspace, migration: str) -> ChatDefinition:
         tools,
         params,
         chat.max_turns,
-        tuple(SchemaRule(f["name"], f.get("parameters", {}), tools_file) for f in functions),
-        _result_schema(declared or params, where),
+        argument_schemas(tools, tools_file),
+        result_schema(declared or params, where),
         incumbent.api or chat.api,
         chat.cache if incumbent.cache is None else incumbent.cache,
+        _template(workspace, migration, chat.prompt) if chat.prompt else None,
     )
 
 
-def _result_schema(params: dict[str, Any], where: Where) -> SchemaRule | None:
+def template_file(root: Path, written: str | None) -> Path | None:
+    """`chat.prompt` is the template itself, unless it names a file."""
+    is_name = written and "{" not in written and len(written.encode()) <= _LONGEST_PATH
+    return root / written if written and is_name and (root / written).is_file() else None
+
+
+def _template(workspace: Workspace, migration: str, written: str) -> MessageTemplate:
+    if file := template_file(workspace.root, written):
+        return MessageTemplate(read_prompt(file), Where(str(file)))
+    return MessageTemplate(written, workspace.where("migrations", migration, "chat", "prompt"))
+
+
+def argument_schemas(
+    tools: Iterable[dict[str, Any]], where: Where | None
+) -> tuple[SchemaRule, ...]:
+    functions = (tool["function"] for tool in tools)
+    return tuple(SchemaRule(f["name"], f.get("parameters", {}), where) for f in functions)
+
+
+def result_schema(params: dict[str, Any], where: Where | None) -> SchemaRule | None:
     text = params.get("text")
     match params.get("response_format") or (isinstance(text, dict) and text.get("format")):
         case {"json_schema": {"schema": dict(schema)}} | {"schema": dict(schema)}:
@@ -97,48 +116,11 @@ def read_prompt(path: Path) -> str:
 
 
 def _read_tools(path: Path) -> tuple[dict[str, Any], ...]:
-    """In OpenAI's form. Its older and flat forms are read too, and so is Anthropic's."""
-    found, where = _shallow_json(path), Where(str(path))
-    listed = found.get("tools", [found]) if isinstance(found, dict) else found
-    if not isinstance(listed, list) or not listed:
-        raise InputError("This is not a list of tools.", _TOOL_FORM, where)
-    tools: dict[str, dict[str, Any]] = {}
-    for number, entry in enumerate(listed, 1):
-        tool = _tool(entry, number, where)
-        if tools.setdefault(name := tool["function"]["name"], tool) is not tool:
-            raise InputError(f"Two tools are called `{name}`.", "Rename one.", where)
-    return tuple(tools.values())
-
-
-def _tool(entry: Any, number: int, where: Where) -> dict[str, Any]:
-    match entry:
-        case {"function": {"name": str()}} if entry.get("type", "function") == "function":
-            tool = {"type": "function", **entry}
-        case {"name": str()} if entry.get("type", "function") in ("function", "custom"):
-            renamed = {"input_schema": "parameters"}
-            function = {renamed.get(key, key): entry[key] for key in entry if key != "type"}
-            tool = {"type": "function", "function": function}
-        case _:
-            raise InputError(f"Tool {number} is not a function with a name.", _TOOL_FORM, where)
-    name, parameters = tool["function"]["name"], tool["function"].get("parameters", {})
-    if not _TOOL_NAME.fullmatch(name):
-        raise InputError(f"`{name}` cannot name a tool.", "Use letters, digits, - and _.", where)
-    if not isinstance(parameters, dict) or parameters.get("type", "object") != "object":
-        remedy = 'Write {"type": "object", "properties": {...}}.'
-        raise InputError(f"The parameters of `{name}` are not an object's schema.", remedy, where)
-    return tool
+    return to_tools(_shallow_json(path), Where(str(path)))
 
 
 def _read_response_format(path: Path) -> dict[str, Any]:
-    """From a bare JSON Schema, or from OpenAI's `{name, strict, schema}` around one."""
-    match _shallow_json(path):
-        case {"json_schema": {"schema": dict()} as wrapped} | ({"schema": dict()} as wrapped):
-            named = {"name": "result", **wrapped}
-        case dict(schema):
-            named = {"name": "result", "schema": schema}
-        case _:
-            raise InputError("This is no JSON Schema.", "Write one JSON object.", Where(str(path)))
-    return {"response_format": {"type": "json_schema", "json_schema": named}}
+    return {"response_format": to_response_format(_shallow_json(path), Where(str(path)))}
 
 
 def _read_demonstrations(path: Path) -> tuple[Message, ...]:
@@ -150,15 +132,4 @@ def _read_demonstrations(path: Path) -> tuple[Message, ...]:
 
 
 def _shallow_json(path: Path) -> Any:
-    """The libraries that read a schema use several stack frames for each of its levels."""
-    level = [found := read_json(path, MAX_BYTES)]
-    for _ in range(MAX_DEPTH):
-        inner = (item.values() if isinstance(item, dict) else item for item in _containers(level))
-        level = [item for items in inner for item in items]
-    if _containers(level):
-        raise InputError(f"It is nested over {MAX_DEPTH} deep.", "Flatten it.", Where(str(path)))
-    return found
-
-
-def _containers(values: list[Any]) -> list[Any]:
-    return [value for value in values if isinstance(value, dict | list)]
+    return shallow(read_json(path, MAX_BYTES), Where(str(path)))

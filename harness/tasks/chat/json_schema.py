@@ -1,9 +1,11 @@
 """JSON Schemas as declared types, by which cases are converted and assertions are audited."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 from noworse.core.cases import SchemaRule
+from noworse.core.digest import digest
 from noworse.core.shapes import (
     ANY,
     AliasDef,
@@ -36,24 +38,42 @@ _SCALARS: dict[str, ScalarKind] = {
 }
 _CALL = ClassDef("ToolCall", (Field("name", _TEXT), Field("args", ANY), Field("result", ANY)))
 _RESULT = "ChatResult"
+_MOST_RESULTS = 50
+"""Past so many schemas, the result may be anything. Each reply is still held to its own."""
 
 
 def chat_signature(
-    name: str, tools: Sequence[SchemaRule], declared: SchemaRule | None
+    name: str, tools: Sequence[SchemaRule], results: Sequence[tuple[bool, SchemaRule | None]]
 ) -> Signature:
-    """The result is the schema's value, or `text`; with tools it also has `text` and `calls`."""
+    """`results` says of each agent whether it has tools, and what its schema is."""
     definitions: dict[str, Definition] = {}
     for tool in tools:
         _Reader(tool.schema, tool.name, definitions).class_of(tool.name, tool.schema)
-    schema = declared.schema if declared else None
-    reader = _Reader(schema or {}, _RESULT, definitions)
-    result = Named(REPLY) if tools or schema is None else reader.shape(schema, _RESULT)
-    if result == Named(REPLY):
-        parsed = ClassDef(_RESULT, ()) if schema is None else reader.class_of(_RESULT, schema)
-        calls = [Field("calls", ListOf(Named(_CALL.name)))] if tools else []
-        fields = (Field("text", _TEXT), *calls, *parsed.fields)
-        definitions |= {_CALL.name: _CALL, REPLY: ClassDef(REPLY, fields, (), parsed.dynamic)}
+    forms = [(calls, rule.schema) if rule else (bool(tools), None) for calls, rule in results]
+    distinct = {digest(form): form for form in forms}.values()
+    shapes = [
+        _result(calls, schema, f"#{number + 1}" if number else "", definitions)
+        for number, (calls, schema) in enumerate(islice(distinct, _MOST_RESULTS))
+    ]
+    if len(distinct) > _MOST_RESULTS:
+        shapes.append(ANY)
+    result = _union(shapes)
     return Signature(name, {"messages": ListOf(ANY)}, result, definitions, tools=bool(tools))
+
+
+def _result(
+    tools: bool, schema: Schema | None, suffix: str, definitions: dict[str, Definition]
+) -> Shape:
+    """The schema's value, or `text`; with tools it also has `text` and `calls`."""
+    name, reply = _RESULT + suffix, REPLY + suffix
+    reader = _Reader(schema or {}, name, definitions)
+    if schema is not None and not tools:
+        return reader.shape(schema, name)
+    parsed = ClassDef(name, ()) if schema is None else reader.class_of(name, schema)
+    calls = [Field("calls", ListOf(Named(_CALL.name)))] if tools else []
+    fields = (Field("text", _TEXT), *calls, *parsed.fields)
+    definitions |= {_CALL.name: _CALL, reply: ClassDef(reply, fields, (), parsed.dynamic)}
+    return Named(reply)
 
 
 class _Reader:

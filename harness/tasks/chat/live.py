@@ -43,11 +43,11 @@ class ChatRequest(LiveRequest):
         held: HeldParts,
         scorer: ToolUseScorer,
     ) -> None:
-        self._signed = own_messages(given.get("messages"), chat)
+        self._signed, own = own_messages(given.get("messages"), chat)
         self._overrides = held.overrides({k: v for k, v in given.items() if k != "messages"})
         # Reasoning cannot be redacted inside an id, so it stays out of the shadow's samples.
         self._messages = list(map(with_plain_ids, self._signed))
-        super().__init__({"messages": self._messages}, forbid, {})
+        super().__init__({"messages": self._messages, **own}, forbid, {})
         tools = [tool.name for tool in chat.arguments]
         for name in set(self.case.forbid).difference(tools):
             why = f"names `{name[:80]}`, which is not one of the tools."
@@ -62,13 +62,14 @@ class ChatRequest(LiveRequest):
         """All requests of one turn share the conversation up to the user's last words."""
         messages = given["messages"]
         spoken = (i for i in range(len(messages), 0, -1) if messages[i - 1].get("role") == "user")
-        return messages[: next(spoken, len(messages))], len(messages)
+        shared = messages[: next(spoken, len(messages))]
+        return shared if len(given) == 1 else given | {"messages": shared}, len(messages)
 
     async def send(
         self, model: CallableModel, client: ModelClient, on_text: OnText | None = None
     ) -> Trial:
         bundle = model.bundle
-        messages = opening(bundle, self._messages).messages
+        messages = opening(bundle, self._messages, self.case.input).messages
         restore(self._signed, messages, bundle.model)
         body = request_body(bundle, messages) | self._overrides
         body["stream"] = on_text is not None and body.get("stream", True)

@@ -8,6 +8,7 @@ from noworse.harness.proxy.exchange import RefusedPart, require_known, require_o
 from noworse.harness.tasks.chat.definition import ChatDefinition
 from noworse.harness.tasks.conversation import Conversation
 from noworse.testgen.corpus.chat_fields import ROLES
+from noworse.testgen.corpus.system_prompt import MARK, own_system, sends_prompt
 
 _INSTRUCTIONS = ("system", "developer")
 _ECHOED = ("annotations", "parsed")
@@ -18,8 +19,11 @@ _FIELDS = {
 }
 
 
-def own_messages(messages: object, chat: ChatDefinition) -> list[Message]:
-    """Without the app's copy of the prompt and demonstrations: each side sends its own."""
+def own_messages(messages: object, chat: ChatDefinition) -> tuple[list[Message], dict[str, Any]]:
+    """Without the app's copy of the prompt and demonstrations: each side sends its own.
+
+    With them comes what the app wrote inside the prompt, as a case would hold it.
+    """
     if not isinstance(messages, list) or not messages:
         raise RefusedPart("messages", "must be a list of one message or more.")
     checked = [_checked(each, f"messages[{n}]") for n, each in enumerate(messages)]
@@ -27,8 +31,17 @@ def own_messages(messages: object, chat: ChatDefinition) -> list[Message]:
     start = next((n for n, m in enumerate(checked) if m["role"] not in _INSTRUCTIONS), len(checked))
     if chat.prompt and start == len(checked):
         raise RefusedPart("messages", "holds only instructions.", "Add what the user said.")
-    instructions = _without_prompt(checked[:start], chat)
-    return instructions + _without_demonstrations(checked[start:], chat.demonstrations)
+    talk = without_demonstrations(checked[start:], chat.demonstrations)
+    if own := _inside_prompt(checked[:start], chat.prompt.strip()):
+        return talk, own
+    return _without_prompt(checked[:start], chat) + talk, {}
+
+
+def _inside_prompt(instructions: list[Message], prompt: str) -> dict[str, Any]:
+    texts = [_text(message.get("content")) for message in instructions]
+    if not (texts and all(texts)) or any(prompt in text or MARK.search(text) for text in texts):
+        return {}
+    return own if sends_prompt(own := own_system(texts, prompt)) else {}
 
 
 def _checked(given: object, place: str) -> Message:
@@ -109,7 +122,7 @@ def _text(content: object) -> str:
     return ""
 
 
-def _without_demonstrations(talk: list[Message], shown: Sequence[Message]) -> list[Message]:
+def without_demonstrations(talk: list[Message], shown: Sequence[Message]) -> list[Message]:
     size = len(shown)
     copied = 0 < size < len(talk) and (
         Conversation(talk[:size]).messages == Conversation(shown).messages

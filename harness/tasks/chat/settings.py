@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from noworse.core.bundles import Api, Bundle
+from noworse.core.bundles import Api
 from noworse.core.errors import InputError, Where
 from noworse.core.providers import BY_NAME
 from noworse.harness.providers.abilities import OPENAI_HOSTS
@@ -39,9 +39,9 @@ def cache_for(chat: ChatDefinition, choice: CandidateSpec, route: Route) -> str:
     return "5m" if wanted is True else wanted
 
 
-def system_content(bundle: Bundle) -> str | list[dict[str, Any]]:
+def system_content(text: str, cache: str) -> str | list[dict[str, Any]]:
     """The mark covers the tools too, since they come before the system prompt."""
-    if not bundle.cache:
-        return bundle.prompt
-    life = {"ttl": bundle.cache} if bundle.cache != "5m" else {}
-    return [{"type": "text", "text": bundle.prompt, "cache_control": {"type": "ephemeral", **life}}]
+    if not cache:
+        return text
+    life = {"ttl": cache} if cache != "5m" else {}
+    return [{"type": "text", "text": text, "cache_control": {"type": "ephemeral", **life}}]

@@ -1,8 +1,8 @@
 """A chat workflow as a task."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -12,36 +12,38 @@ from noworse.core.bundles import Bundle
 from noworse.core.cases import Case, Miss
 from noworse.core.digest import digest
 from noworse.core.errors import InputError
-from noworse.core.messages import as_text
-from noworse.core.shapes import Named
-from noworse.core.trials import Outcome, ToolCall, Trial
-from noworse.core.verdicts import Finding, Severity
+from noworse.core.shapes import Scalar, Signature
+from noworse.core.trials import Outcome, Trial
+from noworse.core.verdicts import Finding
 from noworse.files.text import read_bytes
 from noworse.harness.providers.adaptations import changes_made
 from noworse.harness.providers.addresses import endpoint_of
 from noworse.harness.providers.routes import route_for
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.spec.workspace import Workspace
+from noworse.harness.tasks.chat.agents import Agents
 from noworse.harness.tasks.chat.caller import HELLO, ChatCaller
-from noworse.harness.tasks.chat.definition import ChatDefinition, read_definition, read_prompt
-from noworse.harness.tasks.chat.json_schema import chat_signature
+from noworse.harness.tasks.chat.definition import (
+    ChatDefinition,
+    read_definition,
+    read_prompt,
+    template_file,
+)
+from noworse.harness.tasks.chat.findings import chat_findings, earlier_calls
 from noworse.harness.tasks.chat.live import ChatRequest
 from noworse.harness.tasks.chat.prompt_form import ChatPromptForm
+from noworse.harness.tasks.chat.request_messages import without_demonstrations
 from noworse.harness.tasks.chat.request_parts import HeldParts
 from noworse.harness.tasks.chat.result import ResultReader
 from noworse.harness.tasks.chat.settings import adapted_for, cache_for
 from noworse.harness.tasks.chat.source import lent_files, make_incumbent
-from noworse.harness.tasks.conversation import Conversation
 from noworse.harness.tasks.interface import CallableModel, ReleasedSide, ReleaseParts, Task, ToolUse
 from noworse.harness.tasks.live_request import LiveRequest
 from noworse.harness.tasks.refusals import is_stock_refusal
 from noworse.harness.tasks.source_edits import SourceEdits
-from noworse.harness.tasks.tools.rules import Declared, load_tools, rules_digest
-from noworse.harness.tasks.tools.tool_findings import tool_findings
-from noworse.harness.tasks.tools.tool_use import ToolUseScorer
-from noworse.harness.tasks.tools.validator import ToolCallValidator
-from noworse.testgen.assertions.schema_validation import schema_judge
-from noworse.testgen.audit.findings import Defect, FindingList
+from noworse.harness.tasks.tools.rules import rules_digest, rules_of_others
+from noworse.testgen.corpus.own_parts import own_parts
+from noworse.testgen.corpus.system_prompt import placeholders
 
 if TYPE_CHECKING:
     from noworse.logs.importer import Target
@@ -86,19 +88,36 @@ class ChatTask(Task):
         assert self.spec.chat
         self.section = self.spec.chat
         self.definition = chat = read_definition(workspace, migration)
-        # These come before the signature, since only a valid schema can be read as a type.
-        declared = {t.name: Declared(Named(t.name), schema_judge(t)) for t in chat.arguments}
-        self._result = ResultReader(chat.result, bool(declared))
-        self.signature = chat_signature(migration, chat.arguments, chat.result)
-        tools = load_tools(workspace, migration, self.signature, declared)
-        self.validator = ToolCallValidator(tools)
-        self.tool_scorer = ToolUseScorer(self.validator, f"{chat.prompt}\n{as_text(chat.tools)}")
+        self._agents = Agents(workspace, migration, chat)
+        main = self._agents.main
+        self._result, self.validator, self.tool_scorer = (
+            main.result,
+            main.validator,
+            main.tool_scorer,
+        )
+        tools = self.validator.tools
         answers = {name: tool.answers_digest() for name, tool in tools.items()}
         schema = chat.result and chat.result.schema
-        self._parser = digest(_REPLAY_VERSION, schema, chat.max_turns, answers)
+        later = chat.template and chat.template.source, rules_of_others(workspace, migration, tools)
+        self._parser = digest(
+            _REPLAY_VERSION, schema, chat.max_turns, answers, *filter(None, later)
+        )
         self.source = digest(
             chat.prompt, chat.demonstrations, chat.tools, self._parser, rules_digest(tools)
         )
+
+    @cached_property
+    def signature(self) -> Signature:  # type: ignore[override]
+        """It covers the tools and schemas that cases carry, so the corpus is looked through."""
+        chat, workspace = self.definition, self.workspace
+        parameters = dict(self._agents.main.signature.parameters)
+        if chat.template:
+            parameters |= dict.fromkeys(placeholders(chat.prompt), Scalar("string"))
+            parameters |= chat.template.variables
+        plain = structs.replace(self._agents.main.signature, parameters=parameters)
+        found = own_parts(workspace.corpus_paths(self.migration), plain, workspace.root)
+        whole = self._agents.signature(self._agents.given(*each) for each in found)
+        return structs.replace(whole, parameters=parameters)
 
     @classmethod
     def from_release(
@@ -128,15 +147,15 @@ class ChatTask(Task):
         unbound = dict.fromkeys(_TASK_BOUND) | (choice.params if choice else {})
         own = self.definition.incumbent.model_copy(update={"api": self.incumbent().bundle.api})
         choice = (choice or own).model_copy(update={"params": unbound})
-        chat = replace(self.definition, prompt="", demonstrations=(), tools=())
+        chat = replace(self.definition, prompt="", demonstrations=(), tools=(), template=None)
         return self._callable(choice, choice.label, chat, ResultReader(None, tools=False))
 
     def tool_use(self, case: Case, trial: Trial) -> ToolUse:
-        if not self.signature.tools:
+        if not (agent := self._agents.of(case)).arguments:
             return ToolUse()
         turns = [turn.calls for turn in trial.turns if turn.calls]
         finished = trial.outcome is Outcome.ANSWERED
-        tool_use = self.tool_scorer.tool_use(case, turns, _history(case), finished=finished)
+        tool_use = agent.tool_scorer.tool_use(case, turns, earlier_calls(case), finished=finished)
         if not finished:
             return tool_use
         refused = not turns and is_stock_refusal(trial.turns[-1].text)
@@ -146,25 +165,35 @@ class ChatTask(Task):
         return structs.replace(tool_use, fields=fields, reply=bool(trial.value["text"].strip()))
 
     def findings(self, cases: Sequence[Case], models: Sequence[CallableModel]) -> list[Finding]:
-        of_tools = tool_findings(self.validator, cases, _history, answered=True)
-        return of_tools + history_findings(cases, self.definition.prompt)
+        return chat_findings(
+            self.workspace, self.migration, self.definition, self._agents, cases, models
+        )
 
     def round_trips(self, case: Case) -> int:
         return 1 + len(case.calls or ())
 
     def prompt_form(self, candidate: Bundle) -> "PromptForm":
-        return ChatPromptForm(candidate)
+        return ChatPromptForm(candidate, self.definition.template)
 
     def log_target(self, redactor: "Redactor | None") -> "Target":
+        from noworse.logs.chat_cases import ChatTarget
         from noworse.logs.importer import Target
 
-        has_prompt = bool(self.section.system)
-        return Target(self.signature, redactor, None, has_prompt, self.validator.tools.keys())
+        chat, tools = self.definition, self.validator.tools
+        target = ChatTarget(
+            chat.prompt,
+            chat.params | {"tools": list(chat.tools)},
+            [name for name, tool in self.spec.tools.items() if tool.final],
+            partial(without_demonstrations, shown=chat.demonstrations),
+            self._agents.given,
+        )
+        return Target(self.signature, redactor, None, tools.keys(), target)
 
     def files(self) -> dict[Path, bytes]:
         chat, root = self.section, self.workspace.root
         names = filter(None, (chat.system, chat.demonstrations, chat.tools, chat.result_schema))
-        return {root / name: read_bytes(root / name) for name in names if (root / name).is_file()}
+        paths = (*(root / name for name in names), template_file(root, chat.prompt))
+        return {path: read_bytes(path) for path in paths if path and path.is_file()}
 
     @classmethod
     def live_differences(cls, now: Bundle, then: Bundle) -> list[str]:
@@ -225,7 +254,7 @@ class ChatTask(Task):
         return CallableModel(
             bundle,
             catalog.facts(bundle.provider, bundle.model, bundle.endpoint, bundle.params),
-            ChatCaller(bundle, route, self.validator, chat.max_turns, result),
+            ChatCaller(bundle, route, self._agents.of, chat, result),
             route.provider,
             missing_keys=route.missing_keys,
             secrets=route.secrets,
@@ -244,38 +273,3 @@ def _released(choice: CandidateSpec, bundle: Bundle, removed: dict[str, Any]) ->
     """Everything is spelled out, so that no later table of models can change it."""
     settings = {"api": bundle.api, "cache": bundle.cache or False}
     return {"model": choice.model, "params": removed | bundle.params, **settings}
-
-
-def _history(case: Case) -> list[ToolCall]:
-    messages = case.input["messages"]
-    return Conversation(messages).calls if messages[1:] else []
-
-
-_ENDS_ON_REPLY = Defect(
-    "The conversation ends with the assistant's reply, so there is nothing to answer. "
-    "Some providers continue that reply, and others reject the request.",
-    "End it with the user's message, or with a tool's result.",
-)
-_PROMPT_TWICE = Defect(
-    "The conversation holds the system prompt too. It is sent twice, and the copy would "
-    "contradict a repaired prompt.",
-    "Remove the system message from the case.",
-)
-
-
-def history_findings(cases: Sequence[Case], prompt: str) -> list[Finding]:
-    found = FindingList()
-    for case in cases:
-        for severity, defect in _defects(Conversation(case.input["messages"]), prompt.strip()):
-            found.add(defect.finding("history", severity, case.id, case.where))
-    return found.findings()
-
-
-def _defects(conversation: Conversation, prompt: str) -> Iterator[tuple[Severity, Defect]]:
-    for repair in sorted(conversation.repairs):
-        yield "note", Defect(f"So that every provider accepts the conversation, {repair}.")
-    messages = conversation.messages
-    if not messages or messages[-1]["role"] == "assistant":
-        yield "warning", _ENDS_ON_REPLY
-    elif prompt and messages[0]["role"] != "user" and str(messages[0]["content"]).strip() == prompt:
-        yield "warning", _PROMPT_TWICE

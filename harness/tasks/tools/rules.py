@@ -68,13 +68,42 @@ class Tool:
 
 
 def load_tools(
-    workspace: Workspace, migration: str, signature: Signature, declared: Mapping[str, Declared]
+    workspace: Workspace,
+    migration: str,
+    signature: Signature,
+    declared: Mapping[str, Declared],
+    *,
+    only_some: bool = False,
 ) -> dict[str, Tool]:
-    """Every declared tool, with or without rules. Raises `InputError` for a broken rule."""
-    for name in workspace.spec.migrations[migration].tools:
-        require_tool(name, declared, workspace.where("migrations", migration, "tools", name))
+    """Every declared tool, with or without rules. Raises `InputError` for a broken rule.
+
+    With `only_some`, cases may declare others, and the caller checks `require_named_tools`.
+    """
+    if not only_some:
+        require_named_tools(workspace, migration, declared)
     loader = _Loader(workspace, migration, signature, declared)
     return {name: loader.tool(name) for name in declared}
+
+
+def require_named_tools(workspace: Workspace, migration: str, known: Collection[str]) -> None:
+    for name, spec in workspace.spec.migrations[migration].tools.items():
+        keys = ("migrations", migration, "tools", name)
+        require_tool(name, known, workspace.where(*keys))
+        if spec.after:
+            require_tool(spec.after.tool, known, workspace.where(*keys, "after"))
+
+
+def rules_of_others(workspace: Workspace, migration: str, declared: Collection[str]) -> str | None:
+    """The hash of the rules for tools that only cases declare. None if there are no such rules."""
+    rules: dict[str, Any] = {}
+    for name, spec in workspace.spec.migrations[migration].tools.items():
+        if name not in declared:
+            where = workspace.where("migrations", migration, "tools", name)
+            checks = placeless(read_assertions(spec.assertions, where, workspace.root))
+            if ref := spec.validator:
+                import_function(ref, str(workspace.root.resolve()), where)
+            rules[name] = spec.model_dump(exclude={"assertions"}), checks, ref and _source(ref)
+    return digest(rules) if rules else None
 
 
 def rules_digest(tools: Mapping[str, Tool]) -> str:
@@ -128,10 +157,9 @@ class _Loader:
 
     def _after(self, name: str, after: AfterSpec) -> AfterSpec:
         where = self._where(name, "after")
-        require_tool(after.tool, self.declared, where)
         if after.tool == name:
             raise InputError(f"`{name}` cannot come after itself.", "Name another tool.", where)
-        for tool in (name, after.tool):
+        for tool in filter(self.declared.__contains__, (name, after.tool)):
             self._require_arguments(tool, after.same or (), where)
         if after.when is None:
             return after

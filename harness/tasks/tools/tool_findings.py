@@ -79,7 +79,8 @@ def _impossible(
             why = f"The expected `{tool.name}` breaks its rule `{rule.name}`: {rule.source}."
             yield Defect(why, "Correct the expected arguments, or the rule.")
     if after := tool.after:
-        asked = [] if after.tool in case.forbid else _answers(validator.tools[after.tool], case)
+        approver = None if after.tool in case.forbid else validator.tools.get(after.tool)
+        asked = _answers(approver, case) if approver else []
         if not any(approves(result, after) for result in asked) and not any(
             each.name == after.tool and approves(each.result, after) for each in history(case)
         ):
