@@ -248,9 +248,10 @@ def _labelled(call: LoggedCall, label: Any) -> LoggedCall:
 
 def _with_solution(call: LoggedCall) -> LoggedCall:
     """An `answer` is the old model's, unless it is a solution in GSM8K's form."""
-    if "answer" in call.unused and not call.stated and final_number(call.source.get("answer")):
-        call.stated = {"expect": call.source["answer"]}
-        call.unused = tuple(name for name in call.unused if name != "answer")
+    for name in () if call.stated else call.unused:
+        if name.lower() == "answer" and final_number(call.source.get(name)):
+            call.stated = {"expect": call.source[name]}
+            call.unused = tuple(other for other in call.unused if other != name)
     return call
 
 

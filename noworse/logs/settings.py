@@ -42,6 +42,9 @@ _UNSET: tuple[Any, ...] = (None, [], {}, -1, {"arrayValue": {}})
 KEYS = frozenset(
     {"model", "tools", "functions", "response_format", "schema", *_PARAMETERS, *_NESTED, *_SCHEMAS}
 )
+_READ = KEYS - {"model"} | {"model_name", "prompt", "reasoning", "text", "output_format", "format"}
+_READ |= {*_AT_THE_VENDOR, "responseMimeType", "response_mime_type"}
+"""A request with none of these needs no further look."""
 
 
 class Settings(Struct, frozen=True):
@@ -54,6 +57,8 @@ class Settings(Struct, frozen=True):
 
 def settings_of(fields: dict[str, Any]) -> Settings:
     """Raises `Skip` for a request that cannot be sent again."""
+    if _READ.isdisjoint(fields):
+        return Settings(model if isinstance(model := fields.get("model"), str) else None)
     for key in _NESTED:
         if isinstance(inner := unpacked(fields.get(key)), dict):
             fields = inner | fields

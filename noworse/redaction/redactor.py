@@ -25,6 +25,8 @@ from noworse.redaction.placeholders import identity, stand_in
 T = TypeVar("T")
 
 _ROLE_KEYS = frozenset({"role", "type", "media_type"})
+_OWN_KEYS = frozenset({"input", "messages", "role", "content", "system", "tool_results"})
+"""They give a case its form, and hold nothing of a user's."""
 _SHORT = 40
 _SHORTEST_SPREAD = 4
 _SMALLEST_CARD = 10**12
@@ -105,7 +107,7 @@ class _RedactionPass:
         return value
 
     def key(self, name: str) -> str:
-        return self.replaced(name, self.redactor.finds(name))
+        return name if name in _OWN_KEYS else self.replaced(name, self.redactor.finds(name))
 
     def text(self, text: str, key: str) -> str:
         if key == "base64" or (text.startswith("data:") and ";base64," in text[:100]):

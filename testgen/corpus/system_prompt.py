@@ -70,6 +70,8 @@ def own_system(texts: Sequence[str], prompt: str) -> dict[str, Any]:
     sent = _BETWEEN.join(texts).replace("\r\n", "\n")
     if sent.strip() == (prompt := prompt.strip()):
         return {}
+    if prompt in sent:
+        return {"system": sent.replace(prompt, PROMPT, 1).split(_BETWEEN)}
     for text, values in _readings(sent, prompt):
         own: dict[str, Any] = {"system": text.split(_BETWEEN), **values}
         if sends_prompt(own) and _BETWEEN.join(system_texts(prompt, own)) == sent:
@@ -78,7 +80,6 @@ def own_system(texts: Sequence[str], prompt: str) -> dict[str, Any]:
 
 
 def _readings(sent: str, prompt: str) -> Iterator[tuple[str, dict[str, str]]]:
-    yield sent.replace(prompt, PROMPT, 1), {}
     if found := _with_values(sent, prompt):
         yield found
     yield _with_insertions(sent, prompt), {}

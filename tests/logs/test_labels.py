@@ -93,7 +93,7 @@ def test_a_worked_solution_asks_for_its_last_number(chat, suffix):
 
 def test_a_worked_solution_is_a_label_in_an_import_too(importing):
     importing.with_function("function Extract(problem: string) -> int", "{{ problem }}")
-    importing.run([{"question": "Eggs?", "answer": SOLUTION}])
+    importing.run([{"question": "Eggs?", "Answer": SOLUTION}])
     assert [(c["input"], c["expect"]) for c in importing.cases] == [({"problem": "Eggs?"}, 1234)]
 
 
