@@ -1,7 +1,8 @@
 """Append, update and delete cases in the user's files.
 
 A file is replaced whole, and only if it then reads back as intended. Its format, order, comments,
-line ends and encoding stay. `root` is as in `read_corpus`.
+line ends and encoding stay. An edit that was made since a case was read is never overwritten.
+`root` is as in `read_corpus`.
 """
 
 import os
@@ -29,7 +30,7 @@ from noworse.testgen.corpus.chat_fields import OWN_PARTS
 from noworse.testgen.corpus.data_sets import Renamed
 from noworse.testgen.corpus.edit_json import edit_json, edit_json_lines
 from noworse.testgen.corpus.edit_table import edit_delimited, edit_workbook, empty_table
-from noworse.testgen.corpus.json_form import plain_record
+from noworse.testgen.corpus.json_form import LABEL_KEYS, plain_record, record_of
 from noworse.testgen.corpus.read import CorpusReader, with_unique_ids
 from noworse.testgen.corpus.records import DERIVED_ID
 
@@ -41,16 +42,19 @@ def append_cases(
     with locked(path):
         file = _CaseFile(path, CorpusReader(signature, root))
         file.changes.added.extend(plain_record(record) for record in records)
-        write_atomically(path, file.edited())
+        _write({file: file.edited()})
 
 
 def update_cases(
     updates: Iterable[tuple[Case, Mapping[str, Any]]],
     signature: Signature,
     root: Path | None = None,
-) -> None:
-    """Give keys of cases new values, in their JSON form or as `Case` holds them, or `REMOVE`."""
-    _change(updates, CorpusReader(signature, root))
+) -> list[Case]:
+    """Give keys of cases new values, in their JSON form or as `Case` holds them, or `REMOVE`.
+
+    Returns those cases as they now read.
+    """
+    return _change(updates, CorpusReader(signature, root))
 
 
 def delete_cases(cases: Iterable[Case], signature: Signature, root: Path | None = None) -> None:
@@ -65,7 +69,9 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
-def _change(changes: Iterable[tuple[Case, Mapping[str, Any] | None]], reader: CorpusReader) -> None:
+def _change(
+    changes: Iterable[tuple[Case, Mapping[str, Any] | None]], reader: CorpusReader
+) -> list[Case]:
     by_file = defaultdict(list)
     for case, values in changes:
         by_file[Path(case.where.file)].append((case, values))
@@ -76,16 +82,30 @@ def _change(changes: Iterable[tuple[Case, Mapping[str, Any] | None]], reader: Co
             file = _CaseFile(path, reader)
             for case, values in by_file[path]:
                 file.change(case, values)
-            contents[path] = file.edited()
-        for path, content in contents.items():
-            write_atomically(path, content)
+            contents[file] = file.edited()
+        _write(contents)
+    return [case for file in contents for case in file.updated()]
+
+
+def _write(contents: Mapping["_CaseFile", bytes]) -> None:
+    # A person's editor takes no lock, and a large file takes a while to edit.
+    for file in contents:
+        if _bytes_of(file.path) != file.found:
+            problem = "The file was saved by another program just now, so it was left as it is."
+            raise InputError(problem, "Try again.", Where(str(file.path)))
+    for file, content in contents.items():
+        write_atomically(file.path, content)
+
+
+def _bytes_of(path: Path) -> bytes:
+    return read_bytes(path) if path.exists() else b""
 
 
 class _CaseFile:
     def __init__(self, path: Path, reader: CorpusReader) -> None:
         self.path, self.reader = path, reader
         self.suffix = path.suffix.lower()
-        self.data = read_bytes(path) if path.exists() else b""
+        self.data = self.found = _bytes_of(path)
         if not self.data.strip() and self.suffix in spreadsheets.DELIMITED + spreadsheets.WORKBOOKS:
             self.data = empty_table(path, reader.signature)
         entries, marks = formats.read_records(self.data, path, reader.signature)
@@ -98,9 +118,12 @@ class _CaseFile:
             self.cases.append(case := self.make(record, where))
             self.by_digest[case.digest].append(position)
         self.changes = Changes({}, set(), [])
+        self._named: dict[int, Case] = {}
 
     def change(self, case: Case, values: Mapping[str, Any] | None) -> None:
         position = self._position(case)
+        _require_unedited(case, self.cases[position], values)
+        self._named[position] = case
         if values is None:
             self.changes.deleted.add(position)
         else:
@@ -109,6 +132,11 @@ class _CaseFile:
             if isinstance(record, Renamed):
                 fitted |= record.replaced_by(fitted)
             self.changes.updated.setdefault(position, {}).update(fitted)
+
+    def updated(self) -> Iterator[Case]:
+        for position in self.changes.updated:
+            case = self._named[position]
+            yield replace(self._updated(position), id=case.id, digest=case.digest)
 
     def edited(self) -> bytes:
         intended = [_content_of(case) for case in self._intended()]
@@ -147,11 +175,15 @@ class _CaseFile:
     def _intended(self) -> Iterator[Case]:
         for position, case in enumerate(self.cases):
             if position in self.changes.updated:
-                record = self.records[position] | self.changes.updated[position]
-                yield self.make({k: v for k, v in record.items() if v is not REMOVE}, case.where)
+                yield self._updated(position)
             elif position not in self.changes.deleted:
                 yield case
         yield from (self.make(record, Where(str(self.path))) for record in self.changes.added)
+
+    def _updated(self, position: int) -> Case:
+        record = self.records[position] | self.changes.updated[position]
+        kept = {key: value for key, value in record.items() if value is not REMOVE}
+        return self.make(kept, self.cases[position].where)
 
     def _content(self) -> bytes:
         if self.suffix in parquet.SUFFIXES:
@@ -176,6 +208,17 @@ class _CaseFile:
             "Make the change by hand, or keep the case in a .jsonl file.",
             Where(str(self.path)),
         )
+
+
+def _require_unedited(read: Case, now: Case, values: Mapping[str, Any] | None) -> None:
+    """A change rests on the case's label, and on the keys that it writes. A deletion, on all."""
+    if _content_of(read) == _content_of(now):
+        return
+    before, after = record_of(read), record_of(now)
+    keys = (before.keys() | after.keys()) - {"id"} if values is None else {*LABEL_KEYS, *values}
+    if edited := sorted(key for key in keys if before.get(key) != after.get(key)):
+        problem = f"`{edited[0]}` of case `{read.id}` has been edited since the file was read."
+        raise InputError(problem, "The edit was kept. Run the command again.", now.where)
 
 
 def _content_of(case: Case) -> Case:
