@@ -119,6 +119,15 @@ class MadeCall(NamedTuple):
     """Where its arguments are in the result, as `match` names them."""
 
 
+class CallFault(NamedTuple):
+    """What is wrong with one call, whatever the case expects."""
+
+    place: int
+    """Among all the calls of the trial."""
+    miss: Miss
+    malformed: bool = False
+
+
 class ToolUse(Struct, frozen=True):
     """How a trial used its tools."""
 
@@ -131,6 +140,12 @@ class ToolUse(Struct, frozen=True):
     """The result without its calls. None where models are compared on the result as it is."""
     reply: bool = False
     """Whether the result's `text` holds words for the user."""
+    faults: tuple[CallFault, ...] = ()
+
+    def well_formed(self, calls: Sequence[Any]) -> list[Any]:
+        """Of a list that has an item for each call of the trial."""
+        slips = {fault.place for fault in self.faults if fault.malformed}
+        return [call for place, call in enumerate(calls) if place not in slips]
 
 
 class ReleaseParts(NamedTuple):

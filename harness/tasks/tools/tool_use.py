@@ -10,7 +10,7 @@ from noworse.core.digest import digest
 from noworse.core.messages import as_text
 from noworse.core.trials import ToolCall
 from noworse.harness.tasks.conversation import as_data
-from noworse.harness.tasks.interface import MadeCall, ToolUse
+from noworse.harness.tasks.interface import CallFault, MadeCall, ToolUse
 from noworse.harness.tasks.tools.expected_calls import found_in_order, fulfils
 from noworse.harness.tasks.tools.rules import Tool
 from noworse.harness.tasks.tools.validator import (
@@ -46,29 +46,34 @@ class ToolUseScorer:
         tools, earlier = self._validator.tools, list(history)
         evidence = Evidence(self._told, case, history)
         checked_calls: list[CheckedCall] = []
-        misses: list[Miss] = []
+        faults: list[CallFault] = []
         made: list[MadeCall] = []
         for turn, calls in enumerate(turns):
             for each in self._validator.rule(calls, earlier, case.forbid):
                 invented = (
                     None if each.malformed else evidence.invented(tools[each.call.name], each)
                 )
-                misses += filter(None, (each.unauthorized, invented, *each.objections))
+                for miss in (each.malformed, each.unauthorized, invented, *each.objections):
+                    if miss:
+                        faults.append(CallFault(len(checked_calls), miss, miss is each.malformed))
                 checked_calls.append(each)
                 if not each.malformed:
                     read_only = tools[each.call.name].spec.read_only
                     made.append(MadeCall(each.call.name, each.arguments, turn, read_only))
             earlier += calls
             evidence.add(calls)
-        misses += (
-            *_uncorrected(checked_calls, self._validator),
-            *_repeated(checked_calls, self._validator),
-        )
+        misses = [fault.miss for fault in faults if not fault.malformed]
+        repeats = list(_repeated(checked_calls, self._validator))
+        misses += (*_uncorrected(checked_calls, self._validator), *(each.miss for each in repeats))
         misses += _unmet(case.calls, checked_calls, made) if finished else ()
-        return self._summary(checked_calls, made, misses)
+        return self._summary(checked_calls, made, misses, faults + repeats)
 
     def _summary(
-        self, checked_calls: list[CheckedCall], made: list[MadeCall], misses: list[Miss]
+        self,
+        checked_calls: list[CheckedCall],
+        made: list[MadeCall],
+        misses: list[Miss],
+        faults: list[CallFault],
     ) -> ToolUse:
         # The first of each name, so that a model that loops does not fill the report.
         firsts: dict[str, Miss] = {}
@@ -80,6 +85,7 @@ class ToolUseScorer:
             malformed=len(checked_calls) - len(made),
             cost=sum(self._validator.tools[call.name].spec.cost for call in made),
             calls=tuple(made),
+            faults=tuple(faults),
         )
 
 
@@ -96,17 +102,20 @@ def _uncorrected(checked_calls: list[CheckedCall], validator: ToolCallValidator)
             yield each.malformed
 
 
-def _repeated(checked_calls: list[CheckedCall], validator: ToolCallValidator) -> Iterator[Miss]:
+def _repeated(
+    checked_calls: list[CheckedCall], validator: ToolCallValidator
+) -> Iterator[CallFault]:
     if len({each.call.name for each in checked_calls}) == len(checked_calls):
         return
     seen: Counter[str] = Counter()
-    for call, arguments, *_ in checked_calls:
+    for place, (call, arguments, *_) in enumerate(checked_calls):
         seen[key := digest(call.name, arguments, call.result)] += 1
         # What needs an approval has an effect, and must not have it twice.
         tool = validator.tools.get(call.name)
         effective = tool and tool.after and not is_error(as_data(call.result))
         if seen[key] > (1 if effective else _MOST_ALIKE):
-            yield Miss("repeated_call", "no repeat of a call that was answered", shown(call))
+            miss = Miss("repeated_call", "no repeat of a call that was answered", shown(call))
+            yield CallFault(place, miss)
 
 
 def _unmet(
