@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from collections.abc import Callable
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any, Literal, Protocol
 import msgspec
 from msgspec import Struct
 
+from noworse.core.digest import digest
 from noworse.core.errors import InputError, NoworseError
 from noworse.harness.reports.page import ASSETS as REPORT_ASSETS
 
@@ -20,6 +22,7 @@ _ASSETS = Path(__file__).parent / "assets"
 _FILES = {
     "": (_ASSETS / "review.html", "text/html"),
     "review.js": (_ASSETS / "review.js", "text/javascript"),
+    "fields.js": (_ASSETS / "fields.js", "text/javascript"),
     "review.css": (_ASSETS / "review.css", "text/css"),
     "page.css": (REPORT_ASSETS / "page.css", "text/css"),
 }
@@ -37,6 +40,17 @@ class Choice(Struct, frozen=True, forbid_unknown_fields=True):
     choice: Literal["left", "right", "both", "neither", "corrected"]
     expect: str = ""
     assertion: str = ""
+    seen: str | None = None
+    """The `version` of the item that the reviewer had on the screen."""
+
+
+class Overtaken(InputError):
+    def __init__(self) -> None:
+        super().__init__(
+            "Your choice was not saved: this case was changed after the page showed it, "
+            "by hand or in another review.",
+            "This is how it stands now.",
+        )
 
 
 class Queue(Protocol):
@@ -44,7 +58,7 @@ class Queue(Protocol):
 
     def progress(self) -> object: ...
 
-    def item(self, index: int) -> object: ...
+    def item(self, index: int) -> dict[str, Any]: ...
 
     def choose(self, index: int, choice: Choice) -> object: ...
 
@@ -62,6 +76,16 @@ class ReviewServer(ThreadingHTTPServer):
     def url(self) -> str:
         return f"http://127.0.0.1:{self.server_port}/{self.token}/"
 
+    def item(self, index: int) -> dict[str, Any]:
+        view = self.queue.item(index)
+        return view | {"version": digest(view)}
+
+    def choose(self, index: int, choice: Choice) -> object:
+        """A choice holds only for what was shown, whichever tab it comes from."""
+        if choice.seen is not None and choice.seen != self.item(index)["version"]:
+            raise Overtaken
+        return self.queue.choose(index, choice)
+
 
 class _Handler(BaseHTTPRequestHandler):
     server: ReviewServer
@@ -78,7 +102,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self._answer(queue.progress)
         if (index := self._index(route)) is None:
             return self._refuse(HTTPStatus.NOT_FOUND, "There is no such page.")
-        return self._answer(queue.item, index)
+        return self._answer(self.server.item, index)
 
     def do_POST(self) -> None:
         route, length = self._route(), self.headers.get("Content-Length", "")
@@ -90,7 +114,7 @@ class _Handler(BaseHTTPRequestHandler):
             choice = msgspec.json.decode(self.rfile.read(int(length)), type=Choice)
         except ValueError as error:
             return self._refuse(HTTPStatus.BAD_REQUEST, f"That is no choice: {error}.")
-        return self._answer(self.server.queue.choose, index, choice)
+        return self._answer(self.server.choose, index, choice)
 
     def log_message(self, format: str, *args: Any) -> None:
         """Silent, since each path holds the token."""
@@ -107,12 +131,14 @@ class _Handler(BaseHTTPRequestHandler):
         found = re.fullmatch(r"items/([0-9]{1,9})", route)
         return int(found[1]) if found and int(found[1]) < len(self.server.queue) else None
 
-    def _answer(self, action: Any, *arguments: object) -> None:
+    def _answer(self, action: Callable[..., object], *arguments: object) -> None:
         try:
             with self.server.lock:
                 document = action(*arguments)
         except NoworseError as error:
-            return self._refuse(HTTPStatus.CONFLICT, f"{error.problem} {error.remedy}".strip())
+            stale = isinstance(error, Overtaken)
+            status = HTTPStatus.PRECONDITION_FAILED if stale else HTTPStatus.CONFLICT
+            return self._refuse(status, f"{error.problem} {error.remedy}".strip())
         return self._send(HTTPStatus.OK, msgspec.json.encode(document), "application/json")
 
     def _refuse(self, status: HTTPStatus, reason: str) -> None:

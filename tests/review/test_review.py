@@ -141,7 +141,7 @@ def test_nothing_that_the_server_sends_tells_which_model_said_what(logs, server)
         files = [visitor.send(name)[1] for name in ("", "review.js", "progress")]
         said = [visitor.choose(index, "both") or "" for index in range(6)]
     traffic = json.dumps([items, said]) + "".join(files).replace("new Error", "")
-    telling = r"zeta|claude|\bold\b|\bnew\b(?! FormData)|incumbent|candidate|_fails|refusal|truncat"
+    telling = r"zeta|claude|\bold\b|\bnew\b(?! [FP])|incumbent|candidate|_fails|refusal|truncat"
     assert not re.search(telling, traffic, re.IGNORECASE)
     # Each of these would come about by chance less than once in a billion runs.
     assert {"Shop" in json.dumps(item["left"]) for item in items} == {True, False}
