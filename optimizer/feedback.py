@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from noworse.core.cases import Miss
+from noworse.core.free_text import RUBRIC
 from noworse.core.guards import EMPTY, REFUSAL, text_changes
 from noworse.core.messages import as_text
 from noworse.optimizer.problem import ScoredTrial
@@ -57,6 +58,8 @@ def example(pair: Pair) -> dict[str, Any]:
 
 
 def _explain(miss: Miss) -> str:
+    if miss.requirement == RUBRIC and not miss.error:
+        return f"the rubric is: {_clip(miss.expected)} A judge found: {_clip(miss.actual)}"
     found = f"could not be checked: {miss.error}" if miss.error else f"got {_clip(miss.actual)}"
     return f"{miss.requirement or 'result'}: expected {_clip(miss.expected)}, {found}"
 

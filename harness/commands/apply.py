@@ -67,6 +67,7 @@ def _print_json(changes: "SourceChanges", diff: str, dry_run: bool) -> None:
 
 def _print_text(changes: "SourceChanges", diff: str, dry_run: bool) -> None:
     from noworse.core.formatting import plain
+    from noworse.harness.reports.free_text import JUDGES_VERDICT
 
     for line in plain(diff).split("\n") if diff else ():
         click.secho(line, fg=_COLOURS.get(line[:1]))
@@ -75,6 +76,11 @@ def _print_text(changes: "SourceChanges", diff: str, dry_run: bool) -> None:
         *(f"{name}: skipped. {why}" for name, why in changes.skipped.items()),
         *(f"{p.plan.name}: already on {p.winner.name}." for p in changes.in_use),
         *(f"{p.plan.name}: {verb} to {p.winner.name}, by run {p.run}." for p in changes.applied),
+        *(
+            f"{p.plan.name}: {JUDGES_VERDICT}"
+            for p in changes.applied
+            if p.result.standard == "judge"
+        ),
         *dict.fromkeys(changes.edits.notes),
     ]
     click.echo(plain("\n".join(lines)))

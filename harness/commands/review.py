@@ -1,48 +1,109 @@
-"""`noworse review`: blind review of the open disagreements, in a browser."""
+"""`noworse review`: blind review of disagreements and free text, in a browser or a file."""
 
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from noworse.harness.commands import options
+
+if TYPE_CHECKING:
+    from noworse.harness.review.pair_queue import WholeQueue
+    from noworse.harness.review.waiting_pairs import WaitingPairs
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_AFTER_HARVEST = "`noworse harvest` finds where the models disagree."
+_AFTER_JUDGE = "`noworse migrate` gives the verdict, or prepares pairs of free text."
 
 
 @click.command("review")
 @options.names
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="Default: a free one.")
 @click.option("--no-browser", is_flag=True, help="Only print the page's address.")
+@click.option("--export", type=_FILE, help="Write the waiting pairs of free text: .jsonl or .csv.")
+@click.option("--import", "labels", type=_FILE, help="Read them back, with `acceptable` filled in.")
 @options.spec
-def command(names: tuple[str, ...], port: int, no_browser: bool, spec: Path | None) -> None:
-    """Judge disagreements side by side, without knowing which model said what."""
-    import webbrowser
-
-    from noworse.core.formatting import count
+def command(
+    names: tuple[str, ...],
+    port: int,
+    no_browser: bool,
+    export: Path | None,
+    labels: Path | None,
+    spec: Path | None,
+) -> None:
+    """Judge answers side by side, without knowing which model said what."""
     from noworse.files.git import how_to_commit
+    from noworse.harness.judge.records import JudgeStore
     from noworse.harness.plan.plans import upkeep_plans
     from noworse.harness.plan.private_files import private_files
     from noworse.harness.review.blind_review import Review
     from noworse.harness.review.disagreements import Disagreements
-    from noworse.harness.review.review_server import ReviewServer
+    from noworse.harness.review.pair_queue import PairQueue, WholeQueue
+    from noworse.harness.review.waiting_pairs import WaitingPairs
     from noworse.harness.spec.workspace import load_workspace
 
     workspace = load_workspace(spec)
     plans = upkeep_plans(workspace, names)
-    with Disagreements(workspace.state) as table:
-        if not (review := Review(plans, table)):
-            click.echo("Nothing awaits review. `noworse harvest` finds where the models disagree.")
+    with Disagreements(workspace.state) as table, JudgeStore(workspace.state) as store:
+        if labels:
+            _import(WaitingPairs(plans, store, table), labels)
+        if export:
+            _export(WaitingPairs(plans, store, table), export)
+        if labels or export:
             return
-        with ReviewServer(review, port) as server, suppress(KeyboardInterrupt):
-            click.echo(f"{count(len(review), 'case')} to review at {server.url}")
-            click.echo("Each choice is saved at once. Stop with Ctrl+C.")
-            if sys.stdout.isatty() and not no_browser:
-                webbrowser.open(server.url)
-            server.serve_forever()
-        # A choice that is being saved must land before the table closes.
-        with server.lock:
-            click.echo(
-                f"\nReviewed {review.reviewed:,} of {len(review):,}. Next: `noworse migrate`."
-            )
+        pairs = PairQueue(WaitingPairs(plans, store, table))
+        if not (queue := WholeQueue(Review(plans, table), pairs)):
+            judged = any(plan.spec.judge for plan in plans)
+            click.echo(f"Nothing awaits review. {_AFTER_JUDGE if judged else _AFTER_HARVEST}")
+            return
+        _serve(queue, len(pairs), port, no_browser)
     if advice := how_to_commit(path for plan in plans for path in private_files(plan)):
         click.echo(advice)
+
+
+def _serve(queue: "WholeQueue", pairs: int, port: int, no_browser: bool) -> None:
+    import webbrowser
+
+    from noworse.core.formatting import count
+    from noworse.harness.review.review_server import ReviewServer
+
+    sizes = {"case": len(queue) - pairs, "pair": pairs}
+    waiting = " and ".join(count(size, noun) for noun, size in sizes.items() if size)
+    with ReviewServer(queue, port) as server, suppress(KeyboardInterrupt):
+        click.echo(f"{waiting} to review at {server.url}")
+        if pairs:
+            click.echo("You will likely need only some of the pairs. The page says when to stop.")
+        click.echo("Each choice is saved at once. Stop with Ctrl+C.")
+        if sys.stdout.isatty() and not no_browser:
+            webbrowser.open(server.url)
+        server.serve_forever()
+    # A choice that is being saved must land before the table closes.
+    with server.lock:
+        click.echo(f"\nReviewed {queue.reviewed:,} of {len(queue):,}. Next: `noworse migrate`.")
+
+
+def _export(waiting: "WaitingPairs", path: Path) -> None:
+    from noworse.core.formatting import count, plain
+    from noworse.harness.review.pair_files import export_pairs
+
+    export_pairs(waiting, path)
+    click.echo(plain(f"Wrote {count(len(waiting.pairs), 'pair')} to {path}."))
+    if waiting.pairs:
+        click.echo(
+            "From the top, set `acceptable` to left, right, both or neither, and skip no row. "
+            "Then read the file back with `noworse review --import`."
+        )
+        click.echo(waiting.outlook().sentence)
+
+
+def _import(waiting: "WaitingPairs", path: Path) -> None:
+    from noworse.core.formatting import count
+    from noworse.harness.review.pair_files import import_labels
+
+    done = import_labels(waiting, path)
+    blank = f", and {done.blank:,} with none" * bool(done.blank)
+    changed = f" That changed {count(done.changed, 'earlier label')}." * bool(done.changed)
+    click.echo(f"Read {count(done.pairs, 'pair')} with a label{blank}.{changed}")
+    click.echo(f"{waiting.outlook().sentence} Next: `noworse migrate`.")

@@ -67,11 +67,12 @@ async def compare(
     budget: Budget | None = None,
     series: str = "",
     shares: Sequence[float] = (),
+    free_text: bool = True,
 ) -> Comparison:
     """Gate the candidates, by default on all of the plan's cases and under its own rules."""
     cases = plan.cases if cases is None else cases
     sides = [plan.incumbent, *candidates]
-    labelled = [plan.scorer.labelled(case) for case in cases]
+    labelled = [plan.trial_scorer.counts(case) for case in cases]
     sampling, budget = sampling or plan.sampling, budget or plan.budget
     tallies = [Tally(side, cases, plan.trial_scorer, runner, series) for side in sides]
     history = History(plan, runner, tallies, level(len(cases), len(candidates), sampling))
@@ -93,6 +94,13 @@ async def compare(
         for side in range(1, len(sides))
     ]
     incumbent = tallies[INCUMBENT].side(sequential.figures(INCUMBENT))
+    if free_text and plan.spec.judge:
+        from noworse.harness.migrate.free_text import audited
+
+        judged = dict(zip(candidates, results, strict=True))
+        incumbent, results = await audited(
+            plan, runner, incumbent, judged, cases, sampling, series, shares
+        )
     return Comparison(incumbent, results, tallies, history)
 
 

@@ -52,7 +52,7 @@ async def _answers(plan: Plan, runner: Runner, repeats: int) -> Trials:
 
 def _repeats_needed(plan: Plan, seen: Trials) -> int:
     """More for an incumbent whose results vary. Once it is gone, none can be added."""
-    labelled = [plan.scorer.labelled(case) for case in plan.cases]
+    labelled = [plan.trial_scorer.counts(case) for case in plan.cases]
     cases = {case.digest: case for case, own in zip(plan.cases, labelled, strict=True) if own}
     results = defaultdict(list)
     for (digest, _), trial in seen.items():

@@ -23,7 +23,7 @@ from noworse.harness.migrate.reruns import Rerun
 from noworse.harness.migrate.suspect_cases import case_findings
 from noworse.harness.plan.baml_tests import refresh_tests
 from noworse.harness.plan.check import Checked, check, reflection_findings
-from noworse.harness.plan.plans import Selection, make_plans
+from noworse.harness.plan.plans import Plan, Selection, make_plans
 from noworse.harness.plan.private_files import protect
 from noworse.harness.plan.scoring_code import scoring_files, tool_rules
 from noworse.harness.reports.page import render_page
@@ -80,6 +80,7 @@ def page_path(workspace: Workspace, run: RunResult) -> Path:
 def _require_keys(checks: list[Checked], options: Options) -> None:
     ready = [each for each in checks if each.admitted]
     require_keys([side for each in ready for side in each.plan.called_with(each.admitted)])
+    require_keys([each.plan.judge_model for each in ready if each.plan.judge_model])
     for each in ready if options.optimize else ():
         for keyless in reflection_findings(each.plan):
             raise InputError(keyless.message, keyless.fix or "", keyless.where)
@@ -116,11 +117,21 @@ async def _migrate(checked: Checked, options: Options, progress: Progress) -> Mi
         keep_disagreements(plan, runner, first.judged)
         incumbent, results = first.incumbent, first.candidates
         failed = all(each.decision.verdict is not Verdict.PASS for each in results)
+        # A candidate that may yet pass on people's labels makes a repair of another needless.
+        failed &= not any(each.awaits_review for each in results)
         if failed and options.optimize and plan.spec.optimize.enabled:
             from noworse.harness.migrate.repair import repair
 
             incumbent, results = await repair(plan, runner, first)
         return _conclude(checked, incumbent, results, case_findings(first), runner.spend_cap.spent)
+
+
+def _awaiting_review(plan: Plan) -> int:
+    if not plan.spec.judge:
+        return 0
+    from noworse.harness.migrate.free_text import awaiting_review
+
+    return awaiting_review(plan)
 
 
 def _conclude(
@@ -152,6 +163,8 @@ def _conclude(
         scoring_files=scoring_files(plan),
         tool_rules=tool_rules(plan),
         cost_down=plan.selection.cost_down,
+        standard=plan.spec.judge.standard if plan.spec.judge else "people",
+        awaiting_review=_awaiting_review(plan) if judged else 0,
     )
     last_resorts = (
         last_resort_findings(result, plan.workspace.catalog, date.today()) if judged else []

@@ -14,7 +14,7 @@ from noworse.core.results import CandidateResult, PromptEdits, Search, Side, Ste
 from noworse.core.verdicts import Verdict
 from noworse.harness.migrate import repairability
 from noworse.harness.migrate.compare import Comparison
-from noworse.harness.migrate.search_calls import SearchCalls, score_trial
+from noworse.harness.migrate.search_calls import SearchCalls, score_trial, with_grades
 from noworse.harness.migrate.second_gate import AttemptLog, CaseSet, at_attempt, gate_again
 from noworse.harness.migrate.tally import Tally
 from noworse.harness.plan.plans import Plan
@@ -51,14 +51,15 @@ async def repair(
         repairing = _Repair(plan, runner, first, side, parts, rivals)
         results[side - 1] = await repairing.run()
         incumbent = repairing.incumbent or incumbent
-        if results[side - 1][-1].decision.verdict is Verdict.PASS:
+        last = results[side - 1][-1]
+        if last.decision.verdict is Verdict.PASS or last.awaits_review:
             break
     incumbent = structs.replace(incumbent, spend=runner.account(plan.incumbent).spent)
     return incumbent, [result for own in results for result in own]
 
 
 def _divide(plan: Plan) -> Split:
-    parts = split([case for case in plan.cases if plan.scorer.labelled(case)])
+    parts = split([case for case in plan.cases if plan.trial_scorer.counts(case)])
     parts.held_out.extend(_unlabelled(plan, parts)[1])
     return parts
 
@@ -69,7 +70,9 @@ def _unlabelled(plan: Plan, parts: Split) -> tuple[list[Case], list[Case]]:
     They teach nothing. But their agreement stands behind the reviewed cases, so they go in the
     same shares, or a drop on the held-out ones would be diluted.
     """
-    cases = sorted((c for c in plan.cases if not plan.scorer.labelled(c)), key=lambda c: c.digest)
+    cases = sorted(
+        (c for c in plan.cases if not plan.trial_scorer.counts(c)), key=lambda c: c.digest
+    )
     trained, reviewed = (sum(c.harvested for c in part) for part in (parts.training, plan.cases))
     cut = len(cases) * trained // max(reviewed, 1)
     return cases[:cut], cases[cut:]
@@ -125,6 +128,8 @@ class _Repair:
         )
 
     async def _search_and_gate(self) -> Search:
+        await self._grade(self._plan.incumbent, self._old)
+        await self._grade(self._candidate, self._new)
         parts, search = self._parts, PromptSearch(self._problem(), self._tell)
         self._runner.progress.say(
             f"{self._failed.name} failed. {self._failed.decision.reasons[0]} The optimizer gets "
@@ -141,6 +146,12 @@ class _Repair:
             self._summaries.append(f"The search ended in an error. {error}")
             self._runner.progress.say(self._summaries[-1])
         return self._record(search)
+
+    async def _grade(self, model: CallableModel, known: dict[str, ScoredTrial]) -> None:
+        cases = [case for case in self._parts.training if case.id in known]
+        scored = [known[case.id] for case in cases]
+        graded = await with_grades(self._plan, self._runner, model, cases, scored)
+        known.update(zip((case.id for case in cases), graded, strict=True))
 
     async def _try(self, prompt_search: PromptSearch) -> bool:
         """One search and its gate. Whether a further one could do better."""

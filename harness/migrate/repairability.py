@@ -27,6 +27,8 @@ def beyond_a_prompt(
     """`old` and `new` are the incumbent's and the candidate's answers in the first gate."""
     if result.halted:
         return "its calls were stopped, which no prompt can fix"
+    if result.audit and not plan.judge_model:
+        return "it needs a judge's reasons to repair free text. Name one in `judge.model`"
     failed = [scored for scored in new if scored.observation.passed is False]
     # A reply that is cut off at twice the incumbent's length rambles, which a prompt can fix.
     roomy = 2 * median(map(_length, old)) if old else 0
@@ -47,7 +49,7 @@ def beyond_a_prompt(
 
 
 def too_small(plan: Plan, parts: Split, sampling: Sampling) -> str | None:
-    labelled = [plan.scorer.labelled(case) for case in parts.held_out]
+    labelled = [plan.trial_scorer.counts(case) for case in parts.held_out]
     for finding in underpowered(parts.held_out, labelled, sampling, plan.budget):
         return (
             f"the held-out part, {count(len(labelled), 'case')}, is too small to judge a repair. "
@@ -66,7 +68,7 @@ def too_expensive(
     plan: Plan, result: CandidateResult, parts: Split, sampling: Sampling, left: float
 ) -> str | None:
     """`left` is what the spend cap still allows."""
-    labelled = [plan.scorer.labelled(case) for case in parts.held_out]
+    labelled = [plan.trial_scorer.counts(case) for case in parts.held_out]
     calls = planned_calls(parts.held_out, labelled, sampling, plan.budget)[0]
     each = result.estimate and result.estimate.incumbent.cost_per_call
     if plan.fully_pinned or not each or calls * each <= left:
@@ -81,7 +83,9 @@ def short_of_accuracy(result: CandidateResult) -> bool:
     """Whether a repair missed on its answers, which is all that a further search can improve."""
     missed = {check.name for check in result.decision.checks if check.verdict is not Verdict.PASS}
     critical = result.estimate and result.estimate.critical_failed
-    return not result.halted and bool(critical or missed - {"cost_ratio", "p95_ratio", "p95_ms"})
+    if result.halted or result.awaits_review:
+        return False
+    return bool(critical or missed - {"cost_ratio", "p95_ratio", "p95_ms"})
 
 
 def _only_slow(result: CandidateResult) -> bool:

@@ -12,8 +12,10 @@ from noworse.core.bundles import Bundle
 from noworse.core.cases import Case
 from noworse.core.digest import digest
 from noworse.core.errors import NoworseError, ProviderError, SpendCapReached, Where
+from noworse.core.free_text import RUBRIC, Grade
 from noworse.core.messages import Message
 from noworse.core.trials import Outcome, Trial
+from noworse.harness.judge.grader import answer_of, graded, rubric_miss
 from noworse.harness.plan.plans import Plan
 from noworse.harness.runner.runner import Job, Runner
 from noworse.harness.spec.migration import CandidateSpec
@@ -51,7 +53,14 @@ class SearchCalls:
     def evaluate(self, bundle: Bundle, cases: Sequence[Case]) -> list[ScoredTrial]:
         model = self.model(bundle)
         trials = self._run(model, cases)
-        return [score_trial(self._plan, model, *each) for each in zip(cases, trials, strict=True)]
+        scored = [score_trial(self._plan, model, *each) for each in zip(cases, trials, strict=True)]
+        if not (judge := self._plan.judge_model):
+            return scored
+        grading = with_grades(self._plan, self._runner, model, cases, scored)
+        scored = asyncio.run_coroutine_threadsafe(grading, self._loop).result()
+        if any(each.observation.gap for each in scored) and (halt := self._runner.halted(judge)):
+            raise halt
+        return scored
 
     def reflect(self, messages: Sequence[Message]) -> str:
         asked = {"messages": list(messages)}
@@ -103,3 +112,35 @@ def score_trial(plan: Plan, model: CallableModel, case: Case, trial: Trial) -> S
     observation = plan.trial_scorer.observe(model, case, trial)
     misses = plan.trial_scorer.misses(case, trial) if observation.failed else ()
     return ScoredTrial(trial, observation, misses)
+
+
+async def with_grades(
+    plan: Plan,
+    runner: Runner,
+    model: CallableModel,
+    cases: Sequence[Case],
+    scored: Sequence[ScoredTrial],
+) -> list[ScoredTrial]:
+    """A search goes by the judge alone. People then audit its result on other cases."""
+    if not plan.judge_model:
+        return list(scored)
+    answers = [
+        (
+            case,
+            answer_of(
+                plan, model.bundle.model, case, s.trial.value, sound=bool(s.observation.passed)
+            ),
+        )
+        for case, s in zip(cases, scored, strict=True)
+    ]
+    grades = (answer.grade for answer in await graded(plan, runner, answers))
+    return [_graded(plan, *each) for each in zip(cases, scored, grades, strict=True)]
+
+
+def _graded(plan: Plan, case: Case, scored: ScoredTrial, grade: Grade | None) -> ScoredTrial:
+    if grade is None or grade.acceptable:
+        return scored
+    if grade.acceptable is None:
+        return ScoredTrial(scored.trial, structs.replace(scored.observation, passed=None, gap=True))
+    missed = structs.replace(scored.observation, passed=False, failed=(RUBRIC,))
+    return ScoredTrial(scored.trial, missed, (rubric_miss(plan, case, grade.reason),))

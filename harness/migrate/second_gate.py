@@ -56,7 +56,15 @@ async def gate_again(
         cases, sampling, budget = part
         runner.progress.stage(f"Gating {model.name} on {count(len(cases), f'{kind} case')}")
         comparison = await compare(
-            plan, runner, [model], cases=cases, sampling=sampling, budget=budget, series=series
+            plan,
+            runner,
+            [model],
+            cases=cases,
+            sampling=sampling,
+            budget=budget,
+            series=series,
+            # People's time goes to the cases that the optimizer never saw.
+            free_text=kind != TRAINING,
         )
         keep_disagreements(plan, runner, comparison.judged, series)
         return comparison

@@ -18,6 +18,8 @@ from noworse.core.formatting import some, usd
 from noworse.core.trials import Usage
 from noworse.core.verdicts import Finding, Verdict
 from noworse.harness.gate import is_ready, refusals
+from noworse.harness.plan.judge_check import judge_findings, planned_pairs
+from noworse.harness.plan.judge_prompt import judge_case
 from noworse.harness.plan.plans import Plan
 from noworse.harness.plan.private_files import uncommitted_findings
 from noworse.harness.providers.adaptations import adaptation_findings
@@ -31,6 +33,7 @@ from noworse.testgen.audit.suite import audit
 _BYTES_PER_TOKEN = 4
 _SAMPLE = 8
 _LEAST_REPLY_TOKENS = 30
+_PROSE_TOKENS, _GRADE_TOKENS = 150, 60
 _ENCODED_MEDIA = re.compile(r"(base64,|\"data\": ?\")[A-Za-z0-9+/=]{200,}")
 
 
@@ -39,19 +42,28 @@ class Forecast(msgspec.Struct, frozen=True):
 
     calls: tuple[int, ...]
     usd: tuple[float, ...]
+    grades: tuple[int, ...] = (0, 0, 0)
+    """The judge's part of those calls."""
+    grades_usd: tuple[float, ...] = (0.0, 0.0, 0.0)
 
     def sentence(self, cap: float) -> str:
+        judged = f" The judge's part: {self.grades[1]:,} calls and {usd(self.grades_usd[1])}."
         return (
             f"Planned: about {self.calls[1]:,} calls and {usd(self.usd[1])}; at most "
             f"{self.calls[2]:,} calls and about {usd(self.usd[2])}, under a cap of {usd(cap)}."
-        )
+        ) + judged * bool(self.grades[1])
 
 
 def forecast(plan: Plan, candidates: Sequence[CallableModel], labelled: Sequence[bool]) -> Forecast:
     cases = plan.cases
-    each = planned_calls(cases, labelled, plan.sampling, plan.budget, len(candidates))
+    each: Sequence[int] = planned_calls(
+        cases, labelled, plan.sampling, plan.budget, len(candidates)
+    )
     sample = cases[:: max(1, len(cases) // _SAMPLE)]
     reply = max(_LEAST_REPLY_TOKENS, *(_size(case.expect) // _BYTES_PER_TOKEN for case in sample))
+    pairs = planned_pairs(plan, len(candidates)) if plan.spec.judge else (0, 0, 0)
+    if plan.spec.judge:
+        each, reply = _with_pairs(each, pairs, len(cases)), max(reply, _PROSE_TOKENS)
     # Each round trip sends the whole prompt again.
     turns = sum(map(plan.task.round_trips, sample)) / len(sample)
     sides = plan.called_with(candidates)
@@ -60,7 +72,29 @@ def forecast(plan: Plan, candidates: Sequence[CallableModel], labelled: Sequence
         for side in sides
         if side.facts.price
     )
-    return Forecast(tuple(n * len(sides) for n in each), tuple(n * one_call_each for n in each))
+    grades = tuple(n * (1 + len(candidates)) * bool(plan.judge_model) for n in pairs)
+    grades_usd = tuple(n * _grade_cost(plan, sample, reply) for n in grades)
+    return Forecast(
+        tuple(n * len(sides) + more for n, more in zip(each, grades, strict=True)),
+        tuple(n * one_call_each + more for n, more in zip(each, grades_usd, strict=True)),
+        grades,
+        grades_usd,
+    )
+
+
+def _with_pairs(calls: Sequence[int], pairs: Sequence[int], cases: int) -> tuple[int, ...]:
+    """An audit reuses the gate's calls, but for the cases that it draws less often."""
+    return tuple(
+        max(own, drawn) + min(own, drawn, cases) // 2
+        for own, drawn in zip(calls, pairs, strict=True)
+    )
+
+
+def _grade_cost(plan: Plan, sample: Sequence[Case], reply: int) -> float:
+    if not (judge := plan.judge_model) or judge.facts.price is None:
+        return 0.0
+    asked = sum(_tokens(judge, judge_case(plan.rubric_of(case), case, "")) for case in sample)
+    return judge.facts.price.cost(Usage(asked // len(sample) + reply, _GRADE_TOKENS))
 
 
 def _context_findings(plan: Plan) -> list[Finding]:
@@ -112,12 +146,16 @@ def check(plan: Plan) -> Checked:
     sides = [plan.incumbent, *plan.candidates]
     tests = task.test_project.tests if task.test_project else ()
     findings = audit(task.signature, plan.corpus, plan.rubric, tests)
-    labelled = scorer.each_labelled(cases)
+    labelled = [True] * len(cases) if plan.spec.judge else scorer.each_labelled(cases)
+    findings = [each for each in findings if each.code != "unlabelled" or not plan.spec.judge]
+    judges = [plan.judge_model] if plan.judge_model else []
     known = [side.uncalled() for side in sides]
     findings += [
         *plan.reading[1],
         *task.findings(cases, sides),
         *(_unpriced(plan, side) for side in sides if side.facts.price is None),
+        *(_unpriced(plan, judge) for judge in judges if judge.facts.price is None),
+        *judge_findings(plan),
         *_same_deployment(plan),
         *_adaptations(plan),
         *_context_findings(plan),
@@ -127,7 +165,7 @@ def check(plan: Plan) -> Checked:
         *deadline_findings(known[0], known[1:], plan.workspace.catalog, date.today()),
     ]
     admitted = [each for each in plan.candidates if not refusals(findings, each.name)]
-    findings += _keyless([side for side in sides if not side.pinned])
+    findings += _keyless([side for side in (*sides, *judges) if not side.pinned])
     return Checked(
         plan, findings, admitted, forecast(plan, admitted, labelled) if admitted else None
     )
@@ -150,23 +188,26 @@ def reflection_findings(plan: Plan) -> Iterator[Finding]:
 
 
 def _unpriced(plan: Plan, side: CallableModel) -> Finding:
-    incumbent = side is plan.incumbent
-    choice = None if incumbent else plan.choices[plan.candidates.index(side)]
-    consequence = "No cost can be compared with it" if incumbent else "Its cost cannot be judged"
+    workspace, is_candidate = plan.workspace, side in plan.candidates
+    choice = plan.choices[plan.candidates.index(side)] if is_candidate else None
+    where = workspace.where_chosen(plan.name, choice)
+    consequence = "Its cost cannot be judged" if is_candidate else "No cost can be compared with it"
+    if side is plan.judge_model:
+        where = workspace.where("migrations", plan.name, "judge", "model")
+        consequence = "`max_spend` cannot hold for the judge"
     lines = "".join(
         f"\n  {json.dumps(model) if ':' in model or '@' in model else model}:"
         "\n    price: {input: ..., output: ...}  # USD per million tokens"
         for model in side.bundle.model.split(" + ")
     )
-    workspace = plan.workspace
     return Finding(
         code="unpriced",
         severity="error",
         message=f"No price is known for `{side.bundle.model}` at {side.bundle.provider}. "
-        f"{consequence}, so {'nothing is' if incumbent else f'{side.name} is not'} called.",
+        f"{consequence}, so {f'{side.name} is not' if is_candidate else 'nothing is'} called.",
         fix=f"Add to {workspace.path.name}:\nmodels:{lines}",
-        candidate=None if incumbent else side.name,
-        where=workspace.where_chosen(plan.name, choice),
+        candidate=side.name if is_candidate else None,
+        where=where,
     )
 
 

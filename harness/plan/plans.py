@@ -16,6 +16,7 @@ from noworse.harness.runner.pins import Pin, pin_path, read_pin
 from noworse.harness.spec.migration import CandidateSpec, MigrationSpec
 from noworse.harness.spec.workspace import Workspace
 from noworse.harness.tasks.interface import CallableModel, Task
+from noworse.harness.tasks.judged_text import JudgedText
 from noworse.harness.tasks.kinds import load_tasks
 from noworse.harness.tasks.trial_scorer import TrialScorer
 from noworse.testgen.corpus.assert_field import read_assertions
@@ -119,7 +120,30 @@ class Plan:
             )
             for c in self.corpus
         ]
-        return digest(self.rubric.match, placeless(self.rubric.assertions), cases)
+        suite = digest(self.rubric.match, placeless(self.rubric.assertions), cases)
+        if (judge := self.spec.judge) is None:
+            return suite
+        # Where people decide, another judge would have come to the same verdict.
+        decides = judge.model.model_dump() if judge.model and judge.standard == "judge" else None
+        return digest(suite, judge.fields, list(map(self.rubric_of, self.corpus)), decides)
+
+    def rubric_of(self, case: Case) -> str:
+        """What makes its free text acceptable."""
+        return case.rubric or (self.spec.judge.rubric if self.spec.judge else "")
+
+    @cached_property
+    def judged_text(self) -> JudgedText | None:
+        scorer = self.scorer
+        try:
+            return JudgedText(scorer, self.spec.judge.fields) if self.spec.judge else None
+        except InputError as error:
+            error.where = self.workspace.where("migrations", self.name, "judge", "fields")
+            raise
+
+    @cached_property
+    def judge_model(self) -> CallableModel | None:
+        choice = self.spec.judge.model if self.spec.judge else None
+        return replace(self.task.freeform(choice), role="judge") if choice else None
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -132,7 +156,7 @@ class Plan:
 
     @cached_property
     def trial_scorer(self) -> TrialScorer:
-        return TrialScorer(self.task, self.scorer)
+        return TrialScorer(self.task, self.scorer, self.judged_text)
 
     @cached_property
     def incumbent(self) -> CallableModel:

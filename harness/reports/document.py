@@ -10,6 +10,7 @@ from noworse.core.results import CandidateResult, MigrationResult, RunResult, Se
 from noworse.core.verdicts import Finding
 from noworse.harness.gate import frontier
 from noworse.harness.reports import sentences
+from noworse.harness.reports.free_text import audit_document
 
 Document = dict[str, Any]
 
@@ -75,6 +76,7 @@ def _candidate(candidate: CandidateResult, migration: MigrationResult, started: 
         "repaired_from": candidate.repaired_from,
         "edits": candidate.edits,
         "halted": candidate.halted,
+        "free_text": audit_document(candidate.audit),
         "differs_in": migration.incumbent.bundle.differences(candidate.side.bundle),
         **_evidence(candidate.estimate),
         "search": candidate.search and _search(candidate.search),

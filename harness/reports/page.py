@@ -25,7 +25,7 @@ from noworse.core.results import (
     Step,
 )
 from noworse.harness.gate import frontier
-from noworse.harness.reports import charts, sentences, tables
+from noworse.harness.reports import charts, free_text, sentences, tables
 from noworse.harness.reports.sliders import Controls, View
 
 ASSETS = Path(__file__).parent / "assets"
@@ -117,6 +117,7 @@ def _verdict(migration: MigrationResult) -> View:
         "adoption": sentences.adoption(migration),
         "ranked": [names.index(each.name) for each in sentences.ranked(migration)],
         "scope": sentences.scope(migration),
+        "ranking": list(free_text.ranking(migration)),
         "models": tables.models(migration)._asdict(),
     }
 
@@ -153,6 +154,7 @@ def _candidate(candidate: CandidateResult, migration: MigrationResult) -> View:
         "reasons": candidate.decision.reasons,
         "facts": list(sentences.facts(candidate, migration)),
         "tags": _table(tables.tags(candidate)),
+        "suspects": _table(tables.suspects(candidate)),
         "requirements": _table(tables.requirements(migration.incumbent, candidate.side)),
         "diff": _prompt_diff(migration.incumbent.bundle, candidate.side.bundle),
         "steps": _steps(candidate.search) if candidate.search else [],

@@ -15,7 +15,7 @@ from noworse.core.results import CandidateResult, CaseAnswer, MigrationResult, S
 from noworse.core.trials import Outcome
 from noworse.core.verdicts import Finding, Verdict
 from noworse.harness.gate import about_to_go, frontier, is_gone
-from noworse.harness.reports import units
+from noworse.harness.reports import free_text, units
 
 REJUDGED = "Judged under a budget that was changed after the run. This verdict unlocks nothing."
 
@@ -38,11 +38,15 @@ CLAIMS = {
 
 
 def ranked(migration: MigrationResult) -> list[CandidateResult]:
-    """The recommended candidate, then the others from the best verdict to the worst."""
+    """The recommended candidate, then from the best verdict to the worst, then by the judge."""
     rank = list(Verdict).index
     return sorted(
         migration.candidates,
-        key=lambda each: (each.name != migration.recommended, rank(each.decision.verdict)),
+        key=lambda each: (
+            each.name != migration.recommended,
+            rank(each.decision.verdict),
+            free_text.judges_drop(each) or 0.0,
+        ),
     )
 
 
@@ -56,10 +60,15 @@ def headline(migration: MigrationResult) -> str:
     candidate = leader(migration)
     name = candidate.name if candidate else "This migration"
     told = sentence(migration.verdict, name, migration.incumbent.bundle.name, unjudged(candidate))
-    return told + shutdown_warning(candidate, migration.verdict) if candidate else told
+    return told + caveats(candidate, migration.verdict) if candidate else told
 
 
-def shutdown_warning(candidate: CandidateResult, verdict: Verdict) -> str:
+def caveats(candidate: CandidateResult, verdict: Verdict) -> str:
+    by_judge = candidate.audit is not None and candidate.audit.standard == "judge"
+    return _shutdown_warning(candidate, verdict) + f" {free_text.JUDGES_VERDICT}" * by_judge
+
+
+def _shutdown_warning(candidate: CandidateResult, verdict: Verdict) -> str:
     """By today's date, since a report may be read long after its run."""
     facts, today = candidate.side.facts, date.today()
     if verdict is not Verdict.PASS or not about_to_go(facts, today):
@@ -72,11 +81,11 @@ def unjudged(candidate: CandidateResult | None) -> tuple[str, ...]:
     return candidate.estimate.unjudged if candidate and candidate.estimate else ()
 
 
-def sentence(verdict: Verdict, candidate: str, incumbent: str, free_text: Sequence[str]) -> str:
+def sentence(verdict: Verdict, candidate: str, incumbent: str, unread: Sequence[str]) -> str:
     text = HEADLINES[verdict].format(candidate=one_line(candidate), incumbent=one_line(incumbent))
-    if verdict is not Verdict.PASS or not free_text:
+    if verdict is not Verdict.PASS or not unread:
         return text
-    fields = some([f"`{one_line(field)}`" for field in free_text], 10)
+    fields = some([f"`{one_line(field)}`" for field in unread], 10)
     return f"{text.removesuffix('.')}, but nothing judged the free text in {fields}."
 
 
@@ -93,6 +102,7 @@ def adoption(migration: MigrationResult) -> str:
 
 def trade_off(migration: MigrationResult) -> Iterator[tuple[str, str]]:
     """The frontier, when none wins on every axis. A worse verdict is no choice at all."""
+    yield from free_text.ranking(migration)
     rivals = [each for each in migration.candidates if each.decision.verdict is migration.verdict]
     if len(names := frontier(rivals)) > 1:
         choice = " Of those that pass, the cheapest is recommended." * bool(migration.recommended)
@@ -109,6 +119,11 @@ def _steps(migration: MigrationResult, name: str) -> Iterator[str]:
     if estimate and estimate.disagreements and (estimate.unlabelled or not failed):
         yield "Settle the disagreements with `noworse review`."
     match migration.verdict:
+        case Verdict.INCONCLUSIVE if migration.awaiting_review:
+            yield (
+                f"Label pairs of answers in `noworse review` ({migration.awaiting_review:,} are "
+                f"ready, and it says when to stop), then run `noworse migrate {name}`."
+            )
         case Verdict.PASS if not migration.recommended:
             yield (
                 "What passed will soon shut down too, so try a model that lasts: "
@@ -132,6 +147,7 @@ def _steps(migration: MigrationResult, name: str) -> Iterator[str]:
 
 def scope(migration: MigrationResult) -> str:
     parts = [count(migration.cases, "case"), f"{usd(migration.spend)} spent"]
+    parts += ["by the judge's standard"] * (migration.standard == "judge")
     return ", ".join([*parts, "cost-down budget"] if migration.cost_down else parts)
 
 
@@ -212,6 +228,8 @@ def facts(candidate: CandidateResult, migration: MigrationResult) -> Iterator[tu
         # The incumbent's own row may rest on other cases and calls than this pairing.
         before, after = percent(estimate.incumbent.accuracy), percent(estimate.candidate.accuracy)
         cases = "hand-picked cases" if estimate.agreed else "cases that both answered"
+        if estimate.audit:
+            cases = f"pairs that {'people' if estimate.audit.labelled else 'the judge'} read"
         if estimate.incumbent.accuracy is not None:
             yield "Accuracy", f"{before} → {after} on the {cases}"
         if share := estimate.agreement:
@@ -238,6 +256,8 @@ def gist(candidate: CandidateResult, migration: MigrationResult) -> Iterator[tup
         yield from candidate.edits.shown()
     if candidate.search:
         yield "Optimizer", search_summary(candidate.search)
+    if candidate.audit:
+        yield from free_text.facts(candidate.audit)
     if candidate.estimate:
         yield from _case_lists(candidate.estimate)
 
@@ -289,7 +309,9 @@ def _miss(miss: Miss) -> str:
 def method(migration: MigrationResult) -> dict[str, str]:
     sampling = migration.sampling
     stopping = "No repeat was skipped" if sampling.exhaustive else "Calls stopped early if settled"
+    judged = any(candidate.audit for candidate in migration.candidates)
     return {
+        **({"Free text": free_text.METHOD[migration.standard]} if judged else {}),
         "Verdict": (
             "A pass needs every interval inside its limit, and a failure one wholly outside, at "
             f"{sampling.confidence * 100:g}% confidence. A critical case that only the candidate "

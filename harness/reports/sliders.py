@@ -226,8 +226,7 @@ class Controls:
             "verdict": candidate.decision.verdict,
             "steps": [sweep.verdicts() for sweep in self._sweeps[candidate.name]],
             "headlines": {
-                each.value: sentences.sentence(each, *names)
-                + sentences.shutdown_warning(candidate, each)
+                each.value: sentences.sentence(each, *names) + sentences.caveats(candidate, each)
                 for each in Verdict
             },
         }

@@ -105,7 +105,8 @@ def highlights(candidate: CandidateResult, incumbent: Side, limit: int) -> list[
     """The checks, then the worst few tags, requirements and cases."""
     met = requirements(incumbent, candidate.side)
     moved = met._replace(rows=[(name, old, new) for name, old, new in met.rows if old != new])
-    worst = (table.first(limit) for table in (tags(candidate), moved, broken(candidate)))
+    every = tags(candidate), moved, broken(candidate), suspects(candidate, 200)
+    worst = (table.first(limit) for table in every)
     return [table for table in (checks(candidate), *worst) if table.rows]
 
 
@@ -115,6 +116,13 @@ def broken(candidate: CandidateResult) -> Table:
     changes.sort(key=lambda change: not change.critical)
     rows = [(each.case, one_line(sentences.failure(each.candidate), 200)) for each in changes]
     return Table(("Case", "What failed"), rows, words=2)
+
+
+def suspects(candidate: CandidateResult, length: int = 1000) -> Table:
+    """The answers that the judge rejected, where it accepted the incumbent's."""
+    found = candidate.audit.judge.suspects if candidate.audit and candidate.audit.judge else ()
+    rows = [(s.case, one_line(s.answer, length), one_line(s.reason, length)) for s in found]
+    return Table(("Case", "Suspect answer", "The judge's reason"), rows, words=3)
 
 
 def prices(migration: MigrationResult) -> Table:

@@ -54,6 +54,8 @@ class Disagreement(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """On a labelled case: what the label leaves open, and the answers differ in."""
     outside: bool = False
     """The case came from live traffic, and joins the corpus only if it is given a label."""
+    by_judge: bool = False
+    """The answers differ only in the judge's grades, so they are reviewed as a pair of texts."""
     review: ReviewChoice | None = None
     bucket: Bucket | None = None
 
@@ -72,7 +74,7 @@ class Disagreement(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def reviewable(self) -> bool:
-        return self.open and not self.rejected
+        return self.open and not (self.rejected or self.by_judge)
 
 
 _decode = msgspec.json.Decoder(Disagreement).decode
@@ -112,6 +114,9 @@ class Disagreements(SqliteFile):
 
 
 def _still_settles(known: Disagreement, found: Disagreement) -> bool:
+    if found.by_judge or known.by_judge:
+        # Labels on free text are kept by answer, and a new row has them already.
+        return known.bucket is not None and (known.old, known.new) == (found.old, found.new)
     # These leave a case unlabelled, so they hold for as long as the replies are the same.
     both_failed = known.review == "neither" and known.old.misses and known.new.misses
     if known.bucket == "C" or both_failed:

@@ -17,6 +17,7 @@ from noworse.harness.plan.check import Checked, check
 from noworse.harness.plan.plans import Plan
 from noworse.harness.review.differences import ModelPair, TrialPair
 from noworse.harness.review.disagreements import Disagreement, Disagreements
+from noworse.harness.review.graded_rows import graded_rows
 from noworse.harness.review.harvest_report import HarvestResult
 from noworse.harness.review.label_writer import LabelWriter
 from noworse.harness.review.labeller import Labeller
@@ -55,7 +56,8 @@ def harvest(
     work = [(check(plan.with_candidates()), _chosen(plan, labelled_too)) for plan in plans]
     for checked, cases in work:
         if cases and checked.admitted:
-            require_keys(checked.plan.called_with(checked.admitted))
+            judges = filter(None, [checked.plan.judge_model])
+            require_keys([*checked.plan.called_with(checked.admitted), *judges])
     return [each for job in work for each in asyncio.run(_harvest(*job, progress, fresh, ray))]
 
 
@@ -114,6 +116,7 @@ async def harvest_cases(
     """File the disagreements among a few cases. `outside` says that no corpus file holds them."""
     pairing, batch = _pairing(plan, candidate), Batch()
     differing: list[tuple[Case, list[TrialPair]]] = []
+    to_grade: list[Disagreement] = []
     with Disagreements(plan.workspace.state) as table:
         for case, run in zip(cases, await _run(pairing, runner, cases, 0), strict=True):
             if run and not run.rejected:
@@ -121,13 +124,28 @@ async def harvest_cases(
             if run and run.differs:
                 differing.append((case, [run]))
             elif run:
-                batch.free_text += not (run.summaries[0].answer or plan.scorer.labelled(case))
+                if plan.judge_model and not run.summaries[0].missed:
+                    to_grade.append(pairing.row(case, [run], outside))
+                else:
+                    batch.free_text += _is_only_free_text(plan, case, run)
                 _withdraw(table, (plan.name, case.id, candidate.name))
         await _run_again(pairing, runner, differing, max(2, plan.sampling.repeats))
         batch.found = [pairing.row(case, runs, outside) for case, runs in differing]
+        if to_grade:
+            graded, ungraded = await graded_rows(plan, runner, to_grade)
+            batch.found += graded
+            batch.free_text += len(ungraded)
         for row in batch.found:
             table.file(row)
     return batch
+
+
+def _is_only_free_text(plan: Plan, case: Case, run: TrialPair) -> bool:
+    old = run.summaries[0]
+    if plan.judged_text:
+        comparable = old.missed or (old.uncovered and old.uncovered.comparable)
+        return not (comparable or plan.scorer.labelled(case))
+    return not (old.answer or plan.scorer.labelled(case))
 
 
 def _pairing(plan: Plan, candidate: CallableModel) -> ModelPair:
@@ -227,7 +245,10 @@ def _add_spot_checks(plan: Plan, runner: Runner, candidates: Sequence[CallableMo
     labelled = [case for case in plan.cases if plan.scorer.labelled(case)]
     harvested = [case.history for case in labelled if case.harvested and case.history]
     vouched = any(history.models_seen_passing for history in harvested)
-    if not candidates or len(labelled) - len(harvested) >= MIN_CASES or vouched:
+    # An audit of free text has spot checks of its own.
+    if plan.spec.judge or not candidates:
+        return
+    if len(labelled) - len(harvested) >= MIN_CASES or vouched:
         return
     if any(row.reviewable for row in on_file(plan)):
         return

@@ -117,7 +117,8 @@ def _summary(each: HarvestResult) -> Iterator[str]:
     if each.free_text:
         yield (
             f"Not compared, since both answers are only free text: {each.free_text:,}. "
-            "Give the migration an `assert`, or the result a field that can be compared."
+            "A `judge:` with a `rubric` lets `noworse migrate` judge it, and a `model` that "
+            "answers lets a harvest compare it."
         )
     if each.unanswered:
         remedy = each.halted or "Run again; finished calls are kept."
@@ -138,7 +139,7 @@ def _excerpt(row: Disagreement) -> str:
 
 
 def _next_steps(rows: Sequence[Disagreement]) -> Iterator[str]:
-    waiting = [row for row in rows if row.reviewable]
+    waiting = [row for row in rows if row.reviewable or (row.by_judge and row.open)]
     if rejected := next((row for row in rows if row.rejected), None):
         yield (
             f"A provider rejected a parameter or role: {rejected.new.error or rejected.old.error}\n"

@@ -3,9 +3,11 @@
 from typing import Annotated, Any, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     PlainValidator,
+    StringConstraints,
     TypeAdapter,
     model_validator,
 )
@@ -13,6 +15,7 @@ from pydantic import (
 from noworse.core.bundles import Api
 from noworse.core.cases import Match
 from noworse.core.evidence import Claim
+from noworse.core.free_text import Standard
 from noworse.harness.spec.app_section import AppSpec
 from noworse.harness.spec.fields import (
     Assertions,
@@ -101,6 +104,47 @@ def _match(value: Any) -> Any:
         raise ValueError("write `loose`, `unordered`, `exact`, `ignore` or a tolerance") from None
 
 
+_MANY_CASES = 300
+"""Fewer cases give fewer pairs, so a person must see more of them."""
+
+
+def _at_most_all(share: float) -> float:
+    if share > 1:
+        raise ValueError(f"it is a share of the pairs; write {share:g}% or less, up to 100%")
+    return share
+
+
+class JudgeSpec(Section):
+    rubric: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] = Field(
+        description="What an acceptable answer does. A case may have its own."
+    )
+    fields: Names = Field((), description="The fields that are judged. Default: all free text.")
+    model: Annotated[
+        CandidateSpec | None,
+        BeforeValidator(_candidate, json_schema_input_type=str | CandidateSpec),
+    ] = Field(None, description="Grades each answer. Without it, people see every pair.")
+    audit: Annotated[Share, AfterValidator(_at_most_all)] | None = Field(
+        None, description="The share of pairs that a person sees. 0 makes the judge the standard."
+    )
+    allow_contestant: bool = Field(False, description="Let a model judge its own answers.")
+
+    @model_validator(mode="after")
+    def _has_a_standard(self) -> Self:
+        if self.audit == 0 and self.model is None:
+            raise ValueError("`audit: 0` makes the judge the standard, so name its `model`")
+        return self
+
+    @property
+    def standard(self) -> Standard:
+        return "judge" if self.audit == 0 else "people"
+
+    def chance(self, cases: int) -> float:
+        """That a pair is put before whoever is the standard."""
+        if self.model is None or self.audit == 0:
+            return 1.0
+        return self.audit or (0.25 if cases >= _MANY_CASES else 0.5)
+
+
 class MigrationSpec(Section):
     function: str | None = Field(None, description="A function in baml_src/.")
     chat: ChatSpec | None = Field(None, description="A chat workflow, in place of `function`.")
@@ -119,6 +163,7 @@ class MigrationSpec(Section):
         Field({}, description="How a field is compared, with `expect` and between the models.")
     )
     assertions: Assertions = Field(None, alias="assert", description="Hold for every case.")
+    judge: JudgeSpec | None = Field(None, description="How free text is judged.")
     trust: Names = Field((), description="Python modules that the corpus may name.")
     budget: BudgetSpec
     cost_down: CostDownSpec = Field(

@@ -10,6 +10,7 @@ from noworse.core.trials import Outcome, Trial
 from noworse.core.uncovered import Uncovered
 from noworse.harness.tasks.coverage import Coverage
 from noworse.harness.tasks.interface import CallableModel, Task, ToolUse
+from noworse.harness.tasks.judged_text import JudgedText
 from noworse.harness.tasks.profiles import profile
 from noworse.harness.tasks.repeat_cache import CacheUse, as_first_call, cache_use
 from noworse.harness.tasks.tools.expected_calls import arranged, listed_calls
@@ -20,10 +21,15 @@ _ECHO_SHARE = 0.1
 
 
 class TrialScorer:
-    def __init__(self, task: Task, scorer: Scorer) -> None:
+    def __init__(self, task: Task, scorer: Scorer, judged: JudgedText | None = None) -> None:
         self.task = task
         self.scorer = scorer
         self._coverage = Coverage(scorer)
+        self._judged = judged
+
+    def counts(self, case: Case) -> bool:
+        """Whether it counts toward accuracy. Where free text is judged, the rubric is its label."""
+        return self._judged is not None or self.scorer.labelled(case)
 
     def misses(self, case: Case, trial: Trial) -> tuple[Miss, ...]:
         """Empty for a pass. With no answer to score, the outcome's label stands for them all."""
@@ -58,7 +64,7 @@ class TrialScorer:
             return Observation(
                 passed=None, gap=True, unscored=why, unauthorized=tool_use.unauthorized
             )
-        labelled = self.scorer.labelled(case)
+        labelled = self.counts(case)
         uncovered = self._uncovered(case, trial, tool_use, misses)
         return Observation(
             passed=False if misses else labelled or None,
@@ -93,7 +99,8 @@ class TrialScorer:
         if trial.outcome is not Outcome.ANSWERED:
             return None
         value = self._arranged(case, trial.value, tool_use)
-        return self._coverage.uncovered(case, value, tool_use, misses)
+        uncovered = self._coverage.uncovered(case, value, tool_use, misses)
+        return self._judged.beside(uncovered) if self._judged else uncovered
 
 
 def _why_unscored(trial: Trial, misses: tuple[Miss, ...]) -> str | None:

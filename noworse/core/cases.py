@@ -105,6 +105,8 @@ class Case(Struct, frozen=True, kw_only=True, gc=False):
     """Taken from production logs, so its text stays out of shipped tests and prompts."""
     count: int = 1
     """How often the logs held this input."""
+    rubric: str = ""
+    """What makes its free text acceptable, in place of the migration's `judge.rubric`."""
 
     # A user's Python assertion may read its case as the JSON in which it was written.
     def __getitem__(self, key: str) -> Any:

@@ -7,7 +7,7 @@ from msgspec import Struct
 Standard = Literal["people", "judge"]
 """Whose word on an answer decides."""
 
-RUBRIC = "rubric"
+RUBRIC = "judge.rubric"
 """The requirement that an answer misses when it is not acceptable."""
 
 

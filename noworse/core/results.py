@@ -7,6 +7,7 @@ from msgspec import Struct
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Miss
 from noworse.core.evidence import Estimate, Figures, Sampling
+from noworse.core.free_text import FreeTextAudit, Standard
 from noworse.core.messages import Message, as_text
 from noworse.core.models import ModelFacts
 from noworse.core.trials import Outcome, ToolCall
@@ -160,6 +161,16 @@ class CandidateResult(Struct, frozen=True, kw_only=True):
     def name(self) -> str:
         return self.side.bundle.name
 
+    @property
+    def audit(self) -> FreeTextAudit | None:
+        return self.estimate.audit if self.estimate else None
+
+    @property
+    def awaits_review(self) -> bool:
+        return (
+            bool(self.audit and self.audit.awaiting) and self.decision.verdict is not Verdict.FAIL
+        )
+
 
 class MigrationResult(Struct, frozen=True, kw_only=True):
     name: str
@@ -183,6 +194,9 @@ class MigrationResult(Struct, frozen=True, kw_only=True):
     cost_down: bool = False
     rejudged: bool = False
     """Whether the budget was changed after the run. Such a PASS unlocks nothing."""
+    standard: Standard = "people"
+    awaiting_review: int = 0
+    """Pairs of free text, for all candidates together."""
 
 
 class RunResult(Struct, frozen=True, kw_only=True):

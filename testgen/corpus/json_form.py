@@ -21,6 +21,7 @@ def record_of(case: Case) -> Record:
         "assert": {rule.name: _assertion(rule) for rule in case.assertions},
         "forbid": case.forbid,
         "tool_results": case.tool_results,
+        "rubric": case.rubric,
         "tags": case.tags,
         "critical": case.critical,
         "imported": case.imported,

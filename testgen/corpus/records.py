@@ -66,6 +66,7 @@ _PLAIN: dict[str, Convert] = {
     "forbid": _words,
     "imported": to_bool,
     "count": _count,
+    "rubric": to_text,
 }
 _HISTORY: dict[str, Convert] = {
     "provenance": partial(_one_of, get_args(Provenance)),

@@ -1,0 +1,207 @@
+"""Draws one candidate's pairs of answers, until its audit is settled or has enough for a review."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from msgspec import structs
+
+from noworse.core.cases import Case
+from noworse.core.digest import digest
+from noworse.core.evidence import Sampling
+from noworse.core.trials import Trial
+from noworse.harness.judge.draws import Draw, draws
+from noworse.harness.judge.grader import answer_of, graded
+from noworse.harness.judge.records import Answer, Audit, JudgeStore, Pair
+from noworse.harness.judge.standing import Standing, by_judge
+from noworse.harness.plan.judge_check import audit_terms, most_pairs
+from noworse.harness.plan.plans import Plan
+from noworse.harness.runner.runner import Job, Runner
+from noworse.harness.tasks.interface import CallableModel
+
+KEPT_DAYS = 30
+"""For so long an audit goes on with the answers that people were given to read."""
+
+_BATCH = 50
+_COVERED = 500
+"""Where the judge is the standard, a pass takes as many pairs as cases, up to this many."""
+
+_Slot = tuple[str, int]
+
+
+class Auditor:
+    def __init__(
+        self,
+        plan: Plan,
+        runner: Runner,
+        store: JudgeStore,
+        candidate: CallableModel,
+        cases: Sequence[Case],
+        sampling: Sampling,
+        series: str = "",
+    ) -> None:
+        assert plan.spec.judge
+        self._plan, self._runner, self._store = plan, runner, store
+        self._sides, self._cases, self._sampling = (plan.incumbent, candidate), cases, sampling
+        self._series, self._labels = series, store.labels()
+        self._standard = plan.spec.judge.standard
+        self._chance = plan.spec.judge.chance(len(cases))
+        self._key = digest(plan.name, plan.incumbent.key, candidate.key, series, self._standard)
+        self._kept: dict[_Slot, Pair] = {}
+        self._audited: dict[_Slot, Pair | None] = {}
+        self.halted: str | None = None
+
+    async def run(self, candidates: int, share: float) -> Standing:
+        """`share` is this try's share of the risk, which the `candidates` divide among them."""
+        earlier = self._earlier()
+        started, share = (
+            (earlier.started, earlier.share) if earlier else (self._runner.started, share)
+        )
+        terms = audit_terms(self._plan, self._sampling, candidates, share)
+        audit = Audit(standard=self._standard, started=started, share=share, terms=terms)
+        standing = await self._fill(audit, earlier)
+        # A halt must not replace the pairs that people may be reading with fewer.
+        cut_short = earlier and self.halted and len(audit.pairs) < len(earlier.pairs)
+        kept = earlier if earlier and cut_short else audit
+        self._store.put_audit(self._key, self._plan.name, self._sides[1].name, kept)
+        return standing
+
+    def _earlier(self) -> Audit | None:
+        runner, audit = self._runner, self._store.audit(self._key)
+        lasting = self._standard == "people" and runner.since < runner.started
+        oldest = runner.started - KEPT_DAYS * 24 * 3600 if lasting else runner.since
+        if audit is None or audit.started < oldest:
+            return None
+        self._kept = {(p.digest, p.repeat): p for p in (*audit.critical, *audit.pairs)}
+        if self._standard == "people":
+            # With another judge or coin on pairs that have labels, one could try until it passed.
+            read = audit.pairs[: Standing(audit, self._labels).labelled_up_to]
+            self._audited = {(p.digest, p.repeat): p for p in read}
+            self._audited |= dict.fromkeys(audit.lost if read else ())
+        return audit
+
+    async def _fill(self, audit: Audit, earlier: Audit | None) -> Standing:
+        audit.critical = [pair for _, pair in await self._pairs(self._critical()) if pair]
+        due = list(self._draws())
+        before = {(pair.digest, pair.repeat) for pair in earlier.pairs} if earlier else set()
+        done = max((n for n, draw in enumerate(due, 1) if draw.slot in before), default=0)
+        await self._extend(audit, due[:done])
+        standing = Standing(audit, self._labels)
+        # Topping up after every few labels would pay for pairs that nobody will need.
+        if earlier and standing.needs_pairs and standing.picks_ahead > audit.terms.picks // 3:
+            return standing
+        for start in range(done, len(due), _BATCH):
+            if self.halted or not self._wants_more(standing):
+                break
+            await self._extend(audit, due[start : start + _BATCH])
+            standing = Standing(audit, self._labels)
+        return standing
+
+    def _wants_more(self, standing: Standing) -> bool:
+        audit = standing.audit
+        if standing.failed or len(audit.lost) > max(len(audit.pairs), _BATCH // 2):
+            return False
+        if self._standard == "judge":
+            return standing.needs_pairs or len(audit.pairs) < min(len(self._cases), _COVERED)
+        return standing.needs_pairs and standing.picks_ahead < audit.terms.picks
+
+    def _draws(self) -> Iterator[Draw]:
+        # As a sample of traffic, a case tells nothing new when it is drawn again.
+        again = self._sampling.claim == "corpus"
+        stream = draws(self._cases, f"{self._plan.name}:{self._series}", replace=again)
+        return islice(stream, most_pairs(len(self._cases), self._sampling))
+
+    def _critical(self) -> list[Draw]:
+        """Those that an optimizer trained on too: a critical case must hold wherever it is."""
+        critical = (case for case in self._plan.cases if case.critical)
+        return [Draw(case, n, 0.0) for case in critical for n in range(self._sampling.repeats)]
+
+    async def _extend(self, audit: Audit, batch: Sequence[Draw]) -> None:
+        for draw, pair in await self._pairs(batch):
+            usable = pair and (
+                self._standard == "people" or None not in map(by_judge, pair.answers)
+            )
+            if pair and usable:
+                audit.pairs.append(pair)
+            else:
+                audit.lost.append(draw.slot)
+                grades = (answer.grade for answer in pair.answers) if pair else ()
+                why = (grade.reason for grade in grades if grade and grade.acceptable is None)
+                audit.problem = next(why, audit.problem)
+
+    async def _pairs(self, batch: Sequence[Draw]) -> list[tuple[Draw, Pair | None]]:
+        """Up to the first that a halt kept from being made. None stands for a gap."""
+        plan, runner = self._plan, self._runner
+        made = [(draw, self._pair(draw, trials)) for draw, trials in await self._trials(batch)]
+        read = [(draw.case, answer) for draw, pair in made if pair for answer in pair.answers]
+        answers = iter(await graded(plan, runner, read))
+        # People need no judge, so its outage stops only an audit of which it is the standard.
+        judge = plan.judge_model if self._standard == "judge" else None
+        halts = (runner.halted(model) for model in (*self._sides, judge) if model)
+        self.halted = next((str(halt) for halt in halts if halt), None)
+        return [
+            (draw, pair and structs.replace(pair, old=next(answers), new=next(answers)))
+            for draw, pair in made
+        ]
+
+    async def _trials(self, batch: Sequence[Draw]) -> list[tuple[Draw, tuple[Trial, Trial] | None]]:
+        old, new = self._sides
+        wanted = [d for d in batch if d.slot not in self._kept and d.slot not in self._audited]
+        jobs = [self._job(side, draw) for draw in wanted for side in (old, new)]
+        trials = await self._runner.run(jobs, old)
+        called = {d.slot: two for d, *two in zip(wanted, trials[::2], trials[1::2], strict=True)}
+        found: list[tuple[Draw, tuple[Trial, Trial] | None]] = []
+        for draw in batch:
+            if draw.slot not in called:
+                kept = self._kept.get(draw.slot)
+                found.append((draw, kept.trials if kept else None))
+                continue
+            first, second = called[draw.slot]
+            if first is None or second is None:
+                break
+            found.append((draw, (first, second)))
+        return found
+
+    def _job(self, side: CallableModel, draw: Draw) -> Job:
+        """A pinned model may be gone, so its answers are taken in turn."""
+        repeat = draw.repeat % self._sampling.max_repeats if side.pinned else draw.repeat
+        return Job(side, draw.case, repeat, self._series)
+
+    def _pair(self, draw: Draw, trials: tuple[Trial, Trial] | None) -> Pair | None:
+        if trials is None:
+            return None
+        case, audited = draw.case, self._audited.get(draw.slot)
+        old, new = (self._answer(side, draw, trial) for side, trial in enumerate(trials))
+        if old is None or new is None:
+            return None
+        return Pair(
+            case=case.id,
+            digest=case.digest,
+            repeat=draw.repeat,
+            rubric=self._plan.rubric_of(case),
+            tags=case.tags,
+            old=old,
+            new=new,
+            trials=trials,
+            judge=self._judge,
+            chance=(chance := audited.chance if audited else self._chance),
+            picked=draw.coin < chance,
+        )
+
+    @property
+    def _judge(self) -> str:
+        return self._plan.judge_model.key if self._plan.judge_model else ""
+
+    def _answer(self, side: int, draw: Draw, trial: Trial) -> Answer | None:
+        """Scored by today's labels and assertions, with the grade that it has had."""
+        plan, model = self._plan, self._sides[side]
+        seen = plan.trial_scorer.observe(model, draw.case, trial)
+        if seen.gap:
+            return None
+        answer = answer_of(plan, model.bundle.model, draw.case, trial.value, sound=not seen.failed)
+        kept = self._kept.get(draw.slot)
+        if not kept or (before := kept.answers[side]).key != answer.key or not before.grade:
+            return answer
+        holds = kept.judge == self._judge and before.grade.acceptable is not None
+        if holds or draw.slot in self._audited:
+            return structs.replace(answer, grade=before.grade)
+        return answer

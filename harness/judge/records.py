@@ -1,0 +1,128 @@
+"""Audits and people's labels, in a file of their own. They are stored, so they are a format."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from noworse.core.free_text import Grade, Standard
+from noworse.core.trials import Trial
+from noworse.files.sqlite import SqliteFile
+from noworse.harness.statistics.pair_stream import Terms
+
+Labels = Mapping[str, bool]
+"""Whether a person accepted an answer, by its key."""
+
+_UPGRADES = (
+    """
+    CREATE TABLE audits (
+        key TEXT PRIMARY KEY, migration TEXT NOT NULL, candidate TEXT NOT NULL,
+        current INTEGER NOT NULL, record BLOB NOT NULL);
+    CREATE TABLE labels (answer TEXT PRIMARY KEY, acceptable INTEGER NOT NULL);
+    CREATE TABLE exported (id TEXT PRIMARY KEY, answers BLOB NOT NULL)
+    """,
+)
+
+
+class Answer(Struct, frozen=True, omit_defaults=True):
+    key: str
+    """The hash of the rubric, the input and the judged text."""
+    shown: Any
+    """The judged text, without the names of models."""
+    sound: bool
+    """Whether the call met its label and assertions. If not, nobody needs to read it."""
+    grade: Grade | None = None
+
+
+class Pair(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    case: str
+    digest: str
+    repeat: int
+    rubric: str
+    tags: tuple[str, ...] = ()
+    old: Answer
+    new: Answer
+    trials: tuple[Trial, Trial]
+    """Kept here, since a review may outlast the day for which the store serves a call."""
+    judge: str = ""
+    """The key of the model that graded it."""
+    chance: float = 1.0
+    picked: bool = True
+
+    @property
+    def answers(self) -> tuple[Answer, Answer]:
+        return self.old, self.new
+
+    @property
+    def same(self) -> bool:
+        old, new = self.answers
+        return old.sound == new.sound and (old.key == new.key or not old.sound)
+
+
+class Audit(Struct, kw_only=True):
+    """One candidate against the incumbent."""
+
+    standard: Standard
+    started: float
+    share: float
+    """Its share of the risk among the candidate's tries, as that was when it started."""
+    terms: Terms
+    pairs: list[Pair] = []
+    critical: list[Pair] = []
+    """Hand-picked, so they never enter the bet."""
+    lost: list[tuple[str, int]] = []
+    """The draws that gave no pair, by case digest and repeat."""
+    problem: str | None = None
+    """Why the last that was lost for lack of a grade had none."""
+
+
+_decode = msgspec.json.Decoder(Audit).decode
+
+
+class JudgeStore(SqliteFile):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder / "judge.sqlite", _UPGRADES)
+
+    def audit(self, key: str) -> Audit | None:
+        rows = self._execute("SELECT record FROM audits WHERE key = ?", key)
+        return _decode(rows[0][0]) if rows else None
+
+    def put_audit(self, key: str, migration: str, candidate: str, audit: Audit) -> None:
+        self.set_aside(migration, candidate)
+        record = msgspec.json.encode(audit)
+        self._execute(
+            "REPLACE INTO audits VALUES (?, ?, ?, 1, ?)", key, migration, candidate, record
+        )
+
+    def set_aside(self, migration: str, candidate: str | None = None) -> None:
+        """Their pairs no longer await review, unless a run takes them up again."""
+        self._execute(
+            "UPDATE audits SET current = 0 WHERE migration = ?1 AND (?2 IS NULL OR candidate = ?2)",
+            migration,
+            candidate,
+        )
+
+    def current(self, migration: str) -> list[Audit]:
+        statement = "SELECT record FROM audits WHERE migration = ? AND current ORDER BY key"
+        return [_decode(record) for (record,) in self._execute(statement, migration)]
+
+    def labels(self) -> dict[str, bool]:
+        [(found,)] = self._execute("SELECT json_group_object(answer, acceptable) FROM labels")
+        return {key: bool(value) for key, value in msgspec.json.decode(found).items()}
+
+    def put_labels(self, labels: Labels) -> None:
+        """All of them, or none."""
+        self.require_writable()
+        given = msgspec.json.encode(labels).decode()
+        self._execute("REPLACE INTO labels SELECT key, value FROM json_each(?)", given)
+
+    def note_exported(self, answers: Mapping[str, tuple[str, str]]) -> None:
+        """By id, the keys of the left and right answers: a file may come back after later runs."""
+        given = msgspec.json.encode(answers).decode()
+        self._execute("REPLACE INTO exported SELECT key, value FROM json_each(?)", given)
+
+    def exported(self, pair_id: str) -> tuple[str, str] | None:
+        rows = self._execute("SELECT answers FROM exported WHERE id = ?", pair_id)
+        return msgspec.json.decode(rows[0][0], type=tuple[str, str]) if rows else None

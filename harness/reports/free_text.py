@@ -1,0 +1,74 @@
+"""What every format says of judged free text."""
+
+from collections.abc import Iterator
+from datetime import date
+from typing import Any
+
+from msgspec.structs import asdict
+
+from noworse.core.formatting import count, one_line, percent, some
+from noworse.core.free_text import FreeTextAudit, JudgeView
+from noworse.core.results import CandidateResult, MigrationResult
+
+JUDGES_VERDICT = "This is the judge's verdict: no person has checked the free text."
+METHOD = {
+    "people": "People labelled a random share of the pairs of answers, blind. A judge's grades "
+    "only lower the number of labels that it takes, so its bias cannot raise the risk.",
+    "judge": f"A model graded each answer alone. {JUDGES_VERDICT}",
+}
+
+
+def judges_drop(candidate: CandidateResult) -> float | None:
+    return candidate.audit.judge.drop if candidate.audit and candidate.audit.judge else None
+
+
+def ranking(migration: MigrationResult) -> Iterator[tuple[str, str]]:
+    drops = {each.name: judges_drop(each) for each in migration.candidates}
+    known = sorted((drop, name) for name, drop in drops.items() if drop is not None)
+    if len(known) > 1:
+        listed = ", ".join(f"{one_line(name)} ({-100 * drop:+z.1f})" for drop, name in known)
+        yield "By the judge", f"{listed}: best first, in points against the incumbent"
+
+
+def facts(audit: FreeTextAudit) -> Iterator[tuple[str, str]]:
+    drawn = (
+        f"{count(audit.pairs, 'pair')} of answers, drawn from {date.fromtimestamp(audit.started)}"
+    )
+    if audit.standard == "judge":
+        yield "Free text", f"{drawn}; the judge is the standard"
+    else:
+        yield (
+            "Free text",
+            f"{drawn}; {audit.labelled:,} labelled, {audit.awaiting:,} awaiting review",
+        )
+    if audit.judge:
+        yield "Judge", one_line("; ".join(_of_judge(audit.judge)))
+    if audit.judge and (suspects := audit.judge.suspects):
+        cases = f"{count(len(suspects), 'case')}: {some([each.case for each in suspects])}"
+        yield (
+            "Suspect",
+            f"{cases}. Of the first, the judge says: {one_line(suspects[0].reason, 200)}",
+        )
+
+
+def _of_judge(judge: JudgeView) -> Iterator[str]:
+    if judge.drop is None:
+        yield f"{judge.model} graded no pair"
+    else:
+        yield f"{judge.model} accepts {percent(judge.incumbent)} → {percent(judge.candidate)}"
+    if judge.compared:
+        yield (
+            f"it agreed with people on {percent(judge.agreement)} of "
+            f"{count(judge.compared, 'answer')} (too kind to {judge.too_kind:,}, "
+            f"too harsh on {judge.too_harsh:,})"
+        )
+    if judge.problem:
+        yield f"some answers have no grade, which counts against neither model. {judge.problem}"
+
+
+def audit_document(audit: FreeTextAudit | None) -> dict[str, Any] | None:
+    if audit is None:
+        return None
+    judge = audit.judge
+    derived = {"drop": judge.drop, "agreement": judge.agreement} if judge else {}
+    return asdict(audit) | {"judge": judge and asdict(judge) | derived}

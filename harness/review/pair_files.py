@@ -1,0 +1,138 @@
+"""Waiting pairs as a file for people who review elsewhere, and their labels read back."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+from noworse.core.errors import InputError, Where
+from noworse.core.formatting import one_line, plain
+from noworse.files import spreadsheets
+from noworse.files.text import decode, read_bytes, write_atomically
+from noworse.harness.judge.questions import Acceptable, labels_from
+from noworse.harness.review.waiting_pairs import WaitingPair, WaitingPairs
+from noworse.testgen.corpus.formats import read_objects
+
+COLUMNS = ("id", "input", "left", "right", "rubric", "acceptable")
+
+_JSON_LINES = (".jsonl", ".ndjson")
+_CHOICES: dict[str, Acceptable] = {choice: choice for choice in get_args(Acceptable)}
+_FORMULA = ("=", "+", "-", "@")
+_AS_EXPORTED = "Keep the columns `id` and `acceptable` of the file that `--export` wrote."
+
+
+class Imported(NamedTuple):
+    pairs: int
+    blank: int
+    changed: int
+    """Answers whose earlier label was another."""
+
+
+def export_pairs(waiting: WaitingPairs, path: Path) -> None:
+    suffix, rows = path.suffix.lower(), list(map(_row, waiting.pairs))
+    if suffix not in (*_JSON_LINES, ".csv"):
+        raise InputError("Pairs are written as .jsonl or .csv.", "Rename it.", Where(str(path)))
+    _require_no_work_lost(waiting, path)
+    waiting.store.note_exported({pair.question.id: pair.question.keys for pair in waiting.pairs})
+    lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+    write_atomically(path, _csv(rows) if suffix == ".csv" else "".join(lines))
+
+
+def import_labels(waiting: WaitingPairs, path: Path) -> Imported:
+    """A file with any fault changes nothing."""
+    labels, pairs, blank = _read_labels(waiting, path)
+    stored = waiting.store.labels()
+    waiting.save(labels)
+    changed = sum(stored.get(key, label) != label for key, label in labels.items())
+    return Imported(pairs, blank, changed)
+
+
+def _require_no_work_lost(waiting: WaitingPairs, path: Path) -> None:
+    if not path.is_file() or not path.stat().st_size:
+        return
+    where = Where(str(path))
+    try:
+        labels = _read_labels(waiting, path)[0]
+    except InputError:
+        problem = "This file exists, and is no export that can be replaced."
+        raise InputError(problem, "Choose another name.", where) from None
+    if not labels.items() <= waiting.store.labels().items():
+        problem = "This file holds labels that have not been imported."
+        raise InputError(problem, "Import it first, or choose another name.", where)
+
+
+def _row(pair: WaitingPair) -> dict[str, Any]:
+    question = pair.question
+    cells = question.id, pair.case.input, question.left.shown, question.right.shown, question.rubric
+    return dict(zip(COLUMNS, (*cells, ""), strict=True))
+
+
+def _csv(rows: list[dict[str, Any]]) -> str:
+    # The mark tells Excel that the file is UTF-8.
+    text = io.StringIO()
+    csv.writer(text).writerows([COLUMNS, *(map(_cell, row.values()) for row in rows)])
+    return f"\ufeff{text.getvalue()}"
+
+
+def _cell(value: Any) -> str:
+    text = plain(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+    return f"'{text}" if text.lstrip().startswith(_FORMULA) else text
+
+
+def _read_labels(waiting: WaitingPairs, path: Path) -> tuple[dict[str, bool], int, int]:
+    labels: dict[str, bool] = {}
+    pairs, blank = set(), 0
+    for entry, where in _entries(path):
+        pair_id, choice = _read_entry(entry, where)
+        if not (keys := waiting.store.exported(pair_id)):
+            problem = f"This project exported no pair with the id `{one_line(pair_id, 40)}`."
+            raise InputError(problem, _AS_EXPORTED, where)
+        if choice is None:
+            blank += 1
+            continue
+        pairs.add(pair_id)
+        for key, label in labels_from(keys, choice).items():
+            if labels.setdefault(key, label) != label:
+                problem = "An earlier row says otherwise of the same answer."
+                raise InputError(problem, "Keep one of the two.", where)
+    return labels, len(pairs), blank
+
+
+def _read_entry(entry: Any, where: Where) -> tuple[str, Acceptable | None]:
+    fields = (
+        {str(k).strip().lower(): v for k, v in entry.items()} if isinstance(entry, dict) else {}
+    )
+    if not isinstance(pair_id := fields.get("id"), str):
+        raise InputError("This row has no `id`.", _AS_EXPORTED, where)
+    written = "" if fields.get("acceptable") is None else str(fields["acceptable"]).strip()
+    if written and written.lower() not in _CHOICES:
+        remedy = "Write `left`, `right`, `both` or `neither`, or leave it empty."
+        raise InputError(f"`acceptable` cannot be `{one_line(written, 40)}`.", remedy, where)
+    return one_line(pair_id).lower(), _CHOICES.get(written.lower())
+
+
+def _entries(path: Path) -> Iterator[tuple[Any, Where]]:
+    data, suffix = read_bytes(path), path.suffix.lower()
+    if suffix in (*_JSON_LINES, ".json"):
+        return read_objects(data, path)
+    if suffix not in (*spreadsheets.DELIMITED, *spreadsheets.WORKBOOKS):
+        remedy = "Save it as .jsonl, .csv or .xlsx."
+        raise InputError("Labels cannot be read from such a file.", remedy, Where(str(path)))
+    try:
+        if suffix in spreadsheets.WORKBOOKS:
+            sheet = spreadsheets.read_workbook(data, path, _is_header)
+        else:
+            lines = io.StringIO(decode(data, path), newline="")
+            sheet = spreadsheets.read_delimited(lines, path, _is_header)
+    except spreadsheets.NoHeader as error:
+        raise InputError("No row names the columns.", _AS_EXPORTED, error.where) from None
+    names = sheet.header.cells
+    rows = sheet.rows(path)
+    return ((dict(zip(names, r.cells, strict=True)), Where(str(path), r.line)) for r in rows)
+
+
+def _is_header(names: list[str]) -> int:
+    folded = [name.strip().lower() for name in names]
+    return folded.count("id") == folded.count("acceptable") == 1
