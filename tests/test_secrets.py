@@ -3,13 +3,16 @@
 import json
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import msgspec
 import pytest
 
+from noworse import Router
 from noworse.core.bundles import Bundle
-from testkit.project import noworse
-from testkit.server import error
+from testkit.project import noworse, right, wrong
+from testkit.rollout import rollout
+from testkit.server import ModelServer, error
 
 SECRET = "wJalrXUtnFEMIK7MDENGbPxRfiCY"
 OPTIONS = {
@@ -102,3 +105,61 @@ def test_an_old_store_keeps_its_runs_and_loses_its_secret(project, vault, monkey
     assert (ran.migration["incumbent"]["bundle"], holders(project)) == (old_hash, [])
     monkeypatch.setenv("VAULT", SECRET)
     assert noworse("apply").code == 0
+
+
+@pytest.mark.parametrize("option", OPTIONS.values(), ids=OPTIONS)
+def test_a_secret_is_inherited_at_the_incumbents_server_and_sent_to_no_other(
+    project, server, vault, option
+):
+    give(project, option)
+    project.add_model("near")
+    project.add_model("far")
+    project.migration["candidates"] = ["near", "far"]
+    with ModelServer() as other:
+        other.models["far"], project.models["far"]["base_url"] = right, other.url
+        ran = project.migrate()
+    assert SECRET in json.dumps(server.calls("near")[0].body)
+    assert (SECRET in json.dumps(other.asked[0].body), other.asked[0].body["max_tokens"]) == (
+        False,
+        200,
+    )
+    assert "holds a secret" in ran.findings("adapted")[0]["message"]
+
+
+@pytest.mark.parametrize("name", ["key", "auth", "password", "X-Amz-Signature"])
+def test_an_address_with_a_secret_is_not_exported(shop, name):
+    shop.keep("eligible", 15)
+    shop.models["new"]["base_url"] += f"?{name}={SECRET}"
+    assert (shop.migrate().code, noworse("rollout", "export").code) == (0, 2)
+    assert holders(shop) == ["migrations.yaml"]
+
+
+def test_an_old_rollout_goes_on_and_loses_its_secret(project, vault):
+    give(project, "tenant env.VAULT")
+    project.migrate()
+    rollout("canary", "1")
+    with closing(sqlite3.connect(".noworse/live.sqlite", isolation_level=None)) as store:
+        flag = json.loads(store.execute("SELECT flag FROM noworse_flags").fetchone()[0])
+        in_clear(flag["pairing"]["incumbent"])
+        store.execute("UPDATE noworse_flags SET flag = ?", [json.dumps(flag)])
+    assert (rollout("status")["answered_by"], holders(project)) == (["New"], [])
+    with Router() as router:
+        assert router.call(project.cases[0]["input"]).side == "candidate"
+
+
+def test_an_old_reproduction_loses_its_secret_and_text_from_logs_stays_out_of_git(
+    project, server, vault
+):
+    give(project, "tenant env.VAULT", "new")
+    server.models["new"] = wrong
+    broken = project.migrate().candidate["broke"][0]
+    path = Path(noworse("triage", broken, "--bucket", "C", "--json").json["file"])
+    found = json.loads(path.read_text())
+    in_clear(found["bundle"])
+    path.write_text(json.dumps(found))
+    project.file("reproductions/expense.log-1.json", json.dumps(found | {"case": "log-1"}))
+    project.file("reproductions/notes.json", "[")
+    project.migrate()
+    assert (holders(project), json.loads(path.read_text())["input"]) == ([], found["input"])
+    ignored = (path.parent / ".gitignore").read_text()
+    assert ("log-1" in ignored, path.name in ignored) == (True, False)

@@ -1,8 +1,13 @@
 """The files of a migration that hold text from logs, or that once held a secret."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+import msgspec
+
+from noworse.core.bundles import Bundle
 from noworse.core.errors import Where
 from noworse.core.verdicts import Finding
 from noworse.files.git import how_to_commit, is_ignored, is_tracked, keep_out_of_git
@@ -39,6 +44,10 @@ def protect(plan: Plan) -> list[Finding]:
     path = pin_path(plan.workspace, plan.name)
     for file in filter(is_writable, private_files(plan)):
         keep_out_of_git(file)
+    for file in filter(is_writable, plan.workspace.reproductions.glob("*.json")):
+        # The user may have edited it, or put other files beside it.
+        with suppress(msgspec.DecodeError, KeyError):
+            _protect_reproduction(plan, file)
     if plan.pin is None or not is_writable(path):
         return []
     findings = list(_hide_secrets(plan, path))
@@ -50,9 +59,26 @@ def protect(plan: Plan) -> list[Finding]:
     return findings
 
 
+def _protect_reproduction(plan: Plan, path: Path) -> None:
+    found = msgspec.json.decode(read_bytes(path), type=dict[str, Any])
+    if found["migration"] != plan.name:
+        return
+    # A case from the shadow is in no corpus.
+    if all(case.imported for case in plan.corpus if case.id == found["case"]):
+        keep_out_of_git(path)
+    old, secrets = msgspec.convert(found["bundle"], Bundle), _old_secrets(plan)
+    if (new := secrets.bundle(old, plan.incumbent.bundle)).params != old.params:
+        text = msgspec.json.format(msgspec.json.encode(found | {"bundle": new}))
+        write_atomically(path, secrets.removed_from(text) + b"\n")
+
+
+def _old_secrets(plan: Plan) -> OldSecrets:
+    return OldSecrets(set(plan.workspace.env.values()))
+
+
 def _hide_secrets(plan: Plan, path: Path) -> Iterator[Finding]:
     assert plan.pin
-    header, secrets = plan.pin.header, OldSecrets(set(plan.workspace.env.values()))
+    header, secrets = plan.pin.header, _old_secrets(plan)
     bundle = secrets.bundle(header.bundle, plan.incumbent.bundle)
     if bundle.params == header.bundle.params:
         return

@@ -1,14 +1,19 @@
 """The stored PASS that unlocks a change to production, and whether it still holds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import date
 from typing import NoReturn
 
+from noworse.core.bundles import Bundle
 from noworse.core.errors import InputError
+from noworse.core.models import ModelFacts
 from noworse.core.results import CandidateResult, MigrationResult
 from noworse.core.verdicts import Budget, Verdict
 from noworse.harness.plan.plans import Plan, Selection, make_plans
 from noworse.harness.plan.scoring_code import changed_file, tool_rules
 from noworse.harness.runner.store import Store
+from noworse.harness.scan.deadlines import require_alive
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.spec.workspace import Workspace
 from noworse.harness.tasks.interface import CallableModel
@@ -40,6 +45,8 @@ class Proof:
 
         A rollout that is `under_way` rests on the two bundles, and not on the rest of the source.
         """
+        model = self.model()
+        require_alive(model.bundle.model, model.facts, date.today())
         self.plan.task.require_incumbent_in_source()
         if changed := self._change(under_way):
             self._refuse(f"{changed} changed since run {self.run}, so its PASS no longer holds.")
@@ -66,7 +73,16 @@ class Proof:
         for model, side in sides:
             if parts := model.bundle.differences(side.bundle):
                 return f"The {' and '.join(parts)} of `{side.bundle.name}`"
+            if self._is_repriced(model.facts, side.facts):
+                return f"The price of `{side.bundle.name}`"
         return None
+
+    def _is_repriced(self, *facts: ModelFacts) -> bool:
+        """By the spec. A price table moves with each install, which is no change of the user's."""
+        written = any(
+            f.price and f.price.source == self.plan.workspace.catalog.spec_name for f in facts
+        )
+        return written and len({each.price and each.price.rates for each in facts}) > 1
 
     def _budget_then(self) -> Budget:
         """Release 0.1 had another default for `malformed_rise`. That is no change of the user's."""
@@ -90,9 +106,43 @@ def find_proof(
             if candidate is None or any(_goes_by(candidate, each) for each in result.candidates):
                 winner = _winner(run.run, result, candidate)
                 selection = Selection([migration], [_listed_as(winner)], result.cost_down)
-                return Proof(make_plans(workspace, selection)[0], run.run, result, winner)
+                [plan] = make_plans(workspace, selection)
+                differences = plan.task.live_differences
+                require_no_later_fail(store, migration, run.run, winner.side.bundle, differences)
+                return Proof(plan, run.run, result, winner)
     subject = f"`{candidate}` in `{migration}`" if candidate else f"`{migration}`"
     raise InputError(f"No run has judged {subject}.", f"Run `noworse migrate {migration}`.")
+
+
+def require_no_later_fail(
+    store: Store,
+    migration: str,
+    passed_in: str,
+    bundle: Bundle,
+    differences: Callable[[Bundle, Bundle], list[str]],
+) -> None:
+    """Under whichever name the bundle ran. A PASS that came after the FAIL clears it."""
+    for run in store.runs():
+        if run.run == passed_in or time_of(run.run) < time_of(passed_in):
+            return
+        results = (
+            each for own in run.migrations if own.name == migration for each in own.candidates
+        )
+        verdicts = {e.decision.verdict for e in results if not differences(e.side.bundle, bundle)}
+        if Verdict.FAIL in verdicts:
+            raise failed_later(run.run)
+        if Verdict.PASS in verdicts:
+            return
+
+
+def time_of(run: str) -> str:
+    """A run's id starts with its time, to the second."""
+    return run.rpartition("-")[0]
+
+
+def failed_later(run: str) -> InputError:
+    problem = f"This bundle failed in run {run}, after it had passed."
+    return InputError(problem, "Only a new PASS from `noworse migrate` unlocks it.")
 
 
 def _winner(run: str, result: MigrationResult, candidate: str | None) -> CandidateResult:

@@ -1,6 +1,5 @@
 """Where a model that the spec names by id is reached."""
 
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -12,8 +11,6 @@ from noworse.harness.spec.workspace import Workspace
 
 LOCAL_URL = "http://127.0.0.1:8080/v1"
 """Stands for a `local:` model's address until it is served."""
-
-SECRET_IN_URL = re.compile(r"(?i)^\w+://([^/]*@|.*[?&][\w-]*(key|token|secret|sig|code)=)")
 
 
 class Address(NamedTuple):

@@ -186,4 +186,4 @@ def _reproduce(plan: Plan, rows: list[Disagreement], filing: Filing) -> Filed:
 def _reproduction_path(plan: Plan, case_id: str) -> Path:
     """An id is the user's text, so it is escaped to stay one file's name."""
     name = re.sub(r"[^\w-]", lambda found: f"%{ord(found[0]):02x}", case_id, flags=re.ASCII)
-    return plan.workspace.root / "reproductions" / f"{plan.name}.{name[:150]}.json"
+    return plan.workspace.reproductions / f"{plan.name}.{name[:150]}.json"

@@ -117,6 +117,14 @@ class Database:
             finally:
                 self._in_transaction = False
 
+    def erase_overwritten(self, table: str) -> None:
+        """Both databases keep an old row on disk for a while."""
+        if self._dialect is _POSTGRES:
+            self.run(f"VACUUM {table}")
+        else:
+            self.run("VACUUM")
+            self.run("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def _is_open(self) -> bool:
         if self._connection is None or self._dialect is _POSTGRES:
             return self._connection is not None

@@ -18,6 +18,8 @@ from pydantic import ValidationError
 from noworse.core.bundles import Bundle
 from noworse.core.errors import InputError, NoworseError, Where, suggest
 from noworse.harness.plan.plans import Selection, make_plans
+from noworse.harness.plan.proof import require_no_later_fail
+from noworse.harness.plan.repair_preview import require_safe_repair, unchecked_repair
 from noworse.harness.providers.local.host import LocalHost
 from noworse.harness.rollout.database import STORE_VARIABLE, is_postgres
 from noworse.harness.rollout.dispatch import Dispatcher
@@ -33,6 +35,7 @@ from noworse.harness.rollout.release import (
 )
 from noworse.harness.rollout.watcher import LiveModel, LiveModels
 from noworse.harness.runner.runner import require_keys
+from noworse.harness.runner.store import Store
 from noworse.harness.scan.deadlines import require_alive
 from noworse.harness.spec.catalog import Catalog
 from noworse.harness.spec.migration import Spec
@@ -141,7 +144,9 @@ class Deployment(ABC):
 
 class ProjectDeployment(Deployment):
     def permit(self, candidate: str | None, under_way: bool = False) -> Permit:
-        return permit_of(verified_proof(self.workspace, self.name, candidate, under_way))
+        proof = verified_proof(self.workspace, self.name, candidate, under_way)
+        require_safe_repair(self.name, proof.plan.spec, proof.winner)
+        return permit_of(proof)
 
     def shadowed(self, candidate: str | None) -> BundlePair:
         return shadow_pairing(self.workspace, self.name, candidate)
@@ -178,19 +183,27 @@ class ReleaseDeployment(Deployment):
         super().__init__(workspace, release.migration)
 
     def permit(self, candidate: str | None, under_way: bool = False) -> Permit:
+        pairing, permit = self.shadowed(candidate), self.release.permit
+        if pairing.candidate.name != pairing.listed_as and not permit.repair_checked:
+            raise unchecked_repair(self.name)
+        # A release that lies in its project can know what later runs found.
+        state = self.workspace.root / ".noworse"
+        if (state / "store.sqlite").is_file():
+            with Store(state) as store:
+                differences = self.kind.live_differences
+                require_no_later_fail(store, self.name, permit.run, pairing.candidate, differences)
+        # Release 0.1 wrote no limit on cost.
+        limit = permit.triggers.cost_ratio or self.spec.budget.cost_ratio
+        return structs.replace(permit, triggers=structs.replace(permit.triggers, cost_ratio=limit))
+
+    def shadowed(self, candidate: str | None) -> BundlePair:
         pairing = self.release.permit.pairing
         if candidate not in (None, pairing.listed_as, pairing.candidate.name):
             raise InputError(f"This release is for `{pairing.candidate.name}`.", "Export another.")
         new = pairing.candidate
         facts = self.workspace.catalog.facts(new.provider, new.model, new.endpoint)
         require_alive(new.model, facts, date.today())
-        permit = self.release.permit
-        # Release 0.1 wrote no limit on cost.
-        limit = permit.triggers.cost_ratio or self.spec.budget.cost_ratio
-        return structs.replace(permit, triggers=structs.replace(permit.triggers, cost_ratio=limit))
-
-    def shadowed(self, candidate: str | None) -> BundlePair:
-        return self.permit(candidate).pairing
+        return pairing
 
     def probe(self) -> dict[str, Any]:
         if self.kind.probe_input is None:

@@ -1,7 +1,7 @@
 """The flag: which stage a migration is in. Every change is one more row, so none is lost."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import date
 from enum import StrEnum
 from functools import lru_cache
@@ -78,6 +78,13 @@ class Flag(Struct, frozen=True, kw_only=True):
     def no_way_back(self) -> bool:
         return self.shutdown is not None and self.shutdown <= date.today()
 
+    def showing(self, shown: Callable[[Bundle], Bundle]) -> "Flag":
+        """With both bundles as `shown` gives them."""
+        if not (old := self.pairing):
+            return self
+        new = structs.replace(old, incumbent=shown(old.incumbent), candidate=shown(old.candidate))
+        return structs.replace(self, pairing=new)
+
     def rolled_back(self, reason: str, drilling: bool = False) -> "Flag":
         return structs.replace(
             self, stage=Stage.ROLLED_BACK, share=0.0, reason=reason, drilling=drilling
@@ -120,6 +127,16 @@ class Flags:
             ):
                 return new
         return old
+
+    def overwrite(self, flags: Iterable[Flag]) -> None:
+        """Each in the place of its version. That is no change, so it must mean the same."""
+        for flag in flags:
+            self._run(
+                "UPDATE noworse_flags SET flag = ? WHERE migration = ? AND version = ?",
+                msgspec.json.encode(flag).decode(),
+                self._migration,
+                flag.version,
+            )
 
     def trip(self, epoch: int, reason: str, failed_in: str | None = None) -> Flag:
         """Roll back, unless the canary that gave the reason is over."""

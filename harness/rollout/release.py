@@ -14,13 +14,13 @@ from noworse.core.cases import Assertion, Expression, PythonRule
 from noworse.core.digest import digest
 from noworse.core.errors import InputError, Where
 from noworse.core.results import Side
+from noworse.core.secret_settings import has_secret
 from noworse.core.verdicts import Decision, Verdict
 from noworse.files.json_text import read_json
 from noworse.files.text import write_atomically
 from noworse.harness.plan.plans import Plan, Selection, make_plans
 from noworse.harness.plan.proof import Proof, find_proof
 from noworse.harness.plan.repair_preview import preview
-from noworse.harness.providers.addresses import SECRET_IN_URL
 from noworse.harness.rollout.costs import Costs
 from noworse.harness.rollout.flags import BundlePair, Triggers
 from noworse.harness.runner.runner import Job
@@ -37,7 +37,7 @@ _EXPORT = "Write it with `noworse rollout export`."
 _AGAIN = "Run `noworse migrate`, and set the stage again."
 
 
-class Permit(Struct, frozen=True, kw_only=True):
+class Permit(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What a PASS allows."""
 
     run: str
@@ -46,6 +46,8 @@ class Permit(Struct, frozen=True, kw_only=True):
     triggers: Triggers
     shutdown: date | None
     """The incumbent's."""
+    repair_checked: bool = False
+    """Release 0.1 did not check that a repair keeps the rules and holds no personal data."""
 
 
 class Release(Struct, frozen=True, kw_only=True):
@@ -100,6 +102,7 @@ def permit_of(proof: Proof) -> Permit:
         pairing=_pairing(plan, proof.model()),
         triggers=Triggers(**limits, incumbent_costs=tuple(_incumbent_costs(plan))),
         shutdown=plan.incumbent.facts.shutdown,
+        repair_checked=proof.winner.edits is not None,
     )
 
 
@@ -212,7 +215,7 @@ def _models(proof: Proof, targets: tuple[CallableModel, CallableModel]) -> dict[
         if any(entry is each for each in used)
     }
     for key, entry in models.items():
-        if SECRET_IN_URL.search(entry.get("base_url", "")):
+        if has_secret(entry.get("base_url", "")):
             problem = f"The `base_url` of `{key}` holds a secret, so nothing was exported."
             raise InputError(problem, "Use `api_key_env`.", workspace.where("models", key))
     return models

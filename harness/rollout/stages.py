@@ -1,21 +1,24 @@
 """The stages of a rollout, and what each step between them requires."""
 
 import secrets
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from typing import Self
 
 from msgspec import Struct, structs
 
 from noworse.core.errors import InputError
+from noworse.harness.plan.proof import failed_later, time_of
 from noworse.harness.rollout.answering import who_answers
 from noworse.harness.rollout.costs import COST
 from noworse.harness.rollout.counts import Counts
-from noworse.harness.rollout.database import Database
+from noworse.harness.rollout.database import Database, StoreError
 from noworse.harness.rollout.deployments import Deployment, only
 from noworse.harness.rollout.flags import Flag, Flags, Stage, Triggers
 from noworse.harness.rollout.known_stores import remember_store
 from noworse.harness.rollout.release import Permit
 from noworse.harness.rollout.samples import SampleQueue
+from noworse.harness.runner.old_secrets import OldSecrets
 
 _HISTORY = 20
 _WHOLE_HISTORY = 10_000
@@ -137,12 +140,10 @@ class Rollout:
     def _require_no_later_fail(self, permit: Permit) -> None:
         """A release file keeps its PASS, whatever has happened since."""
         for flag in self.flags.history(_WHOLE_HISTORY):
-            # A run's id starts with its time, to the second.
-            when = [run.rpartition("-")[0] for run in (flag.failed_in or "", permit.run)]
-            later = flag.failed_in and (when[0] > when[1] or flag.run == permit.run)
-            if later and self._is_for(flag, permit):
-                problem = f"This bundle failed in run {flag.failed_in}, after it had passed."
-                raise InputError(problem, "Only a new PASS from `noworse migrate` unlocks it.")
+            if (failed := flag.failed_in) and self._is_for(flag, permit):
+                later = time_of(failed) > time_of(permit.run)
+                if later or flag.run == permit.run:
+                    raise failed_later(failed)
 
     def require_canary(self, flag: Flag, purpose: str) -> None:
         if flag.stage is not Stage.CANARY:
@@ -159,7 +160,19 @@ class Rollout:
         facts = self.deployment.workspace.catalog.facts(old.provider, old.model, old.endpoint)
         return structs.replace(flag, shutdown=facts.shutdown or flag.shutdown)
 
+    def _hide_old_secrets(self) -> None:
+        hidden = OldSecrets(set(self.deployment.workspace.env.values()))
+        flags = self.flags.history(_WHOLE_HISTORY)
+        # A router of release 0.1 may still run, and would take a hidden value for another bundle.
+        flags = flags[1:] if self.flags.routers() else flags
+        if changed := [new for old in flags if (new := old.showing(hidden.bundle)) != old]:
+            self.flags.overwrite(changed)
+            self.database.erase_overwritten("noworse_flags")
+
     def status(self) -> Status:
+        # A store that can only be read still has a status.
+        with suppress(StoreError):
+            self._hide_old_secrets()
         history = self.flags.history(_HISTORY)
         flag = self.dated(history[0] if history else Flag())
         totals = self.counts.totals()

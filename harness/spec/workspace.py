@@ -74,6 +74,10 @@ class Workspace:
         listed = any(imported.is_relative_to(path) for path in paths)
         return [*paths, imported] if imported.exists() and not listed else paths
 
+    @property
+    def reproductions(self) -> Path:
+        return self.root / "reproductions"
+
     def imported_path(self, migration: str) -> Path:
         first = self.root / self.spec.migrations[migration].corpus[0]
         return (first if first.is_dir() else first.parent) / f"{migration}.imported.jsonl"

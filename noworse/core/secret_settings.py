@@ -18,7 +18,9 @@ _CREDENTIAL = re.compile(
     r"|(api|access|private|subscription)key|(api|access|auth|bearer|refresh|session)token"
 )
 _URL_SECRET = re.compile(
-    r"(?i)://(?:[^/@:]*:)?([^/]+)@|[?&][\w-]*(?:key|token|secret|sig|code)=([^&]+)"
+    r"(?i)://(?:[^/@:]*:)?([^/]+)@|[?&][\w.-]*"
+    r"(?:key|token|secret|sig(?:nature)?|code|auth(?:orization)?|pass(?:w(?:or)?d)?|pwd|jwt"
+    r"|credentials?)=([^&]+)"
 )
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S*[A-Za-z0-9+/]{16}\S*")
 _HIDDEN = re.compile(r"\[secret( \w+)?\]")
@@ -31,9 +33,13 @@ def is_credential(name: str) -> bool:
     return bool(_CREDENTIAL.search(_folded(name)))
 
 
+def has_secret(url: str) -> bool:
+    return bool(_URL_SECRET.search(url))
+
+
 def is_plain(name: str, value: str) -> bool:
     """Whether a setting may be shown, even if the environment gave it."""
-    return bool(_PLAIN.fullmatch(_folded(name))) and not _URL_SECRET.search(value)
+    return bool(_PLAIN.fullmatch(_folded(name))) and not has_secret(value)
 
 
 def secret_parts(name: str, value: str) -> Iterator[str]:
@@ -66,7 +72,7 @@ def without_likely_secrets(value: Any, env: Collection[str], name: str = "") -> 
         return [without_likely_secrets(item, env, name) for item in value]
     if not isinstance(value, str) or is_plain(name, value) or _HIDDEN.fullmatch(value):
         return value
-    signs = (is_credential(name), value in env, _RANDOM.fullmatch(value), _URL_SECRET.search(value))
+    signs = (is_credential(name), value in env, _RANDOM.fullmatch(value), has_secret(value))
     return hidden(name, value) if any(signs) else value
 
 

@@ -169,3 +169,24 @@ def test_a_pass_that_did_not_record_its_assertions_code_must_be_run_again(coded)
     assert coded.migrate().code == 0
     as_release_1_stored_it()
     assert_refused("did not record")
+
+
+@pytest.mark.parametrize("model", ["old", "new"])
+def test_a_pass_ends_when_the_spec_gives_another_price(project, model):
+    assert project.migrate().code == 0
+    project.models[model]["price"] = {"input": 100, "output": 200}
+    ran = project.run("apply")
+    assert (ran.code, "The price of" in ran.text) == (2, True)
+
+
+def test_a_later_fail_of_the_bundle_ends_its_pass_under_any_name_and_in_its_release(project):
+    assert (project.migrate().code, noworse("rollout", "export").code) == (0, 0)
+    project.migration["candidates"] += [{"name": "twin", "model": "New"}]
+    assert project.migrate("--candidate", "twin", "--cost-down").code == 1
+    release = ["--release", "expense.release.json"]
+    for command in (["apply", "--candidate", "New"], ["rollout", "canary", "5%", *release]):
+        ran = noworse(*command)
+        assert (ran.code, "after it had passed" in ran.text) == (2, True)
+    assert noworse("rollout", "shadow", "5%", *release).code == 0
+    assert project.migrate("--candidate", "New").code == 0
+    assert noworse("rollout", "canary", "5%", *release).code == 0

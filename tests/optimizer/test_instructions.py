@@ -3,14 +3,18 @@
 import json
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
+from noworse.harness.rollout.release import read_release
 from noworse.optimizer.instructions import loss, removed, tidy, weakening
 from noworse.redaction.redactor import Redactor
 from testkit.project import case, noworse, number_in, right
+from testkit.rollout import rollout
 from tests.optimizer.scripted_models import RULE, fixed_by, has_rule, has_turns, rewriting
 
 CARD = "Never put a card number in any field."
@@ -108,7 +112,7 @@ def test_deleting_that_was_asked_for_is_listed_everywhere(expensive):
     said += [noworse("apply", "--dry-run").text]
     assert all(rule in text and "Removed" in text for text in said for rule in RULES)
     expensive.migration["optimize"]["delete_instructions"] = False
-    assert expensive.run("apply").code == 2
+    assert (expensive.run("apply").code, noworse("rollout", "canary", "5%").code) == (2, 2)
 
 
 def test_a_rewrite_that_mends_the_cases_but_drops_a_rule_is_never_run(project, server):
@@ -133,14 +137,21 @@ def test_every_demonstration_is_shown_before_it_is_written(project, server):
     assert all(text in shown for text in texts for shown in (said, unwritten.out, applied.err))
 
 
-def test_a_repair_from_before_these_checks_is_not_written(project, server):
+def test_a_repair_from_before_these_checks_is_neither_written_nor_served(project, server):
     server.models["new"] = fixed_by(has_turns)
     project.migrate()
+    path = Path(rollout("export")["file"])
+    rollout("canary", "5%", "--release", path)
+    rollout("drill")
+    old = read_release(path)
+    path.write_bytes(replace(old, permit=replace(old.permit, repair_checked=False)).text())
     with closing(sqlite3.connect(".noworse/store.sqlite", isolation_level=None)) as store:
         result = json.loads(store.execute("SELECT result FROM runs").fetchone()[0])
         del result["migrations"][0]["candidates"][1]["edits"]
         store.execute("UPDATE runs SET result = ?", [json.dumps(result).encode()])
-    for ran in (noworse("apply"), noworse("rollout", "export")):
+    steps = [["canary", "50%"], ["promote"]]
+    steps += [[*step, "--release", path] for step in steps] + [["export"]]
+    for ran in (noworse("apply"), *(noworse("rollout", *step) for step in steps)):
         assert (ran.code, "An older noworse made this repair" in ran.text) == (2, True)
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
 from msgspec import structs
 
@@ -11,7 +12,8 @@ from noworse.baml.project import Project
 from noworse.baml.values import EnvRef
 from noworse.core.errors import InputError, Where
 from noworse.core.providers import BY_NAME, GENERIC, Provider
-from noworse.harness.providers.addresses import SECRET_IN_URL, Address, address_of, chat_base_url
+from noworse.core.secret_settings import has_secret
+from noworse.harness.providers.addresses import Address, address_of, chat_base_url
 from noworse.harness.providers.model_rules import Adapted, Change
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.spec.workspace import Workspace
@@ -25,6 +27,7 @@ from noworse.harness.tasks.baml.options import (
     with_key_at_hand,
     with_params,
 )
+from noworse.harness.tasks.baml.secret_options import without_secrets
 
 
 def client_for(
@@ -52,7 +55,13 @@ def client_for(
 def _left_behind(base: Client, heir: Client, choice: CandidateSpec) -> list[Change]:
     """Only sampling parameters move to another provider's format."""
     if paths(heir.provider) is paths(base.provider):
-        return []
+        why = "it holds a secret, which no other server is sent"
+        inherited = (name for name in base.params if name not in choice.params)
+        return [
+            Change(name, None, {}, why)
+            for name in inherited
+            if heir.params.get(name) != base.params[name]
+        ]
     moved = sampling(heir).keys() | choice.params.keys()
     moved |= {paths(base.provider).get(name, name) for name in moved}
     if "max_tokens" in moved:
@@ -102,7 +111,7 @@ def _base_url(vendor: Provider, address: Address) -> EnvRef | str | None:
     if not (address.url_variable and address.base_url):
         return address.base_url
     given, usable = address.base_url.rstrip("/"), chat_base_url(vendor.name, address.base_url)
-    if "?" in given or (usable != given and SECRET_IN_URL.search(given)):
+    if "?" in given or (usable != given and has_secret(given)):
         problem = f"A BAML client cannot take the query or password in {address.url_variable}."
         raise InputError(problem, "Declare a client with `query_params` or `api_key`, and name it.")
     return EnvRef(address.url_variable) if usable == given else usable
@@ -116,9 +125,17 @@ def _inheriting(workspace: Workspace, address: Address, base: Client) -> Client:
     if address.key_variable:
         options["api_key"] = EnvRef(address.key_variable)
     if paths(provider) is paths(base.provider):
-        return Client("", provider, options | base.params, base.retry_policy)
+        env = workspace.env
+        beside = _server(Client("", provider, options), env) == _server(base, env)
+        params = base.params if beside else without_secrets(base.params, env) or {}
+        return Client("", provider, options | params, base.retry_policy)
     inherited = {name: value for name, value in sampling(base).items() if name in paths(provider)}
     return with_params(Client("", provider, options, base.retry_policy), inherited)
+
+
+def _server(client: Client, env: Mapping[str, str]) -> str:
+    vendor = BY_NAME[vendor_of(client, env)]
+    return urlsplit(client.base_url(env) or vendor.url or "").netloc or vendor.name
 
 
 def _identifier(choice: CandidateSpec, project: Project) -> str:

@@ -21,6 +21,15 @@ def shown(value: Any, env: Mapping[str, str], name: str = "") -> Any:
     return hidden(name, text) if secret else text
 
 
+def without_secrets(value: Any, env: Mapping[str, str], name: str = "") -> Any:
+    """Options as another server may be sent them. None where nothing is left."""
+    if shown(value, env, name) == resolve(value, env):
+        return value
+    inner = value.items() if isinstance(value, dict) else ()
+    kept = {key: without_secrets(item, env, key) for key, item in inner}
+    return {key: item for key, item in kept.items() if item is not None} or None
+
+
 def secrets_of(client: Client, env: Mapping[str, str]) -> Iterator[str]:
     """Every text that a provider's error must not carry into a record."""
     options = client.options

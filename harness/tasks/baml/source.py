@@ -11,8 +11,7 @@ from noworse.baml.declarations import Function
 from noworse.baml.project import Project
 from noworse.core.bundles import Bundle
 from noworse.core.errors import InputError
-from noworse.core.secret_settings import is_credential, texts_in
-from noworse.harness.providers.addresses import SECRET_IN_URL
+from noworse.core.secret_settings import has_secret, is_credential, texts_in
 from noworse.harness.tasks.interface import SHORTEST_SECRET
 from noworse.harness.tasks.source_edits import SourceEdits
 
@@ -73,5 +72,5 @@ def _written_secrets(options: dict[str, Any]) -> Iterator[str]:
             yield from _written_secrets(value)
         elif isinstance(value, str) and len(value) >= SHORTEST_SECRET:
             inline_key = name == "credentials" and value.lstrip().startswith("{")
-            if inline_key or _SECRET_NAME.search(name) or SECRET_IN_URL.search(value):
+            if inline_key or _SECRET_NAME.search(name) or has_secret(value):
                 yield name
