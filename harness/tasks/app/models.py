@@ -12,10 +12,10 @@ from noworse.harness.providers.routes import Route, route_for
 from noworse.harness.proxy.environment import with_sdk_addresses
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.spec.workspace import Workspace
+from noworse.harness.tasks.chat.agents import Agents
 from noworse.harness.tasks.chat.caller import ChatCaller
-from noworse.harness.tasks.chat.result import ResultReader
+from noworse.harness.tasks.chat.definition import ChatDefinition
 from noworse.harness.tasks.interface import CallableModel
-from noworse.harness.tasks.tools.validator import ToolCallValidator
 
 _FREE = ModelFacts(Price(Rates(0, 0), "not charged"))
 
@@ -33,6 +33,9 @@ class AppModels:
         self._where = workspace.where_chosen(migration, None)
         self.own = self.route(incumbent)
         self._others: dict[tuple[str, bool], Reached] = {}
+        # One turn, with no prompt, tools or schema.
+        self._chat = ChatDefinition(incumbent, "", (), (), {}, 1, (), None, "chat", False)
+        self._agents = Agents(workspace, migration, self._chat)
 
     def route(self, choice: CandidateSpec) -> Route:
         return route_for(self.workspace, self._migration, choice, self.incumbent)
@@ -43,7 +46,7 @@ class AppModels:
         return CallableModel(
             bundle,
             catalog.facts(bundle.provider, bundle.model, bundle.endpoint, bundle.params),
-            ChatCaller(bundle, route, ToolCallValidator({}), 1, ResultReader(None, tools=False)),
+            ChatCaller(bundle, route, self._agents.of, self._chat, self._agents.main.result),
             route.provider,
             missing_keys=route.missing_keys,
             secrets=route.secrets,
