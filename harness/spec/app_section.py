@@ -1,5 +1,6 @@
 """The `app` section: how the user's own program is run."""
 
+import ipaddress
 import re
 import shlex
 from typing import Annotated, Any, Self
@@ -11,6 +12,9 @@ from noworse.harness.spec.fields import Count, Data, Names, Positive, Section
 PORT = "{port}"
 
 _REFERENCE = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
+_HOST = re.compile(
+    r"(?a)(?:\[([\w:.]+)\]|((?:\*\.)?[\w-]{1,63}(?:\.[\w-]{1,63})*\.?))(?::(\d{1,5}))?"
+)
 _ON_LOOPBACK = re.compile(r"http://(127\.0\.0\.1|localhost):\{port\}([/?]\S*)?")
 
 
@@ -32,6 +36,31 @@ def _variable(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z_]\w*", text):
         raise ValueError("write the name of a variable, such as SUPPORT_MODEL")
     return text
+
+
+def split_host(entry: str) -> tuple[str, int]:
+    """Its name or address, and its port or 0."""
+    found = _HOST.fullmatch(entry)
+    if not found or not 0 < int(found[3] or 1) < 1 << 16:
+        raise ValueError(f"write {entry!r} as host:port, such as localhost:5432")
+    name = found[1] or found[2]
+    if found[1] or name.replace(".", "").isdigit():
+        ipaddress.ip_address(name)
+    return name, int(found[3] or 0)
+
+
+def _hosts(entries: tuple[str, ...]) -> tuple[str, ...]:
+    for entry in entries:
+        split_host(entry)
+    return entries
+
+
+def _allowed(entries: tuple[str, ...]) -> tuple[str, ...]:
+    if "all" in entries and len(entries) > 1:
+        raise ValueError("write either `all` or hosts")
+    if any("*" in entry for entry in entries):
+        raise ValueError("name each host in full, or write `all`")
+    return _hosts(entries)
 
 
 def _stand_ins(value: Any) -> Any:
@@ -57,7 +86,12 @@ class AppSpec(Section):
     model_env: Annotated[str, AfterValidator(_variable)] | None = Field(
         None, description="The variable from which the app reads its model."
     )
-    allow: Names = Field((), description="Hosts that it may reach besides the proxy, or `all`.")
+    allow: Annotated[Names, AfterValidator(_allowed)] = Field(
+        (), description="Hosts that it may reach besides the proxy, or `all`."
+    )
+    expect_blocked: Annotated[Names, AfterValidator(_hosts)] = Field(
+        (), description="Hosts that stay blocked, and on which no answer depends."
+    )
     replace: Annotated[dict[Reference, StandInSpec], BeforeValidator(_stand_ins)] = Field(
         {}, description="Python functions that are recorded, and not run."
     )
@@ -65,6 +99,10 @@ class AppSpec(Section):
     isolate: bool = Field(False, description="One case at a time in each process.")
     max_calls: Count = Field(100, description="Model calls for one case; past it, a loop.")
     start_timeout: Positive = Field(60, description="Seconds for a process to get ready.")
+
+    @property
+    def unblocked(self) -> bool:
+        return self.allow == ("all",)
 
     @model_validator(mode="after")
     def _one_way_in(self) -> Self:

@@ -14,6 +14,8 @@ from typing import NamedTuple
 
 from noworse.core.errors import InputError, Where
 from noworse.harness.spec.app_section import PORT, AppSpec
+from noworse.harness.tasks.app.sandbox.box import Sandbox
+from noworse.harness.tasks.app.sandbox.runtimes import loads_hooks
 
 ASSETS = Path(__file__).parent / "assets"
 MOST_LINE_BYTES = 64 << 20
@@ -37,6 +39,7 @@ class Started(NamedTuple):
     process: Process
     port: int | None
     """Where noworse reaches a server."""
+    sandbox: Sandbox
 
 
 @asynccontextmanager
@@ -46,10 +49,26 @@ async def start_process(launch: Launch) -> AsyncIterator[Started]:
     python = python_of(launch.app, launch.folder, launch.where)
     env = _with_hooks(launch.env, python) | ({"PORT": str(port)} if port else {})
     argv = [word.replace(PORT, str(port)) for word in command_of(launch.app, python)]
+    allow = "all" if launch.app.unblocked else launch.app.allow
+    hooked = is_hooked(launch.app, launch.folder, launch.env, launch.where)
+    async with (
+        Sandbox(allow, [launch.proxy_port], port, hooked, launch.where) as box,
+        _running(launch, box.command(argv), box.env(env)) as process,
+    ):
+        yield Started(process, box.port_in, box)
+
+
+def is_hooked(app: AppSpec, folder: Path, env: Mapping[str, str], where: Where) -> bool:
+    python = python_of(app, folder, where)
+    return bool(app.call) or loads_hooks(command_of(app, python), folder, search_path(env, python))
+
+
+@asynccontextmanager
+async def _running(launch: Launch, argv: list[str], env: dict[str, str]) -> AsyncIterator[Process]:
     try:
         process = await asyncio.create_subprocess_exec(
             *argv,
-            stdin=DEVNULL if port else PIPE,
+            stdin=DEVNULL if launch.app.start else PIPE,
             stdout=PIPE,
             stderr=PIPE,
             cwd=launch.folder,
@@ -63,7 +82,7 @@ async def start_process(launch: Launch) -> AsyncIterator[Started]:
     try:
         async with _watched(process):
             try:
-                yield Started(process, port)
+                yield process
             finally:
                 _signal(process, signal.SIGTERM)
                 await exit_code(process, _SECONDS_TO_END)

@@ -13,6 +13,7 @@ from noworse.core.errors import InputError
 from noworse.core.formatting import one_line
 from noworse.harness.providers.formats.detect import decode
 from noworse.harness.spec.app_section import PORT, AppSpec
+from noworse.harness.tasks.app.connections import require_undisturbed
 from noworse.harness.tasks.app.launch import (
     MOST_LINE_BYTES,
     Launch,
@@ -61,8 +62,13 @@ class AppProcess(ABC):
                 error = await self._get_ready()
         except TimeoutError:
             error = f"It was not ready after {seconds:g} s (`start_timeout`). {self.last_output()}"
+        self.check_connections()
         if error:
             raise InputError(f"The app does not start: {error.strip()}", "", self.launch.where)
+
+    def check_connections(self) -> None:
+        """Raises `Refusal` if it has been refused one."""
+        require_undisturbed(self.launch.app, self.started.sandbox.blocked(), self.launch.where)
 
     async def close(self) -> None:
         await self._resources.aclose()

@@ -142,6 +142,7 @@ class _Side:
             run, cold = self._program.new_run(case), not member.seen
             if not self._client.error:
                 answer = await self._answer(member, run)
+                member.process.check_connections()
                 if self._handler.error:
                     raise self._handler.error
                 if answer and answer.misfit:

@@ -19,7 +19,9 @@ from noworse.harness.providers.model_rules import adapt
 from noworse.harness.proxy.upstream import Fitting
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.spec.workspace import Workspace
+from noworse.harness.tasks.app.connections import block_findings
 from noworse.harness.tasks.app.findings import require_runnable, tool_name_findings
+from noworse.harness.tasks.app.launch import is_hooked
 from noworse.harness.tasks.app.models import AppModels
 from noworse.harness.tasks.app.program import AppProgram
 from noworse.harness.tasks.app.signature import app_signature
@@ -103,7 +105,11 @@ class AppTask(Task):
 
     def findings(self, cases: Sequence[Case], models: Sequence[CallableModel]) -> list[Finding]:
         require_runnable(self.workspace, self.migration, self.app)
-        return list(tool_name_findings(self.workspace, self.migration, cases, self._source.text))
+        hooked = is_hooked(self.app, self.workspace.root, self.workspace.env, self.where)
+        return [
+            *tool_name_findings(self.workspace, self.migration, cases, self._source.text),
+            *block_findings(self.app, hooked, self.where),
+        ]
 
     def tool_use(self, case: Case, trial: Trial) -> ToolUse:
         return self.validator.tool_use(case, trial)

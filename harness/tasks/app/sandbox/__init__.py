@@ -1,0 +1,1 @@
+"""Keeps an app from reaching anything but the proxy and `allow:`."""
