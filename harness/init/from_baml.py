@@ -19,6 +19,7 @@ from noworse.core.errors import InputError, Where
 from noworse.core.formatting import some
 from noworse.core.shapes import Signature
 from noworse.core.verdicts import Finding
+from noworse.harness.init.prose import RUBRIC, prose_fields, snake_case
 from noworse.harness.scan.alternatives import proposals, remark
 from noworse.harness.spec.catalog import Catalog
 from noworse.testgen.blocks.block import Names
@@ -40,6 +41,9 @@ class Draft:
     has_cases: bool
     incumbent: str
     candidates: dict[str, str]
+    prose: tuple[str, ...] | None = None
+    """The fields to judge, as `prose_fields` gives them."""
+    rubric: str = RUBRIC
     manual: bool = False
 
     @property
@@ -68,14 +72,25 @@ class BamlSurvey:
         return list(self._notes.values())
 
     def _draft(self, function: Function) -> Draft:
-        name = self._names.claim(re.sub(r"(?<=[a-z\d])(?=[A-Z])", "_", function.name).lower())
+        name = self._names.claim(snake_case(function.name))
         corpus = f"corpus/{name}.jsonl"
         self._note_client(self._project.client(function.client))
         self._note_types(function)
         incumbent, candidates = self._models(function)
-        return Draft(
-            name, function.name, corpus, self._fill(corpus, function), incumbent, candidates
+        has_cases, prose = self._fill(corpus, function), self._prose(function)
+        return Draft(name, function.name, corpus, has_cases, incumbent, candidates, prose)
+
+    def _prose(self, function: Function) -> tuple[str, ...] | None:
+        """Text that a test expects word for word is a value."""
+        tests = (test for test in self._project.tests if function.name in test.functions)
+        rules = " ".join(rule.source for test in tests for rule in test.assertions)
+        if (fields := prose_fields(function.signature)) is None:
+            return None
+        paths = [f"this.{field}" for field in fields] or ["this"]
+        exact = (
+            re.search(rf"\b{re.escape(path)}(\s*\|\s*\w+)*\s*==\s*[\"']", rules) for path in paths
         )
+        return None if all(exact) else fields
 
     def _fill(self, corpus: str, function: Function) -> bool:
         if (path := self._root / corpus).exists():

@@ -7,6 +7,7 @@ from heapq import nsmallest
 from itertools import islice
 
 from noworse.core.cases import Case
+from noworse.core.errors import Halt
 from noworse.core.results import CandidateResult
 from noworse.core.trials import Trial
 from noworse.core.uncovered import Subject
@@ -99,7 +100,7 @@ async def _run_all(
         result.flaky += sum(row.flaky for row in batch.found)
         result.free_text += batch.free_text
         result.unanswered += len(part) - len(batch.settled)
-    halt = runner.halted(candidate) or runner.halted(plan.incumbent)
+    halt = halt_of(plan, runner, candidate)
     result.halted, result.spend = str(halt) if halt else None, runner.spend_cap.spent - before
     level = Level((1 - plan.sampling.confidence) / 2, rounds=1)
     result.agreement = agreement(result.compared, result.differing, level)
@@ -134,10 +135,20 @@ async def harvest_cases(
         if to_grade:
             graded, ungraded = await graded_rows(plan, runner, to_grade)
             batch.found += graded
-            batch.free_text += len(ungraded)
+            if halt_of(plan, runner, candidate):
+                # They are not done with: a later run grades them.
+                waiting = {case.id for case in ungraded}
+                batch.settled = [case for case in batch.settled if case.id not in waiting]
+            else:
+                batch.free_text += len(ungraded)
         for row in batch.found:
             table.file(row)
     return batch
+
+
+def halt_of(plan: Plan, runner: Runner, candidate: CallableModel) -> Halt | None:
+    models = filter(None, (candidate, plan.incumbent, plan.judge_model))
+    return next(filter(None, map(runner.halted, models)), None)
 
 
 def _is_only_free_text(plan: Plan, case: Case, run: TrialPair) -> bool:

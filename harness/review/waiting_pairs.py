@@ -27,10 +27,13 @@ class Outlook(NamedTuple):
     needed: set[str]
     """The keys of the answers whose labels can still matter."""
     likely_left: int
-    settled: bool
+    settled: bool | None
+    """None where only a harvest's pairs are waiting."""
 
     @property
     def sentence(self) -> str:
+        if self.settled is None:
+            return "These pairs are from a harvest, so no verdict waits for them."
         if self.settled:
             return "The verdict has all the pairs that it needs, so you can stop."
         if not (left := self.likely_left):
@@ -69,7 +72,9 @@ class WaitingPairs:
         picked = [a for row in self._rows for a in row_answers(*row) if a.key not in labels]
         left = min(sum(each.likely_left for each in standings), len(questions(standings)))
         settled = not waiting and not any(each.needs_pairs for each in standings)
-        return Outlook({answer.key for answer in (*waiting, *picked)}, left, settled)
+        return Outlook(
+            {answer.key for answer in (*waiting, *picked)}, left, settled if standings else None
+        )
 
     def _harvested(self, taken: set[str]) -> Iterator[WaitingPair]:
         """The judge picked these, so they come last, and count only if the coin picks them too."""

@@ -13,7 +13,7 @@ from msgspec import Struct
 from noworse.core.cases import Case
 from noworse.core.errors import Halt, SpendCapReached, Where
 from noworse.harness.plan.plans import Plan, Selection, make_plans
-from noworse.harness.review.harvest import harvest_cases
+from noworse.harness.review.harvest import halt_of, harvest_cases
 from noworse.harness.rollout.flags import BundlePair
 from noworse.harness.rollout.release import rebuild_candidate
 from noworse.harness.rollout.samples import LEASE_SECONDS, SETTLE_SECONDS, Sample
@@ -113,7 +113,7 @@ class ShadowWorker:
             renewing.cancel()
             self.result.spend += spend_cap.spent - before
             self._rollout.counts.add({today: spend_cap.spent - before})
-        halt = runner.halted(candidate) or runner.halted(plan.incumbent)
+        halt = halt_of(plan, runner, candidate)
         settled = {case.id for case in found.settled}
         replayed = [sample for sample, case in batch.items() if case and case.id in settled]
         done = replayed if halt else list(batch)
@@ -170,7 +170,7 @@ def _rate_limited(plan: Plan, candidate: CallableModel) -> Workspace:
     """The shadow shares its providers' limits with the users, so it keeps to a lower one."""
     catalog, most = plan.workspace.catalog, plan.spec.rollout.shadow.rpm
     models = dict(catalog.models)
-    for side in (plan.incumbent, candidate):
+    for side in filter(None, (plan.incumbent, candidate, plan.judge_model)):
         entry = side.entry(catalog) or ModelSpec.model_construct()
         limited = entry.model_copy(update={"rpm": min(most, entry.rpm or most)})
         models[f"{side.vendor}/{side.bundle.model}"] = limited

@@ -4,8 +4,11 @@ import json
 from random import Random
 from string import ascii_lowercase
 
+from noworse import Router
 from testkit.project import noworse
-from testkit.prose import INVENTED, RUBRIC, number_in, writer
+from testkit.prose import INVENTED, RUBRIC, fair_judge, number_in, writer
+from testkit.rollout import rollout
+from testkit.server import error
 
 RULE = "Promise no refund."
 
@@ -51,3 +54,21 @@ def test_a_harvest_keeps_what_the_judge_rejects_on_one_side_for_people_to_read(j
     listed = noworse("harvest", "--list", "--json").json["disagreements"]
     assert [row["review"] for row in listed] == ["old"] * 3
     assert judged.waiting() == []
+
+
+def test_the_shadow_grades_live_prose_and_keeps_its_samples_while_the_judge_is_down(judged, server):
+    server.models["new"] = writer("Sorry to hear", lambda n: n == 103)
+    judged.migration["rollout"] = {"shadow": {"rpm": 600_000}}
+    judged.write()
+    rollout("shadow", "100%")
+    with Router() as router:
+        for n in range(100, 105):
+            router.chat([{"role": "user", "content": f"Where is order {n}?"}])
+    server.models["grader"] = error(401, "Bad key")
+    assert noworse("shadow", "--once").code == 3
+    assert rollout("status")["queued"] == 5
+    server.models["grader"] = fair_judge
+    drained = noworse("shadow", "--once", "--json").migration
+    assert [drained[key] for key in ("replayed", "disagreements", "not_compared")] == [5, 1, 0]
+    [row] = judged.waiting()
+    assert "order 103" in json.dumps(row["input"])
