@@ -7,8 +7,6 @@ from textwrap import dedent
 from noworse.harness.tasks.app.sandbox.box import Sandbox
 from testkit.sandboxes import require_program
 
-ENV = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
-
 
 def python(code):
     return [sys.executable, "-c", dedent(code)]
@@ -20,7 +18,9 @@ def node(code):
 
 
 async def start(box, argv):
-    return await asyncio.create_subprocess_exec(*box.command(argv), env=box.env(ENV), stdout=PIPE)
+    return await asyncio.create_subprocess_exec(
+        *box.command(argv), env=box.env(os.environ), stdout=PIPE
+    )
 
 
 def run(argv, allow=(), ports_out=(), hooks=True):

@@ -99,6 +99,22 @@ def test_a_name_that_is_given_straight_to_a_socket_is_named(either):
     assert run(python(code)) == ("", ["db.test:5432"])
 
 
+def test_a_name_that_is_only_looked_up_is_named(either):
+    code = """
+        import socket
+        socket.gethostbyname("localhost")
+        try: socket.gethostbyname("wiki.test")
+        except OSError: pass"""
+    assert run(python(code)) == ("", ["wiki.test"])
+
+
+def test_a_web_proxy_hides_no_host_and_is_used_only_if_allowed(either, service, monkeypatch):
+    monkeypatch.setenv("http_proxy", f"http://{service.host}")
+    client = CLIENTS["urllib"]("http://pay.test/")
+    assert run(client) == ("failed", ["pay.test:80"])
+    assert run(client, [service.host]) == ("hello", [])
+
+
 def test_an_apps_own_server_is_open_to_it_even_if_tried_too_early(either):
     code = """
         import socket

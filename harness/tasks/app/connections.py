@@ -44,7 +44,8 @@ def require_undisturbed(app: AppSpec, blocked: Sequence[Host], where: Where) -> 
 
 
 def _covers(entry: Host, host: Host) -> bool:
-    return fnmatchcase(host.name, entry.name) and entry.port in (0, host.port)
+    same_port = entry.port == host.port or not (entry.port and host.port)
+    return same_port and fnmatchcase(host.name, entry.name)
 
 
 def _remedy(hosts: Sequence[Host], first: str) -> str:

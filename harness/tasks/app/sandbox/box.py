@@ -5,11 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack
 from typing import Literal, Self
 
+from yarl import URL
+
 from noworse.core.errors import InputError, Where
 from noworse.harness.tasks.app.sandbox.hosts import LOOPBACK, Host, read_hosts
 from noworse.harness.tasks.app.sandbox.keeper import Keeper, keeping, no_namespace, why_no_namespace
 from noworse.harness.tasks.app.sandbox.namespace import Namespace
 from noworse.harness.tasks.app.sandbox.runtimes import RuntimeBlock
+
+_WEB_PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 
 
 class Sandbox:
@@ -53,13 +57,24 @@ class Sandbox:
         return self._keeper.command(argv) if self._keeper else list(argv)
 
     def env(self, env: Mapping[str, str]) -> dict[str, str]:
-        return self._block.env(env) if isinstance(self._block, RuntimeBlock) else dict(env)
+        kept = {name: value for name, value in env.items() if self._keeps(name, value)}
+        return self._block.env(kept) if isinstance(self._block, RuntimeBlock) else kept
 
     def blocked(self) -> list[Host]:
         """Every connection that has failed for the app by now is among them."""
         if self._block:
             self._refused = self._block.refused()
         return self._refused
+
+    def _keeps(self, name: str, value: str) -> bool:
+        """Through a web proxy, the finding would name the proxy, and allowing that opens all."""
+        if self._allowed is None or name.lower() not in _WEB_PROXIES:
+            return True
+        try:
+            url = URL(value if "://" in value else f"http://{value}")
+        except ValueError:
+            return False
+        return Host(url.host or "", url.port or 0).plain in [each.plain for each in self._allowed]
 
     async def _confine(self, allowed: Sequence[Host], resources: ExitStack) -> None:
         failure = await self._try_namespace(allowed, resources)

@@ -60,5 +60,8 @@ class Refusals:
         """An app that starts a server of its own may well try it too early."""
         self._own.add(host.plain)
 
+    def names(self) -> set[str]:
+        return {host.name for host in (*self._refused, *self._own)}
+
     def hosts(self) -> list[Host]:
         return [host for host in self._refused if host not in self._own]

@@ -9,6 +9,7 @@ _FIRST = IPv4Address("127.77.0.1")
 _MOST_NAMES = 60_000
 _HEADER_BYTES = 12
 _TYPE_A = b"\0\1"
+_NO_HOST = (".in-addr.arpa", ".ip6.arpa")
 _NOT_IN_A_NAME = re.compile(r"[^a-z0-9._-]")
 
 
@@ -16,6 +17,8 @@ class Names:
     def __init__(self) -> None:
         self._addresses: dict[str, str] = {}
         self._names: dict[str, str] = {}
+        self.asked: dict[str, None] = {}
+        """The names that the app has looked up."""
 
     def address(self, name: str) -> str:
         if name not in self._addresses:
@@ -34,9 +37,11 @@ class Names:
             at += 1 + query[at]
         if len(query) < at + 5:
             return None
-        record = b""
-        if labels and query[at + 1 : at + 3] == _TYPE_A:
-            address = IPv4Address(self.address(_NOT_IN_A_NAME.sub("?", ".".join(labels).lower())))
+        name, record = _NOT_IN_A_NAME.sub("?", ".".join(labels).lower()), b""
+        if name and not name.endswith(_NO_HOST):
+            self.asked[name] = None
+        if name and query[at + 1 : at + 3] == _TYPE_A:
+            address = IPv4Address(self.address(name))
             record = struct.pack("!HHHIH4s", 0xC00C, 1, 1, 3600, 4, address.packed)
         header = query[:2] + struct.pack("!5H", 0x8580, 1, bool(record), 0, 0)
         return header + query[_HEADER_BYTES : at + 5] + record

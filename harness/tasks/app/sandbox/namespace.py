@@ -24,6 +24,7 @@ class Namespace:
         self._loop = asyncio.get_running_loop()
         self._names, self._relays, self._refusals = Names(), Relays(), Refusals()
         self._handshakes: list[socket.socket] = []
+        self._allowed_names = {"localhost"}
         # A socket is closed only after the relay that may have come to serve it.
         self._outside = resources.enter_context(ExitStack())
         resources.callback(self._relays.close)
@@ -50,13 +51,17 @@ class Namespace:
         if self._refusals.hosts():
             for host in self._listeners():
                 self._refusals.served(host)
-        return self._refusals.hosts()
+        # An app may give up after the lookup: on an empty record, or on a loopback address.
+        known = self._allowed_names | self._refusals.names()
+        only_asked = [Host(name, 0) for name in self._names.asked if name not in known]
+        return self._refusals.hosts() + only_asked
 
     async def _let_out(self, host: Host) -> None:
         async def connect(protocol: Callable[[], asyncio.Protocol]) -> None:
             await self._loop.create_connection(protocol, host.name, host.port)
 
         plain = host.plain
+        self._allowed_names.add(plain.name)
         address = plain.name if plain.is_address else self._names.address(plain.name)
         await self._relays.add(self._keeper.socket("server", address, host.port), connect)
         if address == LOOPBACK:
