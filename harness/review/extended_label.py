@@ -10,7 +10,7 @@ from noworse.core.uncovered import Subject
 from noworse.harness.review.disagreements import ModelAnswer
 from noworse.harness.review.labeller import Expected, Labeller, NoLabel
 from noworse.testgen.assertions.leaves import in_order_of
-from noworse.testgen.assertions.matching import Place
+from noworse.testgen.assertions.matching import Pairing, Place
 from noworse.testgen.assertions.requirements import outcomes
 from noworse.testgen.scoring import Scorer
 
@@ -90,6 +90,12 @@ class LabelExtender:
         """`known` is what the label already says of this place."""
         if isinstance(value, list):
             item = place.child("0")
+            if isinstance(known, list) and place.style.overlap < 1:
+                pairs = Pairing(item.accepts, known, value).largest()
+                return [
+                    self._value(item, path, value[pairs[at]], wanted) if at in pairs else wanted
+                    for at, wanted in enumerate(known)
+                ]
             if not isinstance(known, list) or len(known) != len(value):
                 known = [None] * len(value)
             elif place.style.unordered:

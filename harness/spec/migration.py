@@ -1,11 +1,14 @@
 """The shape of `migrations.yaml`."""
 
-from typing import Annotated, Any, Self
+from contextlib import suppress
+from typing import Annotated, Any, Literal, Self
 
+from msgspec import to_builtins
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    PlainSerializer,
     PlainValidator,
     StringConstraints,
     TypeAdapter,
@@ -13,9 +16,9 @@ from pydantic import (
 )
 
 from noworse.core.bundles import Api
-from noworse.core.cases import Match
 from noworse.core.evidence import Claim
 from noworse.core.free_text import Standard
+from noworse.core.overlap import Overlap
 from noworse.harness.spec.app_section import AppSpec
 from noworse.harness.spec.fields import (
     Assertions,
@@ -95,13 +98,24 @@ def _lower(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
 
+class OverlapSpec(Section):
+    overlap: Share = Field(description="The share of the longer list that must pair off.")
+
+
 def _match(value: Any) -> Any:
+    if isinstance(value, dict):
+        with suppress(ValueError):
+            if 0.01 <= (share := OverlapSpec.model_validate(value).overlap) <= 1:
+                return Overlap(share)
+        raise ValueError("write `{overlap: 80%}`, with a share from 1% to 100%")
     if _lower(value) in ("exact", "loose", "unordered", "ignore"):
         return _lower(value)
     try:
         return TypeAdapter(Number).validate_python(value)
     except ValueError:
-        raise ValueError("write `loose`, `unordered`, `exact`, `ignore` or a tolerance") from None
+        raise ValueError(
+            "write `loose`, `unordered`, `exact`, `ignore`, an `overlap` or a tolerance"
+        ) from None
 
 
 _MANY_CASES = 300
@@ -145,6 +159,10 @@ class JudgeSpec(Section):
         return self.audit or (0.25 if cases >= _MANY_CASES else 0.5)
 
 
+_WRITTEN = Literal["exact", "loose", "unordered", "ignore"] | float | OverlapSpec
+_MATCH = PlainValidator(_match, json_schema_input_type=_WRITTEN)
+
+
 class MigrationSpec(Section):
     function: str | None = Field(None, description="A function in baml_src/.")
     chat: ChatSpec | None = Field(None, description="A chat workflow, in place of `function`.")
@@ -159,7 +177,7 @@ class MigrationSpec(Section):
         tuple[CandidateSpec, ...],
         BeforeValidator(_candidates, json_schema_input_type=str | list[str | CandidateSpec]),
     ] = ()
-    match: dict[str, Annotated[Match, PlainValidator(_match, json_schema_input_type=Match)]] = (
+    match: dict[str, Annotated[Any, _MATCH, PlainSerializer(lambda match: to_builtins(match))]] = (
         Field({}, description="How a field is compared, with `expect` and between the models.")
     )
     assertions: Assertions = Field(None, alias="assert", description="Hold for every case.")

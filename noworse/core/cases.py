@@ -7,11 +7,12 @@ from typing import Any, Literal
 from msgspec import Struct, structs
 
 from noworse.core.errors import Where
+from noworse.core.overlap import Overlap
 
 WHOLE = ""
 """The path of the whole result, for a case that expects a bare value."""
 
-Match = Literal["exact", "loose", "unordered", "ignore"] | float
+Match = Literal["exact", "loose", "unordered", "ignore"] | float | Overlap
 """How one field is compared, with `expect` and between the models. A number is a tolerance."""
 
 HARVEST = "harvest:"

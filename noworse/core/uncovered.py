@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from noworse.core.overlap import pairs_needed
+
 
 class Subject(NamedTuple):
     """A field, as `match` names it; a tool's argument; or, with no field, a tool's extra calls."""
@@ -34,6 +36,16 @@ class Part(Struct, frozen=True, gc=False):
     tolerances: tuple[float, ...] = ()
     states_something: bool = True
     """False for sentences, for empty values, and for the length of a list."""
+    lists: tuple["Items", ...] = ()
+
+
+class Items(Struct, frozen=True, gc=False):
+    """A list that is compared by its overlap."""
+
+    items: tuple[dict[Subject, Part] | None, ...]
+    overlap: float | None
+    """None where a label has judged the overlap. The items then stand in the label's order, with
+    None for one that is missing, and only those that both answers have are compared."""
 
 
 ABSENT_PART = Part(0, states_something=False)
@@ -42,10 +54,30 @@ ABSENT_PART = Part(0, states_something=False)
 def alike(one: Part, other: Part, slack: Slack = NO_SLACK) -> bool:
     if one.shape != other.shape or (one.words != other.words and not slack.any_words):
         return False
+    if not all(_overlap(a, b, slack) for a, b in zip(one.lists, other.lists, strict=True)):
+        return False
     return all(
         abs(a - b) <= max(tolerance, slack.relative * max(abs(a), abs(b)))
         for a, b, tolerance in zip(one.numbers, other.numbers, one.tolerances, strict=True)
     )
+
+
+def _overlap(one: Items, other: Items, slack: Slack) -> bool:
+    def same(a: dict[Subject, Part] | None, b: dict[Subject, Part] | None) -> bool:
+        if a is None or b is None:
+            return True
+        return all(alike(a.get(s, ABSENT_PART), b.get(s, ABSENT_PART), slack) for s in a | b)
+
+    if one.overlap is None or other.overlap is None:
+        return all(map(same, one.items, other.items))
+    # Each takes the first that fits. Under a tolerance that may find too few, never too many.
+    free = list(other.items)
+    for item in one.items:
+        place = next((n for n, each in enumerate(free) if same(item, each)), None)
+        if place is not None:
+            del free[place]
+    paired = len(other.items) - len(free)
+    return paired >= pairs_needed(one.overlap, len(one.items), len(other.items))
 
 
 class Uncovered(Struct, frozen=True, gc=False):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from noworse.core.shapes import Scalar
-from noworse.core.uncovered import Part, Subject
+from noworse.core.uncovered import Items, Part, Subject
 from noworse.testgen.assertions.free_text import is_prose
 from noworse.testgen.assertions.matching import EPSILON, Pairing, Place
 from noworse.testgen.assertions.same_text import composed, loosened, trimmed
@@ -74,6 +74,8 @@ def _of_object(
 
 def _of_list(place: Place, path: str, value: list[Any], expected: Sequence[Any]) -> list[Leaf]:
     item, whole = place.child("0"), next((e for e in expected if isinstance(e, list)), None)
+    if place.style.overlap < 1:
+        return _of_overlapping(place, path, value, whole)
     order: Sequence[int] = range(len(value))
     if place.style.unordered and whole is not None:
         order = in_order_of(whole, item, value)
@@ -94,6 +96,32 @@ def _by_member(expected: Sequence[Any]) -> dict[str, list[Any]]:
         for key, member in each.items() if isinstance(each, dict) else ():
             found[composed(key)].append(member)
     return found
+
+
+def _of_overlapping(place: Place, path: str, value: list[Any], whole: Any) -> list[Leaf]:
+    item = place.child("0")
+    each: list[list[Leaf] | None]
+    if whole is None:
+        each = [*sorted((leaves(item, path, one, ()) for one in value), key=_rank)]
+    elif not place.accepts(whole, value):
+        return [Leaf(path, "failed")]
+    else:
+        pairs = Pairing(item.accepts, whole, value).largest()
+        each = [
+            leaves(item, path, value[pairs[at]], [wanted]) if at in pairs else None
+            for at, wanted in enumerate(whole)
+        ]
+    inner = [leaf for found in each for leaf in found or ()]
+    if whole is not None and not inner:
+        return []
+    parts = tuple(None if found is None else parts_of(found) for found in each)
+    items = Items(parts, place.style.overlap if whole is None else None)
+    states = any(leaf.kind in ("choice", "number", "words") for leaf in inner)
+    wording = dict.fromkeys(leaf.path for leaf in inner if leaf.kind in ("sentence", "reply"))
+    return [
+        Leaf(path, "choice" if states else "frame", items),
+        *(Leaf(p, "reply") for p in wording),
+    ]
 
 
 def in_order_of(expected: list[Any], item: Place, value: list[Any]) -> list[int]:
@@ -135,9 +163,12 @@ def parts_of(found: Iterable[Leaf], tool: str = "") -> dict[Subject, Part]:
 
 
 def _part(own: list[Leaf]) -> Part:
-    shape, words, numbers = [], [], []
+    shape, words, numbers, lists = [], [], [], []
     for leaf in own:
-        if leaf.kind == "number":
+        if isinstance(leaf.value, Items):
+            lists.append(leaf.value)
+            shape.append((leaf.position, "list", None))
+        elif leaf.kind == "number":
             numbers.append(leaf)
             shape.append((leaf.position, "number", None))
         elif leaf.kind in ("words", "sentence"):
@@ -151,4 +182,5 @@ def _part(own: list[Leaf]) -> Part:
         tuple([leaf.value for leaf in numbers]),
         tuple([leaf.tolerance for leaf in numbers]),
         any(leaf.kind not in ("frame", "sentence") for leaf in own),
+        tuple(lists),
     )

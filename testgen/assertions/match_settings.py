@@ -2,6 +2,7 @@
 
 from noworse.core.cases import WHOLE, Match
 from noworse.core.errors import InputError, suggest
+from noworse.core.overlap import Overlap
 from noworse.core.shapes import ClassDef, Constant, EnumDef, Form, ListOf, MapOf, Named, Signature
 from noworse.testgen.assertions.variants import field_names, is_index, members, reachable
 
@@ -30,7 +31,8 @@ def route_of(signature: Signature, path: str, match: Match) -> tuple[str, ...]:
     if lacking := _lacking(match, _kinds(signature, found)):
         raise InputError(
             f"`match` has `{path}: {match}`, which can have no effect: it holds no {lacking}.",
-            "Remove it. `loose` is for text, a tolerance for numbers and `unordered` for lists; "
+            "Remove it. `loose` is for text, a tolerance for numbers, and `unordered` "
+            "and `overlap` for lists; "
             "`ignore` leaves a field out.",
         )
     return route
@@ -52,9 +54,9 @@ def _through_lists(signature: Signature, forms: list[Form]) -> list[Form]:
 def _lacking(match: Match, kinds: set[str]) -> str | None:
     if match == "loose" and "string" not in kinds:
         return "text"
-    if match == "unordered" and "list" not in kinds:
+    if (match == "unordered" or isinstance(match, Overlap)) and "list" not in kinds:
         return "list"
-    if isinstance(match, str) or kinds & {"float"}:
+    if isinstance(match, str | Overlap) or kinds & {"float"}:
         return None
     if "int" not in kinds:
         return "number"

@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from noworse.core.cases import WHOLE, Match, Miss
+from noworse.core.overlap import Overlap, pairs_needed
 from noworse.core.shapes import ANY, ClassDef, Constant, Form, ListOf, MapOf, Signature
 from noworse.testgen.assertions.match_settings import route_of
 from noworse.testgen.assertions.requirements import requirement_name
@@ -26,15 +28,23 @@ class Style(Struct, frozen=True):
     loose: bool = False
     tolerance: float = EPSILON
     unordered: bool = False
+    overlap: float = 1.0
 
     def under(self, match: Match) -> "Style":
         if isinstance(match, int | float):
             # The margin keeps 1.01 within 0.01 of 1, which floating point alone would not.
-            return Style(self.loose, match + EPSILON, self.unordered)
-        if match == "exact":
-            return Style()
-        loose, unordered = self.loose or match == "loose", self.unordered or match == "unordered"
-        return Style(loose, self.tolerance, unordered)
+            return replace(self, tolerance=match + EPSILON)
+        if isinstance(match, Overlap):
+            return replace(self, unordered=True, overlap=match.overlap)
+        if match == "unordered":
+            return replace(self, unordered=True, overlap=1.0)
+        return Style() if match == "exact" else replace(self, loose=self.loose or match == "loose")
+
+    def lengths(self, expected: int) -> range:
+        """Those of the answers that can match a list of this length."""
+        longest = int(expected / self.overlap) + 1
+        longest -= pairs_needed(self.overlap, expected, longest) > expected
+        return range(pairs_needed(self.overlap, expected, 0), longest + 1)
 
 
 def keys_of(path: str) -> tuple[str, ...]:
@@ -128,6 +138,11 @@ class Place:
 
     def _accepts_list(self, expected: list[Any], actual: list[Any]) -> bool:
         item = self.child("0")
+        if self.style.overlap < 1:
+            needed = pairs_needed(self.style.overlap, len(expected), len(actual))
+            return needed <= min(len(expected), len(actual)) and (
+                len(Pairing(item.accepts, expected, actual).largest()) >= needed
+            )
         if len(expected) != len(actual):
             return False
         if all(map(item.accepts, expected, actual)):
@@ -148,6 +163,12 @@ class Pairing:
 
     def complete(self) -> bool:
         return all(map(self._place, range(len(self.expected))))
+
+    def largest(self) -> dict[int, int]:
+        """As many pairs as there can be: the place of the actual item, by that of the expected."""
+        for wanted in range(len(self.expected)):
+            self._place(wanted)
+        return self.held
 
     def _fits(self, wanted: int, slot: int) -> bool:
         return self.fits(self.expected[wanted], self.actual[slot])

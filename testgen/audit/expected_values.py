@@ -54,8 +54,12 @@ def _misfits(place: Place, path: str, expected: Any) -> Iterator[Defect]:
     if not any(can_be(form, expected, place.style) for form in place.forms):
         yield _wrong_kind(place, subject, expected)
     elif isinstance(expected, list):
-        for index, item in enumerate(expected):
-            yield from _misfits(place.child("0"), f"{path}.{index}".lstrip("."), item)
+        defects = [
+            list(_misfits(place.child("0"), f"{path}.{index}".lstrip("."), item))
+            for index, item in enumerate(expected)
+        ]
+        if defects.count([]) < place.style.lengths(len(expected))[0]:
+            yield from (defect for of_item in defects for defect in of_item)
     elif isinstance(expected, dict):
         for key, item in expected.items():
             if (child := place.child(key)).forms:

@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from noworse.baml.values import Inexpressible, write_number
+from noworse.core.overlap import MARGIN
 from noworse.core.shapes import ClassDef, Constant, EnumDef, Form, ListOf, Scalar, Shape, Signature
 from noworse.testgen.assertions.matching import Place
 from noworse.testgen.assertions.same_text import (
@@ -133,6 +134,8 @@ def _terms(part: Part, expected: Any) -> list[str]:
         return [*part.guard("string"), _text(part, expected)]
     if isinstance(expected, dict):
         return [*part.guard("mapping"), *_object(part, expected)]
+    if isinstance(expected, list) and expected and part.place.style.overlap < 1:
+        return [*part.guard("sequence"), *_overlapping(part, expected)]
     if isinstance(expected, list):
         items = _unordered if part.place.style.unordered and len(expected) > 1 else _ordered
         length = f"{part.source}|length == {len(expected)}"
@@ -192,15 +195,59 @@ def _unordered(part: Part, expected: list[Any]) -> list[str]:
     slots = [part.child(at, present=True) for at in range(len(expected))]
     copies = Counter(json.dumps(item) for item in expected)
     return [
-        _enough(slots, [json.loads(item) for item in subset], sum(map(copies.__getitem__, subset)))
+        _enough(slots, subset, sum(map(copies.__getitem__, subset)))
         for group in _alike(slots[0].place, list(copies))
         for size in range(1, len(group) + 1)
         for subset in combinations(group, size)
     ]
 
 
+def _overlapping(part: Part, expected: list[Any]) -> list[str]:
+    style, length = part.place.style, f"{part.source}|length"
+    longest = style.lengths(len(expected))[-1]
+    if plain := _plain_texts(part, expected):
+        answer, literals = plain
+        counts = [
+            f'[{answer}|select("eq", {text})|list|length, {copies}]|min'
+            for text, copies in Counter(literals).items()
+        ]
+    elif longest > MAX_UNORDERED:
+        raise Inexpressible(f"An unordered list of over {MAX_UNORDERED} items is too long.")
+    else:
+        copies = Counter(json.dumps(item) for item in expected)
+        groups = _alike(part.place.child("0"), list(copies))
+        counts = [_pairs(part, longest, {item: copies[item] for item in g}) for g in groups]
+    needed = f"[{len(expected)}, {length}]|max * {style.overlap!r} - {MARGIN!r}"
+    return [f"{length} <= {longest}", f"({' + '.join(counts)}) >= {needed}"]
+
+
+def _pairs(part: Part, longest: int, copies: dict[str, int]) -> str:
+    """The most pairs are the fewest items that touch every possible pair (König's theorem)."""
+    covers = [str(sum(copies.values()))]
+    for size in range(1, len(copies) + 1):
+        for subset in combinations(copies, size):
+            fits = (
+                f"{part.source}|length > {at} and ({_any(part.child(at, present=True), subset)})"
+                for at in range(longest)
+            )
+            others = sum(count for item, count in copies.items() if item not in subset)
+            covers.append(f"[{', '.join(fits)}]|select|list|length + {others}")
+    return f"[{', '.join(covers)}]|min"
+
+
+def _any(slot: Part, items: Sequence[str]) -> str:
+    return " or ".join(condition(slot, (), json.loads(item)) for item in items)
+
+
 def _sorted_texts(part: Part, expected: list[Any]) -> str | None:
     """The short form, for a list of plain text."""
+    if not (plain := _plain_texts(part, expected)):
+        return None
+    return f"{plain[0]}|sort(case_sensitive=true) == [{', '.join(plain[1])}]"
+
+
+def _plain_texts(part: Part, expected: list[Any]) -> tuple[str, list[str]] | None:
+    """The answer's texts in the form in which they are compared, and the expected ones, sorted."""
     item = part.child(0, present=True)
     plain = item.source == f"{part.source}[0]" and not item.guard("string")
     if not plain or not all(isinstance(text, str) for text in expected):
@@ -210,11 +257,11 @@ def _sorted_texts(part: Part, expected: list[Any]) -> str | None:
     if not all(literals):
         return None
     mapped = "".join(f"|map({', '.join([json.dumps(name), *args])})" for name, *args in filters)
-    return f"{part.source}{mapped}|sort(case_sensitive=true) == [{', '.join(map(str, literals))}]"
+    return f"{part.source}{mapped}", list(map(str, literals))
 
 
-def _enough(slots: list[Part], items: list[Any], needed: int) -> str:
-    fits = (" or ".join(condition(slot, (), item) for item in items) for slot in slots)
+def _enough(slots: list[Part], items: Sequence[str], needed: int) -> str:
+    fits = (_any(slot, items) for slot in slots)
     return f"[{', '.join(fits)}]|select|list|length >= {needed}"
 
 
@@ -240,7 +287,7 @@ def _apart(place: Place, one: Any, other: Any) -> bool:
     if isinstance(one, dict) and isinstance(other, dict):
         return any(_apart(place.child(key), one[key], other[key]) for key in one if key in other)
     if isinstance(one, list) and isinstance(other, list):
-        return len(one) != len(other)
+        return place.style.overlap == 1 and len(one) != len(other)
     if {type(one), type(other)} <= {int, float}:
         return bool(abs(one - other) > 3 * place.style.tolerance)
     return not place.accepts(one, other)

@@ -146,7 +146,9 @@ class Containers:
 
 def _expected_lengths(items: Items) -> list[int]:
     offered = items.branch.slot.offered if items.branch else ()
-    return [len(one) for one in offered if isinstance(one, list)]
+    # Under `overlap`, an expected item may also stand past the end of the expected list.
+    modelled = len(items.branch.children) if items.branch else 0
+    return [max(len(one), modelled) for one in offered if isinstance(one, list)]
 
 
 def _last(each: list[Cases]) -> Cases:

@@ -6,6 +6,7 @@ from typing import Any
 import z3
 
 from noworse.core.cases import Expression
+from noworse.core.overlap import pairs_needed
 from noworse.core.shapes import ClassDef, Constraint, ListOf, MapOf
 from noworse.testgen.assertions.expressions import compiled
 from noworse.testgen.assertions.matching import (
@@ -35,6 +36,7 @@ from noworse.testgen.satisfiability.terms import (
     Value,
     all_of,
     any_of,
+    at_least,
     implies,
     negated,
     only,
@@ -247,6 +249,8 @@ def _members(branch: Branch, place: Place, expected: Any) -> list[tuple[list[str
     is_list = isinstance(branch.form, ListOf)
     if isinstance(expected, list) and is_list:
         keys = [str(index) for index in range(len(expected))]
+        if place.style.overlap < 1:
+            keys = [str(index) for index in range(place.style.lengths(len(keys))[-1])]
         if not place.style.unordered:
             return [([key], item) for key, item in zip(keys, expected, strict=True)]
         return [(keys, item) for item in expected] if len(keys) <= MAX_SHUFFLED else []
@@ -262,12 +266,27 @@ def _branch(branch: Branch, place: Place, expected: Any) -> Formula:
     if (members := _members(branch, place, expected)) is None:
         return False
     fits = [[_member(branch, place, key, item) for key in keys] for keys, item in members]
+    if isinstance(expected, list) and place.style.overlap < 1:
+        return _overlapping(branch, place, len(expected), fits)
     parts = [any_of(*row) for row in fits]
     if isinstance(expected, list) and place.style.unordered:
         parts += [any_of(*column) for column in zip(*fits, strict=True)]
     if isinstance(expected, list) or (place.is_map and not isinstance(expected, Partial)):
         parts.append(branch.length == len(expected))
     return all_of(*parts)
+
+
+def _overlapping(branch: Branch, place: Place, size: int, fits: list[list[Formula]]) -> Formula:
+    """`fits` says of each expected item which slots hold it. It is empty for a long list."""
+    lengths = place.style.lengths(size)
+    if not fits:
+        return all_of(branch.length >= lengths[0], branch.length <= lengths[-1])
+    rows = [any_of(*row) for row in fits]
+    columns = [any_of(*column) for column in zip(*fits, strict=True)]
+    needs = ((n, pairs_needed(place.style.overlap, size, n)) for n in lengths)
+    return any_of(
+        *(all_of(branch.length == n, at_least(k, rows), at_least(k, columns)) for n, k in needs)
+    )
 
 
 def _member(branch: Branch, place: Place, key: str, expected: Any) -> Formula:

@@ -85,6 +85,12 @@ def any_of(*parts: Formula) -> Formula:
     return _connected(z3.Z3_mk_or, terms) if terms else False
 
 
+def at_least(count: int, parts: list[Formula]) -> Formula:
+    count -= sum(part is True for part in parts)
+    undecided = [part for part in parts if not isinstance(part, bool)]
+    return count <= 0 or (count <= len(undecided) and z3.AtLeast(*undecided, count))
+
+
 def negated(formula: Formula) -> Formula:
     if isinstance(formula, bool):
         return not formula

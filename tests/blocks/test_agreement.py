@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from noworse.baml.runtime import Runtime
 from noworse.core.cases import WHOLE, Expression, PythonRule, Rubric
+from noworse.core.overlap import Overlap
 from noworse.testgen.scoring import Scorer
 from tests.blocks.cases import batches, case, texts
 
@@ -63,6 +64,7 @@ LOOSENED = {
     **dict.fromkeys(("tax", "items.price", "rates"), 0.01),
     **dict.fromkeys(("tags", "items"), "unordered"),
 }
+OVERLAPPING = {"this": Overlap(0.6), "items": Overlap(0.5), "items.price": 0.01}
 
 
 @st.composite
@@ -100,7 +102,9 @@ def answered(number, answer, **fields):
     return case(number, {"answer": json.dumps(answer)}, **fields)
 
 
-@pytest.mark.parametrize("match", [{}, LOOSENED, {"this": "loose", "tags": "unordered"}, IGNORING])
+@pytest.mark.parametrize(
+    "match", [{}, LOOSENED, {"this": "loose", "tags": "unordered"}, IGNORING, OVERLAPPING]
+)
 @batches
 @given(st.lists(answers_with_outcomes(), min_size=50, max_size=50))
 def test_expect_match_and_also_accept_are_judged_alike(lab, match, samples):
@@ -130,6 +134,13 @@ def test_unordered_items_must_pair_off_one_to_one(lab):
     pairs = [([1, 3], [2, 0]), ([1, 9], [0, 2]), ([5, 5, 9], [9, 5, 9]), ([9, 5, 5], [5, 9, 5])]
     cases = [answered(n, a, expect={WHOLE: e}) for n, (a, e) in enumerate(pairs)]
     assert verdicts(lab, FUNCTION % "float[]", cases, rubric) == [True, False, False, True]
+
+
+def test_an_overlap_counts_the_most_pairs_that_there_can_be(lab):
+    rubric = Rubric({"this": Overlap(0.6), "*": 1.0})
+    pairs = [([1, 3, 20], [2, 0, 9]), ([1, 20, 30], [2, 0, 9]), ([5, 5], [5, 5, 9]), ([], [1])]
+    cases = [answered(n, a, expect={WHOLE: e}) for n, (a, e) in enumerate(pairs)]
+    assert verdicts(lab, FUNCTION % "float[]", cases, rubric) == [True, False, True, False]
 
 
 def test_assertions_of_the_case_and_of_the_migration_are_judged_alike(lab):
