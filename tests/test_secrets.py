@@ -163,3 +163,12 @@ def test_an_old_reproduction_loses_its_secret_and_text_from_logs_stays_out_of_gi
     assert (holders(project), json.loads(path.read_text())["input"]) == ([], found["input"])
     ignored = (path.parent / ".gitignore").read_text()
     assert ("log-1" in ignored, path.name in ignored) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "params", [{"aws_secret_access_key": SECRET}, {"extra_body": {"api_key": SECRET}}]
+)
+def test_a_chat_takes_no_credential_as_a_parameter(shop, params):
+    shop.migration["chat"]["params"] = params
+    ran = shop.run("pin")
+    assert (ran.code, SECRET in ran.text, holders(shop)) == (2, False, ["migrations.yaml"])

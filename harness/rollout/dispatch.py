@@ -17,6 +17,7 @@ from noworse.core.trials import Outcome, Trial
 from noworse.harness.providers.client import RetryPolicy
 from noworse.harness.providers.http import Http
 from noworse.harness.providers.throttle import Throttle
+from noworse.harness.proxy.exchange import RefusedPart
 from noworse.harness.rollout.actions import Actions
 from noworse.harness.rollout.answers import Answer, Unanswered
 from noworse.harness.rollout.costs import Costs
@@ -34,6 +35,7 @@ from noworse.testgen.assertions.user_code import import_function
 
 _STORE_WAIT = 0.25
 """Seconds that the one request which caused a rollback waits for it to be stored."""
+_UNSENDABLE = "unsendable"
 _log = logging.getLogger("noworse")
 
 _FEATURE_TIMEOUT_SECONDS = 0.5
@@ -98,6 +100,8 @@ class Dispatcher:
         """`chosen` says whether the user is one of those who get the candidate."""
         flag, live_models = view
         if chosen and live_models.candidate and self.watcher.allows(flag):
+            if refused := request.unsendable(live_models.candidate.target):
+                return await self._pass_over(view, refused, request, listener)
             if self._is_guarded(flag):
                 return await self._guarded(view, live_models.candidate, request, listener)
             return await self._unguarded(live_models.candidate, request, listener)
@@ -141,6 +145,8 @@ class Dispatcher:
     async def _unguarded(
         self, live_model: LiveModel, request: LiveRequest, listener: Listener | None
     ) -> Answer:
+        if refused := request.unsendable(live_model.target):
+            raise refused
         self.watcher.count(TRIED if live_model.side == "candidate" else "incumbent")
         # A second attempt would repeat what the listener has heard.
         policy = self._policy._replace(retries=0) if listener else self._policy
@@ -176,6 +182,16 @@ class Dispatcher:
             return await self._fall_back(view, violation, request, listener)
         self.watcher.count(TRIED, flag.epoch)
         return _answer(candidate, request, trial)
+
+    async def _pass_over(
+        self, view: View, refused: RefusedPart, request: LiveRequest, listener: Listener | None
+    ) -> Answer:
+        """The candidate was not asked, so no trigger counts it."""
+        self.watcher.count(_UNSENDABLE)
+        if view.flag.no_way_back:
+            raise refused
+        answer = await self._unguarded(view.live_models.incumbent, request, listener)
+        return structs.replace(answer, withheld=f"{_UNSENDABLE}: {refused.part}")
 
     async def _fall_back(
         self, view: View, violation: Violation, request: LiveRequest, listener: Listener | None

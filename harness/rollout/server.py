@@ -153,17 +153,16 @@ class Server:
         dispatcher, responder = self._dispatcher(asked.model), Responder(request, wire, asked)
         routing = msgspec.convert(asked.body, _Routing)
         given = {k: v for k, v in asked.body.items() if k not in _Routing.__struct_fields__}
-        try:
-            live_request = dispatcher.task.live_request(given, routing.forbid)
-        except RefusedPart as refused:
-            raise asked.in_own_words(refused) from None
 
         async def hear(live_model: LiveModel, text: str) -> None:
             await responder.hear(live_model.model_id, text, {_SIDE: live_model.side})
 
         user = routing.user or routing.safety_identifier
         try:
+            live_request = dispatcher.task.live_request(given, routing.forbid)
             answer = await dispatcher.answer(live_request, user, hear if asked.stream else None)
+        except RefusedPart as refused:
+            raise asked.in_own_words(refused) from None
         except Unanswered as error:
             failure = Failure(error.status, str(error), error.code, error.param, error.retry_after)
             return await responder.fail(failure)

@@ -17,7 +17,7 @@ MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
 
 _NO_OUTPUT = "(no output)"
 _REASONING = ("thinking", "redacted_thinking", "reasoning")
-_NOT_CONTENT = (*_REASONING, "tool_use", "tool_result")
+NOT_CONTENT = (*_REASONING, "tool_use", "tool_result")
 
 
 class Conversation:
@@ -148,7 +148,7 @@ def _spoken(content: Any) -> Any:
     if not isinstance(content, list):
         return content if content is None else as_text(content)
     parts = [{"type": "text", "text": part} if isinstance(part, str) else part for part in content]
-    return [p for p in _objects(parts) if p.get("type") not in _NOT_CONTENT and p.get("text") != ""]
+    return [p for p in _objects(parts) if p.get("type") not in NOT_CONTENT and p.get("text") != ""]
 
 
 def _flattened(content: Any) -> Any:

@@ -10,6 +10,7 @@ from noworse.core.cases import Case, RecordedResult
 from noworse.core.errors import Where
 from noworse.core.trials import Outcome, Trial
 from noworse.harness.providers.client import ModelClient, OnText
+from noworse.harness.proxy.exchange import RefusedPart
 from noworse.harness.tasks.interface import CallableModel, ToolUse
 
 MALFORMED, ERRORS, UNAUTHORIZED = "malformed", "errors", "unauthorized"
@@ -51,6 +52,10 @@ class LiveRequest(ABC):
     def shadow_case(given: dict[str, Any]) -> tuple[Any, int]:
         """What the requests that are one case to the shadow share, and how far this one has got."""
         return given, 0
+
+    def unsendable(self, model: CallableModel) -> RefusedPart | None:
+        """A part that would not reach this model."""
+        return None
 
     async def send(
         self, model: CallableModel, client: ModelClient, on_text: OnText | None = None

@@ -11,7 +11,7 @@ _ALPHABET = (
     "Alfa Bravo Charlie Delta Echo Foxtrot Golf Hotel India Juliett Kilo Lima Mike November "
     "Oscar Papa Quebec Romeo Sierra Tango Uniform Victor Whiskey Xray Yankee Zulu"
 )
-_SPELLING = _ALPHABET.split()
+SPELLING = _ALPHABET.split()
 
 
 def stand_in(kind: str, original: str, serial: int) -> str:
@@ -82,8 +82,8 @@ def _ip(text: str, serial: int) -> str:
 
 
 def _name(text: str, serial: int) -> str:
-    round_, index = divmod(serial - 1, len(_SPELLING))
-    name = f"{_SPELLING[index]}{round_ or ''}"
+    round_, index = divmod(serial - 1, len(SPELLING))
+    name = f"{SPELLING[index]}{round_ or ''}"
     return name.upper() if text.isupper() else name.lower() if text.islower() else name
 
 

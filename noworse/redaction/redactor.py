@@ -20,6 +20,7 @@ from noworse.redaction.detectors import (
     kind_of_key,
     name_words,
 )
+from noworse.redaction.people import tells_of_a_person
 from noworse.redaction.placeholders import identity, stand_in
 
 T = TypeVar("T")
@@ -61,8 +62,10 @@ class Redactor:
         return redacted
 
     def is_personal(self, data: object) -> bool:
-        """Whether any record holds something to replace. Stand-ins do not count."""
+        """Whether it names a person or holds something to replace. Stand-ins do not count."""
         plain = msgspec.json.decode(msgspec.json.encode(data))
+        if tells_of_a_person(plain):
+            return True
         once = self.redact(plain)
         # A phone number's stand-in is replaced by another, and that one by the first again.
         return bool(once != plain and self.redact(once) != plain)

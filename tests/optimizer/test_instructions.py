@@ -165,7 +165,9 @@ def shown_to_others(server):
     return " ".join([*earlier, *(asked.text for asked in server.calls("thinker"))])
 
 
-@pytest.mark.parametrize("details", ["maria@example.org", "4111 1111 1111 1111", "member M-4471"])
+@pytest.mark.parametrize(
+    "details", ["maria@example.org", "4111 1111 1111 1111", "member M-4471", "my name is Maria"]
+)
 def test_a_case_with_personal_data_reaches_no_prompt_and_no_shipped_test(project, server, details):
     with_details(project, details, every=3)
     project.migration["redact"] = {"enabled": False, "patterns": [r"M-\d+"]}
@@ -202,3 +204,25 @@ def test_stand_ins_are_no_personal_data():
     redactor = Redactor()
     assert redactor.is_personal(given)
     assert not redactor.is_personal(redactor.redact(given))
+
+
+@pytest.mark.parametrize(
+    ("data", "personal"),
+    [
+        ("Ticket 7\nName: Maria Keller", True),
+        ("Please call Mrs. Özil back.", True),
+        ("It broke.\nKind regards,\nMaria", True),
+        ("I live at 12 Baker Street", True),
+        ("Date of birth: 1 May 1980", True),
+        ('{"lastName": "Keller"}', True),
+        ({"customer": {"name": "maria"}}, True),
+        ({"customer.name": "Maria"}, True),
+        ({"shippingAddress": {"street": "Baker Street"}}, True),
+        ("Product name: Kettle", False),
+        ("My name is Alfa Bravo", False),
+        ("The first name is missing from the form.", False),
+        ({"first_name": "Alfa", "last_name": "", "vendor": {"name": "Acme"}}, False),
+    ],
+)
+def test_a_label_or_a_field_shows_a_person_without_any_pipeline(data, personal):
+    assert Redactor().is_personal(data) == personal

@@ -15,7 +15,8 @@ from noworse.harness.proxy.exchange import RefusedPart
 from noworse.harness.tasks.chat.caller import ChatCaller, opening, request_body
 from noworse.harness.tasks.chat.definition import ChatDefinition
 from noworse.harness.tasks.chat.reasoning import carrying, restore, with_plain_ids
-from noworse.harness.tasks.chat.request_messages import own_messages
+from noworse.harness.tasks.chat.request_limits import unsendable
+from noworse.harness.tasks.chat.request_messages import legible, own_messages
 from noworse.harness.tasks.chat.request_parts import HeldParts
 from noworse.harness.tasks.chat.result import NotTheResult
 from noworse.harness.tasks.conversation import Conversation
@@ -44,6 +45,7 @@ class ChatRequest(LiveRequest):
         scorer: ToolUseScorer,
     ) -> None:
         self._signed, own = own_messages(given.get("messages"), chat)
+        self._given = given["messages"]
         self._overrides = held.overrides({k: v for k, v in given.items() if k != "messages"})
         # Reasoning cannot be redacted inside an id, so it stays out of the shadow's samples.
         self._messages = list(map(with_plain_ids, self._signed))
@@ -65,11 +67,15 @@ class ChatRequest(LiveRequest):
         shared = messages[: next(spoken, len(messages))]
         return shared if len(given) == 1 else given | {"messages": shared}, len(messages)
 
+    def unsendable(self, model: CallableModel) -> RefusedPart | None:
+        vendor = _caller(model).route.vendor
+        return next(unsendable(self._given, self._overrides, model.bundle, vendor), None)
+
     async def send(
         self, model: CallableModel, client: ModelClient, on_text: OnText | None = None
     ) -> Trial:
         bundle = model.bundle
-        messages = opening(bundle, self._messages, self.case.input).messages
+        messages = opening(bundle, map(legible, self._messages), self.case.input).messages
         restore(self._signed, messages, bundle.model)
         body = request_body(bundle, messages) | self._overrides
         body["stream"] = on_text is not None and body.get("stream", True)

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from noworse.core.messages import Message
+from noworse.core.messages import Message, as_text
+from noworse.core.trials import ToolCall
 from noworse.harness.proxy.exchange import RefusedPart, require_known, require_object
 from noworse.harness.tasks.chat.definition import ChatDefinition
-from noworse.harness.tasks.conversation import Conversation
+from noworse.harness.tasks.conversation import NOT_CONTENT, Conversation, arguments_of
 from noworse.testgen.corpus.chat_fields import ROLES
 from noworse.testgen.corpus.system_prompt import MARK, own_system, sends_prompt
 
 _INSTRUCTIONS = ("system", "developer")
 _ECHOED = ("annotations", "parsed")
 """What the SDKs add to a reply, and no model reads."""
+_TEXT_FIELDS = ("type", "text", "cache_control", *_ECHOED)
 _FIELDS = {
     "assistant": ("role", "content", "name", "tool_calls", "refusal", *_ECHOED),
     "tool": ("role", "content", "name", "tool_call_id"),
@@ -56,6 +58,9 @@ def _checked(given: object, place: str) -> Message:
     content = message.get("content")
     for number, part in enumerate(content if isinstance(content, list) else ()):
         _require_part(part, role, f"{place}.content[{number}]")
+    if role == "assistant" and isinstance(content, list):
+        content = [_refusal_as_text(part) for part in content]
+        message = message | {"content": content}
     if refusal := message.get("refusal"):
         said = [*content, refusal] if isinstance(content, list) else f"{content or ''}{refusal}"
         return {**message, "content": said, "refusal": None}
@@ -67,20 +72,54 @@ def _require_part(part: object, role: str, place: str) -> None:
         kind = require_object(part, place).get("type")
         if role == "tool" and kind in ("image_url", "file", "input_audio"):
             raise RefusedPart(place, "is not text, as a tool's result must be.")
+        if kind in NOT_CONTENT and role != ("user" if kind == "tool_result" else "assistant"):
+            raise RefusedPart(place, f"is a `{kind}`, which has no place in this role's message.")
+        if kind == "text":
+            require_known(require_object(part, place), _TEXT_FIELDS, place)
+
+
+def _refusal_as_text(part: Any) -> Any:
+    """Only OpenAI knows such a part."""
+    is_refusal = isinstance(part, dict) and part.get("type") == "refusal"
+    return {"type": "text", "text": part.get("refusal") or ""} if is_refusal else part
+
+
+def legible(message: Message) -> Message:
+    """Providers take no arguments but a JSON object, so any others are quoted inside one."""
+    if not (calls := message.get("tool_calls")):
+        return message
+    return message | {"tool_calls": list(map(_legible_call, calls))}
+
+
+def _legible_call(call: Message) -> Message:
+    match call:
+        case {"function": {"arguments": str(text)} as function}:
+            if arguments_of(ToolCall("", "", text)) is None:
+                quoted = as_text({"malformed_arguments": text})
+                return call | {"function": {**function, "arguments": quoted}}
+    return call
 
 
 def _require_calls(messages: Sequence[Message]) -> None:
     """Every tool call is a function's, and every result follows its call."""
     waiting: list[Any] = []
     for number, message in enumerate(messages):
-        place, answered = f"messages[{number}]", message.get("tool_call_id")
-        if message["role"] != "tool":
-            waiting = _call_ids(message.get("tool_calls") or [], f"{place}.tool_calls")
-        elif answered in waiting or (waiting and not answered):
+        place, is_result = f"messages[{number}]", message["role"] == "tool"
+        blocks = _of_blocks(message, "tool_result", "tool_use_id")
+        for answered in [message.get("tool_call_id")] if is_result else blocks:
+            if not (answered in waiting or (waiting and not answered)):
+                remedy = "Put it right after the assistant's message that holds its call."
+                raise RefusedPart(place, "is a result that answers no tool call.", remedy)
             waiting.remove(answered or waiting[0])
-        else:
-            remedy = "Put it right after the assistant's message that holds its call."
-            raise RefusedPart(place, "is a result that answers no tool call.", remedy)
+        if not is_result:
+            waiting = _call_ids(message.get("tool_calls") or [], f"{place}.tool_calls")
+            waiting += _of_blocks(message, "tool_use", "id")
+
+
+def _of_blocks(message: Message, kind: str, key: str) -> list[Any]:
+    """In Anthropic's form, calls and results are parts of the content."""
+    parts = message["content"] if isinstance(message.get("content"), list) else ()
+    return [p.get(key) for p in parts if isinstance(p, dict) and p.get("type") == kind]
 
 
 def _call_ids(calls: object, place: str) -> list[Any]:

@@ -12,6 +12,7 @@ from noworse.core.bundles import Bundle
 from noworse.core.cases import Case, Miss
 from noworse.core.digest import digest
 from noworse.core.errors import InputError
+from noworse.core.secret_settings import is_credential
 from noworse.core.shapes import Scalar, Signature
 from noworse.core.trials import Outcome, Trial
 from noworse.core.verdicts import Finding
@@ -266,6 +267,12 @@ class ChatTask(Task):
             if key in _NOT_PARAMETERS and (key, given[key]) != ("n", 1):
                 where = self.workspace.where("migrations", self.migration, "chat", "params", key)
                 raise InputError(f"`params` cannot hold `{key}`.", _NOT_PARAMETERS[key], where)
+        extra = given.get("extra_body")
+        for key, value in (given | extra if isinstance(extra, dict) else given).items():
+            if isinstance(value, str) and is_credential(key):
+                where = self.workspace.where("migrations", self.migration, "chat", "params", key)
+                problem = f"`params` cannot hold `{key}`: they are written to pins and reports."
+                raise InputError(problem, "Give it through the environment.", where)
         return given
 
 
