@@ -46,7 +46,8 @@ def _responses(body):
 
 
 def _anthropic(body):
-    blocks = [block for message in body["messages"] for block in message["content"]]
+    contents = (each["content"] for each in body["messages"])
+    blocks = [block for content in contents if isinstance(content, list) for block in content]
     return (
         [(b["id"], b["name"], b["input"]) for b in blocks if b["type"] == "tool_use"],
         [(b["tool_use_id"], b["content"]) for b in blocks if b["type"] == "tool_result"],
@@ -55,8 +56,8 @@ def _anthropic(body):
 
 def _google(body):
     parts = [part for content in body["contents"] for part in content["parts"]]
-    calls = [part["function_call"] for part in parts if "function_call" in part]
-    results = [part["function_response"] for part in parts if "function_response" in part]
+    calls = [part[k] for part in parts for k in ("function_call", "functionCall") if k in part]
+    results = [p[k] for p in parts for k in ("function_response", "functionResponse") if k in p]
     return (
         [(call.get("id"), call["name"], call["args"]) for call in calls],
         [(each.get("id"), each["response"].get("content", each["response"])) for each in results],

@@ -31,7 +31,8 @@ _GEMINI_METHODS: dict[str, Wire] = {
 }
 _GEMINI = re.compile(r"(?:^|/)models/([\w.@-]+):(\w+)$")
 # SDKs differ in whether they add the version to a base URL, and some add it twice.
-_VERSIONS = re.compile(r"^(?:v1/)+")
+# Google and Groq serve OpenAI's format under `openai/`.
+_VERSIONS = re.compile(r"^(?:(?:v1|v1beta|openai)/)+")
 
 
 class AppRequest(Struct, frozen=True, kw_only=True):

@@ -14,7 +14,7 @@ from msgspec import structs
 from noworse.core.bundles import Api
 from noworse.core.providers import BY_NAME
 from noworse.core.trials import Turn
-from noworse.harness.providers.abilities import OPENAI_HOSTS, abilities
+from noworse.harness.providers.abilities import OPENAI_HOSTS
 from noworse.harness.providers.adaptations import changes_made
 from noworse.harness.providers.client import ModelClient
 from noworse.harness.providers.faults import Fault, Kind
@@ -35,6 +35,7 @@ _CONVERSATION = ("model", "messages", "input", "instructions", "system", "tools"
 _NOT_PARAMETERS = frozenset((*_CONVERSATION, "stream_options", "contents"))
 _OF_ONE_VENDOR = ("thinking", "safety_settings", "context_management", "inference_geo")
 _NOT_IN_MESSAGES = frozenset(("reasoning_effort", "response_format", "stop", "parallel_tool_calls"))
+_ANY_JSON = {"type": "json_object"}
 _FORMATS = {
     "chat": "OpenAI's chat format",
     "responses": "OpenAI's Responses format",
@@ -123,6 +124,11 @@ class Upstream:
             for name in _OF_ONE_VENDOR
             if name in params and asked.dialect not in ("openai", self._dialect)
         ]
+        if params.get("response_format") == {"type": "text"} and self._dialect != "openai":
+            del params["response_format"]
+        elif params.get("response_format") == _ANY_JSON and self._is_claude():
+            why = "it takes a schema, and has no mode for any JSON"
+            foreign.append(Change("response_format", params.pop("response_format"), {}, why))
         has_responses = fitting.beside_incumbent or route.vendor in OPENAI_HOSTS
         stays = asked.wire == "responses" and self._dialect == "openai" and has_responses
         adapted = adapt(
@@ -135,6 +141,10 @@ class Upstream:
             keep_api=bool(fitting.api),
         )
         return adapted._replace(changes=(*foreign, *adapted.changes))
+
+    def _is_claude(self) -> bool:
+        on_a_cloud = not self._dialect and "claude" in self.route.model
+        return self._dialect == "anthropic" or on_a_cloud
 
     async def _translated(
         self, asked: AppRequest, client: ModelClient, label: str | None
@@ -153,11 +163,11 @@ class Upstream:
         return Forwarded(turn, self._written(asked, chat, turn, reply), changes)
 
     def _translation_note(self, asked: AppRequest, adapted: Adapted) -> list[str]:
-        family = abilities(self.route.vendor, self.route.model).family
-        own = {"claude": "anthropic", "gemini": "gemini"}.get(family, adapted.api)
-        wire = adapted.api if self._dialect == "openai" else own
-        note = f"The app speaks {_FORMATS[asked.wire]}, which was translated to {_FORMATS[wire]}."
-        return [] if wire == asked.wire else [note]
+        wire = adapted.api if self._dialect == "openai" else self.route.provider
+        if wire == asked.wire:
+            return []
+        target = _FORMATS.get(wire, f"the format of {wire}")
+        return [f"The app speaks {_FORMATS[asked.wire]}, which was translated to {target}."]
 
     def _written(
         self, asked: AppRequest, chat: ClientRequest, turn: Turn, reply: Reply

@@ -64,6 +64,7 @@ def _side(side: Side, started: float) -> Document:
             name: {"met": met, "applied": applied}
             for name, (met, applied) in side.requirements.items()
         },
+        "steps": side.steps,
         "timing": side.timing.get(""),
         "timing_by_tag": {tag: timing for tag, timing in side.timing.items() if tag},
     }

@@ -154,6 +154,7 @@ def _candidate(candidate: CandidateResult, migration: MigrationResult) -> View:
         "reasons": candidate.decision.reasons,
         "facts": list(sentences.facts(candidate, migration)),
         "tags": _table(tables.tags(candidate)),
+        "app_steps": _table(tables.steps(migration.incumbent, candidate.side)),
         "suspects": _table(tables.suspects(candidate)),
         "requirements": _table(tables.requirements(migration.incumbent, candidate.side)),
         "diff": _prompt_diff(migration.incumbent.bundle, candidate.side.bundle),

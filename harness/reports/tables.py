@@ -6,7 +6,7 @@ from typing import NamedTuple
 from noworse.core.evidence import Branch, Figures
 from noworse.core.formatting import UNKNOWN, duration, literal, one_line, percent, usd
 from noworse.core.models import Price
-from noworse.core.results import CandidateResult, MigrationResult, Side
+from noworse.core.results import AppStep, CandidateResult, MigrationResult, Side
 from noworse.core.verdicts import Check
 from noworse.harness.reports import sentences, units
 
@@ -101,11 +101,32 @@ def requirements(incumbent: Side, candidate: Side) -> Table:
     return Table(("Requirement", "Incumbent", "Candidate"), rows)
 
 
+def steps(incumbent: Side, candidate: Side) -> Table:
+    """Incumbent → candidate at each place in an app that calls a model, for the mean case."""
+    old, new = ({(s.name, s.other_model): s for s in side.steps} for side in (incumbent, candidate))
+    rows = [
+        (
+            key[0] or "(no system prompt)",
+            key[1] or "the one that moves",
+            *map(" → ".join, zip(_step(old.get(key)), _step(new.get(key)), strict=True)),
+        )
+        for key in old | new
+    ]
+    return Table(("Step", "Model", "Calls", "Cost", "p50", "Unusable"), rows, words=2)
+
+
+def _step(step: AppStep | None) -> Row:
+    if step is None:
+        return ("0", "–", "–", "–")
+    return (f"{step.calls:.3g}", usd(step.cost), duration(step.p50_ms), f"{step.unusable:,}")
+
+
 def highlights(candidate: CandidateResult, incumbent: Side, limit: int) -> list[Table]:
     """The checks, then the worst few tags, requirements and cases."""
     met = requirements(incumbent, candidate.side)
     moved = met._replace(rows=[(name, old, new) for name, old, new in met.rows if old != new])
-    every = tags(candidate), moved, broken(candidate), suspects(candidate, 200)
+    by_step = [steps(incumbent, candidate.side)] if len(candidate.side.steps) > 1 else []
+    every = tags(candidate), moved, *by_step, broken(candidate), suspects(candidate, 200)
     worst = (table.first(limit) for table in every)
     return [table for table in (checks(candidate), *worst) if table.rows]
 

@@ -130,6 +130,8 @@ def _fields(reply: ModelAnswer, labeller: Labeller, names: ModelNames) -> dict[s
     if reply.outcome is not Outcome.ANSWERED:
         return {}
     value, fields = unwrapped(reply.value), {}
+    for number, call in enumerate(reply.calls, 1):
+        fields[f"call {number}"] = _Field(f"{call['name']} {_json(call['args'], None)}")
     if labeller.tools:
         for number, call in enumerate(value.pop("calls"), 1):
             fields[f"call {number}"] = _Field(f"{call['name']} {_json(call['args'], None)}")

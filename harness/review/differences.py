@@ -120,6 +120,7 @@ class ModelPair:
         )
 
     def _reply(self, model: CallableModel, case: Case, trial: Trial) -> ModelAnswer:
+        made = self.trial_scorer.task.tool_use(case, trial).calls if model.program else ()
         return ModelAnswer(
             name=model.name,
             model=model.bundle.model,
@@ -127,6 +128,7 @@ class ModelPair:
             value=trial.value,
             misses=self.trial_scorer.misses(case, trial),
             error=trial.error,
+            calls=tuple({"name": call.name, "args": call.args} for call in made),
         )
 
 

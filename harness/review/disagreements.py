@@ -36,6 +36,8 @@ class ModelAnswer(Struct, frozen=True, kw_only=True, omit_defaults=True):
     value: Any = None
     misses: tuple[Miss, ...] = ()
     error: str | None = None
+    calls: tuple[dict[str, Any], ...] = ()
+    """Each with `name` and `args`, for a task that keeps them out of its value."""
 
 
 class Disagreement(Struct, frozen=True, kw_only=True, omit_defaults=True):

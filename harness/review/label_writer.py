@@ -14,10 +14,11 @@ from noworse.files.json_text import parse_json
 from noworse.files.splices import REMOVE
 from noworse.harness.plan.plans import Plan
 from noworse.harness.review import changelog
+from noworse.harness.review.call_label import calls_cannot_tell, with_calls
 from noworse.harness.review.case_history import Result, forget_results, with_results
 from noworse.harness.review.disagreements import Disagreement, ModelAnswer, ReviewChoice
 from noworse.harness.review.extended_label import LabelExtender
-from noworse.harness.review.labeller import Labeller, NoLabel, without_outcomes
+from noworse.harness.review.labeller import Labeller, NoLabel, meets_calls, without_outcomes
 from noworse.harness.runner.store import Store
 from noworse.testgen.audit.suite import audit
 from noworse.testgen.corpus.edit import append_cases, update_cases
@@ -58,6 +59,38 @@ class LabelWriter:
         wrong = [reply for reply in others if row.labelled or not reply.misses]
         if right and row.direction == "agrees":
             wrong = []
+        if row.old.calls or row.new.calls:
+            return self._with_calls(row, case, right, wrong)
+        return self._on_fields(row, case, right, wrong)
+
+    def _with_calls(
+        self, row: Disagreement, case: Case, right: list[ModelAnswer], wrong: list[ModelAnswer]
+    ) -> Case:
+        """The calls are labelled beside the fields, which need not turn down what the calls do."""
+        if row.review:
+            case = replace(case, calls=row.case.calls, forbid=row.case.forbid)
+        fields = tuple(subject for subject in row.uncovered if not subject.tool)
+        of_calls = fields != row.uncovered
+        called = case
+        if of_calls or not row.uncovered:
+            called = with_calls(case, right, wrong, self._read_only)
+        if of_calls and label_of(called) == label_of(case):
+            raise calls_cannot_tell()
+        wrong = [reply for reply in wrong if meets_calls(called, reply)]
+        has_facts = any(map(self.labeller.outcome, right))
+        if not (fields or wrong or (has_facts and not row.uncovered) or called is case):
+            return called
+        bare = replace(case, calls=None, forbid=())
+        ruled = self._on_fields(replace(row, uncovered=fields), bare, right, wrong)
+        return replace(ruled, calls=called.calls, forbid=called.forbid)
+
+    @property
+    def _read_only(self) -> list[str]:
+        return [name for name, tool in self.plan.spec.tools.items() if tool.read_only]
+
+    def _on_fields(
+        self, row: Disagreement, case: Case, right: list[ModelAnswer], wrong: list[ModelAnswer]
+    ) -> Case:
         if row.uncovered:
             return self._extended(row, case, right, wrong)
         if row.review == "corrected":
@@ -73,8 +106,7 @@ class LabelWriter:
             if row.review
             else case
         )
-        read_only = [name for name, tool in self.plan.spec.tools.items() if tool.read_only]
-        return LabelExtender(self.plan.scorer, row.uncovered, read_only).extended(
+        return LabelExtender(self.plan.scorer, row.uncovered, self._read_only).extended(
             case, right, wrong
         )
 

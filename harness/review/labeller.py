@@ -48,6 +48,8 @@ class Labeller:
         """Whether the reply meets the label and the migration's assertions."""
         if reply.outcome is not Outcome.ANSWERED or self._scorer.score(case, reply.value, 0):
             return False
+        if reply.calls and not meets_calls(case, reply):
+            return False
         return case.calls is None or not self.tools or _in_order(case.calls, reply.value["calls"])
 
     def relabel(
@@ -146,6 +148,13 @@ def _facts(place: Place, value: Any) -> Any:
         kept = {key: item for key, item in fields.items() if item is not _WORDING}
         return _WORDING if place.is_map and kept != fields else kept
     return _WORDING if isinstance(value, str) and is_prose(place, value) else value
+
+
+def meets_calls(case: Case, reply: ModelAnswer) -> bool:
+    """For a reply whose calls are no part of its value."""
+    if any(call["name"] in case.forbid for call in reply.calls):
+        return False
+    return case.calls is None or _in_order(case.calls, list(reply.calls))
 
 
 def _in_order(wanted: Sequence[ExpectedCall], made: list[dict[str, Any]]) -> bool:

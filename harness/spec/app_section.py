@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from noworse.files.yaml_tree import untyped
 from noworse.harness.spec.fields import Count, Data, Names, Positive, Section
 
 PORT = "{port}"
@@ -64,7 +65,9 @@ def _allowed(entries: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _stand_ins(value: Any) -> Any:
-    return {ref: each or {} for ref, each in value.items()} if isinstance(value, dict) else value
+    if not isinstance(value, dict):
+        return value
+    return {ref: {} if untyped(each) is None else each for ref, each in value.items()}
 
 
 Reference = Annotated[str, AfterValidator(_reference)]

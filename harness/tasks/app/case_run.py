@@ -98,7 +98,8 @@ class CaseRun:
         for number, place, call in reversed(waiting):
             for index in reversed(range(len(results))):
                 found = results[index]
-                if found.call_id == call.id if call.id else found.name == call.name:
+                same_id = found.call_id and found.call_id == call.id
+                if same_id or (found.name == call.name and not (found.call_id and call.id)):
                     self.answer(number, place, _data(results.pop(index).value))
                     break
 

@@ -160,8 +160,6 @@ def _with_hooks(env: Mapping[str, str], python: str) -> dict[str, str]:
         "PATH": search_path(env, python),
         "PYTHONPATH": os.pathsep.join(paths),
         "PYTHONUNBUFFERED": "1",
-        # Python trusts compiled code after an edit of the same size within the same second.
-        "PYTHONDONTWRITEBYTECODE": "1",
         "NODE_OPTIONS": f'--require "{hook}" {env.get("NODE_OPTIONS", "")}'.strip(),
     }
 

@@ -91,7 +91,9 @@ class AppModels:
         found |= {entry.base_url or "": "openai" for entry in self.workspace.spec.models.values()}
         found["https://generativelanguage.googleapis.com"] = "gemini"
         plain = {url.rstrip("/"): name for url, name in found.items() if url and name in BY_NAME}
-        return {url: name for url, name in plain.items() if "@" not in url and "?" not in url}
+        # One gateway may serve a vendor at its root, and another below it.
+        longest_first = sorted(plain, key=len, reverse=True)
+        return {url: plain[url] for url in longest_first if "@" not in url and "?" not in url}
 
 
 def same_id(asked: str, origin: str, model: str) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import re
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -34,6 +35,8 @@ from noworse.harness.tasks.interface import SHORTEST_SECRET
 _MOST_FAILURES = 8
 """Of the incumbent's first cases. If the app fails them all, no model is to blame."""
 _MOST_ERROR = 2000
+_OF_THREADS = re.compile(r"different (event )?loop|no current event loop|(same|main) thread")
+_ANY_SDKS_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,7 @@ class AppProgram:
         env, own = self.models.workspace.env, self.models.own
         # The incumbent's SDK must start, even where its answers are pinned and it has no key.
         keys = BY_NAME[own.provider].keys[:1]
-        fixed = proxy_variables(url, env, (*self._key_names(), *(keys or ("OPENAI_API_KEY",))))
+        fixed = proxy_variables(url, env, (*self._key_names(), *(keys or _ANY_SDKS_KEYS)))
         if name := self.app.model_env:
             # It may have a prefix for the app's framework, as in `openai:gpt-4o`.
             written = env.get(name, "")
@@ -120,6 +123,7 @@ class _Side:
         self._program, self._client, self._pool = program, meter.client, pool
         self._handler = handler
         self._tags = map(str, itertools.count(1))
+        self._on_main_thread = program.app.isolate
         self._works = False
         self._failures = 0
 
@@ -139,15 +143,17 @@ class _Side:
     async def _tried(self, case: Case) -> Trial | None:
         """None if the case must run again."""
         async with self._pool.place() as member:
-            run, cold = self._program.new_run(case), not member.seen
+            run, cold, alone = self._program.new_run(case), not member.seen, self._on_main_thread
             if not self._client.error:
-                answer = await self._answer(member, run)
+                answer = await self._answer(member, run, alone)
                 member.process.check_connections()
                 if self._handler.error:
                     raise self._handler.error
                 if answer and answer.misfit:
                     problem = f"Case `{case.id}`: `{self._program.app.call}` {answer.error}."
                     raise InputError(problem, "`input` gives its keyword arguments.", case.where)
+                if not alone and answer and self._is_tied_to_a_thread(member, answer):
+                    return None
                 if not self._client.error and self._must_repeat(member, run, answer):
                     return None
             else:
@@ -160,14 +166,13 @@ class _Side:
             member.last_answer = time.monotonic()
             return structs.replace(run.trial(answer, self._program.timeout), cold=cold)
 
-    async def _answer(self, member: Member, run: CaseRun) -> Answer | None:
+    async def _answer(self, member: Member, run: CaseRun, alone: bool) -> Answer | None:
         """None if the app hangs."""
         tag, program = next(self._tags), self._program
         member.runs[tag] = run
         if len(member.runs) > 1:
             for each in member.runs.values():
                 each.crowded = True
-        alone = program.app.isolate and not run.crowded
         asking = asyncio.create_task(member.process.run(tag, run.case.input, alone))
         allowed = program.timeout + (0 if member.awake else program.app.start_timeout)
         try:
@@ -186,6 +191,14 @@ class _Side:
         if objection := member.process.objection:
             self._client.stop(f"cannot be judged: the app {objection}", "Send its logs to stderr.")
         return None if hung else asking.result()
+
+    def _is_tied_to_a_thread(self, member: Member, answer: Answer) -> bool:
+        """Such an error comes from how noworse runs a function, so it changes to the plain way."""
+        if not (self._program.app.call and _OF_THREADS.search(answer.error or "")):
+            return False
+        self._on_main_thread = member.retired = True
+        self._pool.stop_sharing()
+        return True
 
     def _must_repeat(self, member: Member, run: CaseRun, answer: Answer | None) -> bool:
         """Whether what happened may be another case's doing, or the app's memory of this one."""

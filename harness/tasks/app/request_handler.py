@@ -1,6 +1,7 @@
 """What the proxy does with each request of one side's processes: book it, send it, check it."""
 
 import re
+import time
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -96,10 +97,11 @@ class RequestHandler:
             asked = read_app_request(arrival.origin, arrival.path, arrival.content, headers)
             require_checkable(asked)
             run.read_results(asked)
+            began = time.monotonic()
             forwarded = await self._forwarded(asked)
             self._book(asked, forwarded, run)
-            if arrival.abandoned and len(forwarded.turn.attempts) > 1:
-                run.end(Outcome.GAP, "The app gave up while noworse retried its call.")
+            if arrival.abandoned and _mostly_waited(forwarded.turn, time.monotonic() - began):
+                run.end(Outcome.GAP, "The app gave up on a call that noworse held back or retried.")
             return forwarded.response
         except RefusedPart as part:
             problem = f"The app made a request that noworse cannot pass on: {part.problem}"
@@ -170,9 +172,14 @@ class RequestHandler:
         return self._program.validator.read(call).arguments
 
 
+def _mostly_waited(turn: Turn, seconds: float) -> bool:
+    """Whether the model's last attempt took less than half of the time."""
+    return not turn.attempts or turn.attempts[-1].ms < 500 * seconds
+
+
 def _step(asked: AppRequest) -> str:
     """A call site is known by how its instructions begin."""
     if asked.wire in ("embeddings", "free"):
         return asked.endpoint
     opening = system_text(asked).strip()[:200].partition("\n")[0]
-    return one_line(re.sub(r"\d+", "#", opening.partition(". ")[0]), 60)
+    return one_line(re.sub(r"\d+", "#", opening.partition(". ")[0]), 60).removesuffix(".")

@@ -51,7 +51,7 @@ class Recorder:
 def answer_kinds(trial: Trial) -> list[str]:
     """How the recorder met each call of the trial, for the report's counts."""
     calls = (call for turn in trial.turns for call in turn.calls)
-    return [_KINDS[own_error(call.result) if call.name else INVALID] for call in calls]
+    return [_KINDS[own_error(c.result) if c.name and not c.malformed else INVALID] for c in calls]
 
 
 def _told(miss: Miss) -> str:

@@ -2,6 +2,7 @@
 
 import contextvars
 import functools
+import importlib.machinery
 import json
 import os
 import threading
@@ -68,6 +69,9 @@ def _httpx(module):
         if url:
             request.url = module.URL(url)
             request.headers[HEADER] = _tag()
+            # A connection is tied to its event loop, and each case may run a loop of its own.
+            if isinstance(client, module.AsyncClient):
+                request.headers["connection"] = "close"
         return original(client, request, *args, **kwargs)
 
     _wrap(module.Client, "send")(send)
@@ -198,6 +202,16 @@ def _keep_variables():
             original(environ, name, value)
 
 
+def _keep_no_bytecode():
+    """Of the app's own files. Python trusts it after an edit within the same second."""
+    root = os.getcwd() + os.sep  # noqa: PTH109
+
+    @_wrap(importlib.machinery.SourceFileLoader, "set_data")
+    def set_data(original, loader, path, *args, **kwargs):
+        if not str(path).startswith(root) or "site-packages" in str(path):
+            original(loader, path, *args, **kwargs)
+
+
 def _agents(module):
     """The app can turn these uploads back on in code, and they hold its inputs and outputs."""
     if hasattr(module, "BackendSpanExporter"):
@@ -209,6 +223,7 @@ def install():
     if not PROXY:
         return
     _keep_variables()
+    _keep_no_bytecode()
     _threads()
     for name, change in {
         "httpx": _httpx,

@@ -95,15 +95,15 @@ class Worker:
         self._lock = threading.Lock()
         self._waits_in_vain = 0
         # One loop for all cases, since an async client is tied to the loop that first used it.
-        self._loop = asyncio.new_event_loop()
+        self._loop, self._main_loop = asyncio.new_event_loop(), asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
 
     def run(self, order):
         work = booking.begin(order["case"])
         answer = self._answer(order)
         ended = time.monotonic()
-        self._wait_for(work, ended + _GRACE_SECONDS)
         booking.begin(None)
+        self._wait_for(work, ended + _GRACE_SECONDS)
         head = {"case": order["case"], "lingered": time.monotonic() - ended}
         with self._lock:
             self._answers.write(f"{json.dumps(head)[:-1]}, {answer}}}\n")
@@ -129,7 +129,11 @@ class Worker:
             return _joined(list(value))
         if not (inspect.isawaitable(value) or inspect.isasyncgen(value)):
             return value
-        value, error = asyncio.run_coroutine_threadsafe(_awaited(value, tag), self._loop).result()
+        waiting = _awaited(value, tag)
+        if threading.current_thread() is threading.main_thread():
+            value, error = self._main_loop.run_until_complete(waiting)
+        else:
+            value, error = asyncio.run_coroutine_threadsafe(waiting, self._loop).result()
         if error:
             raise error
         return value
@@ -139,7 +143,10 @@ class Worker:
             if time.monotonic() > deadline:
                 self._waits_in_vain += 1
                 return
-            time.sleep(0.002)
+            if threading.current_thread() is threading.main_thread():
+                self._main_loop.run_until_complete(asyncio.sleep(0.002))
+            else:
+                time.sleep(0.002)
 
 
 def main():
