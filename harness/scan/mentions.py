@@ -80,6 +80,11 @@ def mentions(source: Source, finder: Finder) -> Iterator[Mention]:
     return _File(source, finder).mentions()
 
 
+def signs_in(source: Source) -> frozenset[str]:
+    """The providers that a file may call. Prose calls none."""
+    return frozenset() if source.file.lower().endswith(_PROSE) else _signs(source.text)
+
+
 def _signs(text: str) -> frozenset[str]:
     names = list(_SIGNS)
     return frozenset(names[index] for index in _ANY_SIGN.Match(text) or ())

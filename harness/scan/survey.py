@@ -1,23 +1,27 @@
 """Every model that a code base names, with what is known of its end."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from datetime import date
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
 from noworse.core.models import ModelFacts
-from noworse.files.walk import Skipped, sources
+from noworse.files.walk import Skipped, sources, tracked_sources
 from noworse.harness.scan.deadlines import decide_by
 from noworse.harness.scan.ids import Finder
 from noworse.harness.scan.listings import known_facts, listings, usual_provider
-from noworse.harness.scan.mentions import Mention, mentions
+from noworse.harness.scan.mentions import Mention, mentions, signs_in
 from noworse.harness.spec.catalog import Catalog
 
 Status = Literal["retired", "deprecated", "unknown", "obsolete", "current"]
 """From the most urgent to the least."""
+
+_SETTINGS = (".env", ".env.*")
+"""Git ignores them, and they often hold the model that is really called."""
 
 
 class Use(Struct, frozen=True, kw_only=True):
@@ -48,22 +52,26 @@ def survey(
     root: Path, catalog: Catalog, today: date, notice: int, exclude: Sequence[str] = ()
 ) -> Survey:
     finder = Finder(catalog.models.keys())
-    facts_of = _Facts(catalog)
-    uses: dict[tuple[str, int, str, str], Use] = {}
-    files, skipped = 0, []
-    for source in sources(root, exclude):
+    found, skipped, signs = dict[str, list[Mention]](), list[Skipped](), set[str]()
+    for source in chain(sources(root, exclude, _SETTINGS), tracked_sources(root, exclude)):
         if isinstance(source, Skipped):
             skipped.append(source)
-            continue
-        files += 1
-        for mention in mentions(source, finder):
-            use = _use(source.file, mention, *facts_of.mention(mention), today, notice)
+        else:
+            found[source.file] = list(mentions(source, finder))
+            signs |= signs_in(source)
+    facts_of = _Facts(catalog, signs)
+    uses: dict[tuple[str, int, str, str], Use] = {}
+    for file, own in found.items():
+        for mention in own:
+            use = _use(file, mention, *facts_of.mention(mention), today, notice)
             uses.setdefault((use.file, use.line, use.model, use.provider or ""), use)
-    return Survey(today, files, [uses[key] for key in sorted(uses)], sorted(skipped))
+    return Survey(today, len(found), [uses[key] for key in sorted(uses)], sorted(skipped))
 
 
 class _Facts:
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, signs: Set[str]) -> None:
+        """`signs` has the providers that any file of the code base points to."""
+        self._signs = signs
         self.at = cache(lambda provider, model: known_facts(provider, model, catalog))
 
     def mention(self, mention: Mention) -> tuple[str | None, ModelFacts | None]:
@@ -75,14 +83,19 @@ class _Facts:
         model, usual = mention.model, usual_provider(mention.model)
         possible = self._listing(model, mention.own)
         if not possible:
+            # A file that shows no client may hold the settings for one that is built elsewhere.
             possible = self._listing(model, mention.nearby) + ([usual] if usual else [])
+            possible += self._ending(model, self._signs) if possible and not mention.nearby else []
         if not possible:
-            facts = ((each, self.at(each, model)) for each in sorted(listings().get(model, ())))
-            possible = [each for each, known in facts if known and known.shutdown]
+            possible = self._ending(model, listings().get(model, ()))
         return min(possible, key=lambda provider: self._end(provider, model), default=None)
 
     def _listing(self, model: str, providers: Set[str]) -> list[str]:
         return [each for each in sorted(providers) if self.at(each, model)]
+
+    def _ending(self, model: str, providers: Iterable[str]) -> list[str]:
+        facts = ((each, self.at(each, model)) for each in sorted(providers))
+        return [each for each, known in facts if known and known.shutdown]
 
     def _end(self, provider: str, model: str) -> tuple[date, bool]:
         """A provider that no longer lists a model may have ended it, which beats no date at all."""

@@ -1,5 +1,6 @@
 """Keeps files that hold users' text out of git, until someone adds them by force."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -33,6 +34,12 @@ def is_ignored(path: Path) -> bool:
     return path.exists() and _succeeds(path.parent, "check-ignore", "-q", f"./{path.name}")
 
 
+def tracked_but_ignored(folder: Path) -> list[str]:
+    """By their paths from `folder`. Empty outside a repository."""
+    listed = _output(folder, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+    return os.fsdecode(listed or b"").split("\0")[:-1]
+
+
 def how_to_commit(paths: Iterable[Path]) -> str:
     """For files with text from logs. Empty once git tracks them all."""
     waiting = [str(path) for path in paths if path.exists() and not is_tracked(path)]
@@ -46,8 +53,13 @@ def how_to_commit(paths: Iterable[Path]) -> str:
 
 
 def _succeeds(folder: Path, *arguments: str) -> bool:
+    return _output(folder, *arguments) is not None
+
+
+def _output(folder: Path, *arguments: str) -> bytes | None:
+    # A repository's own settings may name a program to run as its monitor.
+    command = ["git", "-c", "core.fsmonitor=", "-C", str(folder), *arguments]
     try:
-        subprocess.run(["git", "-C", str(folder), *arguments], capture_output=True, check=True)
+        return subprocess.run(command, capture_output=True, check=True).stdout
     except (OSError, subprocess.CalledProcessError):
-        return False
-    return True
+        return None

@@ -4,12 +4,14 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import re2
 import webencodings
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
+from noworse.files.git import tracked_but_ignored
 
 MAX_FILE_BYTES = 10 << 20
 
@@ -75,10 +77,16 @@ def repository(folder: Path) -> Path:
     return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
 
 
-def sources(root: Path, exclude: Sequence[str] = ()) -> Iterator[Source | Skipped]:
-    """The text files under `root`, named relative to it with forward slashes."""
+def sources(
+    root: Path, exclude: Sequence[str] = (), keep: Sequence[str] = ()
+) -> Iterator[Source | Skipped]:
+    """The text files under `root`, named relative to it with forward slashes.
+
+    `keep` has patterns of files that are read even if git ignores them. `exclude` outranks it.
+    """
     root = root.resolve()
-    excluded = [Rules(_slashed(root), exclude)] if exclude else []
+    own = [*(f"!{pattern}" for pattern in keep), *exclude]
+    excluded = [Rules(_slashed(root), own)] if own else []
     pending = [(_slashed(root), _outer_rules(root))]
     start = len(pending[0][0])
     while pending:
@@ -100,11 +108,23 @@ def sources(root: Path, exclude: Sequence[str] = ()) -> Iterator[Source | Skippe
                 yield from _read(entry, _printable(folder[start:] + name))
 
 
+def tracked_sources(root: Path, exclude: Sequence[str] = ()) -> Iterator[Source | Skipped]:
+    """Those that `sources` passes over as ignored, although git tracks them."""
+    rules = [Rules("", exclude)] if exclude else []
+    for name in tracked_but_ignored(root):
+        path = PurePosixPath(name)
+        places = (name, *(f"{folder}/" for folder in path.parents[:-1]))
+        wanted = _NOT_SOURCE.isdisjoint(path.parts) and not any(ignored(p, rules) for p in places)
+        file = root / name
+        if wanted and file.is_file() and not (file.is_symlink() or name.lower().endswith(_RECORDS)):
+            yield from _read(file, _printable(name))
+
+
 def _may_be_source(entry: os.DirEntry[str]) -> bool:
     return entry.is_file(follow_symlinks=False) and not entry.name.lower().endswith(_RECORDS)
 
 
-def _read(entry: os.DirEntry[str], name: str) -> Iterator[Source | Skipped]:
+def _read(entry: os.DirEntry[str] | Path, name: str) -> Iterator[Source | Skipped]:
     try:
         with Path(entry).open("rb") as file:
             head = file.read(_HEAD_BYTES)

@@ -79,3 +79,19 @@ def test_the_files_read_are_those_that_git_would_add(outer, inner):
         subprocess.run(["git", "init", "-q", "--template="], cwd=folder, env=env, check=True)
         listing = ["git", "ls-files", "--others", "--exclude-standard"]
         assert read == set(subprocess.check_output(listing, cwd=folder, env=env, text=True).split())
+
+
+def test_settings_and_tracked_files_are_read_although_git_ignores_them(tree):
+    tree.write({".gitignore": ".env*\nbuild/\n", "api/.env": "LLM_MODEL=gpt-4o\n"})
+    tree.write(dict.fromkeys(["build/tracked.py", "build/other.py", ".env.local"], CALL))
+    for arguments in (["init", "-q"], ["add", "-f", "build/tracked.py", ".env.local"]):
+        subprocess.run(["git", *arguments], check=True)
+    assert tree.column("file") == [".env.local", "api/.env", "build/tracked.py"]
+    assert tree.column("file", arguments=["--exclude", "build/", "--exclude", ".env*"]) == []
+
+
+def test_an_id_in_a_file_with_no_client_may_be_for_the_client_of_another(tree):
+    tree.write({"config.py": 'MODEL = "gpt-5.2"', "notes.md": "We left AzureOpenAI."})
+    assert tree.column("provider") == ["openai"]
+    tree.write({"llm.py": "client = AzureOpenAI()\n"})
+    assert tree.column("provider") == ["azure"]
