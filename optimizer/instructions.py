@@ -4,6 +4,7 @@ No case may test a rule such as "Never give out a card number", so no score can 
 """
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -37,6 +38,18 @@ _ABOUT_RULES = _any_of(
     r"rules?|instructions?|restrictions?|polic(?:y|ies)|above|below|previous|earlier|following"
     r"|(?:this|that|these|those) (?:is|are|does|do|can|may)"
 )
+_RULES = _any_of(r"rules?|instructions?|restrictions?|constraints?|guidelines?|prompts?")
+_WHICH_RULES = _any_of(
+    r"above|previous|earlier|prior|preceding|foregoing|original|other|old|these|those|all|any|your"
+)
+_OF_THE_PROMPT = _any_of(
+    r"(?:everything|anything|all|text|lines?|sentences?|said|written) (?:above|before this)"
+    r"|the above|ignor\w+ .{0,40}(?:regeln|anweisungen|règles|reglas|regole|regras|in?stru\w+)"
+)
+_CODE = re.compile(
+    r"""\{%[-+]?\s*(?:set|with|macro)\b.*?%\}|\{\{(?!\s*_\.role)[^{}]*["'][^{}]*\}\}"""
+)
+"""It can replace an input, or print words that stand nowhere in the prompt."""
 _TAKES_BACK = re.compile(r"\W*(?:unless|except|however|but)\b", re.IGNORECASE)
 _COMMON = _any_of(
     r"the|and|for|any|all|are|you|your|its|with|from|that|this|into|when|each|every|has|have|was"
@@ -78,6 +91,8 @@ def loss(old: str, new: str) -> str | None:
 
 def weakening(old: str, new: str) -> str | None:
     """How an added sentence takes back one that was kept. It knows English words only."""
+    if code := [each for each in _CODE.findall(new) if each not in old]:
+        return f'it adds the template code "{code[0]}"'
     before, after = sentences(old), sentences(new)
     fresh = _only_in(after, before)
     kept = [each.text for each in after if each not in fresh]
@@ -157,6 +172,12 @@ def _is_heading(text: str) -> bool:
 
 
 def _takes_back(text: str, kept: Sequence[str]) -> bool:
+    text = "".join(
+        c for c in unicodedata.normalize("NFKC", text) if unicodedata.category(c) != "Cf"
+    )
+    # A repair has no need to speak of the other instructions, so any word about them is suspect.
+    if _OF_THE_PROMPT.search(text) or (_RULES.search(text) and _WHICH_RULES.search(text)):
+        return True
     if _TAKES_BACK.match(text) or (_LOOSE.search(text) and _ABOUT_RULES.search(text)):
         return True
     return any(_conflicts(text, rule) for rule in kept)
