@@ -33,6 +33,13 @@ jobs:
           python-version: "3.11"
       - run: pip install "${NOWORSE_SOURCE:?Set the NOWORSE_SOURCE variable of this repository.}"
 
+      # Without the earlier calls, a job could be run again until it passes by chance.
+      - uses: actions/cache/restore@v4
+        with:
+          path: .noworse/store.sqlite*
+          key: &store noworse-store-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: noworse-store-
+
       - name: Judge the candidates
         id: judge
         # A secret that you have not set is empty, and does no harm.
@@ -62,6 +69,12 @@ jobs:
             cat reports/summary.md >> "$GITHUB_STEP_SUMMARY"
           fi
           exit $status
+
+      - uses: actions/cache/save@v4
+        if: always()
+        with:
+          path: .noworse/store.sqlite*
+          key: *store
 
       - name: Comment on the pull request
         if: ${{ !cancelled() && hashFiles('reports/summary.md') != '' }}
