@@ -6,8 +6,9 @@ from math import inf
 from msgspec import structs
 
 from noworse.core.bundles import Bundle
+from noworse.core.messages import spoken
 from noworse.core.pareto import pareto_front
-from noworse.core.results import Step, spoken
+from noworse.core.results import Step
 from noworse.optimizer.moves import Proposal
 from noworse.optimizer.problem import Prompt, ScoredTrial
 from noworse.optimizer.scoreboard import Scoreboard

@@ -27,3 +27,10 @@ def assistant_message(text: str, calls: Sequence[ToolCall], refusal: str = "") -
     others: Message = {"tool_calls": list(map(proposal, calls))} if calls else {}
     others |= {"refusal": refusal} if refusal else {}
     return {"role": "assistant", "content": text or (None if others else ""), **others}
+
+
+def spoken(message: Message) -> str:
+    """For people to read: the role, and then its text and tool calls."""
+    calls = [call["function"] for call in message.get("tool_calls", ())]
+    said = [message["content"]] if message.get("content") else []
+    return "\n".join([f"[{message['role']}]", *map(as_text, said + calls)])

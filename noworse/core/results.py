@@ -8,7 +8,7 @@ from noworse.core.bundles import Bundle
 from noworse.core.cases import Miss
 from noworse.core.evidence import Estimate, Figures, Sampling
 from noworse.core.free_text import FreeTextAudit, Standard
-from noworse.core.messages import Message, as_text
+from noworse.core.messages import Message, spoken
 from noworse.core.models import ModelFacts
 from noworse.core.trials import Outcome, ToolCall
 from noworse.core.verdicts import Budget, Decision, Finding, Verdict
@@ -117,13 +117,6 @@ class Search(Struct, frozen=True, kw_only=True):
     training: int = 0
     held_out: int = 0
     folder: str | None = None
-
-
-def spoken(message: Message) -> str:
-    """For people to read: the role, and then its text and tool calls."""
-    calls = [call["function"] for call in message.get("tool_calls", ())]
-    said = [message["content"]] if message.get("content") else []
-    return "\n".join([f"[{message['role']}]", *map(as_text, said + calls)])
 
 
 class PromptEdits(Struct, frozen=True, kw_only=True):
