@@ -9,6 +9,7 @@ import numpy as np
 
 from noworse.core.cases import Case
 from noworse.core.evidence import Figures, Observation
+from noworse.core.labels import label_digest
 from noworse.core.results import CaseAnswer, Side, Timing
 from noworse.core.trials import Outcome, Trial
 from noworse.harness.migrate.steps import StepTally
@@ -171,4 +172,5 @@ class Tally:
             self.model.bundle.model,
             passed=[case.id for case, index in ran if not self.failures[index]],
             failed=[case.id for case, index in ran if self.failures[index]],
+            labels={case.id: label_digest(case) for case, _ in ran},
         )

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from noworse.core.cases import History
+from noworse.core.cases import Case, History
+from noworse.core.labels import label_digest
 from noworse.harness.runner.store import Store
 
 
@@ -18,14 +19,16 @@ class Result(NamedTuple):
     passed: bool
 
 
-def read_results(store: Store, migration: str) -> Mapping[str, list[Result]]:
-    """By case id, oldest first. Results under a label that was since rewritten are left out."""
+def read_results(store: Store, migration: str, cases: Iterable[Case]) -> Mapping[str, list[Result]]:
+    """By case id, oldest first. Results under another input or label are left out."""
     results, rewritten = defaultdict(list), _rewritten(store, migration)
+    labels = {case.id: label_digest(case) for case in cases}
     for index, scores in enumerate(store.scores(migration)):
         for passed, ids in ((True, scores.passed), (False, scores.failed)):
             result = Result(date.fromtimestamp(scores.at), scores.model, passed)
             for case_id in ids:
-                if index >= rewritten.get(case_id, 0):
+                now = labels.get(case_id)
+                if index >= rewritten.get(case_id, 0) and scores.labels.get(case_id, now) == now:
                     results[case_id].append(result)
     return {case_id: sorted(own, key=lambda r: r.day) for case_id, own in results.items()}
 

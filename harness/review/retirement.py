@@ -150,7 +150,7 @@ def retire(plan: Plan, leaving: Released, today: date) -> None:
 
 def _results(plan: Plan) -> Mapping[str, list[Result]]:
     with Store(plan.workspace.state) as store:
-        return read_results(store, plan.name)
+        return read_results(store, plan.name, plan.corpus)
 
 
 def _committed(plan: Plan, path: Path) -> set[str]:

@@ -60,6 +60,8 @@ class Scores(msgspec.Struct, frozen=True):
     model: str
     passed: list[str]
     failed: list[str]
+    labels: dict[str, str] = {}
+    """The `label_digest` of each. Release 0.1 stored none."""
 
 
 def page_in(folder: Path, run_id: str) -> Path:

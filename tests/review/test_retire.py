@@ -4,6 +4,7 @@ import subprocess
 from datetime import date, datetime, time, timedelta
 
 import pytest
+from msgspec.structs import replace
 
 from noworse.harness.runner.store import Scores, Store
 from noworse.harness.spec.workspace import load_workspace
@@ -150,3 +151,17 @@ class TestWriting:
         retire("--enforced", "c0", "x", "--enforced", "c1", "x", "--write")
         assert "`c0`" in log(suite)
         assert ("Shop 0" in log(suite), "Shop 1" in log(suite)) == (False, True)
+
+
+def test_results_under_another_label_or_input_do_not_retire_a_case(project):
+    project.migrate()
+    with Store(load_workspace().state) as store:
+        for scores in store.scores("expense"):
+            for days_ago in STEADY:
+                at = datetime.combine(TODAY - timedelta(days_ago), time(12)).timestamp()
+                store.put_scores("expense", replace(scores, at=at))
+    project.cases[0]["expect"]["total"] = 99
+    project.cases[1]["input"]["note"] += ", or so"
+    project.cases[2]["tags"] = ["eu"]
+    project.write()
+    assert retire().keys() & {"c0", "c1", "c2"} == {"c2"}
