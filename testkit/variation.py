@@ -1,6 +1,7 @@
 """Simulated models that meet every label, and vary in a field that no label names."""
 
 from random import Random
+from typing import Any
 
 from noworse.core.evidence import INCUMBENT, Observation, Sampling
 from noworse.core.uncovered import Part, Subject, Uncovered
@@ -21,7 +22,7 @@ HABITS = {
 
 
 def play(
-    habit: str, cases: int, seed: int, broken: float = 0, calls: float = 0
+    habit: str, cases: int, seed: int, broken: float = 0, calls: float = 0, **sampling: Any
 ) -> tuple[bool, int]:
     """Whether the candidate passes, and the calls made.
 
@@ -35,6 +36,9 @@ def play(
         part = Part(-7) if wrong else HABITS[habit](random)
         return Observation(passed=True, uncovered=Uncovered({Subject("other"): part}))
 
-    test = SequentialTest(plain_cases(cases), [True] * cases, 1, Sampling(), ACCURACY, str(seed))
+    labelled = [True] * cases
+    test = SequentialTest(
+        plain_cases(cases), labelled, 1, Sampling(**sampling), ACCURACY, str(seed)
+    )
     drive(test, lambda draws: list(map(observe, draws)))
     return judge(test.estimate(1), ACCURACY).verdict is Verdict.PASS, len(made)

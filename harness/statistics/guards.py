@@ -23,7 +23,9 @@ from noworse.harness.statistics.observations import (
 )
 
 FEWEST_CASES = 7
-"""No harm can be shown on fewer, so such a guard takes no share of the risk."""
+"""No harm can be shown where fewer change, either way, so such a guard takes no share of the risk.
+
+This is Tarone's correction: how many cases change says nothing of which model they favour."""
 
 SUSPICIOUS = 1.6
 """Standard errors over the margin at which a guard's cases are worth repeating."""
@@ -57,9 +59,9 @@ class Guards:
 
     def measures(self, level: Level) -> tuple[Measure, ...]:
         """Those that show some harm. No limit could fail the others."""
-        found = []
+        found, sharing = [], sum(abs(each.means).sum() >= FEWEST_CASES for each in self._groups)
         for (name, tag, requirement), part, _, means in self._harmed(0.0, 1.0):
-            value, low, high = bounds.guarded_share(means, len(self._groups), level)
+            value, low, high = bounds.guarded_share(means, sharing, level)
             found.append(Measure(name, value, low, high, tag, part, requirement))
         return tuple(each for each in found if (each.low or 0) > 0)
 

@@ -16,7 +16,7 @@ from noworse.harness.statistics.estimate import CaseColumns, PairedSample
 from noworse.harness.statistics.measures import Calls
 from noworse.harness.statistics.observations import Counts, Flags, ObservationTable
 from noworse.harness.statistics.schedule import Look
-from noworse.harness.statistics.uncovered_table import UncoveredSample, UncoveredTable
+from noworse.harness.statistics.uncovered_table import Slots, UncoveredSample, UncoveredTable
 
 LARGEST_BATCH = 1 << 16
 
@@ -55,6 +55,8 @@ class SequentialTest:
         # For each side and case: the slots that the stages call for, and those plus probes.
         self._planned: Counts = np.zeros((1 + candidates, len(cases)), np.intp)
         self._asked: Counts = self._planned.copy()
+        # For each candidate and case: the slots up to which the incumbent is probed alone.
+        self._alone: Counts = self._planned.copy()
         self.running = set(range(1, 1 + candidates))
 
     def next_draws(self) -> Sequence[Draw]:
@@ -91,26 +93,30 @@ class SequentialTest:
         wanted = np.zeros_like(self._asked)
         for side in self.running:
             wanted[side] = self._asked[side]
-        wanted[INCUMBENT] = wanted.max(0)
+        wanted[INCUMBENT] = np.vstack([wanted, self._alone[list(self.running)]]).max(0)
         return wanted
 
     def _probe_variation(self, side: int) -> bool:
         """Repeat some cases that differ, if the incumbent's variation might explain enough."""
         margin = self._budget.limits.get("accuracy_drop")
-        if margin is None or self._sampling.exhaustive or not self._planned[side].all():
+        if margin is None or not self._planned[side].all():
             return False
-        allowed, most = margin * self._columns.labels.inputs.count, self._sampling.max_repeats
-        places = self._uncovered_sample(side).to_repeat(allowed, most)
-        if not places:
+        allowed = margin * self._columns.labels.inputs.count
+        alone, both = map(list, self._uncovered_sample(side).to_repeat(allowed))
+        if not (alone or both):
             return False
         if judge(self._sample(side).summary(self._budget), self._budget).verdict is Verdict.FAIL:
             return False
-        self._asked[side, places] += 1
+        self._alone[side, alone] = self._slots(side).incumbent[alone] + 1
+        self._asked[side, both] += 1
         return True
 
+    def _slots(self, side: int) -> Slots:
+        asked, most = self._asked[side], self._sampling.max_repeats
+        return Slots(self._planned[side], asked, np.maximum(asked, self._alone[side]), most)
+
     def _uncovered_sample(self, side: int) -> UncoveredSample:
-        planned, asked = self._planned[side], self._asked[side]
-        return UncoveredSample(self._uncovered, side, self._columns.labelled, planned, asked)
+        return UncoveredSample(self._uncovered, side, self._columns.labelled, self._slots(side))
 
     def _advance(self) -> None:
         """Look at each candidate, and plan the next stage for those that go on."""

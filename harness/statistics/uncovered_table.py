@@ -1,7 +1,7 @@
 """What no requirement covers, compared between a candidate and the incumbent."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,12 +20,30 @@ class _Answer(NamedTuple):
     uncovered: Uncovered
 
 
-_Slots = dict[int, _Answer]
+_Answers = dict[int, _Answer]
+
+
+class Slots(NamedTuple):
+    """How many runs of each case one candidate's comparison has asked for."""
+
+    planned: Counts
+    asked: Counts
+    """With the probes of both sides."""
+    incumbent: Counts
+    """With the probes of the incumbent alone too."""
+    most: int
+
+
+class Probes(NamedTuple):
+    """The cases to run once more."""
+
+    incumbent: Sequence[int] = ()
+    both: Sequence[int] = ()
 
 
 class UncoveredTable:
     def __init__(self, sides: int) -> None:
-        self.answers: list[defaultdict[int, _Slots]] = [defaultdict(dict) for _ in range(sides)]
+        self.answers: list[defaultdict[int, _Answers]] = [defaultdict(dict) for _ in range(sides)]
         """By side, case and slot."""
         self.mixed: set[int] = set()
         """The cases with answers that are not all the same. No look needs to read the others."""
@@ -46,18 +64,16 @@ class UncoveredTable:
 class UncoveredSample:
     """One candidate's slots, beside the incumbent's same slots. Cases go by their place."""
 
-    def __init__(
-        self, table: UncoveredTable, side: int, labelled: Flags, planned: Counts, asked: Counts
-    ) -> None:
-        self._table, self._side = table, side
-        self._labelled, self._planned, self._asked = labelled, planned, asked
+    def __init__(self, table: UncoveredTable, side: int, labelled: Flags, slots: Slots) -> None:
+        self._table, self._side, self._labelled = table, side, labelled
+        self._planned, self._asked, self._incumbent, most_runs = slots
         self._trusted: dict[Subject, bool] = {}
         differing: defaultdict[Subject, dict[int, Runs]] = defaultdict(dict)
         for case in sorted(table.mixed):
             for subject, runs in self._differences(case):
                 differing[subject][case] = runs
-        self._differing, ran = differing, int((planned > 0).sum())
-        self._variations = {s: Variation(cases, ran) for s, cases in differing.items()}
+        self._differing, ran = differing, int((self._planned > 0).sum())
+        self._variations = {s: Variation(cases, ran, most_runs) for s, cases in differing.items()}
         self.beyond = {subject: self._beyond(subject) for subject in sorted(differing)}
         """By subject, the cases on which the models disagree."""
 
@@ -86,26 +102,47 @@ class UncoveredSample:
                     old["answer"][slot, case] = new["answer"][slot, case] = agreed
         return old, new
 
-    def to_repeat(self, allowed: float, most_runs: int) -> list[int]:
-        """A batch of cases whose repeats could bring the disagreements down to so many."""
-        unsure = {
+    def to_repeat(self, allowed: float) -> Probes:
+        """A batch of runs that could bring the disagreements down to so many."""
+        if len(self.disagreeing) <= allowed:
+            return Probes()
+        if any(each.shown() > allowed + _FEWEST_PROBES for each in self._variations.values()):
+            return Probes()
+        unexplained, steady, offsetting = set[int](), set[int](), set[int]()
+        for subject in filter(self.beyond.__getitem__, self.beyond):
+            variation = self._variations[subject]
+            for case, strays in variation.strays.items():
+                old_runs, new_runs = self._runs_needed(variation, case)
+                if self._incumbent[case] < old_runs and any(strays):
+                    (unexplained if strays.new else offsetting).add(case)
+                if self._asked[case] < new_runs and case in variation.steady:
+                    steady.add(case)
+        if len(self._left_to_review()) > allowed:
+            return Probes()
+        if unexplained or not steady:
+            return Probes(incumbent=self._batch(unexplained or offsetting, self._incumbent))
+        return Probes(both=self._batch(steady, self._asked))
+
+    def _batch(self, cases: set[int], runs: Counts) -> list[int]:
+        """Batches double, so that a habit that shows early saves the rest."""
+        size = max(_FEWEST_PROBES, int((self._incumbent > self._planned).sum()))
+        return sorted(cases, key=lambda case: (runs[case], case))[:size]
+
+    def _runs_needed(self, variation: Variation, case: int) -> tuple[int, int]:
+        """Of the incumbent and the candidate. See `_beyond` for an unlabelled case."""
+        if self._labelled[case] or variation.is_wording:
+            return variation.old_runs, variation.new_runs
+        return min(1 + variation.widespread, variation.old_runs), 1
+
+    def _left_to_review(self) -> set[int]:
+        """The unlabelled cases that no repeat can excuse."""
+        return {
             case
             for subject, cases in self.beyond.items()
+            if not self._variations[subject].widespread
             for case in cases
-            if self._asked[case] < min(self._runs_needed(subject, case), most_runs)
+            if not self._labelled[case]
         }
-        if len(self.disagreeing) <= allowed or len(self.disagreeing - unsure) > allowed:
-            return []
-        if any(each.shown() > allowed + _FEWEST_PROBES for each in self._variations.values()):
-            return []
-        # Batches double, so that a habit that shows early saves the rest.
-        size = max(_FEWEST_PROBES, int((self._asked > self._planned).sum()))
-        return sorted(unsure, key=lambda case: (self._asked[case], case))[:size]
-
-    def _runs_needed(self, subject: Subject, case: int) -> int:
-        variation = self._variations[subject]
-        excusable = self._labelled[case] or variation.widespread
-        return variation.runs_needed if excusable else 1
 
     def _beyond(self, subject: Subject) -> set[int]:
         """Until it is reviewed, either answer to an unlabelled case may be the wrong one. So one
@@ -133,7 +170,7 @@ class UncoveredSample:
         wording = {s for s, variation in self._variations.items() if variation.is_wording}
         return any(p.states_something for s, p in uncovered.parts.items() if s not in wording)
 
-    def _slots(self, side: int, case: int, count: int) -> _Slots:
+    def _slots(self, side: int, case: int, count: int) -> _Answers:
         slots = self._table.answers[side].get(case, {})
         return {slot: slots[slot] for slot in sorted(slots) if slot < count}
 
@@ -143,7 +180,9 @@ class UncoveredSample:
 
     def _differences(self, case: int) -> Iterator[tuple[Subject, Runs]]:
         pairs = list(self._pairs(case, self._planned[case]))
-        old, new = (self._slots(s, case, self._asked[case]) for s in (INCUMBENT, self._side))
+        tries = int(self._incumbent[case])
+        old = self._slots(INCUMBENT, case, tries)
+        new = self._slots(self._side, case, self._asked[case])
         for subject in {
             s for _, one, other in pairs for s in unlike(one.uncovered, other.uncovered)
         }:
@@ -152,7 +191,7 @@ class UncoveredSample:
                 {at: a.uncovered.part(subject) for at, a in s.items()} for s in (old, new)
             )
             if not all(alike(ours[at], theirs[at]) for at in slots):
-                yield subject, Runs(ours, theirs, slots)
+                yield subject, Runs(ours, theirs, slots, tries)
 
     def _compares(self, subject: Subject, case: int, old: _Answer, new: _Answer) -> bool:
         if not new.uncovered.leaves_open(subject):

@@ -54,7 +54,7 @@ def test_a_field_that_no_label_names_bars_a_pass_and_is_named(wide, server):
     assert "`noworse review`" in why
     assert "`match: {tax: ignore}`" in why
     assert [each["field"] for each in ran.candidate["differences"]] == ["tax"]
-    assert len(server.calls("new")) == 40 + 12
+    assert [len(server.calls(side)) for side in ("old", "new")] == [40 + 24, 40]
     wide.migration["match"] = {"tax": "ignore"}
     assert wide.migrate().code == 0
     assert not directions(noworse("harvest", "--list", "--json"))

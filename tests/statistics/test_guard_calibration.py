@@ -27,6 +27,14 @@ def test_a_tag_of_thirty_cases_that_drops_by_fifty_points_is_caught(drop):
     assert sum(guard_worlds.HARMED in each.failed for each in played) >= 57
 
 
+def test_tags_in_which_little_changes_do_not_blunt_the_guard_of_another():
+    chances = guard_worlds.hidden_drop(
+        guard_worlds.DROPS["18 cases break and 3 are fixed"](None), 600
+    )
+    played = [play_guarded(chances, seed, harmed=True) for seed in range(10)]
+    assert all(guard_worlds.HARMED in each.failed for each in played)
+
+
 def test_with_every_guard_on_the_margin_wrong_verdicts_stay_rare():
     chances = worlds.mix("every case 90%", 200)
     counts = Counter(play_guarded(chances, seed).verdict for seed in range(150))
