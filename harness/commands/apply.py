@@ -53,6 +53,7 @@ def _print_json(changes: "SourceChanges", diff: str, dry_run: bool) -> None:
         {
             "applied": [
                 {"name": proof.plan.name, "candidate": proof.winner.name, "run": proof.run}
+                | ({"standard": proof.result.standard} if proof.plan.spec.judge else {})
                 for proof in changes.applied
             ],
             "in_use": [proof.plan.name for proof in changes.in_use],

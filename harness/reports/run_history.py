@@ -37,7 +37,7 @@ class MigrationChange(Struct, frozen=True):
 
 def listing(run: RunResult) -> dict[str, object]:
     migrations = [
-        {"name": each.name, "verdict": each.verdict, "recommended": each.recommended}
+        {key: getattr(each, key) for key in ("name", "verdict", "recommended", "standard")}
         for each in run.migrations
     ]
     spend = sum(each.spend for each in run.migrations)
@@ -46,7 +46,13 @@ def listing(run: RunResult) -> dict[str, object]:
 
 def runs_table(runs: Iterable[RunResult]) -> tables.Table:
     rows = [
-        (run.run, each.name, each.verdict, each.recommended or "–", usd(each.spend))
+        (
+            run.run,
+            each.name + " (by the judge)" * (each.standard == "judge"),
+            each.verdict,
+            each.recommended or "–",
+            usd(each.spend),
+        )
         for run in runs
         for each in run.migrations
     ]

@@ -182,3 +182,36 @@ def test_an_apps_free_text_is_judged(judged):
 def test_prose_without_a_judge_points_to_one(prose):
     del prose.migration["judge"]
     assert "`judge:`" in prose.migrate().candidate["reasons"][0]
+
+
+def test_as_a_sample_of_traffic_each_case_is_drawn_once(prose):
+    prose.migration["claim"] = "traffic"
+    ran = prose.audit()
+    assert ran.check("accuracy_drop")["verdict"] == "pass"
+    assert ran.candidate["free_text"]["pairs"] == 40
+
+
+def test_a_pinned_incumbent_is_not_called(prose, server):
+    assert prose.run("pin", "--repeats", "3").code == 0
+    del server.models["old"]
+    server.asked.clear()
+    assert prose.audit().code == 0
+    assert server.calls("old") == []
+
+
+def test_bad_text_on_one_tag_fails_its_guard_behind_a_good_average(prose, server):
+    for case in prose.cases[:8]:
+        case["tags"] = ["refund"]
+    server.models.update(
+        old=writer("Thanks", lambda n: n >= 32), new=writer("Sorry", lambda n: n < 8)
+    )
+    ran = prose.audit()
+    assert [c["tag"] for c in ran.candidate["checks"] if c["verdict"] == "fail"] == ["refund"]
+
+
+def test_a_reply_is_shown_with_the_tool_calls_that_it_speaks_of(shop):
+    shop.migration["judge"] = {"rubric": RUBRIC}
+    assert shop.migrate().code == 3
+    noworse("review", "--export", "pairs.jsonl")
+    rows = [json.loads(line) for line in (shop.root / "pairs.jsonl").read_text().splitlines()]
+    assert any({"text", "calls"} == row["left"].keys() for row in rows if "calls" in row["left"])

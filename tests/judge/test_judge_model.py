@@ -44,6 +44,7 @@ def test_under_audit_0_the_verdict_says_everywhere_that_it_is_the_judges(standar
     for text in (noworse("report").text, noworse("apply", "--dry-run").text, *files):
         assert "s verdict" in text
         assert "no person has checked" in text
+    assert "(by the judge)" in noworse("report", "--list").text
 
 
 def test_grades_are_paid_under_the_cap_stored_and_no_part_of_a_models_cost(standard, server):
