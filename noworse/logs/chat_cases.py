@@ -112,7 +112,7 @@ class ChatCases:
             elif waiting:
                 last = position
         if last is not None and offered is None:
-            raise Skip("follows a hand-off, and the log does not say which tools that agent had")
+            raise Skip("is the turn of another agent, whose tools the log does not hold")
         return last
 
     def _hands_off(self, tool: str, names: Collection[str], offered: Any, is_other: bool) -> bool:

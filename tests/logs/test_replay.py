@@ -208,4 +208,4 @@ def test_each_agent_is_sent_what_it_was_sent(two_agents):
 def test_a_hand_off_is_skipped_if_the_log_lacks_the_tools(two_agents):
     report = two_agents.report([{"messages": request["messages"]} for request in journey(1)])
     assert report["added"] == 1
-    assert "follows a hand-off" in next(iter(reasons(report)))
+    assert "whose tools the log does not hold" in next(iter(reasons(report)))
