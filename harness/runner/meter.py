@@ -18,6 +18,10 @@ class RequestMeter:
         self.side, self.client = side, client
         self._runner = runner
 
+    def void(self, problem: str, remedy: str) -> None:
+        self.client.stop(problem, remedy)
+        self._runner.void(self.side)
+
     async def paid(self, model: CallableModel, tokens: int, send: Send) -> "Forwarded":
         runner, price = self._runner, model.facts.price
         account = runner.account(model)

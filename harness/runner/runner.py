@@ -95,6 +95,7 @@ class Account:
     """Makes a call on a cluster's worker, where the model is not called from here."""
     program: Callable[[Case], Awaitable[Trial]] | None = None
     """Runs a case in the user's own program, whose requests are paid for one by one."""
+    void_until: float | None = None
 
 
 class Runner:
@@ -156,6 +157,17 @@ class Runner:
     def stop(self, halt: Halt) -> None:
         self._stopped = halt
 
+    def void(self, model: CallableModel) -> None:
+        """From the next run on, what a program has stored until now is not reused."""
+        self.store.put_note(f"void {model.key}", time.time())
+
+    def _is_void(self, model: CallableModel, trial: Trial) -> bool:
+        account = self.account(model)
+        if account.void_until is None:
+            noted = self.store.note(f"void {model.key}")
+            account.void_until = noted if isinstance(noted, float) else 0.0
+        return trial.at <= account.void_until
+
     async def client_for(self, model: CallableModel) -> ModelClient:
         """For a model that a program calls beside the one that is judged."""
         require_keys([model])
@@ -171,7 +183,9 @@ class Runner:
         if trial is None or outgrown(trial, self.spec.timeout):
             return None
         program = job.model.program if trial.at < self.started else None
-        return None if program and program.outdated(job.case, trial) else trial
+        if program and (self._is_void(job.model, trial) or program.outdated(job.case, trial)):
+            return None
+        return trial
 
     async def run(
         self, jobs: Sequence[Job], vital: CallableModel | None = None

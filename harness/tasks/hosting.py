@@ -37,6 +37,9 @@ class Meter(Protocol):
     async def paid(self, model: "CallableModel", tokens: int, send: Send) -> "Forwarded":
         """One request of about so many `tokens`. Raises `Halt` at the spend cap."""
 
+    def void(self, problem: str, remedy: str) -> None:
+        """Stop the side. No later run reuses its trials, or a rerun could get past the fault."""
+
 
 class Program(Protocol):
     def running(self, meter: Meter) -> AbstractAsyncContextManager[RunCase]:

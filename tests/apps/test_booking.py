@@ -201,12 +201,15 @@ def test_a_call_that_belongs_to_no_case_rules_out_a_pass(app):
         seen = []
         def extract(note):
             seen.append(__import__("contextvars").copy_context())
-            if len(seen) == 3:
+            if len(seen) == 15:
                 seen[0].run(llm.ask, note)
             return json.loads(llm.ask(note))
     """)
-    ran = app.migrate()
-    assert ran.code == 3 and "cannot be booked" in ran.text
+    app.migration["concurrency"] = 1
+    # Each run gets some way. If those trials were kept, a later run would need fewer than 15.
+    for _ in range(6):
+        ran = app.migrate()
+        assert ran.code == 3 and "cannot be booked" in ran.text
 
 
 def test_what_an_app_asks_as_it_is_imported_is_paid_for_and_moves_too(app):

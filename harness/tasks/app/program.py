@@ -121,7 +121,7 @@ class _Side:
         self, program: AppProgram, meter: Meter, pool: Pool, handler: RequestHandler
     ) -> None:
         self._program, self._client, self._pool = program, meter.client, pool
-        self._handler = handler
+        self._handler, self._void = handler, meter.void
         self._tags = map(str, itertools.count(1))
         self._on_main_thread = program.app.isolate
         self._works = False
@@ -189,7 +189,7 @@ class _Side:
         if run.requests:
             program.calling.add(run.case.digest)
         if objection := member.process.objection:
-            self._client.stop(f"cannot be judged: the app {objection}", "Send its logs to stderr.")
+            self._void(f"cannot be judged: the app {objection}", "Send its logs to stderr.")
         return None if hung else asking.result()
 
     def _is_tied_to_a_thread(self, member: Member, answer: Answer) -> bool:
@@ -219,7 +219,7 @@ class _Side:
         if member.seen:
             member.retired = True
             return True
-        self._client.stop(
+        self._void(
             f"was not called for case `{run.case.id}`, though a model was before. The app seems "
             "to answer from a cache that its processes share",
             "Turn that cache off: it would pass one model's answers off as another's.",

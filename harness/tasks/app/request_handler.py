@@ -76,7 +76,7 @@ class RequestHandler:
         if tag in member.runs or tag in self.abandoned:
             return member.runs.get(tag)
         if tag or not member.runs:
-            self._meter.client.stop(
+            self._meter.void(
                 "was called by the app outside any case, so the call cannot be booked",
                 "Have the app finish its calls before it answers. If a long-lived worker makes "
                 "them, set `isolate: true` under `app`.",
