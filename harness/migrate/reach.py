@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from noworse.core.formatting import some
+from noworse.core.formatting import count, some
 from noworse.core.verdicts import Finding
 from noworse.harness.migrate.tally import Tally
 
@@ -14,6 +14,12 @@ def unreached(incumbent: Tally, candidate: Tally) -> str | None:
     for tally in (incumbent, candidate):
         if tally.model.program and any(tally.runs) and not tally.steps.own:
             return _never_called(tally)
+    called = incumbent.steps.called | candidate.steps.called
+    if cached := sorted(called & (incumbent.steps.uncalled | candidate.steps.uncalled)):
+        return (
+            f"The app answered {some(cached)} with no model call, and at another time with one. "
+            "If it has a cache, turn that off, and run again with --fresh."
+        )
     old, new = (tally.model.bundle.model for tally in (incumbent, candidate))
     # A step that was on the candidate's model all along must not pass for the one that moved.
     if old != new and old in candidate.steps.others and new in incumbent.steps.others:
@@ -25,6 +31,10 @@ def unreached(incumbent: Tally, candidate: Tally) -> str | None:
 
 
 def change_findings(tally: Tally) -> Iterator[Finding]:
+    if error := tally.steps.error:
+        failed = count(tally.steps.failures, "time")
+        message = f"The app failed {failed} with {tally.model.name}. {error}"
+        yield Finding(code="app_error", severity="warning", message=message)
     if changes := list(tally.steps.changes)[:_MOST_CHANGES]:
         name = tally.model.name
         yield Finding(
@@ -42,5 +52,5 @@ def _never_called(tally: Tally) -> str:
         remedy = "Spell `incumbent` as the app does, and check that it reads `model_env`."
         return f"{problem} It called {some(others)}. {remedy}"
     if tally.steps.error:
-        return f"{problem} It failed: {tally.steps.error}"
+        return f"{problem} {tally.steps.error}"
     return f"{problem} It must take its vendor's address from a variable such as OPENAI_BASE_URL."

@@ -26,17 +26,28 @@ class StepTally:
         self.own = False
         """Whether any call went to the side's own model."""
         self.others: set[str] = set()
+        self.called: set[str] = set()
+        self.uncalled: set[str] = set()
+        """The ids of the cases that had a trial with a model call, and an answer with none."""
+        self.failures = 0
+        """Trials in which the app raised, crashed or hung. `error` tells of the first."""
         self.error: str | None = None
         self.changes: dict[str, None] = {}
         self._model = model
         self._trials = 0
         self._steps: defaultdict[tuple[str, str], _Totals] = defaultdict(_Totals)
 
-    def add(self, trial: Trial) -> None:
-        self.error = self.error or trial.error
+    def add(self, case_id: str, trial: Trial) -> None:
+        if trial.outcome in (Outcome.CRASHED, Outcome.UNFINISHED):
+            self.failures += 1
+            self.error = self.error or f"On case `{case_id}`: {trial.error}"
         if trial.outcome is Outcome.GAP:
             return
         self._trials += 1
+        if any(turn.attempts for turn in trial.turns):
+            self.called.add(case_id)
+        elif trial.outcome is Outcome.ANSWERED:
+            self.uncalled.add(case_id)
         self.changes |= dict.fromkeys(trial.changes)
         for turn in trial.turns:
             # An app that hung has a last turn with no request behind it.

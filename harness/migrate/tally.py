@@ -93,7 +93,7 @@ class Tally:
         self._outcomes[trial.outcome] += 1
         self.made.append(trial.at)
         if self.model.program:
-            self.steps.add(trial)
+            self.steps.add(case.id, trial)
         if any(turn.calls for turn in trial.turns):
             self._tool_calls.update(answer_kinds(trial))
         for tag in ("", *case.tags):

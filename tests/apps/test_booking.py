@@ -247,3 +247,19 @@ def test_a_cache_that_both_sides_share_cannot_pass_one_model_off_as_the_other(ap
     app.server.models["new"] = lambda asked: Say(right(asked), delay=0.3)
     ran = app.migrate()
     assert ran.code == 3 and "cache" in ran.text
+
+
+def test_nor_can_one_that_the_pinned_incumbent_left_behind(app):
+    app.code("""
+        import json, llm, pathlib
+        def extract(note):
+            if (kept := pathlib.Path(f"{note}.cache")).exists():
+                return json.loads(kept.read_text())
+            answer = llm.ask(note)
+            if "Shop 1" in note:
+                kept.write_text(answer)
+            return json.loads(answer)
+    """)
+    assert app.run("pin", "--repeats", "1").code == 0
+    ran = app.migrate()
+    assert ran.code == 3 and "no model call" in ran.text
