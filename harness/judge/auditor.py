@@ -28,6 +28,12 @@ _COVERED = 500
 _Slot = tuple[str, int]
 
 
+def audits_since(runner: Runner) -> float:
+    """An audit by people that began before this is over. A fresh run ends them all."""
+    is_fresh = runner.since >= runner.started
+    return runner.started - (0 if is_fresh else KEPT_DAYS * 24 * 3600)
+
+
 class Auditor:
     def __init__(
         self,
@@ -67,8 +73,7 @@ class Auditor:
 
     def _earlier(self) -> Audit | None:
         runner, audit = self._runner, self._store.audit(self._key)
-        lasting = self._standard == "people" and runner.since < runner.started
-        oldest = runner.started - KEPT_DAYS * 24 * 3600 if lasting else runner.since
+        oldest = audits_since(runner) if self._standard == "people" else runner.since
         if audit is None or audit.started < oldest:
             return None
         self._kept = {(p.digest, p.repeat): p for p in (*audit.critical, *audit.pairs)}
@@ -87,7 +92,7 @@ class Auditor:
         await self._extend(audit, due[:done])
         standing = Standing(audit, self._labels)
         # Topping up after every few labels would pay for pairs that nobody will need.
-        if earlier and standing.needs_pairs and standing.picks_ahead > audit.terms.picks // 3:
+        if earlier and standing.needs_pairs and standing.prepared > 1 / 3:
             return standing
         for start in range(done, len(due), _BATCH):
             if self.halted or not self._wants_more(standing):
@@ -102,7 +107,7 @@ class Auditor:
             return False
         if self._standard == "judge":
             return standing.needs_pairs or len(audit.pairs) < min(len(self._cases), _COVERED)
-        return standing.needs_pairs and standing.picks_ahead < audit.terms.picks
+        return standing.needs_pairs and standing.prepared < 1
 
     def _draws(self) -> Iterator[Draw]:
         # As a sample of traffic, a case tells nothing new when it is drawn again.

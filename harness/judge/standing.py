@@ -1,6 +1,6 @@
 """Where an audit stands with the labels given so far, and which pairs still need one."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from math import nan
@@ -82,11 +82,13 @@ class Standing:
         return _distinct(pair for pair in self.waiting if id(pair) not in later)
 
     @property
-    def picks_ahead(self) -> int:
-        """How many pairs the coin picked, from the first that is waiting."""
+    def prepared(self) -> float:
+        """How much of a sitting is ready, for the open limit that has the least."""
         pairs, first = self.audit.pairs, next(iter(self._drawn), None)
         start = next((n for n, pair in enumerate(pairs) if pair is first), len(pairs))
-        return sum(pair.picked for pair in pairs[start:])
+        ahead = Counter(tag for p in pairs[start:] if p.picked for tag in {None, *p.tags})
+        shares = (ahead[tag] / self.audit.terms.picks(tag) for tag in self.assessment.open)
+        return min(shares, default=1.0)
 
     @cached_property
     def _drawn(self) -> list[Pair]:

@@ -13,9 +13,16 @@ from noworse.core.guards import Guard
 from noworse.core.results import CandidateResult, PromptEdits, Search, Side, Step
 from noworse.core.verdicts import Verdict
 from noworse.harness.migrate import repairability
+from noworse.harness.migrate.audited_repair import KeptRepair
 from noworse.harness.migrate.compare import Comparison
 from noworse.harness.migrate.search_calls import SearchCalls, score_trial, with_grades
-from noworse.harness.migrate.second_gate import AttemptLog, CaseSet, at_attempt, gate_again
+from noworse.harness.migrate.second_gate import (
+    AttemptLog,
+    CaseSet,
+    RepairAttempt,
+    at_attempt,
+    gate_again,
+)
 from noworse.harness.migrate.tally import Tally
 from noworse.harness.plan.plans import Plan
 from noworse.harness.runner.runner import Runner
@@ -102,16 +109,36 @@ class _Repair:
         self._repaired: list[CandidateResult] = []
         self._summaries: list[str] = []
         self._best: Prompt | None = None
+        self._kept = KeptRepair(plan, runner, self._candidate)
+        self._last_gate: tuple[str, list[str]] | None = None
         self.incumbent: Side | None = None
         """On the held-out cases, once a repair has been gated."""
 
     async def run(self) -> list[CandidateResult]:
-        if reason := self._reason_not_to():
+        if resumed := await self._resume():
+            search = resumed
+        elif reason := self._reason_not_to():
             search = Search(summary=f"The optimizer did not start: {reason}.")
             self._runner.progress.say(f"{self._failed.name}: {search.summary}")
         else:
             search = await self._search_and_gate()
         return [structs.replace(self._failed, search=search), *self._repaired]
+
+    async def _resume(self) -> Search | None:
+        """Gate again the repair that people were given to audit. Its search, unless it fails."""
+        kept = self._kept.get()
+        if not kept or not (attempt := self._attempts.of(kept.series)):
+            return None
+        model, ids = self._calls.revised(kept.bundle, kept.bundle.name), set(kept.training)
+        result = await self._gate(model, [c for c in self._parts.training if c.id in ids], attempt)
+        if result.decision.verdict is Verdict.FAIL:
+            self._runner.progress.say(f"{model.name} failed. {result.decision.reasons[0]}")
+            self._kept.drop()
+            self.incumbent = None
+            return None
+        name = self._failed.name
+        self._repaired.append(structs.replace(result, repaired_from=name, edits=kept.edits))
+        return kept.search
 
     def _reason_not_to(self) -> str | None:
         plan, spend_cap, again = self._plan, self._runner.spend_cap, self._attempts.reusable()
@@ -145,7 +172,10 @@ class _Repair:
         except NoworseError as error:
             self._summaries.append(f"The search ended in an error. {error}")
             self._runner.progress.say(self._summaries[-1])
-        return self._record(search)
+        record = self._record(search)
+        if self._last_gate:
+            self._kept.put(self._repaired[-1], record, *self._last_gate)
+        return record
 
     async def _grade(self, model: CallableModel, known: dict[str, ScoredTrial]) -> None:
         cases = [case for case in self._parts.training if case.id in known]
@@ -167,7 +197,10 @@ class _Repair:
         self._best = best
         name = f"{self._failed.name}+repair{len(self._repaired) + 1 if self._repaired else ''}"
         model = self._calls.revised(prompt_search.board.bundle(best), name)
-        result = await self._gate(model, prompt_search.board.scorable(best, self._parts.training))
+        training = prompt_search.board.scorable(best, self._parts.training)
+        attempt = self._attempts.begin(model.bundle)
+        result = await self._gate(model, training, attempt)
+        self._last_gate = attempt.series, [case.id for case in training]
         edits = PromptEdits(
             removed=tuple(removed(self._candidate.bundle.prompt, best.instructions)),
             added=tuple(added(self._candidate.bundle.prompt, best.instructions)),
@@ -176,8 +209,10 @@ class _Repair:
         self._repaired.append(structs.replace(result, repaired_from=self._failed.name, edits=edits))
         return repairability.short_of_accuracy(result)
 
-    async def _gate(self, model: CallableModel, training: Sequence[Case]) -> CandidateResult:
-        plan, attempt = self._plan, self._attempts.begin(model.bundle)
+    async def _gate(
+        self, model: CallableModel, training: Sequence[Case], attempt: RepairAttempt
+    ) -> CandidateResult:
+        plan = self._plan
         sampling = at_attempt(plan.sampling, attempt.attempt, self._rivals)
         held_out = CaseSet(self._parts.held_out, sampling, plan.budget)
         training = [*training, *_unlabelled(plan, self._parts)[0]]

@@ -146,6 +146,9 @@ class AttemptLog:
         self._save()
         return self._attempts[-1]
 
+    def of(self, series: str) -> RepairAttempt | None:
+        return next((attempt for attempt in self._attempts if attempt.series == series), None)
+
     def mark_passed(self, attempt: RepairAttempt) -> None:
         attempt.passed = True
         self._save()

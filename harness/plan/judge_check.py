@@ -29,13 +29,18 @@ def planned_pairs(plan: Plan, candidates: int) -> tuple[int, int, int]:
     assert plan.spec.judge
     terms, judge = audit_terms(plan, plan.sampling, candidates), plan.spec.judge
     most, chance = most_pairs(len(plan.cases), plan.sampling), judge.chance(len(plan.cases))
-    likely = terms.picks / chance if judge.standard == "people" else terms.picks / 2
-    return min(most, _fewest(terms, chance)), min(most, ceil(likely)), most
+    picks = max(terms.picks(tag) / _share(plan, tag) for tag in terms.limits)
+    likely = picks / chance if judge.standard == "people" else picks / 2
+    return min(most, _fewest(plan, terms, chance)), min(most, ceil(likely)), most
 
 
-def _fewest(terms: Terms, chance: float) -> int:
+def _share(plan: Plan, tag: str | None) -> float:
+    return sum(tag in (None, *case.tags) for case in plan.cases) / len(plan.cases)
+
+
+def _fewest(plan: Plan, terms: Terms, chance: float) -> int:
     """Even if no pair differs: a fault that nobody has seen must be ruled out."""
-    margin = min(terms.limits.values())
+    margin = min(limit * _share(plan, tag) for tag, limit in terms.limits.items())
     return ceil(-log(terms.risk) / (0.9 * margin * chance)) if margin else MOST_PAIRS + 1
 
 
@@ -59,7 +64,7 @@ def judge_findings(plan: Plan) -> Iterator[Finding]:
 def _too_few(plan: Plan) -> Iterator[Finding]:
     assert plan.spec.judge
     terms = audit_terms(plan, plan.sampling, len(plan.candidates))
-    needed = _fewest(terms, plan.spec.judge.chance(len(plan.cases)))
+    needed = _fewest(plan, terms, plan.spec.judge.chance(len(plan.cases)))
     if needed > (most := most_pairs(len(plan.cases), plan.sampling)):
         repeats = " or `max_repeats`" * (plan.sampling.claim == "corpus")
         yield _finding(

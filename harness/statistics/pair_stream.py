@@ -40,10 +40,9 @@ class Terms(Struct, frozen=True):
         scopes = [(None, self.budget.limits), *self.budget.tags.items()]
         return {tag: limits[DROP] for tag, limits in scopes if DROP in limits}
 
-    @property
-    def picks(self) -> int:
+    def picks(self, tag: str | None) -> int:
         """How many pairs the coin should pick for one sitting: twice what is usually needed."""
-        margin = max(min(self.limits.values()), _LEAST_MARGIN)
+        margin = max(self.limits[tag], _LEAST_MARGIN)
         return max(_FEWEST_PICKS, ceil(-log(self.risk) / margin**2))
 
 

@@ -215,3 +215,10 @@ def test_a_reply_is_shown_with_the_tool_calls_that_it_speaks_of(shop):
     noworse("review", "--export", "pairs.jsonl")
     rows = [json.loads(line) for line in (shop.root / "pairs.jsonl").read_text().splitlines()]
     assert any({"text", "calls"} == row["left"].keys() for row in rows if "calls" in row["left"])
+
+
+def test_enough_pairs_are_prepared_for_the_limit_on_a_small_tag(prose, server):
+    for case in prose.cases[:4]:
+        case["tags"] = ["refund"]
+    prose.migration["budget"]["tags"] = {"refund": {"accuracy_drop": 0.15}}
+    assert prose.audit().code == 0

@@ -1,6 +1,7 @@
 """The judge outside the gate."""
 
 import json
+import time
 from random import Random
 from string import ascii_lowercase
 
@@ -13,7 +14,9 @@ from testkit.server import error
 RULE = "Promise no refund."
 
 
-def test_prose_is_repaired_from_the_judges_reasons_and_audited_on_held_out_cases(judged, server):
+def test_prose_is_repaired_from_the_judges_reasons_and_audited_on_held_out_cases(
+    judged, server, monkeypatch
+):
     careless, careful = writer("Sorry to hear", lambda n: n % 4), writer("Sorry to learn")
     server.models["new"] = lambda asked: (careful if RULE in asked.text else careless)(asked)
     judged.add_model("author", f"```\nAnswer the customer. {RULE}\n```")
@@ -32,8 +35,13 @@ def test_prose_is_repaired_from_the_judges_reasons_and_audited_on_held_out_cases
     shown = {number_in(asked) for asked in server.calls("author")}
     rows = judged.label()
     assert not any(f"order {n}?" in json.dumps(rows) for n in shown)
+    # Days later, a new search would write another prompt, which nobody has read.
+    server.models["author"] = f"```\nAnswer the customer. Be brief. {RULE}\n```"
+    now = time.time
+    monkeypatch.setattr(time, "time", lambda: now() + 3 * 24 * 3600)
     ran = judged.migrate()
     assert (ran.code, ran.migration["recommended"]) == (0, "new+repair")
+    assert RULE in noworse("apply", "--dry-run").text
 
 
 def test_without_a_judge_the_optimizer_says_why_it_cannot_repair_prose(prose, server):
