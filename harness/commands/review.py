@@ -22,6 +22,7 @@ _AFTER_JUDGE = "`noworse migrate` gives the verdict, or prepares pairs of free t
 @options.names
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="Default: a free one.")
 @click.option("--no-browser", is_flag=True, help="Only print the page's address.")
+@click.option("--again", is_flag=True, help="Open the page even if all has been judged.")
 @click.option("--export", type=_FILE, help="Write the waiting pairs of free text: .jsonl or .csv.")
 @click.option("--import", "labels", type=_FILE, help="Read them back, with `acceptable` filled in.")
 @options.spec
@@ -29,6 +30,7 @@ def command(
     names: tuple[str, ...],
     port: int,
     no_browser: bool,
+    again: bool,
     export: Path | None,
     labels: Path | None,
     spec: Path | None,
@@ -54,26 +56,29 @@ def command(
         if labels or export:
             return
         pairs = PairQueue(WaitingPairs(plans, store, table))
-        if not (queue := WholeQueue(Review(plans, table), pairs)):
+        queue = WholeQueue(rows := Review(plans, table), pairs)
+        sizes = {"case": len(rows) - rows.reviewed, "pair": len(pairs) - pairs.reviewed}
+        if not (any(sizes.values()) or (again and queue)):
             judged = any(plan.spec.judge for plan in plans)
             click.echo(f"Nothing awaits review. {_AFTER_JUDGE if judged else _AFTER_HARVEST}")
+            if queue:
+                click.echo("To change an earlier choice, run `noworse review --again`.")
             return
-        _serve(queue, len(pairs), port, no_browser)
+        _serve(queue, sizes, port, no_browser)
     if advice := how_to_commit(path for plan in plans for path in private_files(plan)):
         click.echo(advice)
 
 
-def _serve(queue: "WholeQueue", pairs: int, port: int, no_browser: bool) -> None:
+def _serve(queue: "WholeQueue", sizes: dict[str, int], port: int, no_browser: bool) -> None:
     import webbrowser
 
     from noworse.core.formatting import count
     from noworse.harness.review.review_server import ReviewServer
 
-    sizes = {"case": len(queue) - pairs, "pair": pairs}
     waiting = " and ".join(count(size, noun) for noun, size in sizes.items() if size)
     with ReviewServer(queue, port) as server, suppress(KeyboardInterrupt):
-        click.echo(f"{waiting} to review at {server.url}")
-        if pairs:
+        click.echo(f"{waiting or 'Earlier choices'} to review at {server.url}")
+        if sizes["pair"]:
             click.echo("You will likely need only some of the pairs. The page says when to stop.")
         click.echo("Each choice is saved at once. Stop with Ctrl+C.")
         if sys.stdout.isatty() and not no_browser:

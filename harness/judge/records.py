@@ -23,6 +23,7 @@ _UPGRADES = (
     CREATE TABLE labels (answer TEXT PRIMARY KEY, acceptable INTEGER NOT NULL);
     CREATE TABLE exported (id TEXT PRIMARY KEY, answers BLOB NOT NULL)
     """,
+    "CREATE TABLE asked (id TEXT PRIMARY KEY, migration TEXT NOT NULL, question BLOB NOT NULL)",
 )
 
 
@@ -117,6 +118,16 @@ class JudgeStore(SqliteFile):
         self.require_writable()
         given = msgspec.json.encode(labels).decode()
         self._execute("REPLACE INTO labels SELECT key, value FROM json_each(?)", given)
+
+    def note_asked(self, pair_id: str, migration: str, question: object) -> None:
+        """So that a choice on the page can be reopened."""
+        record = msgspec.json.encode(question)
+        self._execute("REPLACE INTO asked VALUES (?, ?, ?)", pair_id, migration, record)
+
+    def asked(self, migration: str) -> list[bytes]:
+        """Oldest first."""
+        statement = "SELECT question FROM asked WHERE migration = ? ORDER BY rowid"
+        return [record for (record,) in self._execute(statement, migration)]
 
     def note_exported(self, answers: Mapping[str, tuple[str, str]]) -> None:
         """By id, the keys of the left and right answers: a file may come back after later runs."""

@@ -1,195 +1,174 @@
 """A blind review: the open disagreements in a secret order, and each choice saved as it is made."""
 
-import json
-from base64 import b64encode
-from collections.abc import Iterator, Sequence
+import time
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from random import SystemRandom
-from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from noworse.core.cases import WHOLE, Case
+from noworse.core.cases import RULED_OUT, WHOLE, Expression
 from noworse.core.errors import InputError
-from noworse.core.formatting import clip, plain
 from noworse.core.model_names import ModelNames
-from noworse.core.trials import Outcome
 from noworse.harness.plan.plans import Plan
+from noworse.harness.review.answer_view import answer_views
 from noworse.harness.review.disagreements import (
     Disagreement,
     Disagreements,
-    ModelAnswer,
     ReviewChoice,
+    SavedChoice,
 )
-from noworse.harness.review.label_writer import LabelWriter
-from noworse.harness.review.labeller import Labeller
-from noworse.harness.review.review_server import Choice
-from noworse.testgen.assertions.free_text import is_sentence
-from noworse.testgen.assertions.variants import unwrapped
+from noworse.harness.review.input_view import View, as_json, input_view, text_view
+from noworse.harness.review.label_writer import LabelWriter, label_of, label_only
+from noworse.harness.review.review_item import Item, chosen_at, up_for_review
+from noworse.harness.review.review_server import Choice, Overtaken
+from noworse.harness.review.rulings import judged
+from noworse.testgen.corpus.edit import locked
 
-MOST_CHARACTERS = 50_000
-MOST_IMAGE_BYTES = 20 << 20
+CLOSED = "closed"
+"""In place of a choice, for a case that has been settled in another way."""
 
-_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-
-View = dict[str, Any]
+_WHY_CLOSED = (
+    "This case was edited or settled elsewhere while the page was open, so it is left as it is."
+)
 
 
 @dataclass
-class _Item:
+class _Slot:
     writer: LabelWriter
-    key: tuple[str, str, str]
-    flaky: bool
-    old_is_left: bool
-    choice: str | None = None
-
-    def ruling(self, choice: Choice) -> ReviewChoice:
-        if choice.choice == "left" or choice.choice == "right":
-            return "old" if (choice.choice == "left") == self.old_is_left else "new"
-        return choice.choice
+    keys: list[tuple[str, str, str]]
+    item: Item
+    closed: bool = False
 
 
 class Review:
-    """The page knows an item only by its place in the queue."""
+    """The page knows an item only by its place in the queue. Earlier choices come last."""
 
     def __init__(self, plans: Sequence[Plan], table: Disagreements) -> None:
-        self._table, random = table, SystemRandom()
-        self._items = [
-            _Item(writer, row.key, row.flaky, random.random() < 0.5)
-            for writer in map(LabelWriter, plans)
-            for row in table.of(writer.plan.name)
-            if row.reviewable and not writer.is_stale(row)
-        ]
-        random.shuffle(self._items)
-        self._items.sort(key=lambda item: item.flaky)
+        self._table = table
+        self._slots = [slot for plan in plans for slot in _slots(LabelWriter(plan), table)]
+        SystemRandom().shuffle(self._slots)
+        self._slots.sort(key=lambda slot: _rank(slot.item.rows))
 
     def __len__(self) -> int:
-        return len(self._items)
+        return len(self._slots)
 
     @property
     def reviewed(self) -> int:
-        return sum(item.choice is not None for item in self._items)
+        return sum(choice is not None for choice in self.progress()["choices"])
 
     def progress(self) -> View:
-        return {"choices": [item.choice for item in self._items]}
+        return {"choices": [CLOSED if slot.closed else slot.item.choice for slot in self._slots]}
 
     def item(self, index: int) -> View:
-        item = self._items[index]
-        row, plan = self._row(item), item.writer.plan
-        rules = [getattr(rule, "source", rule.name) for rule in plan.rubric.assertions]
-        view = _blind_view(row, item.writer.labeller, item.old_is_left)
-        return view | {"task": plan.task.signature.name, "rules": rules}
+        self._catch_up(slot := self._slots[index])
+        view = _blind_view(slot.item, slot.writer.plan)
+        closed = {"choice": CLOSED, "closed": _WHY_CLOSED, "accepted": []}
+        return view | closed if slot.closed else view
 
     def choose(self, index: int, choice: Choice) -> View:
-        item = self._items[index]
-        row, writer, ruling = self._row(item), item.writer, item.ruling(choice)
-        if (before := writer.case_of(row)) is None:
-            raise InputError("This case has changed since the review began.", "Skip it.")
-        if ruling == "corrected":
-            assertions = [choice.assertion] if choice.assertion.strip() else []
-            after = writer.corrected(before, choice.expect, assertions)
-        else:
-            after = writer.ruled(row, before, ruling)
-        writer.save(before, writer.with_history([row], before, after), "A blind review.")
-        self._table.put(replace(row, review=ruling))
-        item.choice = choice.choice
+        slot = self._slots[index]
+        # Another `noworse review` must not come between the check and the two writes.
+        with locked(slot.writer.plan.workspace.state / "review"):
+            seen = slot.item
+            self._catch_up(slot)
+            if slot.closed or slot.item is not seen:
+                raise Overtaken
+            self._save(slot.writer, slot.item, choice)
+            self._catch_up(slot)
         return self.progress()
 
-    def _row(self, item: _Item) -> Disagreement:
-        if row := self._table.get(item.key):
-            return row
-        raise InputError("A later harvest found that the answers now agree.", "Skip this one.")
+    def _save(self, writer: LabelWriter, item: Item, choice: Choice) -> None:
+        rulings: list[ReviewChoice]
+        if choice.choice == "corrected":
+            rulings = ["corrected"] * len(item.rows)
+            typed = [choice.assertion] if choice.assertion.strip() else []
+            after = writer.corrected(item.base, choice.expect, typed, adding=True)
+        else:
+            rulings = item.rulings(_accepted(choice, len(item.answers)))
+            after = judged(writer.plan, item.base, list(zip(item.rows, rulings, strict=True)))
+        writer.save(item.case, writer.with_history(item.rows, item.case, after), "A blind review.")
+        saved = SavedChoice(label_only(item.base), label_only(writer.cases[after.id]), time.time())
+        for row, ruling in zip(item.rows, rulings, strict=True):
+            self._table.put(replace(row, review=ruling, saved=saved))
+
+    def _catch_up(self, slot: _Slot) -> None:
+        """With the corpus and the table, which a person or another command may have changed."""
+        slot.writer.refresh()
+        rows = up_for_review(slot.writer, list(filter(None, map(self._table.get, slot.keys))))
+        case = slot.writer.case_of(rows[0]) if rows else None
+        edited = case and rows == slot.item.rows and not slot.item.is_current(rows, case)
+        slot.closed = not case or bool(edited)
+        if case and not edited:
+            if not slot.item.is_current(rows, case):
+                earlier, slot.item = slot.item, Item(slot.writer, rows, case)
+                slot.item.keep_order_of(earlier)
+            slot.item.case = case
 
 
-def _blind_view(row: Disagreement, labeller: Labeller, old_is_left: bool) -> View:
-    """What a reviewer is shown: nothing that tells which model said what."""
-    left, right = (row.old, row.new) if old_is_left else (row.new, row.old)
-    names = ModelNames({left.model, right.model}, row.case.input, {left.name, right.name})
-    one, other = (_fields(reply, labeller, names) for reply in (left, right))
-    outcomes = [
-        _json(each.get(WHOLE, each)) for each in map(labeller.outcome, (left, right)) if each
+def _slots(writer: LabelWriter, table: Disagreements) -> list[_Slot]:
+    by_case = defaultdict(list)
+    for row in table.of(writer.plan.name):
+        by_case[row.case.id].append(row)
+    return [
+        _Slot(writer, [row.key for row in rows], Item(writer, rows, case))
+        for rows in (up_for_review(writer, rows) for rows in by_case.values())
+        if rows and (case := writer.case_of(rows[0]))
     ]
+
+
+def _rank(rows: list[Disagreement]) -> tuple[bool, float, bool]:
+    return not rows[0].open, chosen_at(rows[0]), all(row.flaky for row in rows)
+
+
+def _accepted(choice: Choice, answers: int) -> Sequence[int]:
+    if choice.choice in ("both", "neither"):
+        return range(answers if choice.choice == "both" else 0)
+    if choice.choice == "some" and set(choice.accepted) <= set(range(answers)):
+        return choice.accepted
+    if choice.choice == "some" or answers > 2:
+        raise InputError(f"This case has {answers} answers.", "Tick those that are acceptable.")
+    return [0 if choice.choice == "left" else 1]
+
+
+def _blind_view(item: Item, plan: Plan) -> View:
+    """What a reviewer is shown: nothing that tells which model said what."""
+    names = _names(item, plan)
+    left, right, *others = answer_views(item.answers, item.labeller, names)
+    rules = (*plan.rubric.assertions, *item.base.assertions)
+    label = label_of(item.case)
     return {
-        "input": input_view(row.case),
-        "left": _answer(one, other),
-        "right": _answer(other, one),
-        "alike": row.direction == "agrees",
-        "draft": next((text for text in outcomes if names.hidden(text) == text), ""),
+        "task": plan.task.signature.name,
+        "input": input_view(item.case),
+        "left": left,
+        "right": right,
+        "others": others,
+        "alike": all(row.direction == "agrees" for row in item.rows),
+        "rules": [names.hidden(getattr(rule, "source", rule.name)) for rule in rules],
+        "choice": item.choice,
+        "accepted": item.accepted,
+        "label": text_view(names.hidden(as_json(label))) if label else "",
+        **_draft(item, names),
     }
 
 
-class _Field(NamedTuple):
-    text: str
-    telling: bool = True
-    """Whether a difference in it counts. One in free text, or in what a tool said, does not."""
+def _names(item: Item, plan: Plan) -> ModelNames:
+    """A name in the input, in a tool's result or in the result's type is no model's own word."""
+    results = [entry.result for entries in item.case.tool_results.values() for entry in entries]
+    given = item.case.input, results, repr(plan.task.signature)
+    sides = [side for row in item.rows for side in (row.old, row.new)]
+    return ModelNames({side.model for side in sides}, given, {side.name for side in sides})
 
 
-def _fields(reply: ModelAnswer, labeller: Labeller, names: ModelNames) -> dict[str, _Field]:
-    # The kind of a failure, and its message, would each tell of the provider.
-    if reply.outcome is not Outcome.ANSWERED:
-        return {}
-    value, fields = unwrapped(reply.value), {}
-    for number, call in enumerate(reply.calls, 1):
-        fields[f"call {number}"] = _Field(f"{call['name']} {_json(call['args'], None)}")
-    if labeller.tools:
-        for number, call in enumerate(value.pop("calls"), 1):
-            fields[f"call {number}"] = _Field(f"{call['name']} {_json(call['args'], None)}")
-            fields[f"result {number}"] = _Field(clip(_json(call["result"], None), 600), False)
-    for path, leaf in _leaves("", value):
-        wording = isinstance(leaf, str) and (
-            is_sentence(leaf) or (labeller.tools and path == "text")
-        )
-        fields[path] = _Field(text_view(leaf), not wording)
-    return {plain(p): f._replace(text=names.hidden(text_view(f.text))) for p, f in fields.items()}
-
-
-def _answer(own: dict[str, _Field], other: dict[str, _Field]) -> list[View] | None:
-    shown = [
-        {"name": path, **field._asdict(), "differs": bool(other) and field != other.get(path)}
-        for path, field in own.items()
-    ]
-    return shown or None
-
-
-def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict) and value:
-        # The order of keys is a model's habit.
-        for key in sorted(value):
-            yield from _leaves(f"{path}.{key}" if path else key, value[key])
-    elif isinstance(value, list) and value:
-        for index, item in enumerate(value):
-            yield from _leaves(f"{path}[{index}]", item)
-    else:
-        yield path, value
-
-
-def input_view(case: Case) -> list[View]:
-    return [part for name, value in case.input.items() for part in _input(name, value)]
-
-
-def _input(name: str, value: Any) -> Iterator[View]:
-    match value:
-        case [{"role": str()}, *_] if all(isinstance(each, dict) for each in value):
-            for message in value:
-                said = [message[key] for key in ("content", "tool_calls") if message.get(key)]
-                yield {"name": message.get("role"), "text": "\n".join(map(text_view, said))}
-        case {"base64": str(data), "media_type": kind} if kind in _IMAGES:
-            yield {"name": name, "image": f"data:{kind};base64,{data}"}
-        case {"file": str(file), "media_type": kind} if kind in _IMAGES and _showable(Path(file)):
-            data = b64encode(Path(file).read_bytes()).decode()
-            yield {"name": name, "image": f"data:{kind};base64,{data}"}
-        case _:
-            yield {"name": name, "text": text_view(value)}
-
-
-def _showable(path: Path) -> bool:
-    return path.is_file() and path.stat().st_size <= MOST_IMAGE_BYTES
-
-
-def text_view(value: Any) -> str:
-    return plain(clip(value if isinstance(value, str) and value else _json(value), MOST_CHARACTERS))
-
-
-def _json(value: Any, indent: int | None = 2) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=indent, sort_keys=True)
+def _draft(item: Item, names: ModelNames) -> View:
+    """What the editor starts with: the case's label, or else an answer."""
+    label, own = label_of(item.case), {rule.name for rule in item.base.assertions}
+    expected = [label["expect"]] if "expect" in label else label.get("also_accept", [])
+    if item.choice == "corrected":
+        added = [r for r in item.case.assertions if isinstance(r, Expression) and r.name not in own]
+        typed = [rule.source for rule in added if not rule.name.startswith(RULED_OUT)]
+        return {"draft": "".join(map(as_json, expected[:1])), "assertion": "".join(typed[:1])}
+    outcomes = (each.get(WHOLE, each) for each in map(item.labeller.outcome, item.answers) if each)
+    texts = map(as_json, (*expected, *outcomes))
+    return {"draft": next((text for text in texts if names.hidden(text) == text), "")}

@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from noworse.core.cases import Case, ExpectedCall
 from noworse.harness.review.disagreements import ModelAnswer
-from noworse.harness.review.labeller import NoLabel, meets_calls
+from noworse.harness.review.labeller import NoLabel, with_nulls
+from noworse.harness.tasks.interface import MadeCall
+from noworse.harness.tasks.tools.expected_calls import found_in_order
 from noworse.testgen.assertions.free_text import is_sentence
 
 
@@ -25,7 +27,7 @@ def with_calls(
     names = [call["name"] for call in first]
     if any([call["name"] for call in other] != names for other in others):
         return case
-    calls = tuple(map(_shared, first, *others))
+    calls = tuple(_apart(call, right, wrong) for call in map(_shared, first, *others))
     ruled = replace(case, calls=calls) if calls or not any(r.calls for r in right) else case
     # `expect.calls` allows further calls, so only `forbid` can turn down an extra one.
     made = {call["name"] for reply in right for call in reply.calls}
@@ -42,6 +44,25 @@ def _shared(call: dict[str, Any], *others: dict[str, Any]) -> ExpectedCall:
         and not (isinstance(value, str) and is_sentence(value))
     }
     return ExpectedCall(call["name"], arguments)
+
+
+def _apart(
+    call: ExpectedCall, right: Sequence[ModelAnswer], wrong: Sequence[ModelAnswer]
+) -> ExpectedCall:
+    """With null for each argument that only wrong replies give."""
+    own, rivals = (
+        [each["args"] for reply in replies for each in reply.calls if each["name"] == call.name]
+        for replies in (right, wrong)
+    )
+    given = {name: value for args in own for name, value in args.items()} | call.args
+    return replace(call, args=with_nulls(call.args, given, rivals))
+
+
+def meets_calls(case: Case, reply: ModelAnswer) -> bool:
+    made = [MadeCall(call["name"], call["args"], turn) for turn, call in enumerate(reply.calls)]
+    if any(call.name in case.forbid for call in made) or (made and case.calls == ()):
+        return False
+    return len(found_in_order(case.calls or (), made)) == len(case.calls or ())
 
 
 def calls_cannot_tell() -> NoLabel:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from noworse.core.cases import Case
 from noworse.core.trials import Outcome, Trial
 from noworse.core.uncovered import Subject, Uncovered, unlike
@@ -128,6 +130,11 @@ class ModelPair:
             value=trial.value,
             misses=self.trial_scorer.misses(case, trial),
             error=trial.error,
+            turns=tuple(
+                tuple(replace(call, id="") for call in turn.calls)
+                for turn in trial.turns
+                if turn.calls
+            ),
             calls=tuple({"name": call.name, "args": call.args} for call in made),
         )
 

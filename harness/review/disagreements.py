@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from noworse.core.cases import Bucket, Case, Miss
-from noworse.core.trials import Outcome
+from noworse.core.trials import Outcome, ToolCall
 from noworse.core.uncovered import Subject
 from noworse.files.sqlite import SqliteFile
 
@@ -39,6 +40,18 @@ class ModelAnswer(Struct, frozen=True, kw_only=True, omit_defaults=True):
     calls: tuple[dict[str, Any], ...] = ()
     """Each with `name` and `args`, for a task that keeps them out of its value."""
 
+    turns: tuple[tuple[ToolCall, ...], ...] = ()
+    """Its tool calls as they were made, so that it can be scored anew. Release 0.1 kept none."""
+
+
+class SavedChoice(Struct, frozen=True):
+    """So that another choice can take its place. The two cases hold only their labels."""
+
+    before: Case
+    after: Case
+    at: float
+    """In seconds since the epoch. The rows that one choice settled share it."""
+
 
 class Disagreement(Struct, frozen=True, kw_only=True, omit_defaults=True):
     migration: str
@@ -59,6 +72,7 @@ class Disagreement(Struct, frozen=True, kw_only=True, omit_defaults=True):
     by_judge: bool = False
     """The answers differ only in the judge's grades, so they are reviewed as a pair of texts."""
     review: ReviewChoice | None = None
+    saved: SavedChoice | None = None
     bucket: Bucket | None = None
 
     @property
@@ -115,14 +129,18 @@ class Disagreements(SqliteFile):
         self._execute(f"DELETE FROM disagreements WHERE {_KEY}", *key)
 
 
+def _replies(row: Disagreement) -> list[ModelAnswer]:
+    return [replace(reply, turns=()) for reply in (row.old, row.new)]
+
+
 def _still_settles(known: Disagreement, found: Disagreement) -> bool:
     if found.by_judge or known.by_judge:
         # Labels on free text are kept by answer, and a new row has them already.
-        return known.bucket is not None and (known.old, known.new) == (found.old, found.new)
+        return known.bucket is not None and _replies(known) == _replies(found)
     # These leave a case unlabelled, so they hold for as long as the replies are the same.
     both_failed = known.review == "neither" and known.old.misses and known.new.misses
     if known.bucket == "C" or both_failed:
-        return (known.old, known.new) == (found.old, found.new)
+        return _replies(known) == _replies(found)
     if found.uncovered and known.bucket is None:
         # A ruling covers what it was about, so this is another difference.
         return False

@@ -21,10 +21,14 @@ class LabelExtender:
     """For the subjects in which the two replies differ. Others, which may vary, stay open."""
 
     def __init__(
-        self, scorer: Scorer, subjects: Sequence[Subject], read_only: Collection[str]
+        self,
+        scorer: Scorer,
+        labeller: Labeller,
+        subjects: Sequence[Subject],
+        read_only: Collection[str],
     ) -> None:
         self._read_only = read_only
-        self._matching, self._labeller = scorer.matching, Labeller(scorer)
+        self._matching, self._labeller = scorer.matching, labeller
         self._fields = {subject.field for subject in subjects if not subject.tool}
         self._arguments = [subject for subject in subjects if subject.tool]
         if self._arguments and not self._labeller.tools:
@@ -35,8 +39,7 @@ class LabelExtender:
         self, case: Case, right: Sequence[ModelAnswer], wrong: Sequence[ModelAnswer]
     ) -> Case:
         if not right:
-            rules = self._labeller.ruling_out(_given(self._added({}, reply)) for reply in wrong)
-            return replace(case, assertions=case.assertions + rules)
+            return self._labeller.ruling_out(case, (_given(self._added({}, r)) for r in wrong))
         known, accepted = outcomes(case) or [{}], []
         for reply in right:
             for outcome in [e for e in known if self._labeller.meets(e, reply)] or known[:1]:

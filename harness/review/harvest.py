@@ -268,6 +268,6 @@ def _add_spot_checks(plan: Plan, runner: Runner, candidates: Sequence[CallableMo
         unlabelled = (case for case in plan.cases if not plan.scorer.labelled(case))
         cases = nsmallest(10 * SPOT_CHECKS, unlabelled, key=lambda case: case.digest)
         rows = stored_rows(plan, runner, candidates[0], cases)
-        labeller = Labeller(plan.scorer)
-        for row in islice(filter(lambda row: labeller.outcome(row.old), rows), SPOT_CHECKS):
+        telling = (row for row in rows if Labeller(plan.trial_scorer, row.case).outcome(row.old))
+        for row in islice(telling, SPOT_CHECKS):
             table.file(row)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct, structs
+from msgspec.structs import replace
 from rich.console import Console
 from rich.text import Text
 
@@ -62,8 +63,8 @@ def _row(row: Disagreement) -> dict[str, Any]:
         "direction": row.direction,
         "input": row.case.input,
         "migration": row.migration,
-        "old": row.old,
-        "new": row.new,
+        "old": replace(row.old, turns=()),
+        "new": replace(row.new, turns=()),
         "runs": row.runs,
         "review": row.review,
         "suggested_bucket": "C" if row.rejected else None,

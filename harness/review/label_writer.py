@@ -1,24 +1,25 @@
 """Where a person's ruling on a disagreement becomes a label, and is written to the corpus."""
 
+import dataclasses
 from collections.abc import Sequence
 from datetime import date
-from functools import cached_property
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from noworse.core.cases import HARVEST, Case, History
-from noworse.core.errors import Where
+from noworse.core.errors import InputError, Where
 from noworse.files.git import keep_out_of_git
 from noworse.files.json_text import parse_json
 from noworse.files.splices import REMOVE
 from noworse.harness.plan.plans import Plan
 from noworse.harness.review import changelog
-from noworse.harness.review.call_label import calls_cannot_tell, with_calls
 from noworse.harness.review.case_history import Result, forget_results, with_results
 from noworse.harness.review.disagreements import Disagreement, ModelAnswer, ReviewChoice
-from noworse.harness.review.extended_label import LabelExtender
-from noworse.harness.review.labeller import Labeller, NoLabel, meets_calls, without_outcomes
+from noworse.harness.review.labeller import Labeller, NoLabel, without_outcomes
+from noworse.harness.review.rulings import judged
 from noworse.harness.runner.store import Store
 from noworse.testgen.audit.suite import audit
 from noworse.testgen.corpus.edit import append_cases, update_cases
@@ -26,6 +27,7 @@ from noworse.testgen.corpus.json_form import LABEL_KEYS, record_of
 from noworse.testgen.corpus.read import make_case
 
 _TYPED = Where("the label")
+_LABEL_FIELDS = ("expect", "also_accept", "assertions", "calls", "forbid")
 
 
 class LabelWriter:
@@ -33,11 +35,29 @@ class LabelWriter:
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.labeller = Labeller(plan.scorer)
+        self._cases: dict[str, Case] | None = None
+        self._files: dict[Path, tuple[int, int] | None] = {}
 
-    @cached_property
+    @property
     def cases(self) -> dict[str, Case]:
-        return {case.id: case for case in self.plan.corpus}
+        return self._take(self.plan.corpus) if self._cases is None else self._cases
+
+    def refresh(self) -> None:
+        """Reads the corpus again if one of its files has changed."""
+        if self.cases and all(_stamp(path) == stamp for path, stamp in self._files.items()):
+            return
+        try:
+            self._take(dataclasses.replace(self.plan).corpus)
+        except InputError as error:
+            raise InputError(f"The corpus can no longer be read. {error}") from None
+
+    def _take(self, corpus: Sequence[Case]) -> dict[str, Case]:
+        workspace, name = self.plan.workspace, self.plan.name
+        files = map(Path, {case.where.file for case in corpus})
+        paths = (*files, *workspace.corpus_paths(name), workspace.imported_path(name))
+        self._files = {path: _stamp(path) for path in paths if not path.is_dir()}
+        self._cases = {case.id: case for case in corpus}
+        return self._cases
 
     def case_of(self, row: Disagreement) -> Case | None:
         """As the corpus now has it. None if it has gone, or no longer has the input that ran."""
@@ -50,78 +70,41 @@ class LabelWriter:
         edited = case and not case.harvested and label_of(case) != label_of(row.case)
         return row.open and (case is None or bool(edited))
 
+    def overruled(self, row: Disagreement) -> bool:
+        """Whether the label that a review gave the row's case has been changed since."""
+        case = self.case_of(row)
+        return case is None or bool(row.saved and label_of(row.saved.after) != label_of(case))
+
     def ruled(self, row: Disagreement, case: Case, ruling: ReviewChoice) -> Case:
-        """The case, labelled so that it accepts the replies that the ruling does."""
-        sides = {"old": row.old, "new": row.new}
-        right = [reply for side, reply in sides.items() if ruling in (side, "both")]
-        # A reply that breaks a rule of the whole migration needs no label to fail.
-        others = [reply for side, reply in sides.items() if ruling not in (side, "both")]
-        wrong = [reply for reply in others if row.labelled or not reply.misses]
-        if right and row.direction == "agrees":
-            wrong = []
-        if row.old.calls or row.new.calls:
-            return self._with_calls(row, case, right, wrong)
-        return self._on_fields(row, case, right, wrong)
-
-    def _with_calls(
-        self, row: Disagreement, case: Case, right: list[ModelAnswer], wrong: list[ModelAnswer]
-    ) -> Case:
-        """The calls are labelled beside the fields, which need not turn down what the calls do."""
-        if row.review:
-            case = replace(case, calls=row.case.calls, forbid=row.case.forbid)
-        fields = tuple(subject for subject in row.uncovered if not subject.tool)
-        of_calls = fields != row.uncovered
-        called = case
-        if of_calls or not row.uncovered:
-            called = with_calls(case, right, wrong, self._read_only)
-        if of_calls and label_of(called) == label_of(case):
-            raise calls_cannot_tell()
-        wrong = [reply for reply in wrong if meets_calls(called, reply)]
-        has_facts = any(map(self.labeller.outcome, right))
-        if not (fields or wrong or (has_facts and not row.uncovered) or called is case):
-            return called
-        bare = replace(case, calls=None, forbid=())
-        ruled = self._on_fields(replace(row, uncovered=fields), bare, right, wrong)
-        return replace(ruled, calls=called.calls, forbid=called.forbid)
-
-    @property
-    def _read_only(self) -> list[str]:
-        return [name for name, tool in self.plan.spec.tools.items() if tool.read_only]
-
-    def _on_fields(
-        self, row: Disagreement, case: Case, right: list[ModelAnswer], wrong: list[ModelAnswer]
-    ) -> Case:
-        if row.uncovered:
-            return self._extended(row, case, right, wrong)
+        """By a ruling on one row. It replaces a typed label, or what a review added."""
         if row.review == "corrected":
             case = replace(without_outcomes(case), assertions=row.case.assertions)
-        return self.labeller.relabel(case, right, wrong)
+        if row.review and (row.uncovered or row.old.calls or row.new.calls):
+            case = with_label_of(row.case, case)
+        return judged(self.plan, case, [(row, ruling)])
 
-    def _extended(
-        self, row: Disagreement, case: Case, right: list[ModelAnswer], wrong: list[ModelAnswer]
+    def corrected(
+        self, case: Case, expect: str, assertions: Sequence[str], adding: bool = False
     ) -> Case:
-        # A second choice replaces the first.
-        case = (
-            replace(row.case, history=case.history, where=case.where, digest=case.digest)
-            if row.review
-            else case
-        )
-        return LabelExtender(self.plan.scorer, row.uncovered, self._read_only).extended(
-            case, right, wrong
-        )
+        """The case with a typed label in place of its own. `expect` is JSON, or empty.
 
-    def corrected(self, case: Case, expect: str, assertions: Sequence[str]) -> Case:
-        """The case with a typed label in place of its own. `expect` is JSON, or empty."""
+        Typed assertions replace the case's own too, unless they are for `adding` to them.
+        """
+        kept = case.assertions if adding or not assertions else ()
+        taken = {rule.name for rule in kept}
+        names = (name for n in count(1) if (name := f"correct_{n}") not in taken)
         record = {k: v for k, v in record_of(case).items() if k not in LABEL_KEYS[:3]}
-        record["assert"] = {f"correct_{n}": source for n, source in enumerate(assertions, 1)}
+        record["assert"] = {next(names): source for source in assertions}
         if expect.strip():
             record["expect"] = parse_json(expect.encode(), _TYPED)
         typed = make_case(record, self.plan.task.signature, case.where)
+        after = replace(typed, digest=case.digest, assertions=kept + typed.assertions)
+        # A mistake in an assertion leaves the case unlabelled too, and is the better reason.
+        self._vet(after)
         if not self.plan.scorer.labelled(typed):
             problem = "That label is vacuous: no answer could fail it."
             raise NoLabel(problem, "Require a field's value, or give an assertion that can fail.")
-        rules = typed.assertions or case.assertions
-        return replace(typed, digest=case.digest, assertions=rules)
+        return after
 
     def with_history(self, rows: Sequence[Disagreement], before: Case, after: Case) -> Case:
         """Where the case came from, and how each model of these rows fares under its new label."""
@@ -155,29 +138,56 @@ class LabelWriter:
         labels = {"was": label_of(was or before), "now": label_of(after)}
         entries = [changelog.entry(date.today(), "rewrote", after.id, why, **labels)] if was else []
         with changelog.logging(workspace, name, entries, before.imported):
-            self.cases[after.id] = self._write(before, after)
+            written = self._write(before, after)
+        self.cases[after.id] = written
         if was or rewrites:
             with Store(workspace.state) as store:
                 forget_results(store, name, after.id)
 
     def _passes(self, row: Disagreement, case: Case, reply: ModelAnswer) -> bool:
-        return self.labeller.passes(case, reply) and (row.labelled or not reply.misses)
+        passes = Labeller(self.plan.trial_scorer, case).passes(case, reply)
+        return passes and (row.labelled or not reply.misses)
 
     def _vet(self, case: Case) -> None:
         """A label that `check` would refuse must not reach the corpus, where it stops every run."""
-        for finding in audit(self.plan.task.signature, [case], self.plan.rubric):
+        task = self.plan.task
+        twins = [c for c in self.cases.values() if c.digest == case.digest and c.id != case.id]
+        findings = audit(task.signature, [*twins, case], self.plan.rubric)
+        for finding in (*findings, *task.findings([case], [])):
             if finding.severity == "error":
                 raise NoLabel(finding.message, finding.fix or "")
 
     def _write(self, before: Case, after: Case) -> Case:
+        """Returns the case as the file now gives it."""
         workspace, signature = self.plan.workspace, self.plan.task.signature
-        if before.id in self.cases:
-            update_cases([(before, changes(before, after))], signature, workspace.root)
-            return after
-        path = workspace.imported_path(self.plan.name)
-        keep_out_of_git(path)
-        append_cases(path, [record_of(after)], signature, workspace.root)
-        return replace(after, where=Where(str(path)))
+        if before.id not in self.cases:
+            path = workspace.imported_path(self.plan.name)
+            keep_out_of_git(path)
+            append_cases(path, [record_of(after)], signature, workspace.root)
+            self.refresh()
+            return self.cases[after.id]
+        path = Path(before.where.file)
+        # An edit by hand that comes in between is then found by the next refresh.
+        known, self._files[path] = self._files[path] == _stamp(path), None
+        [written] = update_cases([(before, changes(before, after))], signature, workspace.root)
+        self._files[path] = _stamp(path) if known else None
+        return written
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size
+
+
+def with_label_of(source: Case, case: Case) -> Case:
+    return replace(case, **{field: getattr(source, field) for field in _LABEL_FIELDS})
+
+
+def label_only(case: Case) -> Case:
+    return with_label_of(case, Case(id=case.id, input={}, digest="", where=case.where))
 
 
 def label_of(case: Case) -> dict[str, Any]:

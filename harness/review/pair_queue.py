@@ -4,64 +4,82 @@ from typing import Any
 
 from noworse.core.errors import InputError
 from noworse.harness.judge.questions import labels_from
-from noworse.harness.review.blind_review import Review, View, input_view, text_view
-from noworse.harness.review.review_server import Choice
+from noworse.harness.judge.records import Labels
+from noworse.harness.review.blind_review import Review
+from noworse.harness.review.input_view import View, input_view, text_view
+from noworse.harness.review.review_server import Choice, Overtaken
 from noworse.harness.review.waiting_pairs import WaitingPairs
+from noworse.testgen.corpus.edit import locked
 
 NOT_NEEDED = ""
 """In place of a choice, for a pair that the page can pass over."""
+
+_BothLabels = tuple[bool | None, ...]
+_CHOICES: dict[_BothLabels, str] = {
+    (True, False): "left",
+    (False, True): "right",
+    (True, True): "both",
+    (False, False): "neither",
+}
 
 
 class PairQueue:
     """The page is told neither the judge's grades nor which way the labels lean."""
 
     def __init__(self, waiting: WaitingPairs) -> None:
-        self._waiting, self._pairs = waiting, waiting.pairs
-        self._choices: list[str | None] = [None] * len(self._pairs)
-        self._saved: dict[str, bool] = {}
+        self._waiting, self._pairs = waiting, [*waiting.pairs, *waiting.earlier]
+        stored = waiting.store.labels()
+        self._seen = [self._labels(index, stored) for index in range(len(self))]
+        """For each pair, its labels as they were last shown."""
 
     def __len__(self) -> int:
         return len(self._pairs)
 
     @property
     def reviewed(self) -> int:
-        return sum(choice is not None for choice in self._choices)
+        return sum(map(bool, self.progress()["choices"]))
 
     def progress(self) -> View:
         if not self._pairs:
             return {"choices": []}
-        outlook = self._waiting.outlook()
+        outlook, stored = self._waiting.outlook(), self._waiting.store.labels()
         choices = [
-            choice or (None if outlook.needed.intersection(pair.question.keys) else NOT_NEEDED)
-            for choice, pair in zip(self._choices, self._pairs, strict=True)
+            _CHOICES.get(self._labels(index, stored))
+            or (None if outlook.needed.intersection(pair.question.keys) else NOT_NEEDED)
+            for index, pair in enumerate(self._pairs)
         ]
         return {"choices": choices, "outlook": outlook.sentence}
 
     def item(self, index: int) -> View:
         plan, case, question = self._pairs[index]
+        self._seen[index] = self._labels(index, self._waiting.store.labels())
         return {
+            "choice": _CHOICES.get(self._seen[index]),
             "task": plan.task.signature.name,
             "input": input_view(case),
             "left": _fields(question.left.shown),
             "right": _fields(question.right.shown),
             "rubric": question.rubric,
-            "single": question.left is question.right,
+            "single": question.left.key == question.right.key,
             "alike": False,
             "draft": "",
             "rules": [],
         }
 
     def choose(self, index: int, choice: Choice) -> View:
-        if choice.choice == "corrected":
+        if choice.choice == "corrected" or choice.choice == "some":
             raise InputError("Free text has no label to correct.", "Say what is acceptable.")
-        labels = labels_from(self._pairs[index].question.keys, choice.choice)
-        stored = self._waiting.store.labels()
-        if any(stored.get(k) not in (self._saved.get(k), label) for k, label in labels.items()):
-            raise InputError("This pair has been judged otherwise elsewhere.", "Skip it.")
-        self._waiting.save(labels)
-        self._saved |= labels
-        self._choices[index] = choice.choice
+        (plan, _, question), store = self._pairs[index], self._waiting.store
+        with locked(plan.workspace.state / "review"):
+            if self._labels(index, store.labels()) != self._seen[index]:
+                raise Overtaken
+            self._waiting.save(labels := labels_from(question.keys, choice.choice))
+            store.note_asked(question.id, plan.name, question)
+        self._seen[index] = self._labels(index, labels)
         return self.progress()
+
+    def _labels(self, index: int, stored: Labels) -> _BothLabels:
+        return tuple(map(stored.get, self._pairs[index].question.keys))
 
 
 class WholeQueue:
@@ -98,4 +116,7 @@ class WholeQueue:
 
 def _fields(shown: Any) -> list[View]:
     members = shown if isinstance(shown, dict) else {"": shown}
-    return [{"name": name, "text": text_view(value)} for name, value in members.items()]
+    return [
+        {"name": name, "text": text_view(value), "json": not isinstance(value, str)}
+        for name, value in members.items()
+    ]

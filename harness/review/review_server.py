@@ -37,9 +37,11 @@ _HEADERS = {
 
 
 class Choice(Struct, frozen=True, forbid_unknown_fields=True):
-    choice: Literal["left", "right", "both", "neither", "corrected"]
+    choice: Literal["left", "right", "both", "neither", "some", "corrected"]
     expect: str = ""
     assertion: str = ""
+    accepted: tuple[int, ...] = ()
+    """For `some`: which of more than two answers."""
     seen: str | None = None
     """The `version` of the item that the reviewer had on the screen."""
 

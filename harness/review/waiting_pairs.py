@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from noworse.core.cases import Case
@@ -48,21 +49,24 @@ class WaitingPairs:
         self._audits: list[Audit] = []
         self._rows: list[tuple[Plan, Disagreement]] = []
         self.pairs: list[WaitingPair] = []
+        self.earlier: list[WaitingPair] = []
+        """Those that were judged on the page before."""
         labels = store.labels()
         for plan in (plan for plan in plans if plan.spec.judge):
             cases = {case.digest: case for case in plan.cases}
             audits = [each for each in store.current(plan.name) if _holds(each, plan, cases)]
             asked = questions([Standing(audit, labels) for audit in audits])
             self.pairs += [WaitingPair(plan, cases[each.digest], each) for each in asked]
+            self.earlier += _earlier(plan, store, cases)
             self._audits += audits
-            self._rows += [(plan, row) for row in table.of(plan.name) if row.by_judge and row.open]
+            self._rows += [(plan, r) for r in table.of(plan.name) if r.by_judge and not r.bucket]
         self.pairs += self._harvested({*labels, *(k for p in self.pairs for k in p.question.keys)})
 
     def save(self, labels: Labels) -> None:
         self.store.put_labels(labels)
         known = self.store.labels()
         for plan, row in self._rows:
-            if choice := ruling(row_answers(plan, row), known):
+            if (choice := ruling(row_answers(plan, row), known)) and _concerns(plan, row, labels):
                 self._table.put(replace(row, review=choice))
 
     def outlook(self) -> Outlook:
@@ -83,6 +87,17 @@ class WaitingPairs:
             taken.update(answer.key for answer in answers)
             for question in paired([(row.case.digest, plan.rubric_of(row.case), answers)]):
                 yield WaitingPair(plan, row.case, question)
+
+
+def _concerns(plan: Plan, row: Disagreement, labels: Labels) -> bool:
+    return any(answer.key in labels for answer in row_answers(plan, row))
+
+
+def _earlier(plan: Plan, store: JudgeStore, cases: dict[str, Case]) -> Iterator[WaitingPair]:
+    for record in store.asked(plan.name):
+        question = msgspec.json.decode(record, type=Question)
+        if (case := cases.get(question.digest)) and plan.rubric_of(case) == question.rubric:
+            yield WaitingPair(plan, case, question)
 
 
 def _holds(audit: Audit, plan: Plan, cases: dict[str, Case]) -> bool:

@@ -83,12 +83,14 @@ class TrialScorer:
         """With its calls in the order of a whole list under `also_accept` that they amount to."""
         if not (case.also_accept and isinstance(value, dict) and tool_use.calls):
             return value
-        if len(value.get("calls") or ()) != len(tool_use.calls):
+        # A malformed call is counted by itself, and fails no case once it is made properly.
+        calls = tool_use.well_formed(value["calls"]) if isinstance(value.get("calls"), list) else []
+        if len(calls) != len(tool_use.calls):
             return value
         for outcome in case.also_accept:
             listed = listed_calls(outcome)
             if listed is not None and (places := arranged(listed, tool_use.calls)) is not None:
-                ordered = value | {"calls": [value["calls"][place] for place in places]}
+                ordered = value | {"calls": [calls[place] for place in places]}
                 if not self.scorer.matching.differences(outcome, ordered):
                     return ordered
         return value

@@ -69,9 +69,18 @@ class Visitor:
         sides = [s for s in ("left", "right") if item[s] and word not in json.dumps(item[s])]
         return "both" if len(sides) == 2 else sides[0]
 
+    def index_of(self, words):
+        return next(n for n, item in enumerate(self.items()) if words in json.dumps(item["input"]))
+
     def reject_all_with(self, word):
-        for index in range(len(self.items())):
-            assert self.choose(index, self.side_without(index, word)) is None
+        for index, item in enumerate(self.items()):
+            answers = item["left"], item["right"], *item["others"]
+            good = [n for n, each in enumerate(answers) if each and word not in json.dumps(each)]
+            assert self.choose(index, "some", accepted=good) is None
+
+
+def signature():
+    return make_plans(load_workspace(), Selection())[0].task.signature
 
 
 @contextmanager

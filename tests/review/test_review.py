@@ -234,5 +234,5 @@ def test_a_second_candidates_answer_can_widen_what_the_first_review_wrote(one):
     with reviewing() as visitor:
         visitor.reject_all_with("Nowhere")
     record = saved(one)["c3"]
-    assert [each["tax"] for each in (record["expect"], *record["also_accept"])] == [None, 1]
+    assert {each["tax"] for each in (record["expect"], *record["also_accept"])} == {None, 1}
     assert record["models_seen_failing"] == ["new"]

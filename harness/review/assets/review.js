@@ -11,6 +11,7 @@ const editor = $("#editor");
 let choices = []; // For each item, what was chosen; null if it is open, and "" if not needed.
 let current = 0; // One past the last item stands for the closing page.
 let shown = null;
+let lastChosen = null;
 let busy = false;
 
 async function request(path, body) {
@@ -144,7 +145,10 @@ async function showOpen(from) {
 }
 
 function move(step) {
-  const index = Math.max(0, current + step);
+  // Earlier sittings are at the end of the queue, and Back reaches them from its start.
+  const latest = Math.max(0, choices.findLastIndex(Boolean));
+  if (step < 0 && current === choices.length) return show(lastChosen ?? latest);
+  const index = current + step < 0 ? latest : current + step;
   return index < choices.length ? show(index) : showOpen(0);
 }
 
@@ -155,6 +159,7 @@ async function choose(body) {
     if (error.cause === OVERTAKEN) await show(current).then(settle);
     throw error;
   }
+  lastChosen = current;
   await showOpen(current + 1).then(settle);
 }
 
