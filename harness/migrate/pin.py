@@ -7,12 +7,14 @@ from statistics import fmean, variance
 
 from noworse.core.errors import Halt
 from noworse.core.trials import Outcome, Trial
+from noworse.core.uncovered import Uncovered, unlike
 from noworse.harness.plan.plans import Plan
 from noworse.harness.plan.private_files import imported_digests, protect
 from noworse.harness.runner.pins import Pin, PinHeader, pin_path, write_pin
 from noworse.harness.runner.progress import Progress
 from noworse.harness.runner.runner import Job, Runner
 from noworse.harness.statistics.power import repeats_to_pass
+from noworse.harness.statistics.variation import RUNS_TO_KNOW
 
 Trials = dict[tuple[str, int], Trial]
 
@@ -55,12 +57,16 @@ def _repeats_needed(plan: Plan, seen: Trials) -> int:
     labelled = [plan.trial_scorer.counts(case) for case in plan.cases]
     cases = {case.digest: case for case, own in zip(plan.cases, labelled, strict=True) if own}
     results = defaultdict(list)
+    answers: defaultdict[str, list[Uncovered]] = defaultdict(list)
     for (digest, _), trial in seen.items():
         if digest in cases:
             observed = plan.trial_scorer.observe(plan.incumbent, cases[digest], trial)
             results[digest].append(float(observed.passed is not False))
+            answers[digest] += filter(None, [observed.uncovered])
     noise = fmean([variance(own) for own in results.values() if len(own) > 1] or [0])
     sampling, rivals = plan.sampling_up_to(None), len(plan.choices)
     needed = repeats_to_pass(plan.cases, labelled, sampling, plan.budget, rivals, noise)
+    if any(any(unlike(own[0], other)) for own in answers.values() for other in own[1:]):
+        needed = max(needed, min(RUNS_TO_KNOW, sampling.max_repeats))
     pinned = plan.pin.header.repeats if plan.pin and plan.incumbent.pinned else 0
     return max(needed, pinned)

@@ -22,6 +22,7 @@ from noworse.harness.providers.model_rules import Adapted
 from noworse.harness.spec.catalog import Catalog
 from noworse.harness.spec.migration import CandidateSpec, ModelSpec
 from noworse.harness.spec.workspace import Workspace
+from noworse.testgen.assertions.matching import Matching
 
 if TYPE_CHECKING:
     from noworse.baml.project import Project
@@ -108,6 +109,9 @@ class CallableModel:
         return self.member_prices.get(model, self.facts.price)
 
 
+ARGUMENTS_PATH = "calls.args"
+
+
 class MadeCall(NamedTuple):
     """A well-formed call of a tool."""
 
@@ -115,8 +119,9 @@ class MadeCall(NamedTuple):
     args: dict[str, Any]
     turn: int
     read_only: bool = False
-    path: str = "calls.args"
+    path: str = ARGUMENTS_PATH
     """Where its arguments are in the result, as `match` names them."""
+    matching: Matching | None = None
 
 
 class CallFault(NamedTuple):

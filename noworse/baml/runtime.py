@@ -4,7 +4,6 @@ import math
 import re
 from base64 import b64encode
 from collections.abc import Mapping
-from itertools import accumulate
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -18,6 +17,7 @@ from noworse.baml.clients import DEFAULT_KEYS, resolve
 from noworse.baml.compiler import compile_files, explain
 from noworse.baml.project import Project
 from noworse.baml.replies import Rejected, reply_text
+from noworse.baml.reply_limits import exceeded_limit, garbage
 from noworse.baml.value_types import MEDIA, form_of, is_optional
 from noworse.core.errors import InputError
 from noworse.core.shapes import ClassDef, ListOf, MapOf, Scalar, Shape, Signature
@@ -27,17 +27,6 @@ from noworse.core.thinking import has_mark, without_thinking
 _AMBIENT = ("AWS_", "GOOGLE_", "GCLOUD_")
 
 _MEDIA_TYPES: dict[str, Any] = {"image": Image, "audio": Audio, "pdf": Pdf, "video": Video}
-
-# BAML's parser holds the GIL, and takes quadratic time in a reply's values and cubic time in its
-# depth, so one model that repeats itself could stall a whole run. 500 lines of 10 fields take it
-# half a second, and these 25,000 values about ten.
-MAX_CHARACTERS = 1_000_000
-MAX_VALUES = 25_000
-MAX_DEPTH = 64
-
-_STRING = re.compile(r'"(?:[^"\\]|\\.?)*+(?:"|(\Z))', re.DOTALL)
-_PUNCTUATION = re.compile(r"[][{},]")
-_STEP = {"{": 1, "[": 1, "}": -1, "]": -1, ",": 0}
 
 
 class Unparseable(Exception):
@@ -137,6 +126,8 @@ class Runtime:
     def parse(self, text: str) -> Any:
         """The result as plain data. A value with a `@check` is `{"value", "checks"}`."""
         if limit := exceeded_limit(text, self._structured):
+            if why := garbage(text, self._function.signature, self._structured):
+                raise Unparseable(f"The reply is no answer. {why}")
             raise PastLimit(f"The reply is past noworse's own limit of {limit}.")
         value = self._parsed(text)
         # JSON has no such number, so the store would give back another answer than was judged.
@@ -295,25 +286,3 @@ def _media(kind: str, value: Mapping[str, str]) -> Any:
     return (
         maker.from_base64(data) if kind == "pdf" else maker.from_base64(value["media_type"], data)
     )
-
-
-def exceeded_limit(text: str, structured: bool) -> str | None:
-    """The limit that a reply is past, if any. Plain text has only a limit on its length."""
-    if len(text) > MAX_CHARACTERS:
-        return f"{MAX_CHARACTERS:,} characters"
-    if not structured or _is_small(text):
-        return None
-    steps = [_STEP[mark] for mark in _PUNCTUATION.findall(_STRING.sub(_unless_closed, text))]
-    if max(accumulate(steps, lambda depth, step: max(depth + step, 0)), default=0) > MAX_DEPTH:
-        return f"{MAX_DEPTH} levels of nesting"
-    return f"{MAX_VALUES:,} values" if len(steps) - steps.count(-1) > MAX_VALUES else None
-
-
-def _is_small(text: str) -> bool:
-    opened = text.count("{") + text.count("[")
-    return opened <= MAX_DEPTH and opened + text.count(",") <= MAX_VALUES
-
-
-def _unless_closed(string: re.Match[str]) -> str:
-    """A stray quote must not hide the rest of the reply."""
-    return "" if string[1] is None else string[0]

@@ -12,7 +12,7 @@ WHITESPACE = (
 )
 """What BAML's `trim` removes. Python's `strip` takes four control characters more."""
 
-_INVISIBLE = "\xad\u200b\u2060\ufeff"
+INVISIBLE = "\xad\u200b\u2060\ufeff"
 _LIGATURES, _OTHER_WIDTHS = range(0xFB00, 0xFB07), range(0xFF01, 0xFFA0)
 # Not all of Unicode's compatibility forms: those would make 10² the same as 102.
 _TYPOGRAPHY = {
@@ -20,7 +20,7 @@ _TYPOGRAPHY = {
     **dict.fromkeys(map(ord, "\u2018\u2019\u201a\u201b\u2039\u203a\u02bc"), "'"),
     **dict.fromkeys(map(ord, "\u201c\u201d\u201e\u201f\xab\xbb"), '"'),
     **dict.fromkeys(map(ord, "\u2010\u2011\u2012\u2013\u2014\u2015\u2212"), "-"),
-    **dict.fromkeys(map(ord, WHITESPACE + _INVISIBLE), ""),
+    **dict.fromkeys(map(ord, WHITESPACE + INVISIBLE), ""),
     ord("\N{GREEK SMALL LETTER FINAL SIGMA}"): "\N{GREEK SMALL LETTER SIGMA}",
 }
 _LAST_THAT_DECOMPOSES = 0x2FA1D
@@ -51,8 +51,8 @@ def spellings(text: str) -> list[str]:
 def replacements(text: str, loose: bool) -> list[tuple[str, str]]:
     """What takes each spelling of this decomposed text to the text itself, in this order.
 
-    It serves where nothing can normalize, as in a BAML assertion. Under `loose`, letter case and
-    white space must be gone already.
+    It serves where nothing can normalize, as in a BAML assertion. Under `loose`, letter case,
+    white space and invisible characters must be gone already.
     """
     sources = _sources(loose)
     found = [
@@ -88,7 +88,7 @@ def _sources(loose: bool) -> dict[str, list[str]]:
         character = chr(code)
         plain = decomposed(character)
         if loose:
-            if character in WHITESPACE or character != character.lower():
+            if character in WHITESPACE + INVISIBLE or character != character.lower():
                 continue
             plain = plain.translate(_TYPOGRAPHY)
         if plain != character:

@@ -14,6 +14,7 @@ from noworse.core.overlap import MARGIN
 from noworse.core.shapes import ClassDef, Constant, EnumDef, Form, ListOf, Scalar, Shape, Signature
 from noworse.testgen.assertions.matching import Place
 from noworse.testgen.assertions.same_text import (
+    INVISIBLE,
     decomposed,
     loosened,
     replacements,
@@ -158,10 +159,18 @@ def _normal(place: Place, expected: Sequence[str]) -> tuple[list[list[str]], lis
     return filters + [["replace", *pair] for pair in literals], texts
 
 
+def _visible(source: str) -> str:
+    """Its text without invisible characters. A string cannot escape them, and code hosts flag a
+    file that holds them, so a pattern picks them out."""
+    hidden = f'{source}|list|map("regex_match", "[{text_pattern(INVISIBLE)}]")'
+    return f'{source}|list|zip({hidden})|rejectattr("1")|map("first")|join'
+
+
 def _text(part: Part, expected: str) -> str:
     filters, [text] = _normal(part.place, [expected])
     calls = (f"{name}({', '.join(args)})" if args else name for name, *args in filters)
-    actual = "|".join((part.source, *calls))
+    source = _visible(part.source) if part.place.style.loose else part.source
+    actual = "|".join((source, *calls))
     if literal := text_literal(text):
         return f"{actual} == {literal}"
     return rf'{actual}|regex_match("\A{text_pattern(text)}\z")'
@@ -257,7 +266,12 @@ def _plain_texts(part: Part, expected: list[Any]) -> tuple[str, list[str]] | Non
     if not all(literals):
         return None
     mapped = "".join(f"|map({', '.join([json.dumps(name), *args])})" for name, *args in filters)
-    return f"{part.source}{mapped}", list(map(str, literals))
+    source = part.source
+    if item.place.style.loose:
+        # No item keeps a space, so all are cleaned as one text. No items would come back as one.
+        text = _visible(f'{source}|map("split")|map("join")|join(" ")')
+        source = f'({text}|split(" ")|list)[:{source}|length]'
+    return f"{source}{mapped}", list(map(str, literals))
 
 
 def _enough(slots: list[Part], items: Sequence[str], needed: int) -> str:

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from noworse.baml.project import GENERATED_TESTS
 from noworse.baml.runtime import Runtime
 from noworse.core.cases import WHOLE, Expression, PythonRule, Rubric
 from noworse.core.overlap import Overlap
@@ -206,3 +207,15 @@ def test_the_keys_of_a_map_are_the_same_in_any_form(lab):
     pairs = [({key: 1}, label) for label in labels for key in keys]
     cases = [answered(n, answer, expect=label) for n, (answer, label) in enumerate(pairs)]
     assert verdicts(lab, FUNCTION % "map<string, int>", cases, Rubric()) == [True, True, False] * 2
+
+
+def test_loose_drops_invisible_characters_that_the_file_does_not_hold(lab):
+    answers = [["b\u200b c", "\ufeffA\xad", "\u2060"], ["a", "", "bc"], ["ab", "", "c"]]
+    source = "class R {\n  names string[]\n}\n" + FUNCTION % "R"
+    cases = [
+        answered(n, {"names": answer}, expect={"names": ["a", "b c", ""]})
+        for n, answer in enumerate(answers)
+    ]
+    for match, wanted in [({"names": "unordered"}, [True, True, False]), ({}, [False] * 3)]:
+        assert verdicts(lab, source, cases, Rubric({"this": "loose"} | match)) == wanted
+        assert not set("\xad\u200b\u2060\ufeff") & set((lab.folder / GENERATED_TESTS).read_text())

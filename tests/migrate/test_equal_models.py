@@ -2,6 +2,8 @@
 
 import json
 import random
+from collections import defaultdict
+from itertools import count
 
 import pytest
 
@@ -46,6 +48,28 @@ def test_twenty_cases_pass_against_a_default_pin(project):
     assert project.run("pin").code == 0
     project.server.models["old"] = error(404, "The model has been retired")
     assert project.migrate("--fresh").code == 0
+
+
+@pytest.mark.parametrize(("off", "code"), [(0, 0), (0.25, 3)])
+def test_a_pin_holds_enough_runs_to_tell_variation_from_a_difference(project, off, code):
+    def taxed(off):
+        def reply(asked):
+            lots = random.Random(
+                f"{off} {asked.model} {asked.last} {next(runs[asked.model, asked.last])}"
+            )
+            return json.loads(right(asked)) | {
+                "tax": 9 if lots.random() < off else lots.randrange(3)
+            }
+
+        return reply
+
+    runs = defaultdict(count)
+    project.cases = [case(number) for number in range(100)]
+    project.migration["budget"]["accuracy_drop"] = 0.05
+    project.server.models["old"] = taxed(0)
+    project.run("pin")
+    project.server.models.update(old=error(404, "The model has been retired"), new=taxed(off))
+    assert (pinned_repeats(project), project.migrate().code) == (8, code)
 
 
 def test_a_large_suite_pins_more_than_its_repeats_only_if_the_incumbent_varies(project):

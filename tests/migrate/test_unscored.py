@@ -49,8 +49,36 @@ def test_a_reply_past_our_limit_fails_nobody_passes_nobody_and_is_not_drawn_agai
     assert (invoices.migrate().code, invoices.server.asked) == (3, [])
 
 
-def test_a_reply_that_is_nested_past_our_limit_is_inconclusive(project):
-    project.server.models["new"] = "[" * 100_000
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "[" * 100_000,
+        '{"a":' * 100 + "1" + "}" * 100,
+        '{"merchant": [' + '"a", ' * 30_000,
+        '{"merchant": "Shop 1", "total": 1}\n' * 20_000,
+        '{"merchant": "Shop 1",' + " \n" * 600_000,
+        "Let me see. " * 90_000,
+    ],
+    ids=["open", "deep", "items", "objects", "white space", "words"],
+)
+def test_plain_garbage_past_our_limits_is_the_models_failure(project, reply):
+    project.cases, project.server.models["new"] = project.cases[:10], reply
+    project.migration["budget"]["cost_ratio"] = 1e9
+    ran = project.migrate()
+    assert (ran.code, list(ran.candidate["outcomes"])) == (1, ["unparseable"])
+
+
+@pytest.mark.parametrize(
+    "parts",
+    ['[{"parts":' * 40 + "[]" + "}]" * 40, "[" + "{}," * 30_000 + "{}]"],
+    ids=["deep", "alike"],
+)
+def test_a_whole_reply_past_our_limits_that_its_type_allows_is_not(project, parts):
+    project.baml = project.baml.replace(
+        "tax float?", "parts Part[]\n}\nclass Part {\n parts Part[]"
+    )
+    project.cases = project.cases[:10]
+    project.server.models["new"] = f'{{"merchant": "Shop 1", "total": 1, "parts": {parts}}}'
     ran = project.migrate()
     assert (ran.code, list(ran.candidate["outcomes"])) == (3, ["unread"])
 

@@ -151,3 +151,33 @@ def test_a_baml_function_that_chooses_tools_is_held_to_the_same(project, server,
     with reviewing() as visitor:
         visitor.reject_all_with("request_approval")
     assert noworse("migrate", "--json").code == 1
+
+
+@pytest.mark.parametrize(
+    ("match", "args", "faults"),
+    [
+        ({"calls.args.amount": 0.1}, {"amount": 12.55}, set()),
+        ({"calls.args.amount": 0.1}, {"amount": 12.7}, {"wrong_arguments"}),
+        ({"calls.args.order": "loose"}, {"order": "a1"}, set()),
+        ({"calls.args.amount": "ignore"}, {"amount": 999}, set()),
+        ({"calls.args.amount": "ignore"}, {"order": "a1"}, {"wrong_arguments"}),
+        ({"calls": "ignore"}, {"amount": 999}, {"wrong_arguments"}),
+    ],
+)
+def test_match_applies_to_the_arguments_that_a_label_expects(desk, server, match, args, faults):
+    desk.migration["match"] = match
+    server.models["new"] = agent([Call("refund", REFUND.args | args)])
+    ran = desk.migrate()
+    assert (missed(ran), ran.code) == (faults, bool(faults))
+
+
+@pytest.mark.parametrize(("cents", "code"), [(1251, 0), (1260, 1)])
+def test_match_applies_to_the_arguments_of_a_baml_function_too(project, server, cents, code):
+    project.baml = CLASSES + project.baml.replace("-> Expense", "-> Step")
+    project.migration.update(tools={"IssueRefund": {}}, match={"action.amount_cents": 2})
+    project.migration["budget"].update(accuracy_drop=0.3, cost_ratio=100)
+    label = {"calls": [{"name": "IssueRefund", "args": {"amount_cents": 1250}}]}
+    project.cases = [{"input": f"Refund A17. {number}", "expect": label} for number in range(20)]
+    step = {"thought": "Pay", "action": PAY}
+    server.models.update(old=step, new=step | {"action": PAY | {"amount_cents": cents}})
+    assert project.migrate().code == code

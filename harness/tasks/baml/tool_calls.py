@@ -38,13 +38,12 @@ class BamlTools:
             return ToolUse(malformed=trial.outcome is Outcome.UNPARSEABLE)
         calls: list[tuple[str, ToolCall]] = []
         fields = self._without_calls(self._signature.result, "", trial.value, calls)
-        tool_use = self._judge.tool_use(case, [[call for _, call in calls]], self.history(case))
+        turn, paths = [call for _, call in calls], {call.name: path for path, call in calls}
+        tool_use = self._judge.tool_use(case, [turn], self.history(case), paths=paths)
         if any(self._may_hold_calls(path) for each in outcomes(case) for path in each):
             # The label speaks of the calls as fields, so they are compared as fields.
             return structs.replace(tool_use, calls=())
-        paths = {call.name: path for path, call in calls}
-        made = tuple(call._replace(path=paths[call.name]) for call in tool_use.calls)
-        return structs.replace(tool_use, calls=made, fields={} if fields is None else fields)
+        return structs.replace(tool_use, fields={} if fields is None else fields)
 
     def _may_hold_calls(self, path: str) -> bool:
         classes = self._classes(self._signature.result)

@@ -6,11 +6,21 @@ from typing import Any
 from noworse.core.cases import ExpectedCall
 from noworse.harness.tasks.interface import MadeCall
 from noworse.harness.tasks.tools.validator import includes
-from noworse.testgen.assertions.matching import Pairing
+from noworse.testgen.assertions.matching import Matching, Pairing
 
 
 def fulfils(wanted: ExpectedCall, call: MadeCall) -> bool:
-    return call.name == wanted.name and includes(wanted.args, call.args)
+    return call.name == wanted.name and has_arguments(wanted, call.args, call.matching, call.path)
+
+
+def has_arguments(
+    wanted: ExpectedCall, arguments: dict[str, Any], matching: Matching | None, path: str
+) -> bool:
+    """Under `match`. To ignore the calls as a whole does not take back what a label expects."""
+    place = matching.locate(path)[1] if matching else None
+    if place is None or place.ignored:
+        return includes(wanted.args, arguments)
+    return place.accepts(wanted.args, arguments)
 
 
 def found_in_order(expected: Sequence[ExpectedCall], made: Sequence[MadeCall]) -> list[int]:

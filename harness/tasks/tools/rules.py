@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Collection, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,10 +15,11 @@ from msgspec import structs
 from noworse.core.cases import Assertion, Case, Expression, Miss, Rubric, placeless
 from noworse.core.digest import digest
 from noworse.core.errors import InputError, Where, suggest
-from noworse.core.shapes import Shape, Signature
+from noworse.core.shapes import ANY, Shape, Signature
 from noworse.harness.spec.sections import AfterSpec, ToolSpec
 from noworse.harness.spec.workspace import Workspace
 from noworse.testgen.assertions.expressions import compiled
+from noworse.testgen.assertions.matching import Matching
 from noworse.testgen.assertions.syntax import Malformed
 from noworse.testgen.assertions.user_code import Judge, import_function
 from noworse.testgen.assertions.variants import field_names
@@ -46,6 +48,8 @@ class Tool:
     schema: Judge | None
     validator: Callable[..., Any] | None
     where: Where
+    matching: Matching
+    """The migration's `match`, over values of any type."""
 
     def is_id(self, argument: str) -> bool:
         listed = self.spec.ids
@@ -143,7 +147,16 @@ class _Loader:
             schema,
             self._validator(name, spec.validator, root) if spec.validator else None,
             self._where(name),
+            self._matching,
         )
+
+    @cached_property
+    def _matching(self) -> Matching:
+        # The migration's own scorer checks the keys. A case may declare only some of the tools.
+        match = self.workspace.spec.migrations[self.migration].match
+        matching = Matching(Signature("", {}, ANY), match)
+        matching.omits_nulls = True
+        return matching
 
     def _where(self, *keys: str) -> Where:
         return self.workspace.where("migrations", self.migration, "tools", *keys)

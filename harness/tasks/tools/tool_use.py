@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from noworse.core.cases import Case, ExpectedCall, Miss
@@ -10,7 +10,7 @@ from noworse.core.digest import digest
 from noworse.core.messages import as_text
 from noworse.core.trials import ToolCall
 from noworse.harness.tasks.conversation import as_data
-from noworse.harness.tasks.interface import CallFault, MadeCall, ToolUse
+from noworse.harness.tasks.interface import ARGUMENTS_PATH, CallFault, MadeCall, ToolUse
 from noworse.harness.tasks.tools.expected_calls import found_in_order, fulfils
 from noworse.harness.tasks.tools.rules import Tool
 from noworse.harness.tasks.tools.validator import (
@@ -40,9 +40,11 @@ class ToolUseScorer:
         history: Sequence[ToolCall],
         *,
         finished: bool = True,
+        paths: Mapping[str, str] = {},
     ) -> ToolUse:
         """`history` holds the calls that came before the trial. A trial that never `finished` has
-        failed under its outcome's label, and not for the calls that it did not get to make."""
+        failed under its outcome's label, and not for the calls that it did not get to make.
+        `paths` says where a tool's arguments are, if the calls are part of a typed result."""
         tools, earlier = self._validator.tools, list(history)
         evidence = Evidence(self._told, case, history)
         checked_calls: list[CheckedCall] = []
@@ -58,8 +60,7 @@ class ToolUseScorer:
                         faults.append(CallFault(len(checked_calls), miss, miss is each.malformed))
                 checked_calls.append(each)
                 if not each.malformed:
-                    read_only = tools[each.call.name].spec.read_only
-                    made.append(MadeCall(each.call.name, each.arguments, turn, read_only))
+                    made.append(_made(each, turn, tools[each.call.name], paths))
             earlier += calls
             evidence.add(calls)
         misses = [fault.miss for fault in faults if not fault.malformed]
@@ -87,6 +88,12 @@ class ToolUseScorer:
             calls=tuple(made),
             faults=tuple(faults),
         )
+
+
+def _made(checked: CheckedCall, turn: int, tool: Tool, paths: Mapping[str, str]) -> MadeCall:
+    name = checked.call.name
+    path = paths.get(name, ARGUMENTS_PATH)
+    return MadeCall(name, checked.arguments, turn, tool.spec.read_only, path, tool.matching)
 
 
 def _uncorrected(checked_calls: list[CheckedCall], validator: ToolCallValidator) -> Iterator[Miss]:
