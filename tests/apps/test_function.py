@@ -68,6 +68,7 @@ def test_an_exception_is_a_failed_case_and_the_report_has_the_apps_own_error(app
     ran = app.run("migrate")
     assert ran.code == 1
     assert "JSONDecodeError" in ran.text and "app.py:5" in ran.text
+    assert "JSONDecodeError" in app.migrate().findings("app_error")[0]["message"]
 
 
 def test_an_outage_fails_no_case_even_if_the_app_hides_it(app):

@@ -35,6 +35,8 @@ from noworse.harness.tasks.interface import SHORTEST_SECRET
 _MOST_FAILURES = 8
 """Of the incumbent's first cases. If the app fails them all, no model is to blame."""
 _MOST_ERROR = 2000
+_WAIT_FOR_ROOM = 0.5
+"""Seconds for which the worker may hold back each case in its queue, while it is busy."""
 _OF_THREADS = re.compile(r"different (event )?loop|no current event loop|(same|main) thread")
 _ANY_SDKS_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 
@@ -175,6 +177,7 @@ class _Side:
                 each.crowded = True
         asking = asyncio.create_task(member.process.run(tag, run.case.input, alone))
         allowed = program.timeout + (0 if member.awake else program.app.start_timeout)
+        allowed += _WAIT_FOR_ROOM * len(member.runs) if run.crowded else 0
         try:
             while not asking.done() and (left := allowed - run.own_seconds()) > 0:
                 await asyncio.wait([asking], timeout=min(max(left, 0.05), program.timeout))

@@ -27,7 +27,7 @@ ARGUMENTS = "ToolArguments"
 
 _NULL = Scalar("null")
 _OPEN = OneOf((ANY, _NULL))
-_TYPES = {"str": Scalar("string"), "int": Scalar("int"), "bool": Scalar("bool")}
+_TYPES = {"str": Scalar("string"), **{kind: Scalar(kind) for kind in ("int", "float", "bool")}}
 _UNTYPED = Signature("", {}, ANY)
 
 

@@ -10,6 +10,7 @@ import importlib
 import inspect
 import json
 import os
+import queue
 import sys
 import threading
 import time
@@ -23,6 +24,10 @@ from noworse_values import as_json
 _GRACE_SECONDS = 2.0
 """How long a case stays open for the threads and tasks that it left running."""
 _MOST_WAITS_IN_VAIN = 4
+_PATIENCE = 0.5
+"""The most seconds that the next case waits for room. noworse allows for it in `timeout`."""
+_QUIET_NAPS = 3
+_NAP = 0.0005
 _HERE = os.path.dirname(__file__)  # noqa: PTH120
 
 
@@ -88,6 +93,14 @@ async def _awaited(value, tag):
         return None, error
 
 
+def _is_busy():
+    """Whether other threads use the interpreter. One that holds it also makes a nap end late."""
+    began, used = time.monotonic(), time.process_time() - time.thread_time()
+    time.sleep(_NAP)
+    used = time.process_time() - time.thread_time() - used
+    return used > _NAP / 5 or time.monotonic() - began > 3 * _NAP
+
+
 class Worker:
     def __init__(self, function, answers):
         self._function, self._answers = function, answers
@@ -97,14 +110,32 @@ class Worker:
         # One loop for all cases, since an async client is tied to the loop that first used it.
         self._loop, self._main_loop = asyncio.new_event_loop(), asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self._waiting, self._running = queue.SimpleQueue(), set()
+        threading.Thread(target=self._admit, daemon=True).start()
 
-    def run(self, order):
+    def run_soon(self, order):
+        self._waiting.put((order, time.monotonic()))
+
+    def _admit(self):
+        """Cases that queue for one interpreter all take equally long, which hides a slow model.
+        So a case begins when the others leave it room, and that wait is not its time."""
+        while True:
+            order, arrived = self._waiting.get()
+            deadline, quiet = time.monotonic() + _PATIENCE, 0
+            while self._running and quiet < _QUIET_NAPS and time.monotonic() < deadline:
+                quiet = 0 if _is_busy() else quiet + 1
+            self._running.add(order["case"])
+            held = time.monotonic() - arrived
+            threading.Thread(target=self.run, args=(order, held), daemon=True).start()
+
+    def run(self, order, held=0.0):
         work = booking.begin(order["case"])
         answer = self._answer(order)
         ended = time.monotonic()
+        self._running.discard(order["case"])
         booking.begin(None)
         self._wait_for(work, ended + _GRACE_SECONDS)
-        head = {"case": order["case"], "lingered": time.monotonic() - ended}
+        head = {"case": order["case"], "lingered": time.monotonic() - ended + held}
         with self._lock:
             self._answers.write(f"{json.dumps(head)[:-1]}, {answer}}}\n")
             self._answers.flush()
@@ -166,7 +197,7 @@ def main():
             # Where the app was imported: a SQLite connection or a signal works only there.
             worker.run(order)
         else:
-            threading.Thread(target=worker.run, args=(order,), daemon=True).start()
+            worker.run_soon(order)
     os._exit(0)
 
 
