@@ -43,22 +43,25 @@ def answer_views(
     answers: Sequence[ModelAnswer], labeller: Labeller, names: ModelNames
 ) -> list[list[View] | None]:
     """None for a failure: its kind, and its message, would each tell of the provider."""
-    sides = [_fields(a, labeller) if a.outcome is Outcome.ANSWERED else {} for a in answers]
+    sides = [_fields(a, labeller, names) if a.outcome is Outcome.ANSWERED else {} for a in answers]
     usable = [side for side in sides if side]
     return [
-        [_shown(path, field, [s.get(path) for s in usable], names) for path, field in side.items()]
+        [
+            _shown(names.hidden(path), field, [s.get(path) for s in usable])
+            for path, field in side.items()
+        ]
         or None
         for side in sides
     ]
 
 
-def _shown(path: str, field: _Field, rivals: list[_Field | None], names: ModelNames) -> View:
+def _shown(path: str, field: _Field, rivals: list[_Field | None]) -> View:
     others = [rival for rival in rivals if rival is None or rival.text != field.text]
-    text = names.hidden(field.text)
+    text = field.text
     if field.telling and any(other and _look(other.text) == _look(field.text) for other in others):
         text = text.encode("ascii", "backslashreplace").decode() if field.json else json.dumps(text)
     return field._asdict() | {
-        "name": plain(names.hidden(path)),
+        "name": plain(path),
         "text": text and text_view(text),
         "differs": bool(others),
     }
@@ -70,7 +73,7 @@ def _look(text: str) -> str:
     return " ".join("".join(letters).split())
 
 
-def _fields(reply: ModelAnswer, labeller: Labeller) -> dict[str, _Field]:
+def _fields(reply: ModelAnswer, labeller: Labeller, names: ModelNames) -> dict[str, _Field]:
     value, fields = unwrapped(reply.value), {}
     if labeller.tools:
         value = {key: item for key, item in value.items() if key != "calls"}
@@ -80,14 +83,16 @@ def _fields(reply: ModelAnswer, labeller: Labeller) -> dict[str, _Field]:
     for place, call in enumerate(islice(calls, len(use.calls) + use.malformed)):
         own = [fault.miss for fault in use.faults if fault.place == place]
         flagged |= {miss.requirement for miss in own}
-        text = f"{call.name} {as_json(as_data(call.arguments), None)}"
+        given, result = names.hidden_in([as_data(call.arguments), as_data(call.result)])
+        text = f"{names.hidden(call.name)} {as_json(given, None)}"
         fields[f"call {place + 1}"] = _Field(text, json=True, fault=_said(own))
-        fields[f"result {place + 1}"] = _Field(as_json(as_data(call.result), None), False, True)
+        fields[f"result {place + 1}"] = _Field(as_json(result, None), False, True)
     for path, leaf in _leaves("", value):
         wording = isinstance(leaf, str) and (
             is_sentence(leaf) or (labeller.tools and path == "text")
         )
-        fields[path] = _Field(leaf if wording and leaf else _literal(leaf), not wording)
+        shown = names.hidden_in(leaf)
+        fields[path] = _Field(shown if wording and shown else _literal(shown), not wording)
     if rest := [miss for miss in labeller.broken_rules(reply) if miss.requirement not in flagged]:
         fields[" "] = _Field("", False, fault=_said(rest))
     return fields

@@ -137,7 +137,7 @@ def _blind_view(item: Item, plan: Plan) -> View:
     names = _names(item, plan)
     left, right, *others = answer_views(item.answers, item.labeller, names)
     rules = (*plan.rubric.assertions, *item.base.assertions)
-    label = label_of(item.case)
+    label = _in_no_order(label_of(item.case))
     return {
         "task": plan.task.signature.name,
         "input": input_view(item.case),
@@ -145,11 +145,11 @@ def _blind_view(item: Item, plan: Plan) -> View:
         "right": right,
         "others": others,
         "alike": all(row.direction == "agrees" for row in item.rows),
-        "rules": [names.hidden(getattr(rule, "source", rule.name)) for rule in rules],
+        "rules": names.hidden_in(sorted(getattr(rule, "source", rule.name) for rule in rules)),
         "choice": item.choice,
         "accepted": item.accepted,
-        "label": text_view(names.hidden(as_json(label))) if label else "",
-        **_draft(item, names),
+        "label": text_view(as_json(names.hidden_in(label))) if label else "",
+        **_draft(item, label, names),
     }
 
 
@@ -161,14 +161,26 @@ def _names(item: Item, plan: Plan) -> ModelNames:
     return ModelNames({side.model for side in sides}, given, {side.name for side in sides})
 
 
-def _draft(item: Item, names: ModelNames) -> View:
+def _in_no_order(label: View) -> View:
+    """In the corpus, what a choice made of the incumbent's answer comes first."""
+    accepted = [label["expect"]] if "expect" in label else []
+    accepted = sorted([*accepted, *label.get("also_accept", ())], key=as_json)
+    lists = {
+        "also_accept": accepted[1:],
+        "assert": sorted(label.get("assert", {}).values(), key=as_json),
+        "forbid": label.get("forbid"),
+    }
+    return ({"expect": accepted[0]} if accepted else {}) | {k: v for k, v in lists.items() if v}
+
+
+def _draft(item: Item, label: View, names: ModelNames) -> View:
     """What the editor starts with: the case's label, or else an answer."""
-    label, own = label_of(item.case), {rule.name for rule in item.base.assertions}
-    expected = [label["expect"]] if "expect" in label else label.get("also_accept", [])
+    own = {rule.name for rule in item.base.assertions}
+    expected = [label["expect"]] if "expect" in label else []
     if item.choice == "corrected":
         added = [r for r in item.case.assertions if isinstance(r, Expression) and r.name not in own]
         typed = [rule.source for rule in added if not rule.name.startswith(RULED_OUT)]
         return {"draft": "".join(map(as_json, expected[:1])), "assertion": "".join(typed[:1])}
     outcomes = (each.get(WHOLE, each) for each in map(item.labeller.outcome, item.answers) if each)
-    texts = map(as_json, (*expected, *outcomes))
-    return {"draft": next((text for text in texts if names.hidden(text) == text), "")}
+    drafts = (as_json(each) for each in (*expected, *outcomes) if names.hidden_in(each) == each)
+    return {"draft": next(drafts, "")}

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from noworse.core.cases import HARVEST, Case, History
+from noworse.core.cases import HARVEST, Case, Expression, History
 from noworse.core.errors import InputError, Where
 from noworse.files.git import keep_out_of_git
 from noworse.files.json_text import parse_json
@@ -21,6 +21,8 @@ from noworse.harness.review.disagreements import Disagreement, ModelAnswer, Revi
 from noworse.harness.review.labeller import Labeller, NoLabel, without_outcomes
 from noworse.harness.review.rulings import judged
 from noworse.harness.runner.store import Store
+from noworse.testgen.assertions.expressions import compiled
+from noworse.testgen.assertions.syntax import Malformed
 from noworse.testgen.audit.suite import audit
 from noworse.testgen.corpus.edit import append_cases, update_cases
 from noworse.testgen.corpus.json_form import LABEL_KEYS, record_of
@@ -99,6 +101,7 @@ class LabelWriter:
             record["expect"] = parse_json(expect.encode(), _TYPED)
         typed = make_case(record, self.plan.task.signature, case.where)
         after = replace(typed, digest=case.digest, assertions=kept + typed.assertions)
+        _require_valid(typed)
         # A mistake in an assertion leaves the case unlabelled too, and is the better reason.
         self._vet(after)
         if not self.plan.scorer.labelled(typed):
@@ -172,6 +175,15 @@ class LabelWriter:
         [written] = update_cases([(before, changes(before, after))], signature, workspace.root)
         self._files[path] = _stamp(path) if known else None
         return written
+
+
+def _require_valid(typed: Case) -> None:
+    try:
+        for rule in typed.assertions:
+            if isinstance(rule, Expression):
+                compiled(rule.source)
+    except Malformed as error:
+        raise NoLabel(f"The assertion has a syntax error. {error}", error.fix or "") from None
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

@@ -24,7 +24,7 @@ _FIRM = rf"(?:{'|'.join(_FIRMS.values())})(?: (?:{_DIVISION}))*"
 _PRODUCT = rf" (?!{_DIVISION}|{_FAMILIES}|{_LABS})(?-i:[A-Z][a-z])"
 
 # Chinese, Japanese and Korean set no space around a name, so `\b` finds no edge there.
-_START, _END = "(?:(?<![a-z])|(?![a-z]))", "(?:(?![a-z])|(?<![a-z]))"
+_START, _END = r"(?:(?<![a-z])|(?<=\\[nrt])|(?![a-z]))", "(?:(?![a-z])|(?<![a-z]))"
 
 
 class ModelNames:
@@ -52,6 +52,14 @@ class ModelNames:
 
     def hidden(self, text: str) -> str:
         return text if self._is_another_firm(text) else self._pattern.sub(self._mask, text)
+
+    def hidden_in(self, value: Any) -> Any:
+        """In each text of a JSON value, keys included."""
+        if isinstance(value, dict):
+            return {self.hidden(key): self.hidden_in(value[key]) for key in sorted(value)}
+        if isinstance(value, list):
+            return [self.hidden_in(item) for item in value]
+        return self.hidden(value) if isinstance(value, str) else value
 
     def _is_another_firm(self, text: str) -> bool:
         """Such as the merchant "Google Cloud", which is the very answer to be judged."""

@@ -17,6 +17,7 @@ def hidden(text, models=("gpt-4o", "vendor/zeta-9"), given="a receipt"):
         ("私はクロードです。", "私は[name]です。"),
         ("我是zeta-9。", "我是[name]。"),
         ("Claude", "[name]"),
+        (r'"Regards,\nClaude"', r'"Regards,\n[name]"'),
         ("OpenAI", "[name]"),
         ("qwen2.5-7b", "[name]"),
         ("claude_bot", "[name]_bot"),

@@ -107,10 +107,11 @@ def test_a_choice_whose_label_was_since_edited_is_not_reopened(one):
         assert visitor.items() == []
 
 
-@pytest.mark.parametrize("assertion", ["this.total >", "this.total = 1", "thus.total > 1"])
-def test_a_mistake_in_an_assertion_is_not_called_vacuous(one, assertion):
+@pytest.mark.parametrize("assertion", ["this.total >", "this.total = 1", "(this.total > 1"])
+def test_a_syntax_error_is_called_one(one, assertion):
     with reviewing() as visitor:
-        assert "vacuous" not in visitor.choose(0, "corrected", assertion=assertion)
+        assert "syntax error" in visitor.choose(0, "corrected", assertion=assertion)
+        assert "thus" in visitor.choose(0, "corrected", assertion="thus.total > 1")
 
 
 def test_a_label_that_contradicts_a_case_with_the_same_input_is_refused(logs, server):
@@ -174,3 +175,15 @@ def test_one_choice_settles_a_broken_label_and_a_field_that_it_left_open(project
     record = saved(project)["c3"]
     assert {each["tax"] for each in (record["expect"], *record["also_accept"])} == {None, 1}
     assert record["models_seen_failing"] == ["new"]
+
+
+@pytest.mark.parametrize("choice", ["both", "neither"])
+def test_the_saved_label_does_not_tell_which_answer_was_the_incumbents(logs, server, choice):
+    shown = []
+    for old, new in ("AB", "BA"):
+        server.models.update(old=naming(old), new=naming(new))
+        harvest(logs, "--fresh")
+        with reviewing() as visitor:
+            assert visitor.choose(0, choice) is None
+            shown.append(visitor.items()[0]["label"])
+    assert shown[0] == shown[1]

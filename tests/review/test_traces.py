@@ -112,3 +112,17 @@ def test_a_typed_call_that_check_would_refuse_is_not_saved(shop):
     harvest(shop)
     with reviewing() as visitor:
         assert "no tool" in visitor.choose(0, "corrected", expect='{"calls": ["pay_now"]}')
+
+
+def test_an_argument_is_masked_as_a_value_is(shop):
+    shop.server.models["new"] = script(Call("search_policy", {"category": "Regards,\nClaude"}))
+    shop.server.models["old"] = script(
+        Call("search_policy", {"category": "Google Cloud"}),
+        Call("search_policy", {"category": "kitchen"}),
+    )
+    harvest(shop)
+    with reviewing() as visitor:
+        [item] = visitor.items()
+    calls = [f["text"] for f in item["left"] + item["right"] if f["name"] == "call 1"]
+    assert "Google Cloud" in "".join(calls)
+    assert "Claude" not in json.dumps(item)
