@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
-from math import inf
+from math import inf, isclose
 
 from msgspec.structs import replace
 
@@ -22,6 +22,9 @@ MAX_GAP_SHARE = 0.1
 """Calls may go unanswered because they are hard, so a few are redrawn and many spoil the run."""
 
 RERUN_SHARE = 0.2
+
+SAME_RATIO = 0.01
+"""Two price tables whose cost ratios are this close agree on how the models compare."""
 
 SHORT_LIFE_DAYS = 90
 """With no more than this left, a model is not worth moving to, and it is time to move off it."""
@@ -79,8 +82,16 @@ def within(measure: Measure, limit: float) -> Verdict:
     return Verdict.INCONCLUSIVE
 
 
+def mixed_prices(by_each_table: Sequence[float]) -> list[tuple[int, int]]:
+    """Further tables to price the incumbent and the candidate by, given the cost ratio by each.
+
+    A table may be out of date for one model alone, so unless both give one ratio, they mix.
+    """
+    return [] if isclose(*by_each_table, rel_tol=SAME_RATIO) else [(0, 1), (1, 0)]
+
+
 def worse_for_candidate(ratios: Iterable[Sequence[float]]) -> list[float]:
-    """A cost ratio and its bounds, from those of each price table. A PASS must hold under all."""
+    """A cost ratio and its bounds, from those by each pair of prices. A PASS holds under all."""
     return [max(figures) for figures in zip(*ratios, strict=False)]
 
 

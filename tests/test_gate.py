@@ -432,6 +432,11 @@ def test_a_model_is_gone_from_its_shutdown_date_on(gate, days, gone):
     assert gate.is_gone(facts, TODAY) is gone
 
 
+@pytest.mark.parametrize(("ratio", "mixed"), [(1.0, False), (0.9905, False), (0.9895, True)])
+def test_price_tables_are_mixed_unless_they_give_one_cost_ratio(gate, ratio, mixed):
+    assert gate.mixed_prices([1.0, ratio]) == [(0, 1), (1, 0)] * mixed
+
+
 def test_of_two_price_tables_the_cost_is_judged_by_the_one_worse_for_the_candidate(gate):
     by_table = [(0.94, 0.9, 1.0), (1.88, 1.8, 2.0)]
     for ratios in (by_table, by_table[::-1]):

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from noworse.core.evidence import LATENCY_FLOOR_MS, NO_FINITE_RATIO, Claim, Figures, Measure
-from noworse.harness.gate import MIN_CASES, worse_for_candidate
+from noworse.harness.gate import MIN_CASES, mixed_prices, worse_for_candidate
 from noworse.harness.statistics import bounds
 from noworse.harness.statistics.bounds import Bounded, Floats, Level
 from noworse.harness.statistics.observations import (
@@ -188,11 +188,13 @@ class Pairs:
 
     @cached_property
     def disputed_cost_ratios(self) -> list[Bounded]:
-        """The ratio by each price table, unless they agree."""
+        """The ratio by each price table, and then by any mix of them. Empty if they agree."""
         old, new = self.old, self.new
         if not (old.cells["cost_spread"].any() or new.cells["cost_spread"].any()):
             return []
-        return [self._cost_ratio(old.costs_by(table), new.costs_by(table)) for table in (0, 1)]
+        whole = [self._cost_ratio(old.costs_by(table), new.costs_by(table)) for table in (0, 1)]
+        mixes = mixed_prices([each.value for each in whole])
+        return whole + [self._cost_ratio(old.costs_by(a), new.costs_by(b)) for a, b in mixes]
 
     def _cost_ratio(self, old_costs: Floats, new_costs: Floats) -> Bounded:
         """The ratio of costs per call, times the inverse ratio of the shares completed."""

@@ -9,6 +9,7 @@ import pytest
 from genai_prices import Usage as ListedUsage
 from genai_prices import calc_price
 
+from noworse.core.models import ModelFacts
 from noworse.core.trials import Usage
 from noworse.harness.spec.catalog import Catalog
 from noworse.harness.spec.prices import cross_checked
@@ -44,6 +45,21 @@ def test_an_incumbent_that_is_expensive_by_only_one_table_makes_no_candidate_che
     project.models["new"]["price"] = HIGH
     ran = project.migrate()
     assert (ran.code, ran.check("cost_ratio")["value"]) == (1, pytest.approx(2))
+
+
+def test_with_both_prices_in_dispute_each_model_gets_the_one_worse_for_the_candidate(
+    project, monkeypatch
+):
+    def rates(usd):
+        return {"input_cost_per_token": usd / 1e6, "output_cost_per_token": usd / 1e6}
+
+    tables = {"old": (rates(1), rates(2)), "new": (rates(1), rates(1.8))}
+    prices = {name: cross_checked(rows, ("a", "b"), {}) for name, rows in tables.items()}
+    monkeypatch.setattr(Catalog, "facts", lambda _, __, model, *___: ModelFacts(prices[model]))
+    on_gateway(project, "old", "new")
+    ran = project.migrate()
+    assert (ran.code, ran.check("cost_ratio")["value"]) == (1, pytest.approx(1.8))
+    assert "0.90x by genai-prices'; 1.80x by its higher price" in project.run("migrate").text
 
 
 def test_models_that_cost_the_same_by_each_table_pass(project):
