@@ -135,6 +135,15 @@ def _anthropic(asked, body):
             yield invalid(f"`{name}` is deprecated for this model.")
     if body.keys() >= {"temperature", "top_p"}:
         yield invalid("`temperature` and `top_p` cannot both be specified for this model.")
+    if not all(each.strip() for each in body.get("stop_sequences", ())):
+        yield invalid("stop_sequences: each stop sequence must contain non-whitespace")
+    if budget := body.get("thinking", {}).get("budget_tokens"):
+        if body.get("max_tokens", 0) <= budget:
+            yield invalid("`max_tokens` must be greater than `thinking.budget_tokens`.")
+        if body.get("temperature", 1) != 1:
+            yield invalid("`temperature` may only be set to 1 when thinking is enabled.")
+        if body.get("tool_choice", {}).get("type") in ("any", "tool"):
+            yield invalid("Thinking may not be enabled when tool_choice forces tool use.")
     forced = body.get("tool_choice", {}).get("type") in ("any", "tool")
     if forced and _NO_FORCED_TOOL.match(asked.model):
         yield invalid('tool_choice: type "tool" and "any" are not supported for this model.')

@@ -9,6 +9,8 @@ from noworse.core.results import CandidateResult
 from noworse.core.trials import Outcome, Usage
 from noworse.core.verdicts import Verdict
 from noworse.harness.plan.plans import Plan
+from noworse.harness.providers.adaptations import as_params
+from noworse.harness.providers.token_limits import more_room
 from noworse.harness.statistics.power import planned_calls, underpowered
 from noworse.optimizer.problem import ScoredTrial
 from noworse.optimizer.split import TRAINING_SHARE, Split
@@ -36,7 +38,7 @@ def beyond_a_prompt(
     if cut_off > _MOSTLY * len(failed):
         return (
             f"{cut_off} of its {count(len(failed), 'failed call')} ran into the token cap. "
-            "Raise `max_tokens` in its `params`"
+            f"Give it {as_params(more_room(result.side.bundle.params, result.side.facts.context))}"
         )
     if (floor := _cheapest_ratio(result, old, new)) > plan.budget.limits.get("cost_ratio", floor):
         return (

@@ -1,16 +1,40 @@
-"""What a gate's calls showed of the cases themselves: doubtful labels, and no answer at all."""
+"""What a gate's calls showed of the cases themselves: doubtful labels, and no whole answer."""
 
 from collections.abc import Sequence
 
 from noworse.core.cases import Case, Miss
 from noworse.core.formatting import some
+from noworse.core.results import Side
+from noworse.core.trials import Outcome
 from noworse.core.verdicts import Finding
 from noworse.harness.migrate.compare import Comparison
+from noworse.harness.providers.adaptations import as_params
+from noworse.harness.providers.token_limits import more_room
 from noworse.testgen.audit.findings import Defect, FindingList
 
 
 def case_findings(comparison: Comparison) -> list[Finding]:
-    return _suspect_labels(comparison) + _unanswered(comparison)
+    return _suspect_labels(comparison) + _unanswered(comparison) + _cut_off(comparison)
+
+
+def _cut_off(comparison: Comparison) -> list[Finding]:
+    usual = _share_cut_off(comparison.incumbent)
+    return [
+        Finding(
+            code="cut_off",
+            severity="warning",
+            message=f"{side.bundle.name} ran into its token limit in {share:.0%} of its calls, "
+            f"and the incumbent in {usual:.0%}. Any reasoning counts against that limit.",
+            fix=f"Give it {as_params(more_room(side.bundle.params, side.facts.context))}.",
+            candidate=side.bundle.name,
+        )
+        for side in (each.side for each in comparison.candidates)
+        if (share := _share_cut_off(side)) > usual
+    ]
+
+
+def _share_cut_off(side: Side) -> float:
+    return side.outcomes.get(Outcome.TRUNCATED, 0) / (sum(side.outcomes.values()) or 1)
 
 
 def _unanswered(comparison: Comparison) -> list[Finding]:

@@ -7,6 +7,7 @@ from noworse.core.errors import Where
 from noworse.core.verdicts import Finding
 from noworse.files.yaml_editor import inline
 from noworse.harness.providers.model_rules import Adapted, Change
+from noworse.harness.providers.token_limits import TIGHT, more_room
 
 
 def changes_made(adapted: Adapted) -> list[str]:
@@ -24,6 +25,16 @@ def adaptation_findings(
         message = "\n".join([f"{name} is not sent quite what the incumbent is.", *made])
         yield Finding(
             code="adapted", severity="note", message=message, candidate=candidate, where=where
+        )
+    if is_candidate and (limit := adapted.reasons_within) and limit < TIGHT:
+        yield Finding(
+            code="tight_limit",
+            severity="warning",
+            message=f"{name} reasons, and that counts against the {limit:,} tokens that it "
+            "inherits as its limit. It may be cut off before it answers.",
+            fix=f"Give it {as_params(more_room(adapted.params))}.",
+            candidate=candidate,
+            where=where,
         )
     problems, fixes = [], []
     if adapted.needs_responses and adapted.api != "responses":

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 from noworse.core.bundles import Api
 from noworse.harness.providers.abilities import Abilities, abilities
+from noworse.harness.providers.efforts import effort_of, is_reasoning, thinking_budget, thinks
 from noworse.harness.providers.responses_request import SPELLINGS
 
 Params = Mapping[str, Any]
 
-_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _LEAST_RESPONSES_CAP = 16
 _PENALTIES = ("frequency_penalty", "presence_penalty")
 _NOT_FOR_REASONERS = (*_PENALTIES, "stop", "logit_bias", "prediction")
@@ -27,7 +28,7 @@ _ONLY_AT_OPENAI = (
 )
 _UNKNOWN_TO = {
     "openai": ("top_k", "thinking", "output_config", "cache_control"),
-    "claude": (*_ONLY_AT_OPENAI, *_PENALTIES, "seed", "logprobs", "n"),
+    "claude": (*_ONLY_AT_OPENAI, *_PENALTIES, "seed", "logprobs", "n", "modalities"),
     "gemini": (*_ONLY_AT_OPENAI, "user", "output_config"),
 }
 _NEXT_EFFORT = {"none": "low", "minimal": "low", "xhigh": "high", "max": "high"}
@@ -51,6 +52,8 @@ class Adapted(NamedTuple):
     """What the user's own parameters would need. These changes were not made."""
     needs_responses: str = ""
     """Why chat completions would refuse the request, if they would."""
+    reasons_within: int | None = None
+    """An inherited token limit that the model's reasoning counts against."""
 
 
 class _Request(NamedTuple):
@@ -89,7 +92,9 @@ def adapt(
             # A request is put into the Responses API's form as it is sent.
             elif known.family and not (api == "responses" and rule is _cap_name):
                 rejected.append(change)
-    return Adapted(params, api, tuple(changes), tuple(rejected), need)
+    caps = (params[name] for name in CAPS if name not in own and isinstance(params.get(name), int))
+    within = next(caps, None) if thinks(known, params) else None
+    return Adapted(params, api, tuple(changes), tuple(rejected), need, within)
 
 
 def _given(params: Params) -> dict[str, Any]:
@@ -101,20 +106,9 @@ def _need_of_responses(model: Abilities, params: Params, tools: bool) -> str:
         return ""
     if model.row.get("mode") == "responses":
         return "it answers nowhere else"
-    if tools and model.version >= (5, 4) and _is_reasoning(model, params):
+    if tools and model.version >= (5, 4) and is_reasoning(model, params):
         return "chat completions refuse tools while it reasons"
     return ""
-
-
-def _effort(params: Params) -> Any:
-    section = params.get("reasoning")
-    nested = section.get("effort") if isinstance(section, dict) else None
-    return params.get("reasoning_effort") or nested
-
-
-def _is_reasoning(model: Abilities, params: Params) -> bool:
-    effort = _effort(params) or model.row.get("default_reasoning_effort")
-    return model.reasons and (effort != "none" or model.lacks("none_reasoning_effort"))
 
 
 def _drop(params: Params, names: tuple[str, ...], why: str) -> Iterator[Change]:
@@ -150,15 +144,15 @@ def _cap_name(request: _Request) -> Iterator[Change]:
     model, params = request.model, request.params
     wrong: tuple[str, ...]
     if request.api == "responses":
-        wrong, right = _CAPS[:2], "max_output_tokens"
+        wrong, right = CAPS[:2], "max_output_tokens"
     elif model.family == "openai" and model.reasons:
-        wrong, right = _CAPS[::2], "max_completion_tokens"
+        wrong, right = CAPS[::2], "max_completion_tokens"
     else:
-        wrong, right = _CAPS[2:], "max_tokens"
+        wrong, right = CAPS[2:], "max_tokens"
     why = "that is its name there" + (", and reasoning counts against it" if model.reasons else "")
     # The user's own limit, under any name, replaces the inherited one.
-    replaced = any(request.own.get(name) is not None for name in _CAPS)
-    for name in filter(params.__contains__, _CAPS):
+    replaced = any(request.own.get(name) is not None for name in CAPS)
+    for name in filter(params.__contains__, CAPS):
         if replaced and name not in request.own and (model.family or name in wrong):
             yield Change(name, params[name], {}, "it has a limit of its own")
         elif name in wrong:
@@ -168,7 +162,7 @@ def _cap_name(request: _Request) -> Iterator[Change]:
 def _cap_size(request: _Request) -> Iterator[Change]:
     least = _LEAST_RESPONSES_CAP if request.api == "responses" else 0
     most = request.model.row.get("max_output_tokens")
-    for name in _CAPS:
+    for name in CAPS:
         if isinstance(cap := request.params.get(name), int):
             if cap < least:
                 yield Change(name, cap, {name: least}, "it takes no less")
@@ -182,7 +176,7 @@ def _unknown(request: _Request) -> Iterator[Change]:
 
 def _openai_effort(request: _Request) -> Iterator[Change]:
     model, params = request.model, request.params
-    effort = _effort(params)
+    effort = effort_of(params)
     if not model.reasons:
         yield from _drop(params, ("reasoning_effort", "reasoning"), "it does not reason")
         yield from _drop(params, ("verbosity",), "it has no such parameter")
@@ -197,7 +191,7 @@ def _openai_sampling(request: _Request) -> Iterator[Change]:
     model, params = request.model, request.params
     if model.reasons and request.api == "chat":
         yield from _drop(params, _NOT_FOR_REASONERS, "OpenAI's reasoning models reject it")
-    if _is_reasoning(model, params):
+    if is_reasoning(model, params):
         why = "it rejects that while it reasons"
         yield from _drop(_not_default(params), _NOT_WHILE_REASONING, why)
 
@@ -207,7 +201,7 @@ def _claude_sampling(request: _Request) -> Iterator[Change]:
     if model.lacks("sampling_params") or model.version >= (4, 7):
         given = {k: v for k, v in params.items() if (k, v) != ("temperature", 1)}
         yield from _drop(given, ("temperature", "top_p", "top_k"), "it rejects sampling parameters")
-    elif _effort(params) not in (None, "none"):
+    elif thinks(model, params):
         why = "it rejects that while it thinks"
         yield from _drop(_not_default(params), ("temperature", "top_p", "top_k"), why)
     elif isinstance(heat := params.get("temperature"), int | float) and heat > 1:
@@ -225,13 +219,44 @@ def _claude_options(request: _Request) -> Iterator[Change]:
     model, params = request.model, request.params
     choice = params.get("tool_choice")
     kind = choice.get("type") if isinstance(choice, dict) else choice
-    if model.lacks("forced_tool_use") and kind not in ("auto", "none"):
+    unforced = model.lacks("forced_tool_use") or thinking_budget(model, params)
+    if unforced and kind not in ("auto", "none"):
         yield from _drop(params, ("tool_choice",), "it cannot be forced to call a tool")
     if params.get("service_tier") not in ("auto", "standard_only"):
         yield from _drop(params, ("service_tier",), "it has no such tier")
     match params.get("thinking"):
         case {"type": "enabled"} as old if model.version >= (4, 7):
             yield Change("thinking", old, {"thinking": {"type": "adaptive"}}, "it takes no budget")
+
+
+def _claude_output(request: _Request) -> Iterator[Change]:
+    params = request.params
+    if params.get("response_format") in ({"type": "json_object"}, {"type": "text"}):
+        yield from _drop(params, ("response_format",), "it takes a schema, or no format")
+    if isinstance(stop := params.get("stop"), str | list):
+        given = [stop] if isinstance(stop, str) else stop
+        kept = [each for each in given if str(each).strip()]
+        if not kept or kept != given:
+            instead = {"stop": kept} if kept else {}
+            yield Change("stop", stop, instead, "it cannot stop at white space alone")
+
+
+def _common_effort(request: _Request) -> Iterator[Change]:
+    """Only OpenAI and the newest Claude have the efforts at either end."""
+    model, effort = request.model, request.params.get("reasoning_effort")
+    if effort in ("xhigh", "max") and not model.row.get(f"supports_{effort}_reasoning_effort"):
+        instead = {"reasoning_effort": _NEXT_EFFORT[effort]}
+        yield Change("reasoning_effort", effort, instead, f"it has no effort `{effort}`")
+    elif effort == "none" and model.family == "claude" and not thinks(model, {}):
+        yield from _drop(request.params, ("reasoning_effort",), "it thinks only when asked to")
+
+
+def _claude_room(request: _Request) -> Iterator[Change]:
+    budget = thinking_budget(request.model, request.params)
+    for name in CAPS:
+        if isinstance(cap := request.params.get(name), int) and cap <= budget:
+            why = f"its limit must be over its thinking budget of {budget:,}"
+            yield Change(name, cap, {name: cap + budget}, why)
 
 
 def _gemini_options(request: _Request) -> Iterator[Change]:
@@ -248,9 +273,9 @@ _RULES: dict[str, tuple[_Rule, ...]] = {
     "": _NAMES,
     "openai": (*_NAMES, _unknown, _cap_size, _openai_effort, _openai_sampling),
     "claude": (
-        *(*_NAMES, _unknown, _cap_size),
-        *(_claude_sampling, _claude_one_sampler, _claude_options),
+        *(*_NAMES, _unknown, _cap_size, _common_effort),
+        *(_claude_sampling, _claude_one_sampler, _claude_options, _claude_output, _claude_room),
     ),
-    "gemini": (*_NAMES, _unknown, _gemini_options),
+    "gemini": (*_NAMES, _unknown, _common_effort, _gemini_options),
 }
 """Each rule sees what those before it have changed."""

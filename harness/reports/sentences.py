@@ -118,6 +118,9 @@ def _steps(migration: MigrationResult, name: str) -> Iterator[str]:
     # After a FAIL, only the disagreements on unlabelled cases are up for review.
     if estimate and estimate.disagreements and (estimate.unlabelled or not failed):
         yield "Settle the disagreements with `noworse review`."
+    for finding in migration.findings if migration.verdict is not Verdict.PASS else ():
+        if finding.code == "cut_off":
+            yield f"{finding.candidate} was cut off by its token limit. {finding.fix}"
     match migration.verdict:
         case Verdict.INCONCLUSIVE if migration.awaiting_review:
             yield (
@@ -239,10 +242,13 @@ def facts(candidate: CandidateResult, migration: MigrationResult) -> Iterator[tu
 
 
 def _disputed_cost(estimate: Estimate) -> Iterator[tuple[str, str]]:
-    ratios = [f"{ratio:,.2f}x" for ratio in estimate.cost_ratios if ratio is not None]
+    known = [ratio for ratio in estimate.cost_ratios if ratio is not None]
+    ratios = [f"{ratio:,.2f}x" for ratio in known]
     if len(set(ratios)) > 1:
         both = f"{ratios[0]} by litellm's prices and {ratios[1]} by genai-prices'"
-        yield "Cost", f"{both}. The higher counts, unless you set your own under `models:`"
+        if (worst := max(known)) > max(known[:2]):
+            both += f"; {worst:,.2f}x by its higher price over the incumbent's lower"
+        yield "Cost", f"{both}. The highest counts, unless you set your own under `models:`"
 
 
 def gist(candidate: CandidateResult, migration: MigrationResult) -> Iterator[tuple[str, str]]:

@@ -10,6 +10,7 @@ import yaml
 from noworse import Router
 from noworse.harness.providers.local.host import LocalHost
 from noworse.harness.spec.catalog import row_of, table
+from noworse.harness.statistics import bounds
 from testkit.project import noworse, right
 from testkit.refund_agent import careful
 from testkit.replies import reply_document
@@ -19,6 +20,12 @@ from testkit.vendors import environment, strict
 
 INHERITED = {"temperature": 0, "max_tokens": 200}
 SPECIAL = "audio|search|tts|omni|robotics|lyria|gemma|learnlm|genie|exp|container|rosalind|:"
+
+
+@pytest.fixture(autouse=True)
+def quick_p95(monkeypatch):
+    """A true bound on a p95 takes 70 calls of each model, and latency is not under test here."""
+    monkeypatch.setattr(bounds, "tail_shares", lambda *_: (bounds.TAIL, bounds.TAIL))
 
 
 def current(vendor):
@@ -41,8 +48,10 @@ def from_gpt_4o(project, model, *candidates, params=INHERITED):
     ids = [each["model"] if isinstance(each, dict) else each for each in candidates]
     for name in ("openai/gpt-4o", *ids):
         project.server.models[name.partition("/")[2]] = strict(model)
-    project.migration.update(candidates=list(candidates), max_spend=1000, max_repeats=20)
+    project.migration.update(candidates=list(candidates), max_spend=1000, repeats=1)
     project.migration["budget"].update(accuracy_drop=0.9, cost_ratio=1e6, p95_ratio=1e6)
+    # One round, with no early looks to share the risk with.
+    project.migration.update(max_repeats=1, confidence=0.8)
     project.cases = project.cases[:10]
     if "chat" in project.migration:
         project.migration["incumbent"] = "openai/gpt-4o"
@@ -114,6 +123,46 @@ def test_so_is_a_request_with_all_of_openais_usual_parameters(moving):
     models += ["anthropic/claude-haiku-4-5", "anthropic/claude-sonnet-5-5"]
     ran = moving(*models, params=usual | {"temperature": 0, "max_tokens": 5}).migrate()
     assert verdicts(ran) == dict.fromkeys(models, "pass")
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"response_format": {"type": "json_object"}, "stop": ["\n\n", "END"]},
+        {"stop": "\n", "modalities": ["text"], "reasoning_effort": "none"},
+        {"reasoning_effort": "xhigh", "max_completion_tokens": 500},
+    ],
+)
+def test_so_is_a_chat_with_json_mode_a_line_break_to_stop_at_or_any_effort(project, params):
+    models = [f"anthropic/claude-{name}" for name in ("haiku-4-5", "sonnet-4-6", "sonnet-5")]
+    with_schema(project, *models, "gemini/gemini-3.8-flash", params=params)
+    project.server.models["gpt-4o"] = right
+    assert set(verdicts(project.migrate()).values()) == {"pass"}
+
+
+@pytest.mark.parametrize(
+    "model", ["openai/gpt-6-luna", "anthropic/claude-sonnet-5", "gemini/gemini-3.8-flash"]
+)
+def test_a_limit_that_reasoning_uses_up_is_foreseen_and_its_remedy_works(moving, model):
+    project = moving(candidate := {"model": model})
+    project.migration["optimize"] = True
+    project.migration["budget"]["accuracy_drop"] = 0.5
+    usual = project.server.models[name := model.partition("/")[2]]
+
+    def reasons_at_length(asked):
+        limit = int(re.search(r'"max\w+okens": (\d+)', json.dumps(asked.body))[1])
+        return usual(asked) if limit > 3000 else Say("", "length", (100, limit))
+
+    project.server.models[name] = reasons_at_length
+    ran = project.migrate()
+    [foreseen], [seen] = ran.findings("tight_limit"), ran.findings("cut_off")
+    assert (ran.code, foreseen["fix"]) == (1, seen["fix"])
+    shown = noworse("report").text
+    assert seen["fix"] in shown.partition("Next:")[2]
+    assert "token cap. " + seen["fix"] in shown
+    follow(seen["fix"], candidate)
+    ran = project.migrate()
+    assert (ran.code, ran.findings("tight_limit")) == (0, [])
 
 
 def test_tools_go_through_responses_with_the_reasoning_on_and_handed_back(shop):
