@@ -9,9 +9,11 @@ from msgspec.structs import replace
 
 from noworse.core.evidence import Estimate, Measure
 from noworse.core.free_text import FreeTextAudit
+from noworse.core.guards import UNREVIEWED
 from noworse.core.models import ModelFacts
 from noworse.core.pareto import pareto_front
 from noworse.core.results import CandidateResult
+from noworse.core.uncovered import merged
 from noworse.core.verdicts import Budget, Check, Decision, Finding, Verdict
 from noworse.harness.statistics import audit_reasons, reasons
 
@@ -126,11 +128,7 @@ def obstacles(estimate: Estimate, budget: Budget) -> Iterator[str]:
         yield reasons.INCUMBENT_PASSES_NOTHING
     if estimate.critical_shared:
         yield reasons.critical_shared(estimate)
-    margin = budget.limits.get("accuracy_drop", inf)
-    inputs = estimate.cases - estimate.copies
-    drop = _allowed_drop(estimate, margin)
-    if estimate.disagreements and drop + len(estimate.disagreements) / inputs > margin:
-        yield reasons.unreviewed(estimate, margin, drop)
+    yield from unreviewed(estimate, budget)
     for side, figures in (("incumbent", estimate.incumbent), ("candidate", estimate.candidate)):
         if figures.errors > MAX_GAP_SHARE * figures.calls:
             yield reasons.too_many_gaps(side, figures)
@@ -145,6 +143,24 @@ def _audit_obstacles(audit: FreeTextAudit) -> Iterator[str]:
         yield audit_reasons.too_many_lost(audit)
     elif audit.standard == "people" and not audit.labelled:
         yield audit_reasons.unchecked(audit)
+
+
+def unreviewed(estimate: Estimate, budget: Budget) -> Iterator[str]:
+    """Disagreements that a label could turn into a FAIL: in all, in one part, or on one case."""
+    margin = budget.limits.get("accuracy_drop", inf)
+    drop, inputs = _allowed_drop(estimate, margin), estimate.cases - estimate.copies
+    if estimate.disagreements and drop + estimate.disagreeing_inputs / inputs > margin:
+        yield reasons.unreviewed(estimate, margin, drop)
+        return
+    for share in estimate.unreviewed:
+        # A guard must be shown to fail, and a tag's own limit must be shown to hold.
+        own = budget.tags.get(share.tag or "", {}).get("accuracy_drop")
+        harm, limit = (share.low, margin) if own is None else (share.value, own)
+        if harm and harm > limit:
+            yield reasons.unreviewed_part(estimate, share, limit)
+            return
+    if estimate.critical_differs and margin < inf:
+        yield reasons.critical_unreviewed(estimate)
 
 
 def _allowed_drop(estimate: Estimate, margin: float) -> float:
@@ -192,8 +208,15 @@ def with_training(held_out: Estimate, training: Estimate) -> Estimate:
         for measure in training.measures
         if measure.name in ON_TRAINING
     ]
+    share = training.disagreeing_inputs / (training.cases - training.copies)
+    shares = (Measure(UNREVIEWED, share, share, share), *training.unreviewed)
     return replace(
         held_out,
+        disagreements=held_out.disagreements + training.disagreements,
+        disagreements_apart=held_out.disagreements_apart + len(training.disagreements),
+        differences=merged(held_out.differences + training.differences),
+        unreviewed=(*held_out.unreviewed, *(replace(m, part=TRAINING) for m in shares)),
+        critical_differs=held_out.critical_differs + training.critical_differs,
         measures=(*held_out.measures, *extra),
         guards=(*held_out.guards, *(replace(m, part=TRAINING) for m in training.guards)),
         unrun=held_out.unrun + training.unrun,

@@ -15,6 +15,7 @@ from noworse.core.evidence import Estimate, Figures, Measure
 from noworse.core.free_text import FreeTextAudit, JudgeView
 from noworse.core.models import ModelFacts
 from noworse.core.results import CandidateResult, Side
+from noworse.core.uncovered import Difference, Subject
 from noworse.core.verdicts import Budget, Check, Decision, Finding, Verdict
 
 PASS, INCONCLUSIVE, FAIL, REFUSED = Verdict
@@ -187,6 +188,47 @@ class TestMissingEvidenceNeverPasses:
         unknown = Measure("accuracy_drop", None, None, 0.04)
         for other in (drop(0.0, 0.08), drop(0.02, 0.04, tag="eu"), unknown):
             assert not any(gate.obstacles(evidence(other, disagreements=ids(5)), BUDGET))
+
+    def test_an_input_disagrees_once_however_many_cases_have_it(self, gate):
+        seen = evidence(disagreements=ids(9), disagreements_apart=4)
+        assert gate.judge(seen, BUDGET).verdict is PASS
+
+    def test_disagreements_may_not_be_enough_to_fail_the_guard_of_a_tag(self, gate):
+        def tagged(low):
+            shares = (Measure("unreviewed", 0.5, low, 1, tag) for tag in ("de", "fr"))
+            return evidence(disagreements=ids(4), unreviewed=tuple(shares))
+
+        assert gate.judge(tagged(0.05), BUDGET).verdict is PASS
+        decision = gate.judge(tagged(0.06), BUDGET)
+        assert "50% of the cases tagged `de`" in only_reason(decision, INCONCLUSIVE)
+
+    def test_under_a_tags_own_limit_their_share_may_not_exceed_it(self, gate):
+        seen = evidence(disagreements=ids(1), unreviewed=(Measure("unreviewed", 0.2, -1, 1, "de"),))
+        for limit, barred in ((0.2, False), (0.1, True)):
+            budget = Budget(BUDGET.limits, {"de": {"accuracy_drop": limit}})
+            assert any(gate.obstacles(seen, budget)) is barred
+
+    def test_one_disagreement_on_a_critical_case_bars_a_pass(self, gate):
+        seen = evidence(disagreements=ids(1), critical_differs=ids(1))
+        assert "critical case `c0`" in only_reason(gate.judge(seen, BUDGET), INCONCLUSIVE)
+        assert gate.judge(seen, Budget({"cost_ratio": 1.2})).verdict is PASS
+        assert only_reason(gate.judge(replace(seen, disagreements=ids(9)), BUDGET), INCONCLUSIVE)
+
+    def test_held_out_and_training_cases_each_have_the_margin_for_disagreements(self, gate):
+        held_out = evidence(disagreements=ids(6), disagreements_apart=1)
+        for count, verdict in ((2, PASS), (3, INCONCLUSIVE)):
+            training = evidence(cases=50, copies=10, disagreements=ids(count))
+            assert gate.judge(gate.with_training(held_out, training), BUDGET).verdict is verdict
+
+    def test_what_differs_in_either_part_is_listed(self, gate):
+        def part(case):
+            own = (case,)
+            differences = (Difference(Subject("tax"), own),)
+            return evidence(disagreements=own, critical_differs=own, differences=differences)
+
+        whole = gate.with_training(part("a"), part("b"))
+        assert whole.disagreements == whole.critical_differs == ("a", "b")
+        assert whole.differences == (Difference(Subject("tax"), ("a", "b")),)
 
     def test_disagreements_do_not_matter_where_accuracy_has_no_limit(self, gate):
         seen = evidence(unlabelled=50, disagreements=ids(50))

@@ -35,6 +35,7 @@ class Comparison:
     tallies: list[Tally]
     """The incumbent's, then each candidate's."""
     history: History
+    sequential: SequentialTest
 
     @property
     def judged(self) -> dict[CallableModel, CandidateResult]:
@@ -101,7 +102,7 @@ async def compare(
         incumbent, results = await audited(
             plan, runner, incumbent, judged, cases, sampling, series, shares
         )
-    return Comparison(incumbent, results, tallies, history)
+    return Comparison(incumbent, results, tallies, history, sequential)
 
 
 def _batches(sequential: SequentialTest, size: int) -> Iterator[Sequence[Draw]]:

@@ -27,6 +27,7 @@ from noworse.harness.migrate.compare import Comparison, compare
 from noworse.harness.plan.plans import Plan
 from noworse.harness.review.harvest import keep_disagreements
 from noworse.harness.runner.runner import Runner
+from noworse.harness.statistics.guards import shown_together
 from noworse.harness.tasks.interface import CallableModel
 
 TRAINING_CONFIDENCE = 0.8
@@ -75,10 +76,15 @@ async def gate_again(
     if unseen.decision.verdict is not Verdict.PASS:
         estimate = without_training(unseen.estimate, len(training))
         return incumbent, structs.replace(unseen, estimate=estimate)
-    [seen] = (await gate_on(training_part(training, held_out), TRAINING)).candidates
+    second = await gate_on(training_part(training, held_out), TRAINING)
+    [seen] = second.candidates
     assert seen.estimate
     # A runaway on a training case counts in the cost check too.
     estimate = with_training(first.history.amend(1, unseen.estimate), seen.estimate)
+    guards, unreviewed = map(shown_together, first.sequential.harms(1), second.sequential.harms(1))
+    estimate = structs.replace(
+        estimate, guards=estimate.guards + guards, unreviewed=estimate.unreviewed + unreviewed
+    )
     return incumbent, CandidateResult(
         side=structs.replace(unseen.side, spend=seen.side.spend),
         decision=judge(estimate, plan.budget, seen.halted),

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 from msgspec import structs
@@ -13,7 +14,7 @@ from noworse.core.uncovered import Difference
 from noworse.core.verdicts import Budget, Check
 from noworse.harness.statistics import bounds
 from noworse.harness.statistics.bounds import Level
-from noworse.harness.statistics.guards import Guards
+from noworse.harness.statistics.guards import Guards, Harms, measured, shown
 from noworse.harness.statistics.measures import MEASURES, Pairs, agreement, known, measure
 from noworse.harness.statistics.observations import (
     Cells,
@@ -93,8 +94,7 @@ class PairedSample:
         columns, pairs = self._columns, self._all
         old_failed, new_failed = (self._failed(cells) for cells in (self._old, self._new))
         short = columns.critical & (self._paired.sum(0) < columns.sampling.repeats)
-        differ = self._disagreements()
-        disagree = differ | (columns.labelled & self._marked(self.uncovered.disagreeing))
+        differ, disagree = self._disagreements(), self._disagree
         alike = (self._paired & agreeing(self._old, self._new)).any(0)
         agreed = int((alike & ~differ & ~columns.labelled).sum())
         inputs = columns.labels.inputs
@@ -103,7 +103,7 @@ class PairedSample:
             incumbent=pairs.old.figures(self._asked),
             candidate=pairs.new.figures(self._asked),
             measures=(*pairs.measures(budget.limits), *self._by_tag(budget)),
-            guards=self.guards.measures(self._level),
+            guards=shown(self.guards.harms, self._level),
             claims={claim: measure("accuracy_drop", pairs.drop(claim)) for claim in CLAIMS},
             claim=columns.sampling.claim,
             cases=len(columns.ids),
@@ -123,6 +123,9 @@ class PairedSample:
             critical_open=columns.named(short),
             unlabelled=int((~columns.labelled).sum()),
             disagreements=columns.named(disagree),
+            disagreements_apart=int(disagree.sum()) - inputs.at(disagree).count,
+            unreviewed=measured(self.unreviewed, self._level) if disagree.any() else (),
+            critical_differs=columns.named(disagree & columns.critical),
             differences=self._differences(disagree),
             unjudged=self.uncovered.unjudged,
             agreement=agreement(agreed + int(differ.sum()), int(differ.sum()), self._level),
@@ -144,6 +147,15 @@ class PairedSample:
             flaky=columns.named(flaky),
             tags={tag: self._branch(places) for tag, places in columns.tags.items()},
         )
+
+    @property
+    def unreviewed(self) -> Harms:
+        return self.guards.unreviewed(self._disagree)
+
+    @cached_property
+    def _disagree(self) -> Flags:
+        marked = self._marked(self.uncovered.disagreeing)
+        return self._disagreements() | (self._columns.labelled & marked)
 
     def _failed(self, cells: Cells) -> Flags:
         failed: Flags = np.logical_or.reduce(self._asked & cells["answered"] & ~cells["sound"])

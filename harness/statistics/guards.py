@@ -8,7 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from noworse.core.evidence import Measure
-from noworse.core.guards import REQUIREMENT_DROP, TAG_DROP, UNUSABLE, Guard, Profile, harms
+from noworse.core.guards import (
+    REQUIREMENT_DROP,
+    TAG_DROP,
+    UNREVIEWED,
+    UNUSABLE,
+    Guard,
+    Profile,
+    harms,
+)
 from noworse.core.verdicts import Budget
 from noworse.harness.gate import guarded
 from noworse.harness.statistics import bounds
@@ -30,6 +38,37 @@ This is Tarone's correction: how many cases change says nothing of which model t
 SUSPICIOUS = 1.6
 """Standard errors over the margin at which a guard's cases are worth repeating."""
 MOST_RUNS = 8
+
+
+BOTH_PARTS = "held-out and training"
+
+Harms = dict[tuple[Guard, str | None], Floats]
+"""By guard and part: the mean harm on each input."""
+
+
+def measured(by_guard: Harms, level: Level) -> tuple[Measure, ...]:
+    """Those with some harm."""
+    found, sharing = [], sum(abs(means).sum() >= FEWEST_CASES for means in by_guard.values())
+    for ((name, tag, requirement), part), means in by_guard.items():
+        if means.sum() > 0:
+            value, low, high = bounds.guarded_share(means, sharing, level)
+            found.append(Measure(name, value, low, high, tag, part, requirement))
+    return tuple(found)
+
+
+def shown(by_guard: Harms, level: Level) -> tuple[Measure, ...]:
+    """Those that show some harm. No limit could fail the others."""
+    return tuple(each for each in measured(by_guard, level) if (each.low or 0) > 0)
+
+
+def shown_together(held_out: Harms, training: Harms) -> tuple[Measure, ...]:
+    """A split leaves a small tag too few cases in either part to show anything."""
+    both: Harms = {
+        (guard, part or BOTH_PARTS): np.concatenate([means, training[guard, part]])
+        for (guard, part), means in held_out.items()
+        if (guard, part) in training
+    }
+    return shown(both, Level(bounds.GUARDS_RISK, rounds=1))
 
 
 class _Group(NamedTuple):
@@ -57,33 +96,38 @@ class Guards:
         self._labels, self._tags, self._profiles = labels, tags, profiles
         self._runs = counted.sum(0)
 
-    def measures(self, level: Level) -> tuple[Measure, ...]:
-        """Those that show some harm. No limit could fail the others."""
-        found, sharing = [], sum(abs(each.means).sum() >= FEWEST_CASES for each in self._groups)
-        for (name, tag, requirement), part, _, means in self._harmed(0.0, 1.0):
-            value, low, high = bounds.guarded_share(means, sharing, level)
-            found.append(Measure(name, value, low, high, tag, part, requirement))
-        return tuple(each for each in found if (each.low or 0) > 0)
+    @property
+    def harms(self) -> Harms:
+        return {(group.guard, group.part): group.means for group in self._groups}
+
+    def unreviewed(self, disagree: Flags) -> Harms:
+        """The harm to each tag, if a review went against the candidate on all these cases."""
+        inputs, lost = self._labels.inputs, disagree.astype(np.float64)
+        return {
+            (Guard(UNREVIEWED, tag), None): inputs.at(places).means(lost[places])
+            for tag, places in self._tags.items()
+        }
 
     def suspected(self, budget: Budget) -> Flags:
         """The cases of guards that look harmed, where noise that repeats remove may hide that."""
         chosen = np.zeros(len(self._runs), np.bool_)
         margin = budget.limits.get("accuracy_drop", inf)
-        for guard, _, places, means in self._harmed(margin, SUSPICIOUS):
+        for guard, _, places, means in self._harmed(margin):
             runs, noisy = self._runs[places].min(), (means % 1).any()
             chosen[places] |= guarded(guard.tag, budget) and runs < (MOST_RUNS if noisy else 2)
         return chosen
 
-    def _harmed(self, margin: float, errors: float) -> Iterator[_Group]:
+    def _harmed(self, margin: float) -> Iterator[_Group]:
         for group in self._groups:
             excess = group.means.sum() - margin * len(group.means)
-            if excess > errors * sqrt(group.means @ group.means):
+            if len(group.means) >= FEWEST_CASES and excess > SUSPICIOUS * sqrt(
+                group.means @ group.means
+            ):
                 yield group
 
     @cached_property
     def _groups(self) -> list[_Group]:
-        every = [*self._of_tags(), *self._of_profiles()]
-        return [group for group in every if len(group.means) >= FEWEST_CASES]
+        return [*self._of_tags(), *self._of_profiles()]
 
     def _of_tags(self) -> Iterator[_Group]:
         if not self._tags:

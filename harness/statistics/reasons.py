@@ -3,7 +3,15 @@
 from collections.abc import Sequence
 from math import ceil, inf
 
-from noworse.core.evidence import NO_FINITE_RATIO, RECENT, RECENT_DAYS, SHARES, Estimate, Figures
+from noworse.core.evidence import (
+    NO_FINITE_RATIO,
+    RECENT,
+    RECENT_DAYS,
+    SHARES,
+    Estimate,
+    Figures,
+    Measure,
+)
 from noworse.core.formatting import count, one_line, some
 from noworse.core.guards import REQUIREMENT_DROP, TAG_DROP, UNUSABLE_RISE
 from noworse.core.verdicts import Check
@@ -148,17 +156,38 @@ def too_few_inputs(cases: int, copies: int, needed: int) -> str:
 
 
 def unreviewed(estimate: Estimate, margin: float, drop: float) -> str:
-    differing = len(estimate.disagreements)
+    differing = estimate.disagreeing_inputs
     allowed = int((margin - drop) * (estimate.cases - estimate.copies))
     beside = f"with the drop of {drop * 100:.1f} points" if drop else "alone"
     cases = count(differing, "case" if estimate.differences else "unlabelled case")
-    subjects = f" They differ in {differing_in(estimate.differences)}." * bool(estimate.differences)
     return (
-        f"The models disagree on {cases} of {estimate.cases:,}, "
-        f"which {beside} could exceed the margin of {margin * 100:g} points.{subjects} "
+        f"The models disagree on {cases} of {estimate.cases - estimate.copies:,}, "
+        f"which {beside} could exceed the margin of {margin * 100:g} points.{_subjects(estimate)} "
         f"Label at least {differing - allowed:,} with `noworse review`"
         f"{other_ways_out(estimate.differences)}."
     )
+
+
+def unreviewed_part(estimate: Estimate, share: Measure, limit: float) -> str:
+    tag = f" tagged `{share.tag}`" if share.tag is not None else ""
+    cases = f"{share.part} cases" if share.part else "cases"
+    return (
+        f"The models disagree on {share.value:.0%} of the {cases}{tag}, which could exceed "
+        f"the margin of {limit * 100:g} points there.{_to_review(estimate)}"
+    )
+
+
+def critical_unreviewed(estimate: Estimate) -> str:
+    return f"The models disagree on {_named(estimate.critical_differs)}.{_to_review(estimate)}"
+
+
+def _to_review(estimate: Estimate) -> str:
+    ways = other_ways_out(estimate.differences)
+    return f"{_subjects(estimate)} Say which is right with `noworse review`{ways}."
+
+
+def _subjects(estimate: Estimate) -> str:
+    return f" They differ in {differing_in(estimate.differences)}." * bool(estimate.differences)
 
 
 def too_many_gaps(side: str, figures: Figures) -> str:
@@ -177,7 +206,7 @@ def _subject(check: Check) -> str:
     named = one_line(check.requirement or "", 80)
     if check.name == REQUIREMENT_DROP:
         return f"The share of calls that meet `{named}`{part}"
-    how = f", with `{named}` empty, a refusal or in another script," if named else ""
+    how = f", with `{named}` empty, a refusal, looping or in another script," if named else ""
     return f"{_SUBJECTS.get(check.name, check.name)}{tag}{part}{how}"
 
 

@@ -9,10 +9,11 @@ import numpy as np
 from noworse.core.cases import Case
 from noworse.core.evidence import INCUMBENT, Draw, Estimate, Figures, Observation, Sampling
 from noworse.core.verdicts import Budget, Verdict
-from noworse.harness.gate import judge
+from noworse.harness.gate import judge, unreviewed
 from noworse.harness.statistics import schedule
 from noworse.harness.statistics.bounds import Level
 from noworse.harness.statistics.estimate import CaseColumns, PairedSample
+from noworse.harness.statistics.guards import Harms
 from noworse.harness.statistics.measures import Calls
 from noworse.harness.statistics.observations import Counts, Flags, ObservationTable
 from noworse.harness.statistics.schedule import Look
@@ -81,6 +82,11 @@ class SequentialTest:
     def estimate(self, side: int) -> Estimate:
         return self._amend(side, self._sample(side).detailed(self._budget))
 
+    def harms(self, side: int) -> tuple[Harms, Harms]:
+        """What the guards and the tags' shares of disagreements rest on."""
+        sample = self._sample(side)
+        return sample.guards.harms, sample.unreviewed
+
     def figures(self, side: int) -> Figures:
         """A side's totals over all its calls, where an estimate has those of one pairing."""
         cells = self._table.cells[side]
@@ -102,10 +108,14 @@ class SequentialTest:
         if margin is None or not self._planned[side].all():
             return False
         allowed = margin * self._columns.labels.inputs.count
-        alone, both = map(list, self._uncovered_sample(side).to_repeat(allowed))
+        probes = self._uncovered_sample(side).to_repeat(allowed, self._columns.critical)
+        alone, both = map(list, probes)
         if not (alone or both):
             return False
-        if judge(self._sample(side).summary(self._budget), self._budget).verdict is Verdict.FAIL:
+        estimate = self._sample(side).summary(self._budget)
+        if judge(estimate, self._budget).verdict is Verdict.FAIL:
+            return False
+        if not any(unreviewed(estimate, self._budget)):
             return False
         self._alone[side, alone] = self._slots(side).incumbent[alone] + 1
         self._asked[side, both] += 1

@@ -9,7 +9,7 @@ from noworse.core.evidence import INCUMBENT, Observation
 from noworse.core.uncovered import Subject, Uncovered, alike, unlike
 from noworse.harness.gate import MIN_CASES
 from noworse.harness.statistics.observations import REDRAW, Cells, Counts, Flags
-from noworse.harness.statistics.variation import Runs, Variation
+from noworse.harness.statistics.variation import RUNS_TO_KNOW, Runs, Variation
 
 _FEWEST_PROBES = 12
 _TRUSTED = 0.95
@@ -66,14 +66,14 @@ class UncoveredSample:
 
     def __init__(self, table: UncoveredTable, side: int, labelled: Flags, slots: Slots) -> None:
         self._table, self._side, self._labelled = table, side, labelled
-        self._planned, self._asked, self._incumbent, most_runs = slots
+        self._planned, self._asked, self._incumbent, self._most_runs = slots
         self._trusted: dict[Subject, bool] = {}
         differing: defaultdict[Subject, dict[int, Runs]] = defaultdict(dict)
         for case in sorted(table.mixed):
             for subject, runs in self._differences(case):
                 differing[subject][case] = runs
         self._differing, ran = differing, int((self._planned > 0).sum())
-        self._variations = {s: Variation(cases, ran, most_runs) for s, cases in differing.items()}
+        self._variations = {s: Variation(cases, ran, slots.most) for s, cases in differing.items()}
         self.beyond = {subject: self._beyond(subject) for subject in sorted(differing)}
         """By subject, the cases on which the models disagree."""
 
@@ -102,17 +102,15 @@ class UncoveredSample:
                     old["answer"][slot, case] = new["answer"][slot, case] = agreed
         return old, new
 
-    def to_repeat(self, allowed: float) -> Probes:
-        """A batch of runs that could bring the disagreements down to so many."""
-        if len(self.disagreeing) <= allowed:
-            return Probes()
+    def to_repeat(self, allowed: float, critical: Flags) -> Probes:
+        """A batch of runs that could explain disagreements. None, if over so many will stay."""
         if any(each.shown() > allowed + _FEWEST_PROBES for each in self._variations.values()):
             return Probes()
         unexplained, steady, offsetting = set[int](), set[int](), set[int]()
         for subject in filter(self.beyond.__getitem__, self.beyond):
             variation = self._variations[subject]
             for case, strays in variation.strays.items():
-                old_runs, new_runs = self._runs_needed(variation, case)
+                old_runs, new_runs = self._runs_needed(variation, case, critical[case])
                 if self._incumbent[case] < old_runs and any(strays):
                     (unexplained if strays.new else offsetting).add(case)
                 if self._asked[case] < new_runs and case in variation.steady:
@@ -128,10 +126,12 @@ class UncoveredSample:
         size = max(_FEWEST_PROBES, int((self._incumbent > self._planned).sum()))
         return sorted(cases, key=lambda case: (runs[case], case))[:size]
 
-    def _runs_needed(self, variation: Variation, case: int) -> tuple[int, int]:
+    def _runs_needed(self, variation: Variation, case: int, critical: bool) -> tuple[int, int]:
         """Of the incumbent and the candidate. See `_beyond` for an unlabelled case."""
         if self._labelled[case] or variation.is_wording:
-            return variation.old_runs, variation.new_runs
+            # One critical case bars a pass, so it gets every chance to be explained.
+            most = min(RUNS_TO_KNOW, self._most_runs)
+            return most if critical else variation.old_runs, variation.new_runs
         return min(1 + variation.widespread, variation.old_runs), 1
 
     def _left_to_review(self) -> set[int]:

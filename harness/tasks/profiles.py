@@ -2,16 +2,17 @@
 
 import re
 import unicodedata
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
 from noworse.core.cases import RULED_OUT, Case, Miss
-from noworse.core.guards import EMPTY, REFUSAL, Profile, Text
+from noworse.core.guards import EMPTY, LOOPING, REFUSAL, Profile, Text
 from noworse.core.shapes import ClassDef, ListOf, Scalar
 from noworse.core.trials import Outcome, Trial
-from noworse.harness.tasks.refusals import is_stock_refusal
+from noworse.harness.tasks.refusals import opens_with_refusal
 from noworse.testgen.assertions.free_text import is_sentence
 from noworse.testgen.assertions.matching import Place
 from noworse.testgen.assertions.requirements import outcomes, requirement_name
@@ -28,6 +29,7 @@ _CALL_FAULTS = frozenset(
 _LONGEST_VALUE = 60
 """Characters. Longer text counts as prose even where it has no spaces or sentence ends."""
 _SAMPLE = 600
+_SHORTEST_LOOP, _LOOP_SAMPLE, _LOOP_PACKS_TO = 200, 2000, 0.12
 _LETTERS = re.compile(r"[^\W\d_]")
 _ANY_WORD = re.compile(r"[^\W_]")
 _SYLLABIC = {"CJK": "CJK", "HIRAGANA": "CJK", "KATAKANA": "CJK", "HANGUL": "HANGUL"}
@@ -95,10 +97,20 @@ def _text(field: str, texts: list[str]) -> Text | None:
     whole = " ".join(texts)
     if not _ANY_WORD.search(whole):
         return Text(field, EMPTY)
-    if all(is_stock_refusal(text) for text in texts if text):
+    if all(opens_with_refusal(text) for text in texts if text):
         return Text(field, REFUSAL, prose=True)
+    if any(map(_loops, texts)):
+        return Text(field, LOOPING, prose=True)
     prose = any(len(text) > _LONGEST_VALUE or is_sentence(text) for text in texts)
     return Text(field, script, prose) if (script := _script(whole[:_SAMPLE])) else None
+
+
+def _loops(text: str) -> bool:
+    """Prose packs to about half its size, and a phrase that keeps repeating to far less."""
+    if len(text) < _SHORTEST_LOOP:
+        return False
+    end = " ".join(text[-_LOOP_SAMPLE:].split()).encode(errors="replace")
+    return len(zlib.compress(end)) < _LOOP_PACKS_TO * len(end)
 
 
 def _script(text: str) -> str | None:

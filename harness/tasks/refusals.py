@@ -1,6 +1,7 @@
 """The stock English phrases with which a model declines to answer."""
 
 import re
+from itertools import islice
 
 _APOLOGY = (
     r"(i'm|i am) (\w+ )?(sorry|afraid)|sorry|(my )?apologies|i apologi[sz]e|unfortunately|but|"
@@ -20,6 +21,16 @@ _STOCK_REFUSAL = re.compile(
     rf"(({_APOLOGY})\W*)*({_CANNOT}) ({_ACT})(\W+({_AFTERWORD})){{0,2}}\W*", re.IGNORECASE
 )
 _LONGEST = 300
+_AS_AN_AI = re.compile(rf"(({_APOLOGY})\W*){{0,3}}as an ai\b[\w ]*\W*({_CANNOT})", re.IGNORECASE)
+_SENTENCE_END = re.compile(r"[.!]\s")
+
+
+def opens_with_refusal(text: str) -> bool:
+    """Whatever follows it. This is only held against a model where the other one answered."""
+    start = text[:_LONGEST].replace("’", "'").lstrip()
+    ends = (match.start() for match in _SENTENCE_END.finditer(start))
+    openings = (text, *(start[:end] for end in islice(ends, 2)))
+    return bool(_AS_AN_AI.match(start)) or any(map(is_stock_refusal, openings))
 
 
 def is_stock_refusal(text: str) -> bool:

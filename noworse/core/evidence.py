@@ -154,6 +154,12 @@ class Estimate(Struct, frozen=True, kw_only=True):
     unlabelled: int = 0
     disagreements: tuple[str, ...] = ()
     """The cases on which the sides differ in something that no requirement covers."""
+    disagreements_apart: int = 0
+    """Those of them that repeat another one's input, or that are training cases."""
+    unreviewed: tuple[Measure, ...] = ()
+    """Their share among the cases of a tag, or among the training cases."""
+    critical_differs: tuple[str, ...] = ()
+    """Those of them that are critical."""
     differences: tuple[Difference, ...] = ()
     """The fields and tool calls in which they do, the most frequent first."""
     unjudged: tuple[str, ...] = ()
@@ -170,3 +176,7 @@ class Estimate(Struct, frozen=True, kw_only=True):
     tags: dict[str, Branch] = {}
     audit: FreeTextAudit | None = None
     """Under `judge:`, unless the candidate failed before any pair was drawn."""
+
+    @property
+    def disagreeing_inputs(self) -> int:
+        return len(self.disagreements) - self.disagreements_apart

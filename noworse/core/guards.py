@@ -7,9 +7,13 @@ from typing import NamedTuple
 TAG_DROP = "accuracy_drop"
 REQUIREMENT_DROP = "requirement_drop"
 UNUSABLE_RISE = "unusable_rise"
+UNREVIEWED = "unreviewed"
+"""The share of cases that differ in what no requirement covers. A label could make each a drop."""
 
 EMPTY = "empty"
 REFUSAL = "refusal"
+LOOPING = "looping"
+_SPOILED = frozenset({EMPTY, REFUSAL, LOOPING})
 
 
 class Guard(NamedTuple):
@@ -27,7 +31,7 @@ class Text(NamedTuple):
 
     field: str
     kind: str
-    """`EMPTY`, `REFUSAL`, or the script in which it is written."""
+    """`EMPTY`, `REFUSAL`, `LOOPING`, or the script in which it is written."""
     prose: bool = False
 
 
@@ -70,8 +74,8 @@ def _spoiled_texts(
     found: dict[str, dict[int, int]] = defaultdict(dict)
     for place, own in enumerate(turns):
         for field, old, new in own:
-            if {old, new} & {EMPTY, REFUSAL}:
-                found[field][place] = (new in (EMPTY, REFUSAL)) - (old in (EMPTY, REFUSAL))
+            if {old, new} & _SPOILED:
+                found[field][place] = (new in _SPOILED) - (old in _SPOILED)
             else:
                 # No script is wrong in itself. Equal models change as often one way as the
                 # other, so the changes back are set against those in the commoner direction.

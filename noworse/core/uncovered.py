@@ -1,6 +1,6 @@
 """The parts of an answer that no requirement covers, in the form in which models are compared."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -121,3 +121,11 @@ class Difference(Struct, frozen=True):
 
     subject: Subject
     cases: tuple[str, ...]
+
+
+def merged(differences: Iterable[Difference]) -> tuple[Difference, ...]:
+    """One for each subject."""
+    cases: dict[Subject, tuple[str, ...]] = {}
+    for each in differences:
+        cases[each.subject] = cases.get(each.subject, ()) + each.cases
+    return tuple(Difference(subject, own) for subject, own in cases.items())

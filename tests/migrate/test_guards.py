@@ -87,11 +87,15 @@ def test_made_up_results_are_guarded_too():
         "...",
         "I'm sorry, but I cannot help",
         "I can’t assist with that request. Is there anything else I can do?",
+        "I'm sorry, but I can't assist with that request. Please contact support.",
+        "As an AI language model, I cannot process expenses.",
+        pytest.param("Thank you, we have " + "recorded this and " * 40, id="a loop"),
         "Спасибо, мы записали этот расход.",
         "谢谢，我们已经记录了这笔 Shop 费用",
     ],
 )
 def test_free_text_that_turns_empty_refusing_or_foreign_fails_beside_right_fields(project, reply):
+    project.migration["budget"]["cost_ratio"] = 100
     with_reply(project)
     project.server.models["new"] = replying(reply)
     ran = project.migrate()
@@ -209,6 +213,35 @@ def test_a_repair_is_guarded_on_cases_that_the_search_never_saw(project):
     )
     _, repaired = project.migrate().migration["candidates"]
     assert (repaired["verdict"], failed_guards(repaired)) == ("fail", {("unusable_rise", "reply")})
+
+
+def test_a_tag_that_the_split_cuts_in_two_is_guarded_as_a_whole(project):
+    repairing(project)
+    project.migration["budget"]["accuracy_drop"] = 0.05
+    project.cases = [case(n, tags=["german"] * (n < 12)) for n in range(200)]
+    project.server.models["old"] = wrong_on(lambda number: number >= 160)
+    project.server.models["new"] = lambda a: wrong_on(lambda n: n < 12 or not told(a))(a)
+    repaired = project.migrate().migration["candidates"][-1]
+    assert (repaired["verdict"], failed_guards(repaired)) == ("fail", {("accuracy_drop", "german")})
+    assert "on the held-out and training cases" in repaired["reasons"][0]
+
+
+def test_a_repair_that_differs_on_its_training_cases_alone_waits_for_a_review(project):
+    repairing(project)
+    project.cases = [case(number) for number in range(100)]
+    [plan] = make_plans(load_workspace(project.write()), Selection())
+    training = {int(each.id[1:]) for each in split(plan.cases).training}
+
+    def new(asked):
+        tax = {"tax": 90} if number_in(asked) in training else {}
+        return json.loads(right(asked)) | tax if told(asked) else {"merchant": "?", "total": 0}
+
+    project.server.models["new"] = new
+    repaired = project.migrate().migration["candidates"][-1]
+    assert repaired["verdict"] == "inconclusive"
+    assert set() < {int(each[1:]) for each in repaired["disagreements"]} <= training
+    assert "100% of the training cases" in repaired["reasons"][0]
+    assert "`tax`" in repaired["reasons"][0]
 
 
 def test_training_cases_are_not_guarded_by_a_tag_that_has_its_own_limit(project):

@@ -60,6 +60,35 @@ def test_a_field_that_no_label_names_bars_a_pass_and_is_named(wide, server):
     assert not directions(noworse("harvest", "--list", "--json"))
 
 
+def test_differences_that_could_break_a_tag_do_not_hide_in_a_large_suite(wide, server):
+    wide.cases = [case(n, tags=["german"] * (n < 12)) for n in range(150)]
+    server.models["new"] = model(lambda number: {"tax": 90} if number < 12 else {})
+    assert "100% of the cases tagged `german`" in reason(wide.migrate())
+    with reviewing() as visitor:
+        visitor.reject_all_with("90")
+    assert noworse("migrate", "--json").code == 1
+
+
+def test_a_difference_on_a_critical_case_bars_a_pass(wide, server):
+    wide.cases[0]["critical"] = True
+    server.models["new"] = model(lambda number: {"tax": 90} if number < 1 else {})
+    assert "disagree on the critical case `c0`" in reason(wide.migrate())
+
+
+def test_a_critical_case_is_repeated_until_the_incumbents_variation_explains_it(wide, server):
+    wide.cases[0]["critical"] = True
+    taxes = iter([1, 1, 1, 1, 2])
+    server.models["old"] = model(lambda number: {"tax": next(taxes, 1)} if number < 1 else {})
+    server.models["new"] = model(lambda number: {"tax": 2} if number < 1 else {})
+    assert wide.migrate().code == 0
+
+
+def test_an_input_that_differs_counts_once_however_many_cases_have_it(wide, server):
+    wide.cases += [case(0) | {"id": f"again{number}"} for number in range(10)]
+    server.models["new"] = model(lambda number: {"tax": 90} if number < 1 else {})
+    assert wide.migrate().code == 0
+
+
 def test_a_label_settles_it(wide, server):
     server.models["new"] = giving(tax=90)
     each_case(wide, expect={"tax": 0.9})
