@@ -1,6 +1,7 @@
 """One answer against one case: the requirements that it misses."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from noworse.core.cases import Assertion, Case, Expression, Miss, PythonRule, Rubric, SchemaRule
@@ -37,6 +38,8 @@ class Scorer:
         self._judged: dict[int, tuple[Assertion, Judge]] = {}
         self._labelled: dict[int, Case] = {}
         """A corpus's labelled cases, by identity: a run asks about each many times."""
+        # Most cases of a corpus require the same things, and every call asks what they are.
+        self._requirements = lru_cache(maxsize=256)(self._named_requirements)
         self._load(rubric.assertions)
 
     def prepare(self, cases: Iterable[Case]) -> None:
@@ -58,9 +61,13 @@ class Scorer:
         return [id(case) in self._labelled for case in corpus]
 
     def requirements(self, case: Case) -> tuple[str, ...]:
-        paths = map(requirement_name, self.matching.counted(next(iter(outcomes(case)), {})))
-        rules = (rule.name for rule in (*case.assertions, *self.rubric.assertions))
-        return tuple(dict.fromkeys((*paths, *rules)))
+        outcome = case.expect or next(iter(outcomes(case)), {})
+        return self._requirements(tuple(outcome), *[rule.name for rule in case.assertions])
+
+    def _named_requirements(self, paths: tuple[str, ...], *rules: str) -> tuple[str, ...]:
+        counted = map(requirement_name, self.matching.counted(dict.fromkeys(paths)))
+        shared = (rule.name for rule in self.rubric.assertions)
+        return tuple(dict.fromkeys((*counted, *rules, *shared)))
 
     def score(self, case: Case, value: Any, ms: float) -> tuple[Miss, ...]:
         """What the answer misses; nothing if it passes. Tool calls are judged elsewhere."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from noworse.harness.spec.catalog import Catalog, table
@@ -53,7 +53,12 @@ def identity_of(catalog: Catalog, provider: str, model: str) -> Identity:
 def _is_another(identity: Identity, name: str) -> bool:
     if any(own.endswith("latest") or _same(own, name) for own in identity.own):
         return False
-    return any(_bare(known) == _bare(name) for known in (*identity.declared, *table()))
+    return _bare(name) in map(_bare, identity.declared) or _bare(name) in _listed()
+
+
+@cache
+def _listed() -> frozenset[str]:
+    return frozenset(map(_bare, table()))
 
 
 def _same(one: str, other: str) -> bool:

@@ -61,8 +61,13 @@ def _texts(scorer: Scorer, case: Case, trial: Trial) -> tuple[Text, ...]:
     if scorer.signature.tools:
         # Words beside a tool call are a preamble, which many models leave out.
         skipped |= {"calls", "text"} if trial.turns[-1].calls else {"calls"}
+    root = scorer.matching.root
+    fields = isinstance(trial.value, dict) and not root.is_map
+    # The usual case, which should cost next to nothing: the label names every field.
+    if fields and skipped.issuperset((*trial.value, *field_names(root.forms))):
+        return ()
     parts: dict[str, list[str]] = defaultdict(list)
-    for field, text in _strings(scorer.matching.root, trial.value, "", skipped):
+    for field, text in _strings(root, trial.value, "", skipped):
         parts[requirement_name(field)].append(text)
     return tuple(filter(None, (_text(field, texts) for field, texts in parts.items())))
 

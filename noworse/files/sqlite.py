@@ -97,5 +97,9 @@ class SqliteFile:
             ) from None
 
     def _execute(self, statement: str, *values: object) -> list[tuple[bytes]]:
-        with self._guard():
+        # A run comes here twice for each call, so the guard is only entered on an error.
+        try:
             return self._db.execute(statement, values).fetchall()
+        except sqlite3.Error:
+            with self._guard():
+                raise

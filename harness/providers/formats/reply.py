@@ -23,6 +23,7 @@ _FINISHES = {
 }
 OUTCOMES = {reason: outcome for outcome, known in _FINISHES.items() for reason in known.split()}
 _MOST_TOKENS = 10**10
+_NUMBER = (int, float)
 
 
 class Reply(Struct, frozen=True):
@@ -79,8 +80,8 @@ def joined(parts: list[Json], kind: str, key: str = "text") -> str:
 
 def counted(*counts: Any) -> Usage | None:
     """None unless the counts can be true. No prompt is empty: all zeros is a placeholder."""
-    if not all(isinstance(n, int | float) and 0 <= n < _MOST_TOKENS for n in counts):
+    whole: list[Any] = [int(n) for n in counts if isinstance(n, _NUMBER) and 0 <= n < _MOST_TOKENS]
+    if len(whole) < len(counts):
         return None
-    whole: list[Any] = [int(count) for count in counts]
     usage = Usage(*whole)
     return usage if usage.prompt else None
