@@ -9,7 +9,7 @@ from noworse.harness.runner.store import Store
 from noworse.harness.spec.workspace import Workspace, load_workspace
 from noworse.harness.tasks.interface import SHORTEST_SECRET, Task
 from noworse.harness.tasks.kinds import load_tasks
-from noworse.harness.tasks.source_edits import SourceEdits
+from noworse.harness.tasks.source_edits import NeedsHand, SourceEdits
 
 
 class SourceChanges:
@@ -26,7 +26,13 @@ class SourceChanges:
         """Of the repaired prompts, to show before they are written."""
 
     def add(self, proof: Proof) -> None:
-        proof.plan.task.edit_source(self.edits, proof.choice, proof.winner.side.bundle)
+        """Raises `NeedsHand`."""
+        notes = _made_by_the_proxy(proof)
+        try:
+            proof.plan.task.edit_source(self.edits, proof.choice, proof.winner.side.bundle)
+        except NeedsHand as error:
+            raise NeedsHand("\n".join([error.problem, *notes])) from None
+        self.edits.notes += notes
         self.applied.append(proof)
 
     def diff(self) -> str:
@@ -43,6 +49,17 @@ class SourceChanges:
             tasks = load_tasks(workspace, (proof.plan.name for proof in self.applied))
             for proof in self.applied:
                 _confirm(tasks[proof.plan.name], proof)
+
+
+def _made_by_the_proxy(proof: Proof) -> list[str]:
+    """A program's requests are known only from its run."""
+    names = (proof.winner.name, proof.winner.repaired_from or proof.winner.name)
+    found = (f for f in proof.result.findings if f.code == "adapted" and f.candidate in names)
+    changes = dict.fromkeys(line for each in found for line in each.message.split("\n")[1:])
+    if not (changes and proof.model().program):
+        return []
+    opening = "The PASS rests on changes that the app does not make. Make them before you ship:"
+    return ["\n".join([opening, *(f"- {change}" for change in changes)])]
 
 
 def _confirm(task: Task, proof: Proof) -> None:
@@ -73,8 +90,13 @@ def prepare(workspace: Workspace, names: Sequence[str], candidate: str | None) -
                 if names:
                     raise
                 changes.skipped[name] = error
-            else:
+                continue
+            try:
                 changes.add(proof)
+            except NeedsHand as error:
+                if names:
+                    raise
+                changes.skipped[name] = error
     if not changes.applied and not changes.in_use:
         raise InputError("\n".join(["Nothing was applied.", *map(str, changes.skipped.values())]))
     return changes

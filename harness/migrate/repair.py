@@ -102,10 +102,14 @@ class _Repair:
         self._suspects = first.suspects()
         self._candidate = first.tallies[side].model
         self._old, self._new = (self._trials(first.tallies[each]) for each in (0, side))
+        trained = [self._new[case.id].trial for case in parts.training if case.id in self._new]
+        self._start = plan.task.with_prompt(
+            self._candidate.bundle, trained or [each.trial for each in self._new.values()]
+        )
         self._attempts = AttemptLog(
             runner, [plan.incumbent.bundle, self._candidate.bundle], parts.held_out
         )
-        self._calls = SearchCalls(plan, runner, self._candidate)
+        self._calls = SearchCalls(plan, runner, self._candidate, self._start)
         self._repaired: list[CandidateResult] = []
         self._summaries: list[str] = []
         self._best: Prompt | None = None
@@ -143,10 +147,10 @@ class _Repair:
     def _reason_not_to(self) -> str | None:
         plan, spend_cap, again = self._plan, self._runner.spend_cap, self._attempts.reusable()
         old, new = list(self._old.values()), list(self._new.values())
-        if plan.task.unrepairable:
-            return plan.task.unrepairable
         if reason := repairability.beyond_a_prompt(plan, self._failed, old, new):
             return reason
+        if self._start is None:
+            return "no system prompt that only this model is sent stands as text in the source"
         if again:
             return None
         sampling = at_attempt(plan.sampling, self._attempts.next_attempt(), self._rivals)
@@ -201,9 +205,10 @@ class _Repair:
         attempt = self._attempts.begin(model.bundle)
         result = await self._gate(model, training, attempt)
         self._last_gate = attempt.series, [case.id for case in training]
+        original = prompt_search.board.original.instructions
         edits = PromptEdits(
-            removed=tuple(removed(self._candidate.bundle.prompt, best.instructions)),
-            added=tuple(added(self._candidate.bundle.prompt, best.instructions)),
+            removed=tuple(removed(original, best.instructions)),
+            added=tuple(added(original, best.instructions)),
             demonstrations=prompt_search.board.demonstrations(best),
         )
         self._repaired.append(structs.replace(result, repaired_from=self._failed.name, edits=edits))
@@ -232,10 +237,11 @@ class _Repair:
             (plan.incumbent.bundle.digest, self._old),
             (self._candidate.bundle.digest, self._new),
         )
+        assert self._start
         return SearchProblem(
             incumbent=plan.incumbent.bundle,
-            candidate=self._candidate.bundle,
-            form=plan.task.prompt_form(self._candidate.bundle),
+            candidate=self._start,
+            form=plan.task.prompt_form(self._start),
             evaluate=self._calls.evaluate,
             reflect=self._calls.reflect,
             cases=training,

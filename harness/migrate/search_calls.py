@@ -26,9 +26,11 @@ _Result = TypeVar("_Result")
 
 
 class SearchCalls:
-    def __init__(self, plan: Plan, runner: Runner, candidate: CallableModel) -> None:
+    def __init__(
+        self, plan: Plan, runner: Runner, candidate: CallableModel, start: Bundle | None = None
+    ) -> None:
         self._plan, self._runner = plan, runner
-        self._candidate = candidate
+        self._prompt = (start or candidate.bundle).prompt
         self._choice = plan.choices[plan.candidates.index(candidate)]
         self._revisions = {candidate.bundle.digest: candidate}
         self._loop = asyncio.get_running_loop()
@@ -92,7 +94,7 @@ class SearchCalls:
         if not model.bundle.endpoint.startswith("local:"):
             return model
         # A small model that starts to repeat itself would go on for minutes.
-        cap = {"max_tokens": 200 + len(self._candidate.bundle.prompt) // 2}
+        cap = {"max_tokens": 200 + len(self._prompt) // 2}
         choice = choice or plan.spec.incumbent or CandidateSpec(model=plan.incumbent.name)
         return plan.task.freeform(choice.model_copy(update={"params": choice.params | cap}))
 

@@ -177,8 +177,6 @@ class Task(ABC):
     probe_input: ClassVar[dict[str, Any] | None] = None
     """An input that every task of this kind can answer, if there is one."""
     has_test_blocks: ClassVar[bool] = False
-    unrepairable: ClassVar[str | None] = None
-    """Why it has no `prompt_form`, if it has none."""
 
     signature: Signature
     source: str
@@ -228,6 +226,13 @@ class Task(ABC):
     def round_trips(self, case: Case) -> int:
         """How many requests a right answer is likely to take."""
         return 1
+
+    def with_prompt(self, candidate: Bundle, trials: Sequence[Trial]) -> Bundle | None:
+        """The candidate, under the same hash, with the prompt from which a repair starts.
+
+        None if these trials of it show no prompt that could be changed.
+        """
+        return candidate
 
     @abstractmethod
     def prompt_form(self, candidate: Bundle) -> "PromptForm":

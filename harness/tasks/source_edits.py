@@ -12,6 +12,10 @@ from noworse.files.yaml_editor import with_key
 from noworse.harness.spec.workspace import Workspace
 
 
+class NeedsHand(InputError):
+    """The source has no clear place for a winner. The message says what to change."""
+
+
 class SourceEdits:
     def __init__(self, workspace: Workspace) -> None:
         self.notes: list[str] = []
@@ -66,7 +70,9 @@ class SourceEdits:
     def _diff(self, path: Path) -> Iterator[str]:
         name = os.path.relpath(path, self.workspace.root)
         old, new = (_lines(texts[path]) for texts in (self._before, self._after))
-        return unified_diff(old, new, f"a/{name}", f"b/{name}", lineterm="")
+        # The lines around a setting may hold secrets.
+        context = 0 if path.name == ".env" else 3
+        return unified_diff(old, new, f"a/{name}", f"b/{name}", n=context, lineterm="")
 
 
 def _lines(text: str) -> list[str]:

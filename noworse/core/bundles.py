@@ -33,6 +33,8 @@ class Bundle(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Which of OpenAI's endpoints a chat workflow calls. In BAML, the provider says so."""
     cache: str = ""
     """How long Anthropic is asked to cache the system prompt: `5m` or `1h`."""
+    replaces: tuple[str, ...] = ()
+    """For an app: the texts of its own in whose place the parts of `prompt` are sent."""
 
     @property
     def digest(self) -> str:

@@ -90,6 +90,8 @@ class Turn(Struct, frozen=True, omit_defaults=True):
     """Time to the first usable output, where the reply was streamed."""
     step: str = ""
     """For an app: how the request's instructions begin."""
+    constant: str = ""
+    """For an app: the hash of the longest text of its source that the instructions hold."""
 
 
 class Trial(Struct, frozen=True, omit_defaults=True):

@@ -14,13 +14,14 @@ from noworse.core.trials import Outcome
 from noworse.harness.runner.runner import Job, Runner
 from noworse.harness.spec.workspace import load_workspace
 from noworse.harness.tasks.kinds import KINDS, load_tasks
+from testkit.apps import LLM
 from testkit.project import noworse as run
 from testkit.rollout import passed, rollout
 from tests.tasks.helpers import plan_of
 
 PROJECTS = {"function": "project", "chat": "shop", "app": "app"}
 NOT_YET = {"app"}
-"""Kinds that cannot be repaired, applied or rolled out, and that run only where their source is."""
+"""Kinds that take no demonstrations, cannot be rolled out, and run only beside their source."""
 
 
 @pytest.fixture(params=KINDS)
@@ -28,6 +29,9 @@ def user(request):
     user = request.getfixturevalue(PROJECTS[request.param])
     if request.param == "chat":
         user.keep("eligible", 15)
+    if request.param == "app":
+        # It names its model once, as `apply` needs.
+        user.code(LLM.replace('model="old"', "model", 1), "llm.py")
     return user
 
 
@@ -81,6 +85,19 @@ def test_a_demonstration_from_its_prompt_form_reaches_the_model(user, plan):
     assert plan.task.revised(plan.choices[0], candidate.bundle).key == candidate.key
 
 
+def test_a_rewrite_from_its_prompt_form_reaches_the_model(user, plan):
+    [candidate], case = plan.candidates, plan.cases[0]
+    start = plan.task.with_prompt(candidate.bundle, [called(plan, candidate, case)])
+    assert start.prompt and start.digest == candidate.bundle.digest
+    form, rewrite = plan.task.prompt_form(start), f"{start.prompt}\nCheck each sum twice."
+    assert form.fault(rewrite) is None
+    revised = plan.task.revised(plan.choices[0], form.bundle(rewrite, ()))
+    user.server.asked.clear()
+    called(plan, revised, case)
+    assert "Check each sum twice." in user.server.asked[0].text and revised.key != candidate.key
+    assert plan.task.revised(plan.choices[0], start).key == candidate.key
+
+
 def test_a_freeform_model_is_sent_the_messages_and_nothing_of_the_task(user, plan):
     user.server.models["old"] = "Hello."
     case = structs.replace(plan.cases[0], input={"messages": [{"role": "user", "content": "Hi."}]})
@@ -111,7 +128,6 @@ def test_a_request_that_it_sent_is_imported_as_the_same_input(user, plan):
     assert (imported["added"], imported["already_present"]) == (0, 1)
 
 
-@for_kinds_but(NOT_YET)
 def test_apply_leaves_nothing_of_the_winner_unapplied(user, plan):
     choice, winner = plan.choices[0], plan.candidates[0].bundle
     assert plan.task.unapplied(choice, winner)
@@ -119,7 +135,9 @@ def test_apply_leaves_nothing_of_the_winner_unapplied(user, plan):
     assert run("apply").code == 0
     [task] = load_tasks(load_workspace(), [plan.name]).values()
     assert not task.unapplied(choice, winner)
-    assert task.incumbent().bundle.digest == winner.digest
+    # A program's source is a part of its bundle, and has just been edited.
+    edited = ["parser"] if plan.incumbent.program else []
+    assert task.incumbent().bundle.differences(winner) == edited
 
 
 @for_kinds_but(NOT_YET)
@@ -143,7 +161,7 @@ def test_its_release_sends_a_live_request_as_the_gate_sent_the_case(user, plan):
 def test_what_it_cannot_do_is_refused_in_plain_words(user):
     passed(user)
     user.file("log.jsonl", "{}")
-    for command in (["apply"], ["rollout", "export"], ["import", "log.jsonl"]):
+    for command in (["rollout", "export"], ["import", "log.jsonl"]):
         ran = run(*command)
         assert ran.code == 2 and "an app" in ran.text, command
 

@@ -5,7 +5,7 @@ import itertools
 import json
 import re
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -23,6 +23,7 @@ from noworse.harness.proxy.upstream import Fitting
 from noworse.harness.spec.app_section import AppSpec
 from noworse.harness.tasks.app.case_run import CaseRun
 from noworse.harness.tasks.app.launch import Launch
+from noworse.harness.tasks.app.literals import Constants
 from noworse.harness.tasks.app.models import AppModels
 from noworse.harness.tasks.app.pool import Member, Pool
 from noworse.harness.tasks.app.processes import Answer, AppProcess, process_class
@@ -53,6 +54,9 @@ class AppProgram:
     where: Where
     calling: set[str]
     """The digests of the cases for which the app has called a model, on any side."""
+    constants: Callable[[], Constants]
+    replacements: Mapping[str, str]
+    """The texts of its system prompts that a repair has rewritten."""
 
     @property
     def moved(self) -> str:

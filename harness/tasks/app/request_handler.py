@@ -20,6 +20,7 @@ from noworse.harness.proxy.contents import offered_tools, require_checkable, sys
 from noworse.harness.proxy.exchange import RefusedPart
 from noworse.harness.proxy.passing import BYTES_PER_TOKEN
 from noworse.harness.proxy.replies import json_response
+from noworse.harness.proxy.rewriting import rewritten
 from noworse.harness.proxy.server import Arrival, refusal
 from noworse.harness.proxy.upstream import Forwarded, Upstream
 from noworse.harness.tasks.app.case_run import CaseRun
@@ -48,6 +49,7 @@ class RequestHandler:
         """The tags of cases that were given up, and that the app may still be working on."""
         self._program, self._meter, self._pool = program, meter, pool
         self._own = Upstream(program.route, program.fitting)
+        self._constants = program.constants()
         self._others: dict[str, Upstream] = {}
         self._starts: dict[str, CaseRun] = {}
 
@@ -120,6 +122,7 @@ class RequestHandler:
         free, label = asked.wire == "free", None
         if not free and same_id(asked.model, asked.origin, self._program.moved):
             model, upstream = self._meter.side, self._own
+            asked = rewritten(asked, self._program.replacements)
         else:
             label = f"{asked.origin}/{asked.model or asked.endpoint}"
             model, route = self._program.models.other(label, free)
@@ -150,7 +153,8 @@ class RequestHandler:
         offered = offered_tools(asked) if turn.calls else {}
         calls = tuple(as_requested(call, offered, asked.content) for call in turn.calls)
         run.changes |= dict.fromkeys(forwarded.changes)
-        run.add(structs.replace(turn, calls=calls, step=_step(asked)))
+        constant = self._constants.key_in(system_text(asked))
+        run.add(structs.replace(turn, calls=calls, step=_step(asked), constant=constant))
 
     def _recorded(self, content: bytes, run: CaseRun) -> Any:
         """What a replaced function returns. It is a call of its own, unless the model made it."""

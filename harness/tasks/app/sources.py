@@ -39,6 +39,8 @@ class AppSource(NamedTuple):
     digest: str
     text: str
     """All of it, in which to look for a name."""
+    files: dict[str, str]
+    """By path from the spec's folder."""
 
 
 def read_source(workspace: Workspace, migration: str, app: AppSpec) -> AppSource:
@@ -50,7 +52,7 @@ def read_source(workspace: Workspace, migration: str, app: AppSpec) -> AppSource
         name: blake2b(text.encode(errors="replace")).hexdigest() for name, text in files.items()
     }
     text = "\n".join(files.values())
-    return AppSource(digest(hashes, _settings(workspace, app, text)), text)
+    return AppSource(digest(hashes, _settings(workspace, app, text)), text, files)
 
 
 def _matched(
@@ -65,7 +67,7 @@ def _matched(
             remedy = "Write a file, a folder or a pattern, starting from the spec's folder."
             raise InputError(f"`sources` has `{pattern}`, which matches no file.", remedy, where)
         for path in (path for path in paths if "__pycache__" not in path.parts):
-            text = read_bytes(path).replace(b"\r\n", b"\n").decode("latin-1")
+            text = read_bytes(path).replace(b"\r\n", b"\n").decode(errors="backslashreplace")
             yield Path(os.path.relpath(path, workspace.root)).as_posix(), text
 
 
@@ -121,6 +123,10 @@ def _settings(workspace: Workspace, app: AppSpec, code: str) -> dict[str, str]:
         and not (is_secret(name) or _OF_THE_MACHINE.fullmatch(name))
         and not re.match(r"/|[\w+]+://", value)
     }
+
+
+def is_code(name: str) -> bool:
+    return bool(_CODE.search(name))
 
 
 def is_secret(name: str) -> bool:

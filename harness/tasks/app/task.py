@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from msgspec import structs
@@ -19,11 +20,14 @@ from noworse.harness.providers.model_rules import adapt
 from noworse.harness.proxy.upstream import Fitting
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.spec.workspace import Workspace
+from noworse.harness.tasks.app.applying import AppEditor, has_texts
 from noworse.harness.tasks.app.connections import block_findings
 from noworse.harness.tasks.app.findings import require_runnable, tool_name_findings
 from noworse.harness.tasks.app.launch import is_hooked
+from noworse.harness.tasks.app.literals import Constants
 from noworse.harness.tasks.app.models import AppModels
 from noworse.harness.tasks.app.program import AppProgram
+from noworse.harness.tasks.app.prompt_form import AppPromptForm, replacements, with_prompts
 from noworse.harness.tasks.app.signature import app_signature
 from noworse.harness.tasks.app.sources import read_source
 from noworse.harness.tasks.app.tools import AppToolValidator
@@ -37,7 +41,7 @@ if TYPE_CHECKING:
     from noworse.optimizer.problem import PromptForm
     from noworse.redaction.redactor import Redactor
 
-_PROXY_VERSION = 1
+_PROXY_VERSION = 2
 """Raise it when the same app would send other requests, so that no stored trial is reused."""
 _OF_THE_MACHINE = {"python", "isolate", "start_timeout", "sources"}
 _NOT_PARAMETERS = {"model", "messages", "input", "tools", "stream", "api_key", "base_url"}
@@ -61,7 +65,6 @@ class AppTask(Task):
 
     description = "an app"
     router_method = "serve"
-    unrepairable = "the prompts of an app cannot be repaired yet"
 
     def __init__(self, workspace: Workspace, migration: str) -> None:
         super().__init__(workspace, migration)
@@ -77,6 +80,7 @@ class AppTask(Task):
         self._parser = digest(_PROXY_VERSION, self._source.digest, section, self.models.own.model)
         self.source = digest(self._parser, rules_digest(self.validator.tools))
         self._calling: set[str] = set()
+        self._constants = cache(partial(Constants, self._source.files))
 
     def incumbent(self) -> CallableModel:
         choice = self.models.incumbent
@@ -90,9 +94,16 @@ class AppTask(Task):
         return self._callable(choice, choice.label)
 
     def revised(self, choice: CandidateSpec, bundle: Bundle) -> CallableModel:
-        if bundle.prompt or bundle.demonstrations:
-            self._not_yet("Another prompt")
-        return self._callable(choice, bundle.name)
+        model = self._callable(choice, bundle.name)
+        assert isinstance(model.program, AppProgram)
+        texts = replacements(bundle)
+        if all(old == new for old, new in texts.items()):
+            return model
+        return replace(
+            model,
+            bundle=structs.replace(model.bundle, prompt=bundle.prompt, replaces=bundle.replaces),
+            program=replace(model.program, replacements=texts),
+        )
 
     def freeform(self, choice: CandidateSpec | None) -> CallableModel:
         choice = choice or self.models.incumbent
@@ -117,8 +128,11 @@ class AppTask(Task):
     def round_trips(self, case: Case) -> int:
         return 1 + len(case.calls or ())
 
+    def with_prompt(self, candidate: Bundle, trials: Sequence[Trial]) -> Bundle | None:
+        return with_prompts(candidate, self._constants(), trials)
+
     def prompt_form(self, candidate: Bundle) -> "PromptForm":
-        self._not_yet("Prompt repair")
+        return AppPromptForm(candidate)
 
     def log_target(self, redactor: "Redactor | None") -> "Target":
         raise InputError(
@@ -128,10 +142,16 @@ class AppTask(Task):
         )
 
     def edit_source(self, edits: "SourceEdits", choice: CandidateSpec, winner: Bundle) -> None:
-        self._not_yet("`apply`", f"Change the model in the app to `{winner.model}` yourself.")
+        editor = AppEditor(edits, self.migration, self._source)
+        editor.make_incumbent(self.incumbent().bundle, choice, winner)
 
     def unapplied(self, choice: CandidateSpec, winner: Bundle) -> list[str]:
-        return [part for part in self.incumbent().bundle.differences(winner) if part != "parser"]
+        # The app sends its own parameters, so after an edit nothing here tells what they are.
+        unedited = self.candidate(choice).bundle.parser == winner.parser
+        known = ("provider", "model", "endpoint", *("params", "api") * unedited)
+        parts = [part for part in self.incumbent().bundle.differences(winner) if part in known]
+        lacks_prompt = winner.prompt and (unedited or not has_texts(self._source.files, winner))
+        return [*parts, "prompt"] if lacks_prompt else parts
 
     def live_request(
         self, given: Any, forbid: Sequence[str] = (), tool_results: Any = None
@@ -168,7 +188,7 @@ class AppTask(Task):
         return replace(
             self.models.plain(route, bundle),
             caller=_AppCaller(),
-            program=AppProgram(*parts, self.where, self._calling),
+            program=AppProgram(*parts, self.where, self._calling, self._constants, {}),
             adapted=adapt(route.vendor, route.model, {}, own=choice.params, api=bundle.api),
         )
 
