@@ -12,7 +12,8 @@ from noworse.harness.spec.fields import Count, Data, Names, Positive, Section
 
 PORT = "{port}"
 
-_REFERENCE = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
+_REFERENCE = re.compile(r"[\w-]+(\.[\w-]+)*:\w+(\.\w+)*")
+"""A script such as `1-chain.py` has no `import` statement, but can be imported all the same."""
 _HOST = re.compile(
     r"(?a)(?:\[([\w:.]+)\]|((?:\*\.)?[\w-]{1,63}(?:\.[\w-]{1,63})*\.?))(?::(\d{1,5}))?"
 )

@@ -4,6 +4,8 @@ The body is swapped in the source, before the module runs. By the end of an impo
 a table of tools may already hold the real function.
 """
 
+from __future__ import annotations
+
 import functools
 import json
 import os
@@ -13,10 +15,17 @@ from noworse_booking import PROXY, SETTINGS
 from noworse_imports import after_import, instead_of_import
 from noworse_values import as_json
 
+TYPE_CHECKING = False  # typing is slow to import
+if TYPE_CHECKING:
+    import ast
+    from collections.abc import Iterator
+    from types import ModuleType
+    from typing import Any
+
 _BODY = "return __import__('noworse_replace').record({!r}, __import__('builtins').locals())"
 
 
-def record(ref, arguments):
+def record(ref: str, arguments: Any) -> Any:
     import http.client
 
     given = {}
@@ -39,18 +48,20 @@ def record(ref, arguments):
     return answer["result"]
 
 
-def _swap_in_source(tree, ref):
+def _swap_in_source(tree: ast.AST, ref: str) -> bool:
     """Whether the module defines the function. It may do so twice, as under `if` and `else`."""
     import ast
 
-    def definitions(node, name):
+    def definitions(
+        node: ast.AST, name: str
+    ) -> Iterator[ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef]:
         for child in ast.iter_child_nodes(node):
             if not isinstance(child, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
                 yield from definitions(child, name)
             elif child.name == name:
                 yield child
 
-    found = [tree]
+    found: list[Any] = [tree]
     for name in ref.partition(":")[2].split("."):
         found = [each for node in found for each in definitions(node, name)]
     functions = [node for node in found if not isinstance(node, ast.ClassDef)]
@@ -61,7 +72,7 @@ def _swap_in_source(tree, ref):
     return bool(functions)
 
 
-def _swap_by_name(module, ref):
+def _swap_by_name(module: ModuleType, ref: str) -> None:
     """For a function that the module only imports, or that has no source."""
     import inspect
 
@@ -77,10 +88,10 @@ def _swap_by_name(module, ref):
         )
         os._exit(2)
 
-    def recorder(*args, **kwargs):
+    def recorder(*args: Any, **kwargs: Any) -> Any:
         return record(ref, signature.bind(*args, **kwargs).arguments)
 
-    async def waiting_recorder(*args, **kwargs):
+    async def waiting_recorder(*args: Any, **kwargs: Any) -> Any:
         return recorder(*args, **kwargs)
 
     chosen = waiting_recorder if inspect.iscoroutinefunction(original) else recorder
@@ -92,7 +103,7 @@ def _swap_by_name(module, ref):
         setattr(home, name, stand_in)
 
 
-def _run(refs, loader, module):
+def _run(refs: list[str], loader: Any, module: ModuleType) -> None:
     import ast
 
     source = loader.get_source(module.__name__) if hasattr(loader, "get_source") else None
@@ -101,19 +112,19 @@ def _run(refs, loader, module):
     if left == refs:
         loader.exec_module(module)
     else:
-        exec(compile(tree, module.__file__, "exec", dont_inherit=True), module.__dict__)
+        exec(compile(tree, module.__file__ or "", "exec", dont_inherit=True), module.__dict__)
     for ref in left:
         _swap_by_name(module, ref)
 
 
-def modules():
-    by_module = {}
+def modules() -> dict[str, list[str]]:
+    by_module: dict[str, list[str]] = {}
     for ref in SETTINGS.get("replace", ()):
         by_module.setdefault(ref.partition(":")[0], []).append(ref)
     return by_module
 
 
-def install():
+def install() -> None:
     for name, refs in modules().items():
         if name not in sys.modules:
             instead_of_import(name, functools.partial(_run, refs))

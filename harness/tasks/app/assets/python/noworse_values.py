@@ -1,9 +1,15 @@
 """Python values as JSON."""
 
+from __future__ import annotations
+
 import json
 
+TYPE_CHECKING = False  # typing is slow to import
+if TYPE_CHECKING:
+    from typing import Any
 
-def _plain(value):
+
+def _plain(value: Any) -> Any:
     import dataclasses
     import datetime
     import decimal
@@ -32,6 +38,6 @@ def _plain(value):
     raise TypeError(f"a `{type(value).__name__}` is not JSON")
 
 
-def as_json(value):
+def as_json(value: Any) -> str:
     """Raises `TypeError`, `ValueError` or `RecursionError`."""
     return json.dumps(value, default=_plain, allow_nan=False)

@@ -4,6 +4,8 @@ A line in is `{"case", "input", "alone"}`. A line out has the `case`, and its `v
 The first line out, with an empty `case`, says how the import went.
 """
 
+from __future__ import annotations
+
 import asyncio
 import functools
 import importlib
@@ -21,6 +23,10 @@ import noworse_booking as booking
 import noworse_replace
 from noworse_values import as_json
 
+if typing.TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, BinaryIO, TextIO
+
 _GRACE_SECONDS = 2.0
 """How long a case stays open for the threads and tasks that it left running."""
 _MOST_WAITS_IN_VAIN = 4
@@ -31,7 +37,7 @@ _NAP = 0.0005
 _HERE = os.path.dirname(__file__)  # noqa: PTH120
 
 
-def _take_pipes():
+def _take_pipes() -> tuple[BinaryIO, TextIO]:
     """What the app prints, from Python or from C, goes with its errors. It reads no case."""
     cases, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w", encoding="ascii")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -39,7 +45,7 @@ def _take_pipes():
     return cases, answers
 
 
-def _described(error):
+def _described(error: BaseException) -> str:
     """The error, and the last line of the app's own that led to it."""
     text = "".join(traceback.format_exception_only(type(error), error)).strip()
     frames = traceback.extract_tb(error.__traceback__)
@@ -49,7 +55,7 @@ def _described(error):
     return f"{text} ({own[-1].filename[len(root) :]}:{own[-1].lineno})" if own else text
 
 
-def _load(ref):
+def _load(ref: str) -> Callable[..., Any]:
     module, _, name = ref.partition(":")
     function = functools.reduce(getattr, name.split("."), importlib.import_module(module))
     # A misspelt one would leave the real function in place.
@@ -60,7 +66,7 @@ def _load(ref):
     return function
 
 
-def _converters(function):
+def _converters(function: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
     """For the parameters that are declared as a pydantic model or a dataclass."""
     try:
         hints = typing.get_type_hints(function)
@@ -75,12 +81,12 @@ def _converters(function):
     return found
 
 
-def _joined(pieces):
+def _joined(pieces: list[Any]) -> Any:
     """What a generator yields. Pieces of text are one streamed reply."""
     return "".join(pieces) if all(isinstance(piece, str) for piece in pieces) else pieces
 
 
-async def _awaited(value, tag):
+async def _awaited(value: Any, tag: str) -> tuple[Any, SystemExit | None]:
     work = booking.current.get()
     booking.begin(tag)
     booking.current.set(work)
@@ -93,7 +99,7 @@ async def _awaited(value, tag):
         return None, error
 
 
-def _is_busy():
+def _is_busy() -> bool:
     """Whether other threads use the interpreter. One that holds it also makes a nap end late."""
     began, used = time.monotonic(), time.process_time() - time.thread_time()
     time.sleep(_NAP)
@@ -102,7 +108,7 @@ def _is_busy():
 
 
 class Worker:
-    def __init__(self, function, answers):
+    def __init__(self, function: Callable[..., Any], answers: TextIO) -> None:
         self._function, self._answers = function, answers
         self._converters = _converters(function)
         self._lock = threading.Lock()
@@ -110,13 +116,14 @@ class Worker:
         # One loop for all cases, since an async client is tied to the loop that first used it.
         self._loop, self._main_loop = asyncio.new_event_loop(), asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
-        self._waiting, self._running = queue.SimpleQueue(), set()
+        self._waiting: queue.SimpleQueue[tuple[dict[str, Any], float]] = queue.SimpleQueue()
+        self._running: set[str] = set()
         threading.Thread(target=self._admit, daemon=True).start()
 
-    def run_soon(self, order):
+    def run_soon(self, order: dict[str, Any]) -> None:
         self._waiting.put((order, time.monotonic()))
 
-    def _admit(self):
+    def _admit(self) -> None:
         """Cases that queue for one interpreter all take equally long, which hides a slow model.
         So a case begins when the others leave it room, and that wait is not its time."""
         while True:
@@ -128,21 +135,23 @@ class Worker:
             held = time.monotonic() - arrived
             threading.Thread(target=self.run, args=(order, held), daemon=True).start()
 
-    def run(self, order, held=0.0):
+    def run(self, order: dict[str, Any], held: float = 0.0) -> None:
         work = booking.begin(order["case"])
         answer = self._answer(order)
         ended = time.monotonic()
         self._running.discard(order["case"])
         booking.begin(None)
-        self._wait_for(work, ended + _GRACE_SECONDS)
+        if work:
+            self._wait_for(work, ended + _GRACE_SECONDS)
         head = {"case": order["case"], "lingered": time.monotonic() - ended + held}
         with self._lock:
             self._answers.write(f"{json.dumps(head)[:-1]}, {answer}}}\n")
             self._answers.flush()
 
-    def _answer(self, order):
+    def _answer(self, order: dict[str, Any]) -> str:
         try:
-            given = {k: self._converters.get(k, lambda v: v)(v) for k, v in order["input"].items()}
+            convert = self._converters
+            given = {k: convert[k](v) if k in convert else v for k, v in order["input"].items()}
             inspect.signature(self._function).bind(**given)
         except Exception as error:
             return f'"misfit": true, "error": {json.dumps(f"does not take the input: {error}")}'
@@ -155,7 +164,7 @@ class Worker:
         except Exception as error:
             return f'"error": {json.dumps(f"The app returned no JSON: {error}.")}'
 
-    def _finished(self, value, tag):
+    def _finished(self, value: Any, tag: str) -> Any:
         if inspect.isgenerator(value):
             return _joined(list(value))
         if not (inspect.isawaitable(value) or inspect.isasyncgen(value)):
@@ -169,7 +178,7 @@ class Worker:
             raise error
         return value
 
-    def _wait_for(self, work, deadline):
+    def _wait_for(self, work: booking.Work, deadline: float) -> None:
         while self._waits_in_vain < _MOST_WAITS_IN_VAIN and not all(e() for e in work.pending):
             if time.monotonic() > deadline:
                 self._waits_in_vain += 1
@@ -180,7 +189,7 @@ class Worker:
                 time.sleep(0.002)
 
 
-def main():
+def main() -> None:
     cases, answers = _take_pipes()
     root = os.getcwd()  # noqa: PTH109
     sys.path[:1] = [root, os.path.join(root, "src")]  # noqa: PTH118

@@ -12,7 +12,7 @@ import noworse_booking
 import noworse_replace
 
 
-def _run_the_next():
+def _run_the_next() -> None:
     """This module hides any other of its name. Those before it on the path have had their turn."""
     here = os.path.dirname(__file__)  # noqa: PTH120 (pathlib is slow to import)
     later = sys.path[sys.path.index(here) + 1 :] if here in sys.path else []

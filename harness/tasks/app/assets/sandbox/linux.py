@@ -5,10 +5,18 @@ one thread.
 in any way, it kills the app's processes. `enter` runs a command as one of those.
 """
 
+from __future__ import annotations
+
 import ctypes
 import os
 import resource
 import sys
+
+TYPE_CHECKING = False  # typing is slow to import
+if TYPE_CHECKING:
+    import socket
+    from collections.abc import Callable, Iterable
+    from typing import Any
 
 USER, NET, MOUNT = 0x10000000, 0x40000000, 0x00020000
 MARK = 10
@@ -19,17 +27,17 @@ _IP_PKTINFO, _IP_FREEBIND, _ATTACH_FILTER, _SET_FLAGS = 8, 15, 26, 0x8914
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def _call(name, *arguments):
+def _call(name: str, *arguments: Any) -> None:
     if getattr(_libc, name)(*arguments):
         raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
 
 
-def _write(path, text):
+def _write(path: str, text: str) -> None:
     with open(path, "w") as file:  # noqa: PTH123 (pathlib is slow to import)
         file.write(text)
 
 
-def _unshare():
+def _unshare() -> list[str]:
     """Gives the kinds that it made. Under a user namespace, root would lose others' files."""
     user, group = os.geteuid(), os.getegid()
     if _libc.unshare(NET | MOUNT) == 0:
@@ -41,7 +49,7 @@ def _unshare():
     return ["user", "net", "mnt"]
 
 
-def _own_resolver():
+def _own_resolver() -> None:
     """Every lookup must come to noworse, and none go to a service behind a Unix socket."""
     import socket
     import tempfile
@@ -65,7 +73,7 @@ def _own_resolver():
                 _call("mount", os.fsencode(file.name), path.encode(), None, _BIND, None)
 
 
-def _loopback_for_all():
+def _loopback_for_all() -> None:
     """With every address on loopback, a connection to any is refused where that can be seen."""
     import fcntl
     import socket
@@ -84,14 +92,14 @@ def _loopback_for_all():
                 raise OSError(-error, f"route: {os.strerror(-error)}")
 
 
-def _confine():
+def _confine() -> list[str]:
     kinds = _unshare()
     _loopback_for_all()
     _own_resolver()
     return kinds
 
 
-def _handshakes(family):
+def _handshakes(family: int) -> socket.socket:
     """A raw socket that gets only the answers to new connections: SYN+ACK, or the RST to a SYN."""
     import socket
     import struct
@@ -115,7 +123,7 @@ def _handshakes(family):
     return raw
 
 
-def _made(kind, host, port):
+def _made(kind: str, host: str, port: str | int) -> socket.socket:
     import socket
 
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -130,7 +138,7 @@ def _made(kind, host, port):
     return made
 
 
-def _serve(control, confine):
+def _serve(control: socket.socket, confine: bool) -> None:
     """A request is `kind host port`. Its answer comes with the socket, or else is the error."""
     import socket
 
@@ -149,11 +157,12 @@ def _serve(control, confine):
             socket.send_fds(control, [b"ready"], [made.fileno()])
 
 
-def _kill_marked(mark):
+def _kill_marked(mark: int) -> None:
     import contextlib
     import signal
 
-    killed, before = set(), -1
+    killed: set[int] = set()
+    before = -1
     # One may start another while the list is read.
     while len(killed) > before:
         before = len(killed)
@@ -164,7 +173,7 @@ def _kill_marked(mark):
                     killed.add(pid)
 
 
-def keep(mark, confine):
+def keep(mark: str, confine: str) -> None:
     import signal
     import socket
 
@@ -177,7 +186,7 @@ def keep(mark, confine):
         _kill_marked(int(mark))
 
 
-def probe():
+def probe() -> None:
     try:
         _confine()
         _made("handshakes", "127.0.0.1", 0)
@@ -185,15 +194,15 @@ def probe():
         sys.exit(error.strerror)
 
 
-def _join(keeper, kinds):
+def _join(keeper: str, kinds: Iterable[str]) -> None:
     folder = os.getcwd()  # noqa: PTH109
     for namespace in [os.open(f"/proc/{keeper}/ns/{kind}", os.O_RDONLY) for kind in kinds]:
         _call("setns", namespace, 0)
     os.chdir(folder)
 
 
-def enter(mark, parent, keeper, kinds, *command):
-    import _signal
+def enter(mark: str, parent: str, keeper: str, kinds: str, *command: str) -> None:
+    import _signal  # type: ignore[import-not-found]
 
     _, most = resource.getrlimit(MARK)
     if most == resource.RLIM_INFINITY:
@@ -212,4 +221,5 @@ def enter(mark, parent, keeper, kinds, *command):
 
 
 if __name__ == "__main__":
-    {"keep": keep, "enter": enter, "probe": probe}[sys.argv[1]](*sys.argv[2:])
+    modes: dict[str, Callable[..., None]] = {"keep": keep, "enter": enter, "probe": probe}
+    modes[sys.argv[1]](*sys.argv[2:])
