@@ -34,18 +34,26 @@ class Scaffold:
 
 
 def init(root: Path, demo: bool) -> Scaffold:
-    _refuse_existing(root, SPEC_NAMES, "This is already a project: run `noworse check`.")
+    refuse_project(root)
     scaffold = _demo(root) if demo else _from_baml(root) if _has_baml(root) else _chat(root)
+    return write(root, scaffold)
+
+
+def refuse_project(root: Path) -> None:
+    _refuse_existing(root, SPEC_NAMES, "This is already a project: run `noworse check`.")
+
+
+def write(root: Path, scaffold: Scaffold) -> Scaffold:
     schema = {SCHEMA: json.dumps(Spec.model_json_schema(), indent=2) + "\n"}
     files = ({} if (root / SCHEMA).exists() else schema) | scaffold.files
     _refuse_existing(root, list(files), "Start in another folder: `noworse init FOLDER`.")
-    _create(root, files)
+    create(root, files)
     return Scaffold(scaffold.kind, files, scaffold.steps, scaffold.findings)
 
 
 def _from_baml(root: Path) -> Scaffold:
     survey = BamlSurvey(Project.load(root / "baml_src"), root, environment(root))
-    spec = _render("baml", drafts=survey.drafts, unpriced=survey.unpriced)
+    spec = render("baml", drafts=survey.drafts, unpriced=survey.unpriced)
     steps = [
         "Add cases under corpus/, or from production: noworse import LOG --into MIGRATION",
         "See whether the suite can pass, and what it will cost: noworse check",
@@ -57,9 +65,7 @@ def _from_baml(root: Path) -> Scaffold:
 def _chat(root: Path) -> Scaffold:
     _refuse_nearby_baml(root)
     places = ("prompts/support.md", "tools/support.json", "corpus/support.jsonl")
-    spec = _render(
-        "chat", incumbent="/".join(_EXAMPLE_MODEL), candidates=proposals(*_EXAMPLE_MODEL)
-    )
+    spec = render("chat", incumbent="/".join(_EXAMPLE_MODEL), candidates=proposals(*_EXAMPLE_MODEL))
     steps = [
         "There is no baml_src/ here, so this is an example of a chat workflow. Put in your own "
         "system prompt, tools, model and cases.",
@@ -88,7 +94,7 @@ def _demo(root: Path) -> Scaffold:
         "Fetch two small models and gate the move (it needs the `local` extra): noworse migrate",
         "See what would change in the source: noworse apply --dry-run",
     ]
-    return Scaffold("demo", files | {SPEC_NAMES[0]: _render("demo", **dumped)}, steps)
+    return Scaffold("demo", files | {SPEC_NAMES[0]: render("demo", **dumped)}, steps)
 
 
 def _has_baml(root: Path) -> bool:
@@ -121,7 +127,7 @@ def _copies(folder: str, places: tuple[str, ...]) -> dict[str, str]:
     return {place: (_ASSETS / folder / Path(place).name).read_text("utf-8") for place in places}
 
 
-def _render(name: str, **values: object) -> str:
+def render(name: str, **values: object) -> str:
     jinja = Environment(
         loader=FileSystemLoader(_ASSETS / "init"),
         undefined=StrictUndefined,
@@ -132,7 +138,7 @@ def _render(name: str, **values: object) -> str:
     return jinja.get_template(f"{name}.yaml.jinja").render(schema=SCHEMA, **values)
 
 
-def _create(root: Path, files: dict[str, str]) -> None:
+def create(root: Path, files: dict[str, str]) -> None:
     """All of them or none, so that a second try is not refused."""
     created = []
     try:

@@ -165,6 +165,7 @@ def _conclude(
         cost_down=plan.selection.cost_down,
         standard=plan.spec.judge.standard if plan.spec.judge else "people",
         awaiting_review=_awaiting_review(plan) if judged else 0,
+        uncovered_call_sites=plan.workspace.spec.uncovered_call_sites,
     )
     last_resorts = (
         last_resort_findings(result, plan.workspace.catalog, date.today()) if judged else []

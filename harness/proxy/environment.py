@@ -48,12 +48,15 @@ def proxy_variables(url: str, env: Mapping[str, str], keys: Iterable[str] = ()) 
     names = {name for name in (*_KEYS, *_OTHER_KEYS) if env.get(name)} | set(keys)
     real = {env[name] for name in names if len(env.get(name, "")) >= _SHORTEST_KEY}
     copies = (name for name, value in env.items() if value in real)
+    placeholders = dict.fromkeys((*names, *copies), PLACEHOLDER)
+    return placeholders | address_variables(url, env) | _NO_UPLOADS
+
+
+def address_variables(url: str, env: Mapping[str, str]) -> dict[str, str]:
     direct = ",".join(filter(None, (env.get("no_proxy") or env.get("NO_PROXY"), "127.0.0.1")))
     return {
-        **dict.fromkeys((*names, *copies), PLACEHOLDER),
         **{name: f"{url}/{path}" for name, path in _ADDRESSES.items()},
         **dict.fromkeys(("no_proxy", "NO_PROXY"), direct),
-        **_NO_UPLOADS,
     }
 
 

@@ -60,7 +60,14 @@ def headline(migration: MigrationResult) -> str:
     candidate = leader(migration)
     name = candidate.name if candidate else "This migration"
     told = sentence(migration.verdict, name, migration.incumbent.bundle.name, unjudged(candidate))
-    return told + caveats(candidate, migration.verdict) if candidate else told
+    told += caveats(candidate, migration.verdict) if candidate else ""
+    return told + uncovered_sites(migration)
+
+
+def uncovered_sites(migration: MigrationResult) -> str:
+    if not (names := [f"`{name}`" for name in migration.uncovered_call_sites]):
+        return ""
+    return f" No migration covers the call site{'s' * (len(names) > 1)} {some(names, 10)}."
 
 
 def caveats(candidate: CandidateResult, verdict: Verdict) -> str:

@@ -226,7 +226,9 @@ class Controls:
             "verdict": candidate.decision.verdict,
             "steps": [sweep.verdicts() for sweep in self._sweeps[candidate.name]],
             "headlines": {
-                each.value: sentences.sentence(each, *names) + sentences.caveats(candidate, each)
+                each.value: sentences.sentence(each, *names)
+                + sentences.caveats(candidate, each)
+                + sentences.uncovered_sites(self._migration)
                 for each in Verdict
             },
         }

@@ -57,32 +57,40 @@ def import_logs(
             importer.read(log)
         _check_strata(importer)
         importer.reader.field_map.check()
-        # Taken now, since the corpus passes through the redactor too.
-        redacted = dict(target.redactor.replaced) if target.redactor else None
-        duplicates = importer.cases - len(pool)
-        # The sample is drawn first, so that a second import draws the same one and adds nothing.
-        not_sampled = pool.sample(sample) if sample else 0
+        return add_to_corpus(plan, importer, sample, dry_run)
+
+
+def add_to_corpus(
+    plan: Plan, importer: Importer, sample: int | None, dry_run: bool = False
+) -> Imported:
+    workspace, migration = plan.workspace, plan.name
+    pool, redactor = importer.pool, importer.target.redactor
+    # Taken now, since the corpus passes through the redactor too.
+    redacted = dict(redactor.replaced) if redactor else None
+    duplicates = importer.cases - len(pool)
+    # The sample is drawn first, so that a second import draws the same one and adds nothing.
+    not_sampled = pool.sample(sample) if sample else 0
+    if len(pool) and not dry_run:
+        _start_corpus(plan)
+    with locked(path := workspace.imported_path(migration)):
+        present = pool.drop(_known_keys(plan, importer, path))
         if len(pool) and not dry_run:
-            _start_corpus(plan)
-        with locked(path := workspace.imported_path(migration)):
-            present = pool.drop(_known_keys(plan, importer, path))
-            if len(pool) and not dry_run:
-                _append(path, pool)
-        return Imported(
-            migration=migration,
-            file=str(path),
-            read=importer.entries,
-            layouts=dict(importer.layouts),
-            added=len(pool),
-            duplicates=duplicates,
-            already_present=present,
-            not_sampled=not_sampled,
-            skipped=list(importer.skipped),
-            notes=list(importer.notes),
-            unused_fields={importer.redacted(name): n for name, n in importer.unused.items()},
-            redacted=redacted,
-            names_redacted=bool(target.redactor and target.redactor.names),
-        )
+            _append(path, pool)
+    return Imported(
+        migration=migration,
+        file=str(path),
+        read=importer.entries,
+        layouts=dict(importer.layouts),
+        added=len(pool),
+        duplicates=duplicates,
+        already_present=present,
+        not_sampled=not_sampled,
+        skipped=list(importer.skipped),
+        notes=list(importer.notes),
+        unused_fields={importer.redacted(name): n for name, n in importer.unused.items()},
+        redacted=redacted,
+        names_redacted=bool(redactor and redactor.names),
+    )
 
 
 def _check_strata(importer: Importer) -> None:

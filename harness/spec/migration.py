@@ -231,3 +231,14 @@ class Spec(Section):
     models: dict[str, ModelSpec] = Field({}, description="Adds to or overrides the price table.")
     migrations: dict[str, MigrationSpec] = Field(min_length=1)
     trust: Names = Field((), description="Python modules that any corpus may name.")
+    call_sites: dict[str, str] = Field(
+        {}, description="Where models are called. A verdict names each that has no migration."
+    )
+
+    @property
+    def uncovered_call_sites(self) -> dict[str, str]:
+        """A migration with no candidate can move nothing."""
+        covered = {
+            name for name, each in self.migrations.items() if each.candidates or not each.manual
+        }
+        return {name: about for name, about in self.call_sites.items() if name not in covered}

@@ -190,6 +190,8 @@ class MigrationResult(Struct, frozen=True, kw_only=True):
     standard: Standard = "people"
     awaiting_review: int = 0
     """Pairs of free text, for all candidates together."""
+    uncovered_call_sites: dict[str, str] = {}
+    """Those that the spec lists, and that have no migration."""
 
 
 class RunResult(Struct, frozen=True, kw_only=True):

@@ -21,7 +21,7 @@ OTHER_SYSTEM = "Another system prompt than the spec's was logged, and is sent in
 OTHER_TOOLS = "Other tools than the spec's were logged, and are sent in their place"
 OTHER_SCHEMA = "Another schema than the spec's was logged, and is sent in its place"
 UNKNOWN_TOOLS = "The log does not say which tools went with that prompt, so the spec's are sent"
-_HAND_OFF = re.compile(r"transfer_?(back_?)?to|hand_?off", re.IGNORECASE)
+HAND_OFF = re.compile(r"transfer_?(back_?)?to|hand_?off", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class ChatCases:
         if not start:
             notes.add(NO_SYSTEM)
             return {}, messages
-        texts = [_text(message["content"]) for message in messages[:start]]
+        texts = [system_text(message["content"]) for message in messages[:start]]
         if any(map(MARK.search, texts)):
             raise Skip(
                 "its system message holds `{{ chat.system }}`, which has a meaning in a case"
@@ -118,7 +118,7 @@ class ChatCases:
     def _hands_off(self, tool: str, names: Collection[str], offered: Any, is_other: bool) -> bool:
         if tool not in names:
             return is_other or offered is not None
-        return is_other and (tool in self.target.final or bool(_HAND_OFF.match(tool)))
+        return is_other and (tool in self.target.final or bool(HAND_OFF.match(tool)))
 
 
 _DEFAULTS = {"tool_choice": "auto", "parallel_tool_calls": True, "top_p": 1, "temperature": 1}
@@ -142,7 +142,7 @@ def _schema(settings: Settings) -> Any:
     return named | {"name": None} if named else settings.response_format
 
 
-def _text(content: Any) -> str:
+def system_text(content: Any) -> str:
     if isinstance(content, str):
         return content
     if not all("text" in part for part in content):

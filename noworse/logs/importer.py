@@ -76,19 +76,22 @@ class Importer:
 
     def read(self, path: Path) -> None:
         for place, call in self.reader.calls(path):
-            self.entries += 1
-            notes: set[str] = set()
-            try:
-                if isinstance(call, Skip):
-                    raise call
-                self.take(call, notes)
-            except Skip as skip:
-                self.skipped.add(skip.reason, f"{place} ({skip.detail})" if skip.detail else place)
-            except RecursionError:
-                self.skipped.add("nested too deep", place)
-            else:
-                for note in notes:
-                    self.notes.add(note, place)
+            self.add(place, call)
+
+    def add(self, place: str, call: LoggedCall | Skip) -> None:
+        self.entries += 1
+        notes: set[str] = set()
+        try:
+            if isinstance(call, Skip):
+                raise call
+            self.take(call, notes)
+        except Skip as skip:
+            self.skipped.add(skip.reason, f"{place} ({skip.detail})" if skip.detail else place)
+        except RecursionError:
+            self.skipped.add("nested too deep", place)
+        else:
+            for note in notes:
+                self.notes.add(note, place)
 
     def redacted(self, value: Any) -> Any:
         return self.target.redactor.redact(value) if self.target.redactor else value
@@ -124,8 +127,7 @@ class Importer:
         if call.messages is None and not (self.takes_messages and self._is_talk(call)):
             yield {"input": call.arguments}, True
             return
-        listed = call.messages or with_system(_conversation(call.arguments), call.fields)
-        if not (messages := normalised(listed, notes)):
+        if not (messages := normalised(conversation(call), notes)):
             raise Skip("has no input")
         if self.target.unrender and not self.takes_messages:
             yield {"input": self.target.unrender(messages, notes)}, True
@@ -176,6 +178,10 @@ class Importer:
             # The usual entry, which needs none of `record_of`'s work.
             return {"id": "", "input": case.input}
         return record_of(case)
+
+
+def conversation(call: LoggedCall) -> list[Any]:
+    return call.messages or with_system(_conversation(call.arguments), call.fields)
 
 
 def _conversation(arguments: Any) -> list[Any]:

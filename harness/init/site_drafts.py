@@ -1,0 +1,114 @@
+"""One call site of a log, as a migration with its files."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any
+
+from noworse.core.providers import BY_NAME, canonical
+from noworse.harness.scan.alternatives import proposals, remark, replacements
+from noworse.harness.scan.deadlines import SUGGESTIONS
+from noworse.harness.scan.listings import usual_provider
+from noworse.harness.spec.catalog import Catalog
+from noworse.logs.call_sites import CallSite
+from noworse.logs.chat_cases import HAND_OFF
+from noworse.redaction.redactor import Redactor
+
+_FILLER = frozenset("a an and are as at be for i in is it of on the this to you your".split())  # noqa: SIM905
+_PLACEHOLDER = "{{ value_%d }}"
+
+
+@dataclass
+class ChatDraft:
+    """One chat migration of a new spec."""
+
+    name: str
+    about: str
+    incumbent: str
+    candidates: list[tuple[Any, str]]
+    """Each as the spec writes it, with a remark."""
+    chat: dict[str, Any] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+    more: dict[str, Any] = field(default_factory=dict)
+    """Other keys of the migration."""
+    manual: bool = False
+
+    def attach(self, key: str, path: str, content: Any) -> None:
+        is_text = isinstance(content, str)
+        text = content if is_text else json.dumps(content, indent=2, ensure_ascii=False) + "\n"
+        self.chat[key], self.files[path] = path, text
+
+
+def site_draft(site: CallSite, name: str, incumbent: str, redactor: Redactor) -> ChatDraft:
+    draft = ChatDraft(name, "", incumbent, successors(incumbent))
+    if prompt := prompt_of(site, redactor):
+        draft.attach("system", f"prompts/{name}.md", prompt)
+    if tools := site.settings.tools:
+        draft.attach("tools", f"tools/{name}.json", tools)
+        names = (str(tool["function"].get("name")) for tool in tools)
+        if final := {tool: {"final": True} for tool in names if HAND_OFF.match(tool)}:
+            draft.more["tools"] = final
+    if schema := site.settings.response_format:
+        draft.attach("schema", f"schemas/{name}.json", schema)
+    draft.chat["params"] = site.usual_params
+    if site.apis.most_common(1)[0][0] == "responses":
+        draft.chat["api"] = "responses"
+    return draft
+
+
+def prompt_of(site: CallSite, redactor: Redactor) -> str:
+    """The file is committed, so a secret or an address in it is left to the cases, as a value."""
+    parts = [piece for part in site.prompt for piece in _around_finds(part, redactor)]
+    # A stray mark at either end belongs to the text that varies there.
+    worded = [n for n, part in enumerate(parts) if re.search(r"\w", part)]
+    if not worded:
+        return ""
+    first, *others = parts[worded[0] : worded[-1] + 1]
+    return "".join([first, *(_PLACEHOLDER % n + part for n, part in enumerate(others, 1))]).strip()
+
+
+def _around_finds(text: str, redactor: Redactor) -> Iterator[str]:
+    at = 0
+    for find in sorted(redactor.finds(text)):
+        if find[0] > at:
+            yield text[at : find[0]]
+        at = max(at, find[1])
+    yield text[at:]
+
+
+def site_title(site: CallSite, redactor: Redactor) -> str:
+    """Words by which its owner knows it."""
+    named = (site.settings.response_format or {}).get("json_schema", {}).get("name", "result")
+    tools = " ".join(str(tool["function"].get("name")) for tool in site.settings.tools or ())
+    prompt = re.sub(r"\{\{ value_\d+ \}\}", "", prompt_of(site, redactor))
+    own = "" if named == "result" else str(named)
+    return prompt or redactor.redact(site.opening) or own or tools
+
+
+def short_name(title: str) -> str:
+    words = re.findall(r"[a-z][a-z\d]*", title[:200].lower())
+    return "_".join([word for word in words if word not in _FILLER][:3])[:40] or "chat"
+
+
+def model_id(provider: str, model: str) -> str:
+    """As a spec writes it. An id that nobody lists is taken to be served in OpenAI's format."""
+    model = model.removeprefix("models/")
+    if (provider := canonical(provider)) in BY_NAME:
+        return f"{provider}/{model.removeprefix(f'{provider}/')}"
+    if "/" in model and model.partition("/")[0] in BY_NAME:
+        return model
+    usual = usual_provider(model)
+    return f"{usual if usual in BY_NAME else 'openai'}/{model}"
+
+
+def successors(incumbent: str) -> list[tuple[Any, str]]:
+    provider, _, model = incumbent.partition("/")
+    if found := proposals(provider, model):
+        return list(found.items())
+    # Nothing is cheaper and nothing is ending, so the nearest in price are left to try.
+    catalog = Catalog()
+    names = replacements(provider, model, catalog, date.today(), only_cheaper=False)
+    reachable = [name for name in names if name.partition("/")[0] in BY_NAME][:SUGGESTIONS]
+    return [(name, remark(catalog.facts(*name.partition("/")[::2]))) for name in reachable]

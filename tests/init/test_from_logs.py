@@ -1,0 +1,214 @@
+"""From a log to a first verdict, with no edit."""
+
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from noworse.logs.constant_text import ConstantText
+from testkit import vendors
+from testkit.project import noworse
+from testkit.server import Call
+from tests.logs.entries import TOOLS, user
+
+SORT = "Sort the ticket into billing or shipping."
+SCHEMA = {"type": "object", "properties": {"urgent": {"type": "boolean"}}, "required": ["urgent"]}
+FORMAT = {"type": "json_schema", "json_schema": {"name": "ticket", "schema": SCHEMA}}
+
+
+def request(text, system=SORT, model="gpt-4o", **fields):
+    first = [{"role": "system", "content": system}] if system else []
+    return {"model": model, "messages": [*first, user(text)], **fields}
+
+
+def span(attributes):
+    return {"name": "llm", "attributes": attributes}
+
+
+LAYOUTS = {
+    "chat": lambda r: {"request": r},
+    "responses": lambda r: {"model": "gpt-4o", "instructions": SORT, "input": r["messages"][1:]},
+    "anthropic": lambda r: (
+        r | {"model": "claude-sonnet-4-5", "system": SORT, "messages": r["messages"][1:]}
+    ),
+    "gemini": lambda r: {
+        "model": "models/gemini-2.5-pro",
+        "systemInstruction": {"parts": [{"text": SORT}]},
+        "contents": [{"role": "user", "parts": [{"text": r["messages"][1]["content"]}]}],
+    },
+    "batch": lambda r: {"custom_id": "1", "url": "/v1/chat/completions", "body": r},
+    "litellm": lambda r: {"call_type": "acompletion", "custom_llm_provider": "openai", **r},
+    "langfuse": lambda r: {"type": "GENERATION", "traceId": "t", "model": "gpt-4o", "input": r},
+    "langsmith": lambda r: {"run_type": "llm", "inputs": r},
+    "braintrust": lambda r: {
+        "span_attributes": {"type": "llm"},
+        "input": r["messages"],
+        "metadata": {"model": "gpt-4o"},
+    },
+    "otel": lambda r: span(
+        {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.request.model": "gpt-4o",
+            "gen_ai.input.messages": json.dumps(r["messages"]),
+        }
+    ),
+    "openinference": lambda r: span(
+        {"openinference.span.kind": "LLM", "llm.model_name": "gpt-4o"}
+        | {
+            f"llm.input_messages.{n}.message.{key}": value
+            for n, message in enumerate(r["messages"])
+            for key, value in message.items()
+        }
+    ),
+    "vercel": lambda r: span(
+        {
+            "ai.operationId": "ai.generateText.doGenerate",
+            "ai.model.id": "gpt-4o",
+            "ai.prompt.messages": json.dumps(r["messages"]),
+        }
+    ),
+}
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch, server):
+    monkeypatch.chdir(tmp_path)
+    Path(".env").write_text(vendors.environment(server))
+
+
+def start(entries, *options):
+    Path("log.jsonl").write_text("".join(json.dumps(entry) + "\n" for entry in entries))
+    return noworse("init", "--from", "log.jsonl", *options)
+
+
+def migrations():
+    return yaml.safe_load(Path("migrations.yaml").read_text())["migrations"]
+
+
+def migrate(server, reply):
+    """Every model that the spec names answers alike, and only the first candidate is gated."""
+    spec = yaml.safe_load(Path("migrations.yaml").read_text())
+    for each in spec["migrations"].values():
+        each["candidates"] = each["candidates"][:1]
+        # Latency on a busy machine is noise, and the prices are not what is tested.
+        each["budget"] |= {"p95_ratio": 1000, "cost_ratio": 1000}
+        for name in (each["incumbent"], *each["candidates"]):
+            server.models[name.partition("/")[2]] = reply
+    Path("migrations.yaml").write_text(yaml.safe_dump(spec))
+    return noworse("migrate", "--no-optimize", "--json")
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_log_of_each_format_gives_a_project_that_is_ready(layout):
+    assert start(LAYOUTS[layout](request(f"Ticket {n}")) for n in range(80)).code == 0
+    ((name, migration),) = migrations().items()
+    assert Path(migration["chat"]["system"]).read_text() == SORT
+    assert migration["candidates"]
+    assert migration["chat"].get("api") == ("responses" if layout == "responses" else None)
+    assert len(Path(f"corpus/{name}.imported.jsonl").read_text().splitlines()) == 80
+    assert noworse("check").code == 0
+
+
+def test_each_call_site_is_sent_again_as_it_was_logged(server):
+    facts = (
+        "You check claims. Today is 2027-01-{0:02}, as you know.\n<doc>Fact {0}</doc>\nBe brief."
+    )
+    sites = [
+        [request(f"T{n}", response_format=FORMAT, temperature=0.2) for n in range(70)],
+        [request(f"C{n}", facts.format(n), response_format=FORMAT) for n in range(69)],
+        [request(f"O{n}", "You handle orders.", tools=TOOLS) for n in range(68)],
+    ]
+    start(each for site in sites for each in site)
+    assert list(migrations()) == ["sort_ticket_into", "check_claims_today", "handle_orders"]
+
+    def reply(asked):
+        calls = asked.body.get("tools") and not asked.exchanges
+        return Call("get_order", {}) if calls else {"urgent": True}
+
+    result = migrate(server, reply).json["migrations"]
+    reasons = [each["candidates"][0]["reasons"][0] for each in result]
+    assert ["agree on 100.0%" in reason for reason in reasons] == [True] * 3
+    keys = ("messages", "tools", "response_format", "temperature")
+    sent = [[asked.body.get(key) for key in keys] for asked in server.calls("gpt-4o")]
+    assert all([each.get(key) for key in keys] in sent for site in sites for each in site)
+
+
+def test_a_call_site_without_a_migration_is_named_in_the_verdict(server):
+    searches = [request("News?", tools=[{"type": "web_search"}])]
+    others = [request("Hi", "Greet the guest.")]
+    ran = start(
+        [*(request(f"T{n}", response_format=FORMAT) for n in range(70)), *searches, *others]
+    )
+    assert "vendor's own search" in ran.text
+    spec = yaml.safe_load(Path("migrations.yaml").read_text())
+    del spec["migrations"]["greet_guest"]
+    Path("migrations.yaml").write_text(yaml.safe_dump(spec))
+    result = migrate(server, {"urgent": True})
+    assert set(result.migration["uncovered_call_sites"]) == {"greet_guest", "unread"}
+    assert "No migration covers the call sites `greet_guest`, `unread`" in noworse("report").text
+
+
+@pytest.mark.parametrize(
+    ("systems", "sites"),
+    [
+        (
+            [f"You are a helpful assistant.\n{job}" for job in ("Translate it.", "Rate the mood.")],
+            2,
+        ),
+        ([f"Today is 2027-01-0{day}. {SORT} {SORT}" for day in (1, 2)], 1),
+        ([f"Answer from the passages.\n{f'word{n} ' * 99}" for n in range(20)], 1),
+        ([f"{f'word{n} ' * 99}\nAnswer from the passages." for n in range(20)], 1),
+    ],
+)
+def test_prompts_are_one_site_if_only_their_values_differ(systems, sites):
+    start(request(f"Q{n}", system) for system in systems for n in range(4))
+    assert len(migrations()) == sites
+
+
+def test_prompts_in_the_users_message_are_told_apart():
+    start(
+        request(f"{job}: text {n}", None)
+        for job in ("Summarize", "Say in German")
+        for n in range(5)
+    )
+    assert list(migrations()) == ["summarize", "say_german"]
+
+
+def test_a_secret_in_a_prompt_reaches_no_file():
+    key = "sk-proj-" + "aB3dE9fG" * 6
+    start([request("Mail jo@acme.com", f"You serve ann@acme.com. Use {key} for the service.")])
+    written = [p for p in Path().rglob("*") if p.is_file() and p.name != "log.jsonl"]
+    assert not [p for p in written if "acme" in p.read_text() or key in p.read_text()]
+    assert noworse("check").code != 2
+
+
+def test_a_log_without_models_needs_one_named():
+    entries = [{"messages": request("Hi")["messages"]}]
+    assert "--model" in start(entries).err
+    assert sorted(p.name for p in Path().iterdir()) == [".env", "log.jsonl"]
+    start(entries, "--model", "gpt-4o")
+    assert migrations()["sort_ticket_into"]["incumbent"] == "openai/gpt-4o"
+
+
+def test_a_site_with_a_broken_schema_does_not_stop_the_others():
+    broken = {"type": "json_schema", "json_schema": {"schema": {"type": 7}}}
+    ran = start([request("a"), request("b", "Count it.", response_format=broken)])
+    assert (list(migrations()), "No migration covers `count`" in ran.text) == (
+        ["sort_ticket_into"],
+        True,
+    )
+
+
+def test_a_project_is_never_overwritten():
+    start([request("a")])
+    assert start([request("b")]).code == 2
+
+
+@given(st.lists(st.text("ab \n", min_size=1, max_size=60), min_size=2, max_size=5))
+def test_the_constant_text_stands_in_every_text_that_it_took(texts):
+    constant = ConstantText(texts[0])
+    taken = [texts[0], *filter(constant.absorb, texts[1:])]
+    assert all(map(constant.stands_in, taken))
