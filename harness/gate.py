@@ -15,7 +15,7 @@ from noworse.core.pareto import pareto_front
 from noworse.core.results import CandidateResult
 from noworse.core.uncovered import merged
 from noworse.core.verdicts import Budget, Check, Decision, Finding, Verdict
-from noworse.harness.statistics import audit_reasons, reasons
+from noworse.harness.statistics import app_reasons, audit_reasons, reasons
 
 MIN_CASES = 10
 """Repeats can pin down the score on a handful of cases, but that says nothing of a feature."""
@@ -58,6 +58,7 @@ def judge(estimate: Estimate, budget: Budget, halted: str | None = None) -> Deci
 
     `halted` says why the calls were cut short. The error rate allows for no look at that point.
     """
+    halted = halted or unreached(estimate)
     checks = tuple(_checks(estimate, budget))
     failures = [reasons.outside(check) for check in checks if check.verdict is Verdict.FAIL]
     broken = tuple(failed_guards(estimate, budget))
@@ -74,6 +75,22 @@ def judge(estimate: Estimate, budget: Budget, halted: str | None = None) -> Deci
     if doubts:
         return Decision(Verdict.INCONCLUSIVE, tuple(doubts), checks)
     return Decision(Verdict.PASS, tuple(reasons.inside(c, estimate) for c in checks), checks)
+
+
+def unreached(estimate: Estimate) -> str | None:
+    """Why a run of an app says nothing of the two models, if it does not."""
+    if not estimate.app:
+        return None
+    old, new = estimate.app.incumbent, estimate.app.candidate
+    for side in (old, new):
+        if side.ran and not side.own:
+            return app_reasons.never_called(side)
+    if estimate.app.cached:
+        return app_reasons.cached(estimate.app.cached)
+    # A step that was on the candidate's model all along must not pass for the one that moved.
+    if old.model != new.model and old.model in new.others and new.model in old.others:
+        return app_reasons.unmoved(old, new)
+    return None
 
 
 def within(measure: Measure, limit: float) -> Verdict:
@@ -134,6 +151,11 @@ def obstacles(estimate: Estimate, budget: Budget) -> Iterator[str]:
             yield reasons.too_many_gaps(side, figures)
     if estimate.audit:
         yield from _audit_obstacles(estimate.audit)
+    # Cases that queue all take equally long, whatever the model.
+    for ratio in estimate.app.unqueued if estimate.app else ():
+        limits = budget.tags.get(ratio.tag, {}) if ratio.tag else budget.limits
+        if ratio.high and ratio.high > (limit := limits.get(ratio.name, inf)):
+            yield app_reasons.queued(ratio, limit)
 
 
 def _audit_obstacles(audit: FreeTextAudit) -> Iterator[str]:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from noworse.core.bundles import Bundle
-from noworse.core.evidence import Estimate, Figures, Measure
+from noworse.core.evidence import AppCalls, AppEvidence, Estimate, Figures, Measure
 from noworse.core.free_text import FreeTextAudit, JudgeView
 from noworse.core.models import ModelFacts
 from noworse.core.results import CandidateResult, Side
@@ -305,6 +305,48 @@ class TestCallsThatWereCutShort:
     def test_a_fail_that_they_had_shown_stands(self, gate):
         decision = gate.judge(evidence(drop(), EXPENSIVE), BUDGET, "It went down.")
         assert (decision.verdict, decision.reasons[1:]) == (FAIL, ("It went down.",))
+
+
+def of_an_app(incumbent=(), candidate=(), **more):
+    old = AppCalls(**{"name": "Old", "model": "old", **dict(incumbent)})
+    new = AppCalls(**{"name": "New", "model": "new", **dict(candidate)})
+    fast = [Measure("p95_ratio", 1.0, 0.9, 1.1, tag) for tag in (None, "eu")]
+    return evidence(drop(), CHEAP, *fast, app=AppEvidence(old, new, **more))
+
+
+class TestAnApp:
+    @pytest.mark.parametrize(("side", "name"), [("incumbent", "Old"), ("candidate", "New")])
+    def test_a_side_with_no_call_to_its_model_cannot_pass(self, gate, side, name):
+        decision = gate.judge(of_an_app(**{side: {"own": False}}), BUDGET)
+        assert f"made no call to {name}" in only_reason(decision, INCONCLUSIVE)
+
+    def test_a_side_that_never_ran_is_not_blamed_for_that(self, gate):
+        assert gate.unreached(of_an_app(candidate={"own": False, "ran": False})) is None
+
+    def test_an_answer_from_its_own_cache_is_no_evidence(self, gate):
+        decision = gate.judge(of_an_app(cached=("c1",)), BUDGET)
+        assert "cache" in only_reason(decision, INCONCLUSIVE)
+
+    def test_nothing_has_moved_if_both_sides_call_both_models(self, gate):
+        decision = gate.judge(of_an_app({"others": ("new",)}, {"others": ("old",)}), BUDGET)
+        assert "calls both old and new" in only_reason(decision, INCONCLUSIVE)
+
+    def test_a_step_may_have_been_on_either_model_all_along(self, gate):
+        same = {"model": "old", "others": ("old",)}
+        for sides in ({"others": ("new",)}, {}), ({}, {"others": ("old",)}), (same, same):
+            assert gate.judge(of_an_app(*sides), BUDGET).verdict is PASS
+
+    @pytest.mark.parametrize("tag", [None, "eu"])
+    def test_a_latency_that_only_a_queue_may_keep_inside_its_limit_cannot_pass(self, gate, tag):
+        limit = {"p95_ratio": 1.5}
+        budget = Budget(BUDGET.limits, {tag: limit}) if tag else Budget(BUDGET.limits | limit)
+
+        def judged(high, budget=budget):
+            ratio = Measure("p95_ratio", None, None, high, tag)
+            return gate.judge(of_an_app(unqueued=(ratio,)), budget)
+
+        assert "`concurrency: 1`" in only_reason(judged(1.51), INCONCLUSIVE)
+        assert judged(1.5).verdict is judged(9, BUDGET).verdict is PASS
 
 
 class TestARepairedPrompt:

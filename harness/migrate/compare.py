@@ -10,9 +10,9 @@ from noworse.core.evidence import INCUMBENT, Draw, Estimate, Sampling
 from noworse.core.results import CandidateResult, Change, ChangeKind, Side
 from noworse.core.trials import Outcome
 from noworse.core.verdicts import Budget
-from noworse.harness.gate import judge
+from noworse.harness.gate import judge, unreached
 from noworse.harness.migrate.history import History
-from noworse.harness.migrate.reach import unreached
+from noworse.harness.migrate.reach import with_app_evidence
 from noworse.harness.migrate.tally import Tally
 from noworse.harness.plan.plans import Plan
 from noworse.harness.runner.runner import Runner
@@ -116,8 +116,8 @@ def _batches(sequential: SequentialTest, size: int) -> Iterator[Sequence[Draw]]:
 def _result(
     budget: Budget, sequential: SequentialTest, side: int, tallies: list[Tally], stopped: str | None
 ) -> CandidateResult:
-    estimate = sequential.estimate(side)
-    stopped = stopped or unreached(tallies[INCUMBENT], tallies[side])
+    estimate = with_app_evidence(sequential.estimate(side), tallies[INCUMBENT], tallies[side])
+    stopped = stopped or unreached(estimate)
     return CandidateResult(
         side=tallies[side].side(sequential.figures(side)),
         decision=judge(estimate, budget, stopped),

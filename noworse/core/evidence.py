@@ -110,6 +110,31 @@ class Branch(Struct, frozen=True):
     candidate: Figures
 
 
+class AppCalls(Struct, frozen=True, kw_only=True):
+    """Where one side of an app sent its calls."""
+
+    name: str
+    model: str
+    ran: bool = True
+    """Whether any case ended in more than a gap."""
+    own: bool = True
+    """Whether any call went to this side's model."""
+    others: tuple[str, ...] = ()
+    error: str | None = None
+    """The app's first."""
+
+
+class AppEvidence(Struct, frozen=True):
+    """What shows whether a run of an app compared the two models."""
+
+    incumbent: AppCalls
+    candidate: AppCalls
+    cached: tuple[str, ...] = ()
+    """Cases that were answered with a model call at one time, and with none at another."""
+    unqueued: tuple[Measure, ...] = ()
+    """`high` is what `p95_ratio` could be if no case had queued in the app."""
+
+
 class Estimate(Struct, frozen=True, kw_only=True):
     """All that the gate needs to judge one candidate under any budget."""
 
@@ -176,6 +201,7 @@ class Estimate(Struct, frozen=True, kw_only=True):
     tags: dict[str, Branch] = {}
     audit: FreeTextAudit | None = None
     """Under `judge:`, unless the candidate failed before any pair was drawn."""
+    app: AppEvidence | None = None
 
     @property
     def disagreeing_inputs(self) -> int:

@@ -1,0 +1,37 @@
+"""The gate's reasons about an app, as sentences. Nothing here decides anything."""
+
+from noworse.core.evidence import AppCalls, Measure
+from noworse.core.formatting import some
+
+
+def never_called(side: AppCalls) -> str:
+    problem = f"The app made no call to {side.name} through noworse's proxy."
+    if side.others:
+        remedy = "Spell `incumbent` as the app does, and check that it reads `model_env`."
+        return f"{problem} It called {some(side.others)}. {remedy}"
+    if side.error:
+        return f"{problem} {side.error}"
+    return f"{problem} It must take its vendor's address from a variable such as OPENAI_BASE_URL."
+
+
+def cached(cases: tuple[str, ...]) -> str:
+    return (
+        f"The app answered {some(cases)} with no model call, and at another time with one. "
+        "If it has a cache, turn that off, and run again with --fresh."
+    )
+
+
+def unmoved(old: AppCalls, new: AppCalls) -> str:
+    return (
+        f"The app calls both {old.model} and {new.model} on both sides, so nothing shows that it "
+        "moved. Remove `model_env`, and the proxy moves every call."
+    )
+
+
+def queued(ratio: Measure, limit: float) -> str:
+    where = f" on the tag `{ratio.tag}`" if ratio.tag else ""
+    return (
+        f"The candidate's calls are slower{where}, and cases that queued in the app may hide it. "
+        f"With no queue, p95 latency could be {ratio.high:.2f}x the incumbent's, over the limit of "
+        f"{limit:.2f}x. Set `concurrency: 1`, and run again to time each case alone."
+    )
