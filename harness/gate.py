@@ -174,11 +174,12 @@ def unreviewed(estimate: Estimate, budget: Budget) -> Iterator[str]:
     if estimate.disagreements and drop + estimate.disagreeing_inputs / inputs > margin:
         yield reasons.unreviewed(estimate, margin, drop)
         return
+    by_tag: dict[str | None, dict[str, float]] = dict(budget.tags.items())
     for share in estimate.unreviewed:
+        limit = by_tag.get(share.tag, {}).get("accuracy_drop", margin)
         # A guard must be shown to fail, and a tag's own limit must be shown to hold.
-        own = budget.tags.get(share.tag or "", {}).get("accuracy_drop")
-        harm, limit = (share.low, margin) if own is None else (share.value, own)
-        if harm and harm > limit:
+        harm = share if guarded(share.tag, budget) else replace(share, low=share.value)
+        if within(harm, limit) is Verdict.FAIL:
             yield reasons.unreviewed_part(estimate, share, limit)
             return
     if estimate.critical_differs and margin < inf:
