@@ -1,5 +1,6 @@
 """Writes drafted chat migrations, and fills their corpora. What cannot run is left out by name."""
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -19,6 +20,11 @@ from noworse.harness.spec.workspace import SPEC_NAMES, load_workspace
 from noworse.logs.importer import Choices, Importer
 from noworse.logs.pool import Pool
 
+_READ_FIRST = (
+    "Read the prompts and cases: names and addresses are not redacted. Git ignores the "
+    "cases until you run `git add -f corpus/*.imported.jsonl`."
+)
+
 
 def note(code: str, message: str, fix: str | None = None) -> Finding:
     return Finding(code=code, severity="note", message=message, fix=fix)
@@ -32,6 +38,9 @@ class DraftedProject:
     drafts: list[ChatDraft] = field(default_factory=list)
     call_sites: dict[str, str] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)
+    from_logs: bool = True
+    """Otherwise people wrote the cases, which are neither redacted nor kept out of git."""
 
     def leave_out(self, name: str, why: str, fix: str | None = None) -> None:
         about = self.call_sites.get(name, "")
@@ -48,7 +57,7 @@ class DraftedProject:
         with TemporaryDirectory() as folder:
             corpora = self._corpora(Path(folder), sample)
         if not self.drafts:
-            reasons = " ".join(each.message for each in self.findings[:4])
+            reasons = " ".join(each.message for each in self.findings if each.severity != "note")
             raise InputError(f"No case could be made, so nothing was written. {reasons}")
         # One that cannot run yet must not stop those that can.
         if any(map(_is_ready, self.drafts)):
@@ -56,14 +65,13 @@ class DraftedProject:
                 draft.manual = not _is_ready(draft)
         self.findings += [found for draft in self.drafts for found in _of_models(draft)]
         steps = [
-            "Read the prompts and cases: names and addresses are not redacted. Git ignores the "
-            "cases until you run `git add -f corpus/*.imported.jsonl`.",
+            *[_READ_FIRST] * self.from_logs,
             "See whether the suite can pass, and what it will cost: noworse check",
             "With your API keys in .env, gate the candidates: noworse migrate",
         ]
-        files = corpora | self._files(self.drafts)
+        files = self.files | corpora | self._files(self.drafts) | corpora
         written = write(root, Scaffold(self.kind, files, steps, self.findings))
-        for name in corpora:
+        for name in corpora if self.from_logs else ():
             keep_out_of_git(root / name)
         return written
 
@@ -75,13 +83,14 @@ class DraftedProject:
         return files | {SPEC_NAMES[0]: spec}
 
     def _corpora(self, folder: Path, sample: int | None) -> dict[str, str]:
-        corpora = {}
+        corpora: dict[str, str] = {}
         with ExitStack() as stack:
             plans, importers = {}, {}
             for draft in self.drafts:
                 try:
                     plans[draft.name] = plan = self._plan(draft, folder / draft.name)
-                    target = plan.task.log_target(plan.spec.redact.redactor(folder))
+                    redactor = plan.spec.redact.redactor(folder) if self.from_logs else None
+                    target = plan.task.log_target(redactor)
                 except InputError as error:
                     self.leave_out(draft.name, error.problem)
                 else:
@@ -91,11 +100,20 @@ class DraftedProject:
                 result = add_to_corpus(plans[name], importer, sample)
                 self.findings += _of_import(result)
                 if result.added:
-                    file = Path(result.file)
-                    corpora[f"corpus/{file.name}"] = file.read_bytes().decode()
+                    corpora |= self._corpus(name, Path(result.file))
                 else:
                     self.leave_out(name, "none of its entries could become a case")
         return corpora
+
+    def _corpus(self, name: str, file: Path) -> dict[str, str]:
+        if self.from_logs:
+            return {f"corpus/{file.name}": file.read_bytes().decode()}
+        records = map(json.loads, file.read_bytes().splitlines())
+        own = (
+            {k: v for k, v in each.items() if k not in ("imported", "count")} for each in records
+        )
+        lines = (json.dumps(each, ensure_ascii=False) + "\n" for each in own)
+        return {f"corpus/{name}.jsonl": "".join(lines)}
 
     def _plan(self, draft: ChatDraft, folder: Path) -> Plan:
         create(folder, self._files([draft]))

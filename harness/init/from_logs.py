@@ -12,7 +12,7 @@ from noworse.harness.init.site_drafts import ChatDraft, model_id, short_name, si
 from noworse.harness.tasks.chat.json_schema import chat_signature
 from noworse.logs.call_sites import CallSite, CallSites, site_request
 from noworse.logs.entries import NO_MODEL_CALL, LoggedCall, RemarkCounts, Skip
-from noworse.logs.importer import Importer
+from noworse.logs.importer import TOO_DEEP, Importer
 from noworse.logs.layouts import LogReader
 from noworse.redaction.redactor import Redactor
 from noworse.testgen.blocks.block import Names
@@ -57,7 +57,7 @@ class LogSurvey:
             except Skip as skip:
                 self._skipped.add(skip.reason, place)
             except RecursionError:
-                self._skipped.add("nested too deep", place)
+                self._skipped.add(TOO_DEEP, place)
             else:
                 self._sites.site_of(request).count(call, request.settings)
 
@@ -77,7 +77,6 @@ class LogSurvey:
         else:
             incumbent, *others = ranked or [model_id("", str(self._model))]
             self._drafts[site] = draft = site_draft(site, name, incumbent, self._redactor)
-            draft.about = about
             self.project.drafts.append(draft)
             if others:
                 told = f"`{name}` mostly calls {incumbent}, its incumbent, but also {some(others)}."

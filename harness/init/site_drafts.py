@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
+from msgspec import structs
+
 from noworse.core.providers import BY_NAME, canonical
 from noworse.harness.scan.alternatives import proposals, remark, replacements
 from noworse.harness.scan.deadlines import SUGGESTIONS
@@ -14,6 +16,7 @@ from noworse.harness.scan.listings import usual_provider
 from noworse.harness.spec.catalog import Catalog
 from noworse.logs.call_sites import CallSite
 from noworse.logs.chat_cases import HAND_OFF
+from noworse.logs.settings import Settings
 from noworse.redaction.redactor import Redactor
 
 _FILLER = frozenset("a an and are as at be for i in is it of on the this to you your".split())  # noqa: SIM905
@@ -25,7 +28,6 @@ class ChatDraft:
     """One chat migration of a new spec."""
 
     name: str
-    about: str
     incumbent: str
     candidates: list[tuple[Any, str]]
     """Each as the spec writes it, with a remark."""
@@ -40,19 +42,23 @@ class ChatDraft:
         text = content if is_text else json.dumps(content, indent=2, ensure_ascii=False) + "\n"
         self.chat[key], self.files[path] = path, text
 
+    def take(self, settings: Settings) -> None:
+        if settings.tools:
+            self.attach("tools", f"tools/{self.name}.json", settings.tools)
+        if settings.response_format:
+            self.attach("schema", f"schemas/{self.name}.json", settings.response_format)
+        self.chat["params"] = settings.params
+
 
 def site_draft(site: CallSite, name: str, incumbent: str, redactor: Redactor) -> ChatDraft:
-    draft = ChatDraft(name, "", incumbent, successors(incumbent))
+    draft = ChatDraft(name, incumbent, successors(incumbent))
     if prompt := prompt_of(site, redactor):
         draft.attach("system", f"prompts/{name}.md", prompt)
+    draft.take(structs.replace(site.settings, params=site.usual_params))
     if tools := site.settings.tools:
-        draft.attach("tools", f"tools/{name}.json", tools)
         names = (str(tool["function"].get("name")) for tool in tools)
         if final := {tool: {"final": True} for tool in names if HAND_OFF.match(tool)}:
             draft.more["tools"] = final
-    if schema := site.settings.response_format:
-        draft.attach("schema", f"schemas/{name}.json", schema)
-    draft.chat["params"] = site.usual_params
     if site.apis.most_common(1)[0][0] == "responses":
         draft.chat["api"] = "responses"
     return draft

@@ -18,7 +18,7 @@ from noworse.logs.fields import value_at
 from noworse.logs.layouts import LogReader
 from noworse.logs.normalize import as_text, normalised, unpacked
 from noworse.logs.pool import Pool, normalised_key
-from noworse.logs.promptfoo import translate
+from noworse.logs.promptfoo_assertions import Means, translate
 from noworse.logs.requests import decoded, with_system
 from noworse.logs.settings import settings_of
 from noworse.redaction.redactor import Redactor
@@ -31,6 +31,8 @@ ID_PREFIX = "log-"
 OTHER_TOOLS = "Results of tools that the case does not have were dropped"
 MOST_FIELDS = 1000
 """The most names of unused fields that are kept: a log may use its ids as names."""
+TOO_DEEP = "nested too deep"
+_REQUIREMENTS = (*LABEL_KEYS, "rubric")
 NO_STRATUM = "none"
 _LOG = Where("")
 
@@ -59,6 +61,7 @@ class Target:
     tools: Collection[str] = ()
     chat: ChatTarget | None = None
     """None where the spec's own prompt has been taken out of the calls already."""
+    means: Means = field(default_factory=Means)
 
 
 class Importer:
@@ -78,7 +81,8 @@ class Importer:
         for place, call in self.reader.calls(path):
             self.add(place, call)
 
-    def add(self, place: str, call: LoggedCall | Skip) -> None:
+    def add(self, place: str, call: LoggedCall | Skip) -> Skip | None:
+        """Gives the reason, if it is skipped."""
         self.entries += 1
         notes: set[str] = set()
         try:
@@ -87,11 +91,13 @@ class Importer:
             self.take(call, notes)
         except Skip as skip:
             self.skipped.add(skip.reason, f"{place} ({skip.detail})" if skip.detail else place)
+            return skip
         except RecursionError:
-            self.skipped.add("nested too deep", place)
-        else:
-            for note in notes:
-                self.notes.add(note, place)
+            self.skipped.add(TOO_DEEP, place)
+            return Skip(TOO_DEEP)
+        for note in notes:
+            self.notes.add(note, place)
+        return None
 
     def redacted(self, value: Any) -> Any:
         return self.target.redactor.redact(value) if self.target.redactor else value
@@ -102,10 +108,14 @@ class Importer:
                 raise Skip(f"`{key}` is not `{wanted}`")
         stratum = self._stratum(call)
         for draft, is_new in self._drafts(call, notes):
-            record = self._record(self._with_own_tools(draft | call.stated, notes), call.checks)
+            record = self._record(
+                self._with_own_tools(draft | call.stated, notes), call.checks, notes
+            )
             if stratum:
                 record["tags"] = [*record.get("tags", ()), stratum]
-            key = normalised_key(record["input"], *(record[k] for k in LABEL_KEYS if k in record))
+            key = normalised_key(
+                record["input"], *(record[k] for k in _REQUIREMENTS if k in record)
+            )
             record["id"], record["imported"] = ID_PREFIX + key, True
             results = sum(map(len, record.get("tool_results", {}).values()))
             self.pool.add(key, msgspec.json.encode(record), is_new, results, stratum)
@@ -154,14 +164,14 @@ class Importer:
             draft["tool_results"] = {k: v for k, v in results.items() if k in tools}
         return draft
 
-    def _record(self, draft: dict[str, Any], checks: list[Any]) -> dict[str, Any]:
+    def _record(self, draft: dict[str, Any], checks: list[Any], notes: set[str]) -> dict[str, Any]:
         # Redaction comes first, since the messages of what follows quote values.
         marks = _marks(draft) if self.chat else []
         draft, checks = self.redacted([draft, checks])
         if marks and marks != _marks(draft):
             raise Skip("redaction would move its text within the system prompt")
         if checks:
-            draft |= translate(checks, self.target.signature)
+            draft |= translate(checks, self.target.signature, self.target.means, notes)
         try:
             case = self.maker.make(draft, _LOG)
         except InputError as error:

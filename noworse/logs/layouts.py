@@ -56,14 +56,14 @@ class LogReader:
                 yield place, skip
 
     def _entries(self, path: Path) -> Entries:
-        for place, entry in read_entries(path, self._recognise):
+        for place, entry in read_entries(path, self.recognise):
             if not isinstance(entry, dict):
                 yield place, entry
             elif "vars" in entry or ("tests" in entry and "messages" not in entry):
                 tests = (
                     [(place, entry)]
                     if "vars" in entry
-                    else promptfoo.tests(entry, path, self._recognise)
+                    else promptfoo.tests(entry, path, self.recognise)
                 )
                 for at, test in tests:
                     yield from ((at, each) for each in promptfoo.expanded(test, self.signature))
@@ -72,9 +72,10 @@ class LogReader:
             else:
                 yield place, entry
 
-    def _recognise(self, names: list[str]) -> int:
+    def recognise(self, names: list[str]) -> int:
         names = [name.strip() for name in names]
         telling = sum(name.lower() in _TELLING or name in self.field_map.columns for name in names)
+        telling += sum(name.startswith("__expected") for name in names)
         return telling + self.header.recognise(names)
 
     def _mapped(self, entry: Any, path: Path) -> LoggedCall:

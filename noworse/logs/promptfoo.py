@@ -14,20 +14,29 @@ from noworse.files.spreadsheets import Recognise
 from noworse.files.text import MAX_CASE_BYTES, read_text
 from noworse.files.yaml_tree import untyped
 from noworse.logs.entries import LoggedCall, Skip
-from noworse.logs.normalize import as_text, unpacked
+from noworse.logs.normalize import as_text
+from noworse.logs.promptfoo_assertions import is_trim
+from noworse.logs.promptfoo_code import LANGUAGES
+from noworse.logs.promptfoo_prompts import FILE, VARIABLE, Prompt, prompts_of, rendered
 from noworse.logs.sources import Entries, TableRow, read_entries
-from noworse.testgen.assertions.jinja_engine import searcher
-from noworse.testgen.assertions.variants import is_text
-from noworse.testgen.blocks.conditions import text_literal, text_pattern
-from noworse.testgen.corpus.chat_fields import replies_in_text
-from noworse.testgen.corpus.convert import fold, labels_of
+from noworse.testgen.corpus.chat_fields import takes_messages
 
 MAX_EXPANSION = 1000
-_FILE = "file://"
 _TEST_FILES = (".yaml", ".yml", ".json", ".jsonl", ".csv", ".xlsx")
 _TEXT_FILES = (".txt", ".md", ".html", ".xml", ".eml", ".csv", ".json")
-_VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
-_UNSUPPORTED_OPTIONS = ("transform", "transformVars", "prefix", "suffix", "storeOutputAs", "config")
+_UNSUPPORTED_OPTIONS = (
+    "transform",
+    "transformVars",
+    "prefix",
+    "suffix",
+    "storeOutputAs",
+    "config",
+    "postprocess",
+    "rubricPrompt",
+)
+_UNSUPPORTED_KEYS = ("threshold", "assertScoringFunction", "providerOutput", "provider", "prompts")
+_PROMPTS = "prompts of the configuration"
+_SPELLINGS = {"fn": "javascript", "eval": "javascript", "grade": "llm-rubric"}
 _TYPED_CELL = re.compile(
     r"((?:not-)?(?:i?contains[\w-]*|is-[\w-]+|equals|regex|starts-with|latency|cost|similar"
     r"|levenshtein|javascript|fn|eval|python|grade|llm-rubric|factuality|model-graded-[\w-]+"
@@ -38,12 +47,6 @@ _TYPED_CELL = re.compile(
     re.DOTALL,
 )
 
-_CONTAINS = re.compile(r"(i?)contains(?:-(any|all))?")
-_LISTED = re.compile(r'"((?:\\.|""|[^"])*+)"|([^,\s][^,]*)', re.DOTALL)
-"""A word between commas, or in quotes, inside which a comma is text."""
-_ESCAPE = re.compile(r'["\\](["\\])')
-_NO_EQUIVALENT = "has an assertion with no exact equivalent"
-
 
 def is_row(entry: dict[str, Any]) -> bool:
     return isinstance(entry, TableRow) and any(name.startswith("__") for name in entry)
@@ -53,6 +56,7 @@ def tests(config: dict[str, Any], path: Path, recognise: Recognise) -> Entries:
     """Each test of a configuration, with what `defaultTest` adds to it."""
     default = config.get("defaultTest") or {}
     listed = config["tests"] if isinstance(config["tests"], list) else [config["tests"]]
+    prompts = {_PROMPTS: prompts_of(config, path.parent)}
     if config.get("scenarios"):
         yield str(path), Skip("`scenarios` are not read; write them out as tests")
     for number, item in enumerate(listed, 1):
@@ -62,31 +66,68 @@ def tests(config: dict[str, Any], path: Path, recognise: Recognise) -> Entries:
             if not isinstance(default, dict):
                 yield place, Skip("`defaultTest` is in another file; write it out")
             elif isinstance(test, dict):
-                yield place, _with_default(_as_test(test), default)
+                yield place, _with_default(_as_test(test), default) | prompts
             else:
                 yield place, test
 
 
-def call(test: dict[str, Any], folder: Path, signature: Signature) -> LoggedCall:
+def call(
+    test: dict[str, Any], folder: Path, signature: Signature, prompt: Prompt | None = None
+) -> LoggedCall:
+    """`prompt` is one that the spec's own template was made from, if it has one."""
     test = _as_test(test)
     variables, checks = test["vars"], _list(test.get("assert"))
     if not isinstance(variables, dict):
         raise Skip("`vars` is in another file; write it out")
-    options = {**_object(test.get("options")), "threshold": test.get("threshold")}
+    options = {**_object(test.get("options")), **{k: test.get(k) for k in _UNSUPPORTED_KEYS}}
+    if is_trim(options.get("transform")):
+        checks = [{"transform": options["transform"]} | _object(check) for check in _flat(checks)]
+        del options["transform"]
     if name := next(
-        (key for key in ("threshold", *_UNSUPPORTED_OPTIONS) if options.get(key)), None
+        (key for key in (*_UNSUPPORTED_KEYS, *_UNSUPPORTED_OPTIONS) if options.get(key)), None
     ):
         raise Skip("has an option with no equivalent", f"`{name}`")
-    if any(name in variables for name in _VARIABLE.findall(str(variables))):
+    if any(name in variables for name in VARIABLE.findall(str(variables))):
         raise Skip("has a variable that is a template of others")
     variables = {name: _loaded(value, folder) for name, value in variables.items()}
     arguments = {name: variables[name] for name in signature.parameters if name in variables}
     only = next(iter(variables.values())) if len(variables) == 1 else None
-    filled = [_filled(check, variables) for check in checks]
+    filled = [_filled_check(check, variables, folder) for check in _flat(checks)]
+    if prompt is None and _lacks_template(signature):
+        prompt = next(iter(_prompts(test)), None)
+    if prompt and not variables and VARIABLE.search(str(prompt.body)):
+        raise Skip("has no `vars` for its prompt")
+    if prompt and not _fills_template(prompt, arguments, variables):
+        return LoggedCall(test, "promptfoo", rendered(prompt, variables), checks=filled)
     return LoggedCall(test, "promptfoo", None, arguments or only or variables, checks=filled)
 
 
+def _lacks_template(signature: Signature) -> bool:
+    return takes_messages(signature) and len(signature.parameters) == 1
+
+
+def _prompts(test: Any) -> list[Prompt]:
+    return [each for each in _list(_object(test).get(_PROMPTS)) if isinstance(each, Prompt)]
+
+
+def _fills_template(prompt: Prompt, arguments: dict[str, Any], variables: dict[str, Any]) -> bool:
+    """Whether `chat.prompt` gives the very message that promptfoo sends."""
+    if not (isinstance(text := prompt.body, str) and arguments) or "messages" in arguments:
+        return False
+    if not all(isinstance(arguments.get(name), str) for name in VARIABLE.findall(text)):
+        return False
+    message = {"role": "user", "content": VARIABLE.sub(lambda found: arguments[found[1]], text)}
+    return rendered(prompt, variables) == [message]
+
+
 def expanded(test: Any, signature: Signature) -> Iterator[Any]:
+    """A chat with no template of its own is sent each of the configuration's prompts."""
+    prompts = _prompts(test) if _lacks_template(signature) else []
+    for each in [test | {_PROMPTS: [prompt]} for prompt in prompts] or [test]:
+        yield from _by_values(each, signature)
+
+
+def _by_values(test: Any, signature: Signature) -> Iterator[Any]:
     """A list of texts for a parameter that is no list stands for one test with each."""
     variables = _object(_object(test).get("vars"))
     choices = {
@@ -115,7 +156,7 @@ def _is_test(item: Any) -> bool:
 
 
 def _linked(link: Any, place: str, folder: Path, recognise: Recognise) -> Entries:
-    pattern = str(link).removeprefix(_FILE)
+    pattern = str(link).removeprefix(FILE)
     if not isinstance(link, str) or not pattern.lower().endswith(_TEST_FILES):
         yield place, Skip("made by code or fetched from elsewhere, which is never done")
         return
@@ -153,21 +194,46 @@ def _as_test(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_cell(cell: str) -> dict[str, Any]:
+    if cell.startswith(FILE):
+        return {"type": "python" if ".py" in cell else "javascript", "value": cell}
     if not (typed := _TYPED_CELL.fullmatch(cell.strip())):
         return {"type": "equals", "value": cell}
     kind, threshold, value = typed[1], typed[2], (typed[3] or "").strip()
-    return {"type": kind, "value": type(cell)(value), "threshold": threshold}
+    return {"type": _SPELLINGS.get(kind, kind), "value": type(cell)(value), "threshold": threshold}
 
 
 def _loaded(value: Any, folder: Path) -> Any:
-    if not (isinstance(value, str) and value.startswith(_FILE)):
+    if not (isinstance(value, str) and value.startswith(FILE)):
         return value
     if not value.lower().endswith(_TEXT_FILES):
-        raise Skip("takes a variable from a file that is not plain text")
+        raise Skip("takes a value from a file that is not plain text")
     try:
-        return read_text(folder / value.removeprefix(_FILE), MAX_CASE_BYTES).strip()
+        return read_text(folder / value.removeprefix(FILE), MAX_CASE_BYTES).strip()
     except (InputError, ValueError):
-        raise Skip("takes a variable from a file that cannot be read") from None
+        raise Skip("takes a value from a file that cannot be read") from None
+
+
+def _flat(checks: list[Any]) -> Iterator[Any]:
+    """A set with no threshold or weight passes if all of its assertions do."""
+    for check in checks:
+        fields = _object(check)
+        if fields.get("type") == "assert-set" and fields.keys() <= {"type", "assert", "metric"}:
+            yield from _flat(_list(check.get("assert")))
+        else:
+            yield check
+
+
+def _filled_check(check: Any, variables: dict[str, Any], folder: Path) -> Any:
+    if not isinstance(check, dict):
+        return check
+    value, is_code = check.get("value"), check.get("type") in LANGUAGES
+    if not (isinstance(value, str) and value.startswith(FILE)):
+        value = _filled(value, variables)
+    elif value.lower().endswith(_TEXT_FILES) or not is_code:
+        value = _filled(_loaded(value, folder), variables)
+    return (
+        check | {"value": value} | ({"vars": variables, "folder": str(folder)} if is_code else {})
+    )
 
 
 def _filled(value: Any, variables: dict[str, Any]) -> Any:
@@ -177,10 +243,10 @@ def _filled(value: Any, variables: dict[str, Any]) -> Any:
         return [_filled(item, variables) for item in value]
     if not isinstance(value, str):
         return value
-    rest = _VARIABLE.sub(lambda found: "" if found[1] in variables else found[0], value)
-    if "{{" in rest or "{%" in rest or value.startswith(_FILE):
+    rest = VARIABLE.sub(lambda found: "" if found[1] in variables else found[0], value)
+    if "{{" in rest or "{%" in rest or value.startswith(FILE):
         raise Skip("has an assertion whose value is a file or a template beyond `{{name}}`")
-    return type(value)(_VARIABLE.sub(lambda found: as_text(variables[found[1]]), value))
+    return type(value)(VARIABLE.sub(lambda found: as_text(variables[found[1]]), value))
 
 
 def _list(value: Any) -> list[Any]:
@@ -189,99 +255,3 @@ def _list(value: Any) -> list[Any]:
 
 def _object(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
-
-
-def translate(checks: list[Any], signature: Signature) -> dict[str, Any]:
-    """Assertions as a case's `expect` and `assert`. A test is translated whole or not at all."""
-    translator = _Translator(signature)
-    for check in checks:
-        translator.add(check)
-    return translator.record
-
-
-class _Translator:
-    def __init__(self, signature: Signature) -> None:
-        self.record: dict[str, Any] = {}
-        self.is_reply = replies_in_text(signature)
-        self.subject = "this.text" if self.is_reply else "this"
-        options = signature.options(signature.result)
-        self.labels = {k: v for option in options for k, v in labels_of(option).items()}
-        self.is_text = self.is_reply or all(map(is_text, options))
-
-    def add(self, check: Any) -> None:
-        written = str(check.get("type")) if isinstance(check, dict) else ""
-        if not written or check.keys() & {"transform", "weight"}:
-            raise Skip(_NO_EQUIVALENT, "`transform` or `weight`" if written else "no `type`")
-        kind, value = written.removeprefix("not-"), check.get("value")
-        if written == "equals" and value is not None and "expect" not in self.record:
-            self.record["expect"] = as_text(value) if self.is_text else unpacked(value)
-        elif written == "is-json" and not (self.is_text or self.labels):
-            # Without a schema it asks only that the reply parses, which every case asks.
-            if value:
-                self._assert(written, {"type": "schema", "schema": untyped(unpacked(value))})
-        elif source := self._expression(kind, value, check):
-            self._assert(written, source if kind == written else f"not ({source})")
-        else:
-            raise Skip(_NO_EQUIVALENT, f"`{written[:40]}`")
-
-    def _assert(self, kind: str, body: Any) -> None:
-        rules = self.record.setdefault("assert", {})
-        rules[f"{kind.replace('-', '_')}_{len(rules) + 1}"] = body
-
-    def _expression(self, kind: str, value: Any, check: dict[str, Any]) -> str | None:
-        if kind == "latency":
-            limit = str(check.get("threshold"))
-            return f"_.latency_ms <= {limit}" if re.fullmatch(r"[0-9]+(\.[0-9]+)?", limit) else None
-        if value in (None, "", []):
-            return None
-        if self.labels:
-            return self._on_label(kind, value)
-        return self._on_text(kind, value) if self.is_text else None
-
-    def _on_label(self, kind: str, value: Any) -> str | None:
-        """The result is a label's name, but promptfoo saw its alias: list the labels that pass."""
-        if kind == "equals":
-            passing = [text for text in self.labels if fold(text) == fold(as_text(value))]
-        elif contains := _CONTAINS.fullmatch(kind):
-            case = str.lower if contains[1] else str
-            enough = any if contains[2] == "any" else all
-            words = [case(word) for word in _words(value, contains[2])]
-            passing = [text for text in self.labels if enough(w in case(text) for w in words)]
-        else:
-            return None
-        return f"this in {as_text(list(dict.fromkeys(self.labels[text] for text in passing)))}"
-
-    def _on_text(self, kind: str, value: Any) -> str | None:
-        text = as_text(value)
-        if contains := _CONTAINS.fullmatch(kind):
-            words = _words(value, contains[2])
-            terms = [self._has(word, ignore_case=bool(contains[1])) for word in words]
-            return (" or " if contains[2] == "any" else " and ").join(terms)
-        if kind == "regex":
-            return self._matches(text) if searcher(text) else None
-        if kind == "starts-with":
-            return self._matches(rf"\A{text_pattern(text)}")
-        if kind == "equals":
-            if literal := text_literal(text):
-                return f"{self.subject} == {literal}"
-            return self._matches(rf"\A{text_pattern(text)}\z")
-        return None
-
-    def _has(self, word: str, ignore_case: bool) -> str:
-        if literal := text_literal(word.lower() if ignore_case else word):
-            return f"{literal} in {self.subject}{'|lower' * ignore_case}"
-        return self._matches("(?i)" * ignore_case + text_pattern(word))
-
-    def _matches(self, pattern: str) -> str:
-        """A backslash stands for itself in an assertion's string, and a quote cannot be escaped."""
-        quotable = re.sub(r'\\?"|(\\.)', lambda found: found[1] or r"\x22", pattern)
-        return f'{self.subject}|regex_match("{quotable}")'
-
-
-def _words(value: Any, several: str | None) -> list[str]:
-    if isinstance(value, list):
-        return [as_text(word) for word in value]
-    if not several:
-        return [as_text(value)]
-    found = _LISTED.findall(as_text(value))
-    return [_ESCAPE.sub(r"\1", quoted) or bare.strip() for quoted, bare in found]

@@ -1,0 +1,184 @@
+"""From a promptfoo configuration to a migration that asks what promptfoo asked."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from noworse.harness.plan.plans import Selection, make_plans
+from noworse.harness.spec.workspace import load_workspace
+from testkit import vendors
+from testkit.project import noworse
+from tests.logs.entries import TOOLS, user
+
+needs_node = pytest.mark.skipif(not shutil.which("node"), reason="There is no Node.js.")
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch, server):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path(".env").write_text(vendors.environment(server))
+    yield
+    sys.modules.pop("promptfoo_checks", None)
+
+
+def start(tests, *options, **config):
+    config = {
+        "prompts": ["Say in {{language}}: {{text}}"],
+        "providers": ["openai:gpt-4o", "openai:gpt-4.1-mini"],
+        "tests": tests,
+    } | config
+    Path("promptfooconfig.yaml").write_text(yaml.safe_dump(config))
+    return noworse("init", "--from", "promptfooconfig.yaml", *options)
+
+
+def asking(*checks, text="cat", **more):
+    return {"vars": {"language": "German", "text": text}, "assert": list(checks), **more}
+
+
+def plans():
+    workspace = load_workspace()
+    return make_plans(workspace, Selection(list(workspace.spec.migrations)))
+
+
+def trust():
+    with Path("migrations.yaml").open("a") as spec:
+        spec.write("trust: [promptfoo_checks]\n")
+
+
+def passes(text):
+    (plan,) = plans()
+    return not plan.scorer.score(plan.cases[0], {"text": text}, 1)
+
+
+def test_a_suite_with_a_table_fails_a_worse_provider_with_no_edit(server):
+    rows = "".join(f"German,w{n},contains: W{n}\n" for n in range(80))
+    Path("tests.csv").write_text(f"language,text,__expected\n{rows}")
+    assert start("file://tests.csv").code == 0
+    server.models = {"gpt-4o": lambda asked: asked.last.upper(), "gpt-4.1-mini": "Nein"}
+    assert noworse("migrate", "--no-optimize").code == 1
+    assert {asked.last for asked in server.asked} <= {f"Say in German: w{n}" for n in range(80)}
+
+
+def test_each_prompt_is_a_migration_that_sends_what_promptfoo_sent(server):
+    Path("two.txt").write_text("One {{text}}\n---\nTwo {{ text | upper }}{{ missing }}\n")
+    chat = [{"role": "system", "content": "Speak {{language}}."}, user("{{text}}")]
+    Path("chat.json").write_text(json.dumps(chat))
+    start([asking(text='a "b"')], prompts=["file://two.txt", "chat.json", "Last {{text}}\n"])
+    server.models = dict.fromkeys(("gpt-4o", "gpt-4.1-mini"), "Ja")
+    noworse("migrate", "--no-optimize")
+    assert {tuple(asked.messages) for asked in server.calls("gpt-4o")} == {
+        (("user", 'One a "b"'),),
+        (("user", 'Two A "B"'),),
+        (("system", "Speak German."), ("user", 'a "b"')),
+        (("user", 'Last a "b"\n'),),
+    }
+
+
+def test_each_provider_keeps_its_own_settings():
+    Path("tools.json").write_text(json.dumps(TOOLS))
+    first = {
+        "id": "openai:chat:gpt-4o",
+        "config": {"temperature": 0.2, "tools": "file://tools.json"},
+    }
+    other = {"id": "anthropic:messages:claude-haiku-4-5", "config": {"max_tokens": 50}}
+    private = {"id": "https://example.test/?key=hush", "config": {"apiKey": "hush"}}
+    ran = start([asking({"type": "is-valid-openai-tools-call"})], providers=[first, other, private])
+    (plan,) = plans()
+    assert (plan.incumbent.bundle.params, len(plan.incumbent.bundle.tools)) == (
+        {"temperature": 0.2},
+        1,
+    )
+    assert [(each.name, each.bundle.params) for each in plan.candidates] == [
+        ("anthropic/claude-haiku-4-5", {"max_tokens": 50})
+    ]
+    assert ("was left out" in ran.text, "hush" in ran.text) == (True, False)
+
+
+def test_rubrics_go_to_the_judge_and_two_of_one_input_stay_two():
+    kind, true = (
+        {"type": "llm-rubric", "value": "Is kind"},
+        {"type": "factuality", "value": "Katze"},
+    )
+    start([asking(kind), asking(kind, true)])
+    (plan,) = plans()
+    one, both = (case.rubric for case in plan.cases)
+    assert (one, "Is kind" in both, "Katze" in both) == ("Is kind", True, True)
+    assert noworse("check").code == 0
+
+
+def test_code_does_not_run_until_the_spec_trusts_it():
+    Path("check.py").write_text("open('ran', 'w')\ndef get_assert(output, context): return True")
+    start([asking({"type": "python", "value": "file://check.py"})])
+    ran = noworse("check")
+    assert (ran.code, "not trusted" in ran.text, Path("ran").exists()) == (2, True, False)
+    trust()
+    assert passes("x")
+
+
+@pytest.mark.parametrize(
+    ("check", "good", "bad"),
+    [
+        ({"type": "python", "value": "context['vars']['text'] in output"}, "a cat", "a dog"),
+        ({"type": "python", "value": "n = len(output)\nreturn n / 4", "threshold": 0.5}, "ab", "a"),
+        ({"type": "python", "value": "{'pass': output == 'a', 'score': 1}"}, "a", "b"),
+        ({"type": "is-json", "value": {"required": ["a"]}}, '{"a": 1}', '{"b": 1}'),
+        ({"type": "is-json"}, "[1]", "NaN"),
+        ({"type": "not-is-json"}, "a", "[1]"),
+        ({"type": "starts-with", "value": "a", "transform": "output.trim()"}, " a", "ba"),
+        (
+            {"type": "assert-set", "assert": [{"type": "contains", "value": "a", "weight": 2}]},
+            "a",
+            "",
+        ),
+        *(
+            pytest.param({"type": "javascript", "value": code}, good, bad, marks=needs_node)
+            for code, good, bad in [
+                ("output.includes(context.vars.text)", "a cat", "a dog"),
+                ("console.log(1);\nreturn JSON.parse(output).a", '{"a": 0.1}', "no JSON"),
+                ("file://check.js", "ab", "a"),
+                ("file://check.js:short", "a", "ab"),
+            ]
+        ),
+    ],
+)
+def test_an_assertion_keeps_its_meaning(check, good, bad):
+    module = (
+        "module.exports = (o) => o.length > 1; module.exports.short = async (o) => o.length < 2"
+    )
+    Path("check.js").write_text(module)
+    start([asking(check)])
+    if check["type"] in ("python", "javascript"):
+        trust()
+    assert (passes(good), passes(bad)) == (True, False)
+
+
+def test_every_test_that_is_left_out_is_named():
+    others = [asking({"type": "moderation"}, text=f"t{n}") for n in range(9)]
+    start([asking({"type": "contains", "value": "a"}), *others])
+    lines = Path("promptfoo_skipped.txt").read_text().splitlines()
+    assert [f"test {n}," in line and "moderation" in line for n, line in enumerate(lines, 2)] == [
+        True
+    ] * 9
+    assert list(load_workspace().spec.uncovered_call_sites) == ["skipped_tests"]
+
+
+def test_a_test_that_gives_none_of_the_prompts_variables_is_not_sent_empty():
+    assert start([{"text": "cat"}]).code == 2
+
+
+def test_a_suite_of_an_app_needs_a_model_named():
+    assert "--model" in start([asking()], providers=["file://app.py"]).err
+    assert start([asking()], "--model", "gpt-4o", providers=["file://app.py"]).code == 0
+
+
+def test_import_fills_the_prompt_where_the_spec_has_no_template():
+    start([asking()], prompts=["Hello"])
+    config = {"prompts": ["In {{language}}: {{text}}"], "tests": [asking()]}
+    Path("more.yaml").write_text(yaml.safe_dump(config))
+    noworse("import", "more.yaml")
+    assert plans()[0].cases[-1].input["messages"] == [user("In German: cat")]
