@@ -35,9 +35,10 @@ def command(
     store: str | None,
     spec: Path | None,
 ) -> None:
-    """Route chat workflows through an OpenAI-compatible endpoint.
+    """Route chat workflows and apps' model calls. The base URL is printed once it answers.
 
-    The request's `model` is a migration's name. The base URL is printed once it answers.
+    For a chat workflow, the request's `model` is the migration's name. An app keeps its model,
+    and takes /apps/NAME at the same address as its vendor's.
     """
     import asyncio
 
@@ -48,7 +49,9 @@ def command(
     found = find_deployments(spec, releases, names)
     deployments = [each for each in found if each.kind.served and (names or not each.spec.manual)]
     if not deployments or (names and deployments != found):
-        problem = "Only chat workflows are served, and a `manual` one only when it is named."
+        problem = (
+            "Only chat workflows and apps are served, and a `manual` one only when it is named."
+        )
         raise InputError(problem, "Call a BAML function through noworse.Router.")
     access = Access(host, deployments[0].workspace.env.get(TOKEN_VARIABLE))
     with ExitStack() as stack:

@@ -28,6 +28,21 @@ def system_text(asked: AppRequest) -> str:
     return str(_text(body.get("system") or body.get("instructions") or opening or ""))
 
 
+def first_words(asked: AppRequest) -> str:
+    """The user's first message, which stays the same throughout a conversation."""
+    items = asked.body.get("messages") or asked.body.get("input") or asked.body.get("contents")
+    first = next((item for item in _listed(items) if item.get("role", "user") == "user"), {})
+    return str(_text(first.get("content") or first.get("parts")) or items)
+
+
+def wants_json(asked: AppRequest) -> bool:
+    body = asked.body
+    holders = _listed([body.get("text"), body.get("output_config")])
+    formats = _listed([body.get("response_format"), *(each.get("format") for each in holders)])
+    mime = gemini.camel(body.get("generationConfig")).get("responseMimeType")
+    return mime == "application/json" or any("json" in str(f.get("type")) for f in formats)
+
+
 def offered_tools(asked: AppRequest) -> dict[str, Any]:
     """The JSON Schema of each tool's arguments, or None, by name."""
     tools = _listed(asked.body.get("tools"))

@@ -152,6 +152,8 @@ class ProjectDeployment(Deployment):
         return shadow_pairing(self.workspace, self.name, candidate)
 
     def probe(self) -> dict[str, Any]:
+        if self.kind.routes_requests:
+            return {"input": self.kind.probe_input}
         case = make_plans(self.workspace, Selection([self.name]))[0].corpus[0]
         return {"input": case.input, "tool_results": case.tool_results}
 

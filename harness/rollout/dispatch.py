@@ -29,7 +29,7 @@ from noworse.harness.rollout.triggers import SIGNAL, SLOW, TRIED
 from noworse.harness.rollout.watcher import Listener, LiveModel, LiveModels, View, Watcher
 from noworse.harness.spec.sections import OpenFeatureSpec
 from noworse.harness.spec.workspace import Workspace
-from noworse.harness.tasks.interface import Task
+from noworse.harness.tasks.interface import CallableModel, Task
 from noworse.harness.tasks.live_request import ERRORS, UNAUTHORIZED, LiveRequest, Violation
 from noworse.testgen.assertions.user_code import import_function
 
@@ -111,6 +111,13 @@ class Dispatcher:
             if self._bucket(encode(request.shadow_case(given)[0])) < flag.share:
                 self._sampler.offer(encode(given), request.shadow_case, bool(answer.calls))
         return answer
+
+    async def pass_on(self, request: LiveRequest, model: CallableModel) -> None:
+        """To a model that is no part of the rollout. Raises `Unanswered`."""
+        client = self._client(LiveModel("incumbent", model), self._policy)
+        trial = await request.send(model, client)
+        if not trial.turns[-1].attempts[-1].ok:
+            raise no_answer(model, trial, client.fault)
 
     async def report(self, signal: str, user: str | None = None) -> None:
         """Count what the app noticed. That of a user who gets the incumbent counts for nothing."""

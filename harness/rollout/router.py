@@ -134,7 +134,8 @@ class Router:
     ) -> Future[Answer]:
         task = self._dispatcher.task
         if method != task.router_method:
-            remedy = f"Use `Router.{task.router_method}`."
+            own = "noworse serve" if task.routes_requests else f"Router.{task.router_method}"
+            remedy = f"Use `{own}`."
             raise InputError(f"This migration is {task.description}.", remedy)
         request = task.live_request(_plain_data(given), forbid, tool_results)
         return self._start(self._dispatcher.answer(request, user))

@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from noworse.core.errors import InputError, NoworseError, suggest
 from noworse.harness.providers.formats.reply import Json
+from noworse.harness.proxy.app_request import read_app_request
 from noworse.harness.proxy.exchange import Completion, Failure, RefusedPart
 from noworse.harness.proxy.replies import (
     FORMATS,
@@ -30,6 +31,7 @@ from noworse.harness.rollout.watcher import LiveModel
 
 MAX_REQUEST_BYTES = 32 << 20
 _SIDE = "x-noworse-side"
+_USER = "x-noworse-user"
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
@@ -81,7 +83,10 @@ class Access:
     def refusal(self, headers: Mapping[str, str]) -> tuple[int, str] | None:
         """The status and message for a request that may not pass."""
         if self._token is not None:
-            scheme, _, given = headers.get("authorization", "").partition(" ")
+            # Anthropic's and Google's SDKs each have a header of their own for the key.
+            key = headers.get("x-api-key") or headers.get("x-goog-api-key")
+            sent = headers.get("authorization") or f"Bearer {key or ''}"
+            scheme, _, given = sent.partition(" ")
             same = hmac.compare_digest(given.encode(errors="replace"), self._token)
             known = same and scheme.lower() == "bearer"
             return None if known else (401, f"Give the server's {TOKEN_VARIABLE} as the API key.")
@@ -95,6 +100,8 @@ class Server:
     def __init__(self, dispatchers: Sequence[Dispatcher], access: Access) -> None:
         self._dispatchers = {each.name: each for each in dispatchers}
         self._access = access
+        for each in dispatchers:
+            _require_no_loop(each)
 
     async def run(self, host: str, port: int, announce: Callable[[str], None]) -> None:
         """Until SIGINT or SIGTERM. Requests in flight then finish."""
@@ -123,6 +130,7 @@ class Server:
             ("PUT", action, self._hold),
             ("GET", action, self._step),
             ("POST", action + "/{step:approve|deny|complete}", self._step),
+            ("POST", "/apps/{model}/{path:.*}", self._pass_on),
             ("*", "/{path:.*}", self._elsewhere),
         ]
         application = web.Application(client_max_size=MAX_REQUEST_BYTES)
@@ -152,6 +160,9 @@ class Server:
         asked = wire.read(await request.read())
         dispatcher, responder = self._dispatcher(asked.model), Responder(request, wire, asked)
         routing = msgspec.convert(asked.body, _Routing)
+        if dispatcher.task.routes_requests:
+            remedy = f"Give it the base URL /apps/{dispatcher.name}, and keep its own model's id."
+            raise InputError(f"`{dispatcher.name}` is {dispatcher.task.description}.", remedy)
         given = {k: v for k, v in asked.body.items() if k not in _Routing.__struct_fields__}
 
         async def hear(live_model: LiveModel, text: str) -> None:
@@ -164,9 +175,25 @@ class Server:
         except RefusedPart as refused:
             raise asked.in_own_words(refused) from None
         except Unanswered as error:
-            failure = Failure(error.status, str(error), error.code, error.param, error.retry_after)
-            return await responder.fail(failure)
+            return await responder.fail(_unanswered(error))
         return await responder.finish(_completion(answer), {_SIDE: answer.side})
+
+    async def _pass_on(self, request: web.Request) -> web.Response:
+        name = request.match_info["model"]
+        dispatcher = self._dispatchers.get(name)
+        if not (dispatcher and dispatcher.task.routes_requests):
+            raise _UnknownModel(f"No app is served as `{name[:80]}`.")
+        path, content = request.match_info["path"], await request.read()
+        whole = dispatcher.task.whole_request(read_app_request("", path, content, request.headers))
+        try:
+            if whole.other:
+                await dispatcher.pass_on(whole, whole.other)
+            else:
+                answer = await dispatcher.answer(whole, request.headers.get(_USER))
+                whole.response.headers[_SIDE] = answer.side
+        except Unanswered as error:
+            return failure_response(_unanswered(error))
+        return whole.response
 
     async def _models(self, request: web.Request) -> web.Response:
         return json_response({"object": "list", "data": list(map(_described, self._dispatchers))})
@@ -211,6 +238,18 @@ async def _listen(runner: web.AppRunner, host: str, port: int) -> None:
     except OSError as error:
         problem = f"Cannot listen on {host}, port {port}: {error.strerror}."
         raise InputError(problem, "Choose another --port or --host.") from None
+
+
+def _require_no_loop(dispatcher: Dispatcher) -> None:
+    """The app and the gateway may read one `.env`."""
+    endpoint = dispatcher.watcher.view.live_models.incumbent.target.bundle.endpoint
+    if f"/apps/{dispatcher.name}/" in f"{endpoint}/":
+        remedy = "Set that base URL for the app alone, and the vendor's own for `noworse serve`."
+        raise InputError(f"The gateway would call itself, at {endpoint}.", remedy)
+
+
+def _unanswered(error: Unanswered) -> Failure:
+    return Failure(error.status, str(error), error.code, error.param, error.retry_after)
 
 
 def _described(name: str) -> Json:

@@ -16,6 +16,12 @@ from noworse.harness.plan.plans import Plan, Selection, make_plans
 from noworse.harness.review.harvest import halt_of, harvest_cases
 from noworse.harness.rollout.flags import BundlePair
 from noworse.harness.rollout.release import rebuild_candidate
+from noworse.harness.rollout.request_replay import (
+    Replayed,
+    differences_file,
+    replay_requests,
+    request_case,
+)
 from noworse.harness.rollout.samples import LEASE_SECONDS, SETTLE_SECONDS, Sample
 from noworse.harness.rollout.stages import Rollout
 from noworse.harness.runner.progress import Progress
@@ -78,6 +84,8 @@ class ShadowWorker:
         samples = self._rollout.samples
         [plan] = make_plans(workspace, Selection([self.result.name], [pairing.listed_as]))
         candidate = rebuild_candidate(plan, pairing)
+        if plan.task.routes_requests:
+            self._progress.say(f"{plan.name}: replies that differ go to {differences_file(plan)}.")
         self._progress.say(
             f"{plan.name}: replaying on {candidate.name}, {len(samples):,} queued, at up to "
             f"{plan.spec.rollout.shadow.rpm:g} requests a minute (`rollout.shadow.rpm`)."
@@ -85,7 +93,7 @@ class ShadowWorker:
         async with Runner(_rate_limited(plan, candidate), plan.spec, self._progress) as runner:
             while self._pairing() == pairing:
                 if batch := samples.lease(_BATCH, SETTLE_SECONDS * self._once):
-                    await self._replay(plan, runner, candidate, _cases(plan, batch))
+                    await self._replay(plan, runner, candidate, _cases(plan, candidate, batch))
                 elif self._once and not len(samples):
                     return
                 else:
@@ -105,7 +113,7 @@ class ShadowWorker:
         cases = {case.id: case for case in batch.values() if case}
         renewing = asyncio.create_task(self._keep_leased(list(batch)))
         try:
-            found = await harvest_cases(plan, runner, candidate, [*cases.values()], outside=True)
+            found = await _compare(plan, runner, candidate, [*cases.values()])
         except BaseException:
             queue.give_back(list(batch))
             raise
@@ -113,13 +121,13 @@ class ShadowWorker:
             renewing.cancel()
             self.result.spend += spend_cap.spent - before
             self._rollout.counts.add({today: spend_cap.spent - before})
-        halt = halt_of(plan, runner, candidate)
+        halt = found.halt
         settled = {case.id for case in found.settled}
         replayed = [sample for sample, case in batch.items() if case and case.id in settled]
         done = replayed if halt else list(batch)
         queue.remove(done)
         queue.give_back(list(batch))
-        self._count(len(replayed), len(found.found), len(done) - len(replayed))
+        self._count(len(replayed), found.differing, len(done) - len(replayed))
         self.result.not_compared += found.free_text
         if isinstance(halt, SpendCapReached):
             remedy = "Samples stay queued. Raise `rollout.shadow.max_spend`, or wait for tomorrow."
@@ -149,8 +157,23 @@ async def run_all(workers: Sequence[ShadowWorker]) -> None:
         await everything
 
 
-def _cases(plan: Plan, samples: Sequence[Sample]) -> dict[Sample, Case | None]:
+async def _compare(
+    plan: Plan, runner: Runner, candidate: CallableModel, cases: Sequence[Case]
+) -> Replayed:
+    if plan.task.routes_requests:
+        return await replay_requests(plan, runner, candidate, cases)
+    batch = await harvest_cases(plan, runner, candidate, cases, outside=True)
+    return Replayed(
+        batch.settled, len(batch.found), batch.free_text, halt_of(plan, runner, candidate)
+    )
+
+
+def _cases(
+    plan: Plan, candidate: CallableModel, samples: Sequence[Sample]
+) -> dict[Sample, Case | None]:
     """For each sample, the case that importing it from a log would give."""
+    if plan.task.routes_requests:
+        return {sample: request_case(plan, candidate, sample.input) for sample in samples}
     cases: dict[Sample, Case | None] = dict.fromkeys(samples)
     with Pool() as pool:
         # The router has redacted them, and taken the prompt out. Other instructions must stay.

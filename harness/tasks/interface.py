@@ -26,8 +26,9 @@ from noworse.testgen.assertions.matching import Matching
 
 if TYPE_CHECKING:
     from noworse.baml.project import Project
+    from noworse.harness.proxy.app_request import AppRequest
     from noworse.harness.tasks.hosting import Program
-    from noworse.harness.tasks.live_request import LiveRequest
+    from noworse.harness.tasks.live_request import LiveRequest, WholeRequest
     from noworse.harness.tasks.source_edits import SourceEdits
     from noworse.logs.importer import Target
     from noworse.optimizer.problem import PromptForm
@@ -174,6 +175,8 @@ class Task(ABC):
     """The method of `Router` that takes its requests."""
     served: ClassVar[bool] = False
     """Whether `noworse serve` can take them too."""
+    routes_requests: ClassVar[bool] = False
+    """Whether a router gets its single model calls, by `whole_request`, and not its inputs."""
     probe_input: ClassVar[dict[str, Any] | None] = None
     """An input that every task of this kind can answer, if there is one."""
     has_test_blocks: ClassVar[bool] = False
@@ -276,6 +279,10 @@ class Task(ABC):
         self, given: Any, forbid: Sequence[str] = (), tool_results: Any = None
     ) -> "LiveRequest":
         """`given` is an input, as a case has it. Raises `InputError` if it does not fit."""
+
+    def whole_request(self, asked: "AppRequest") -> "WholeRequest":
+        """For a task that `routes_requests`."""
+        raise NotImplementedError
 
     @abstractmethod
     def release_parts(self, choice: CandidateSpec, winner: Bundle) -> ReleaseParts:

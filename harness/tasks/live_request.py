@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import msgspec
 
@@ -12,6 +12,9 @@ from noworse.core.trials import Outcome, Trial
 from noworse.harness.providers.client import ModelClient, OnText
 from noworse.harness.proxy.exchange import RefusedPart
 from noworse.harness.tasks.interface import CallableModel, ToolUse
+
+if TYPE_CHECKING:
+    from aiohttp import web
 
 MALFORMED, ERRORS, UNAUTHORIZED = "malformed", "errors", "unauthorized"
 """The kinds of violation. They are stored, as the names of a rollout's counts."""
@@ -64,6 +67,16 @@ class LiveRequest(ABC):
 
     @abstractmethod
     def violation(self, model: CallableModel, trial: Trial) -> Violation | None: ...
+
+
+class WholeRequest(LiveRequest):
+    """A program's own request to its vendor. It goes on as it came, and so does the reply."""
+
+    takes_any_reply = True
+    response: "web.Response"
+    """The latest reply, in the request's format."""
+    other: CallableModel | None = None
+    """The model that it is for, if that is not the one that moves."""
 
 
 def failure(trial: Trial) -> Violation | None:

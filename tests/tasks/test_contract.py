@@ -4,6 +4,7 @@ import ast
 import asyncio
 import json
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 from msgspec import structs
@@ -16,12 +17,12 @@ from noworse.harness.spec.workspace import load_workspace
 from noworse.harness.tasks.kinds import KINDS, load_tasks
 from testkit.apps import LLM
 from testkit.project import noworse as run
-from testkit.rollout import passed, rollout
+from testkit.rollout import passed, rollout, serving
 from tests.tasks.helpers import plan_of
 
 PROJECTS = {"function": "project", "chat": "shop", "app": "app"}
 NOT_YET = {"app"}
-"""Kinds that take no demonstrations, cannot be rolled out, and run only beside their source."""
+"""Kinds that take no demonstrations, logs or `Router`, and run only beside their source."""
 
 
 @pytest.fixture(params=KINDS)
@@ -158,12 +159,28 @@ def test_its_release_sends_a_live_request_as_the_gate_sent_the_case(user, plan):
 
 
 @pytest.mark.parametrize("user", sorted(NOT_YET), indirect=True)
+def test_its_release_passes_on_a_request_as_the_gate_did(user, plan):
+    for model in (plan.incumbent, plan.candidates[0]):
+        called(plan, model, plan.cases[0])
+    own, judged = (asked.body for asked in user.server.asked)
+    passed(user)
+    release = rollout("export")["file"]
+    rollout("canary", "100%", "--release", release)
+    with serving("--release", release) as server:
+        url = f"{server.url.removesuffix('/v1')}/apps/{plan.name}/v1/chat/completions"
+        with urlopen(url, json.dumps(own).encode()) as reply:
+            assert reply.headers["x-noworse-side"] == "candidate"
+    assert user.server.asked[0].body == judged
+
+
+@pytest.mark.parametrize("user", sorted(NOT_YET), indirect=True)
 def test_what_it_cannot_do_is_refused_in_plain_words(user):
     passed(user)
     user.file("log.jsonl", "{}")
-    for command in (["rollout", "export"], ["import", "log.jsonl"]):
-        ran = run(*command)
-        assert ran.code == 2 and "an app" in ran.text, command
+    ran = run("import", "log.jsonl")
+    assert ran.code == 2 and "an app" in ran.text
+    with Router() as router, pytest.raises(InputError, match="noworse serve"):
+        router.call({})
 
 
 def test_nothing_outside_the_tasks_and_the_spec_asks_for_the_kind():

@@ -68,7 +68,9 @@ def _shape(parameter: ast.arg, default: ast.expr | None) -> Shape:
 
 
 def _in_corpus(workspace: Workspace, migration: str) -> Iterator[str]:
-    for path in workspace.corpus_paths(migration):
+    # A release has none.
+    has_corpus = workspace.spec.migrations[migration].corpus
+    for path in workspace.corpus_paths(migration) if has_corpus else ():
         for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
             # The corpus is read in earnest later, which says what is wrong with it.
             with suppress(InputError):

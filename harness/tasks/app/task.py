@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec import structs
 
@@ -11,13 +11,12 @@ from noworse.core.bundles import Bundle
 from noworse.core.cases import Case
 from noworse.core.digest import digest
 from noworse.core.errors import InputError
-from noworse.core.messages import as_text
-from noworse.core.providers import BY_NAME
+from noworse.core.providers import BY_NAME, GENERIC
 from noworse.core.trials import Trial
 from noworse.core.verdicts import Finding
-from noworse.harness.providers.client import ModelClient
 from noworse.harness.providers.model_rules import adapt
-from noworse.harness.proxy.upstream import Fitting
+from noworse.harness.proxy.app_request import AppRequest
+from noworse.harness.proxy.upstream import Fitting, Upstream
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.spec.workspace import Workspace
 from noworse.harness.tasks.app.applying import AppEditor, has_texts
@@ -25,17 +24,18 @@ from noworse.harness.tasks.app.connections import block_findings
 from noworse.harness.tasks.app.findings import require_runnable, tool_name_findings
 from noworse.harness.tasks.app.launch import is_hooked
 from noworse.harness.tasks.app.literals import Constants
-from noworse.harness.tasks.app.models import AppModels
+from noworse.harness.tasks.app.live import AppLiveRequest, RequestCaller, read_request
+from noworse.harness.tasks.app.models import AppModels, same_id
 from noworse.harness.tasks.app.program import AppProgram
 from noworse.harness.tasks.app.prompt_form import AppPromptForm, replacements, with_prompts
 from noworse.harness.tasks.app.signature import app_signature
-from noworse.harness.tasks.app.sources import read_source
+from noworse.harness.tasks.app.sources import AppSource, read_source
 from noworse.harness.tasks.app.tools import AppToolValidator
 from noworse.harness.tasks.interface import CallableModel, ReleasedSide, ReleaseParts, Task, ToolUse
+from noworse.harness.tasks.live_request import LiveRequest, WholeRequest
 from noworse.harness.tasks.tools.rules import rules_digest
 
 if TYPE_CHECKING:
-    from noworse.harness.tasks.live_request import LiveRequest
     from noworse.harness.tasks.source_edits import SourceEdits
     from noworse.logs.importer import Target
     from noworse.optimizer.problem import PromptForm
@@ -47,26 +47,20 @@ _OF_THE_MACHINE = {"python", "isolate", "start_timeout", "sources"}
 _NOT_PARAMETERS = {"model", "messages", "input", "tools", "stream", "api_key", "base_url"}
 
 
-class _AppCaller:
-    """An app is run by the runner, through `CallableModel.program`."""
-
-    async def call(self, case: Case, client: ModelClient) -> Trial:
-        raise InputError("An app can be run only by `noworse migrate`, `pin` and `harvest`.")
-
-    async def warm_up(self) -> None:
-        pass
-
-    def request_text(self, case: Case) -> str:
-        return as_text(case.input)
-
-
 class AppTask(Task):
     """Loading it runs none of the app, whose import may call a model or a tool."""
 
     description = "an app"
     router_method = "serve"
+    served = routes_requests = True
+    probe_input: ClassVar[dict[str, Any]] = {
+        "path": "chat/completions",
+        "body": {"messages": [{"role": "user", "content": "Reply with the word OK."}]},
+    }
 
-    def __init__(self, workspace: Workspace, migration: str) -> None:
+    def __init__(
+        self, workspace: Workspace, migration: str, source: AppSource | None = None
+    ) -> None:
         super().__init__(workspace, migration)
         assert self.spec.app
         assert self.spec.incumbent
@@ -75,7 +69,7 @@ class AppTask(Task):
         self.signature = app_signature(workspace, migration, app)
         self.validator = AppToolValidator(workspace, migration, self.signature)
         self.models = AppModels(workspace, migration, self.spec.incumbent)
-        self._source = read_source(workspace, migration, app)
+        self._source = source or read_source(workspace, migration, app)
         section = app.model_dump(exclude=_OF_THE_MACHINE, exclude_defaults=True)
         self._parser = digest(_PROXY_VERSION, self._source.digest, section, self.models.own.model)
         self.source = digest(self._parser, rules_digest(self.validator.tools))
@@ -94,16 +88,8 @@ class AppTask(Task):
         return self._callable(choice, choice.label)
 
     def revised(self, choice: CandidateSpec, bundle: Bundle) -> CallableModel:
-        model = self._callable(choice, bundle.name)
-        assert isinstance(model.program, AppProgram)
-        texts = replacements(bundle)
-        if all(old == new for old, new in texts.items()):
-            return model
-        return replace(
-            model,
-            bundle=structs.replace(model.bundle, prompt=bundle.prompt, replaces=bundle.replaces),
-            program=replace(model.program, replacements=texts),
-        )
+        changed = any(old != new for old, new in replacements(bundle).items())
+        return self._callable(choice, bundle.name, repair=bundle if changed else None)
 
     def freeform(self, choice: CandidateSpec | None) -> CallableModel:
         choice = choice or self.models.incumbent
@@ -156,22 +142,48 @@ class AppTask(Task):
     def live_request(
         self, given: Any, forbid: Sequence[str] = (), tool_results: Any = None
     ) -> "LiveRequest":
-        self._not_yet("A rollout")
+        return AppLiveRequest(read_request(given), self.validator)
+
+    def whole_request(self, asked: AppRequest) -> WholeRequest:
+        own = self.models.own
+        beside = own.provider != GENERIC and BY_NAME[own.provider].wire == asked.dialect
+        origin = own.provider if beside else {"google": "gemini"}.get(asked.dialect, asked.dialect)
+        asked = structs.replace(asked, origin=origin)
+        if asked.wire not in ("free", "embeddings") and same_id(asked.model, origin, own.model):
+            return AppLiveRequest(asked, self.validator)
+        model, route = self.models.other(f"{origin}/{asked.model or asked.endpoint}")
+        other = replace(model, caller=RequestCaller(Upstream(route), {}))
+        return AppLiveRequest(asked, self.validator, other)
+
+    @classmethod
+    def live_differences(cls, now: Bundle, then: Bundle) -> list[str]:
+        # The parser stands for the app's source, which a gateway does not run.
+        return [part for part in now.differences(then) if part != "parser"]
 
     def release_parts(self, choice: CandidateSpec, winner: Bundle) -> ReleaseParts:
-        self._not_yet("A rollout")
+        spec = {
+            # A gateway starts no app, and the real command may hold a secret.
+            "app": {"command": "unused"},
+            "incumbent": self.models.incumbent.model,
+            "candidates": [choice.model_dump(mode="json", exclude_defaults=True)],
+        }
+        return ReleaseParts(spec, {})
 
     @classmethod
     def from_release(
         cls, workspace: Workspace, migration: str, release: ReleasedSide
     ) -> tuple[Task, CallableModel]:
-        raise InputError("A rollout does not work on an app yet.")
-
-    def _not_yet(self, what: str, remedy: str = "") -> NoReturn:
-        raise InputError(f"{what} does not work on an app yet.", remedy, self.where)
+        task = cls(workspace, migration, AppSource("", "", {}))
+        if release.is_candidate:
+            return task, task.revised(task.spec.candidates[0], release.bundle)
+        return task, task.incumbent()
 
     def _callable(
-        self, choice: CandidateSpec, name: str, is_incumbent: bool = False
+        self,
+        choice: CandidateSpec,
+        name: str,
+        is_incumbent: bool = False,
+        repair: Bundle | None = None,
     ) -> CallableModel:
         route, own = self.models.route(choice), self.models.own
         self._require_sendable(choice, BY_NAME[route.provider].wire == "openai")
@@ -183,12 +195,15 @@ class AppTask(Task):
             # Left open, the endpoint follows the app's, which is not the same as `api: chat`.
             parser=digest(self._parser, choice.api) if choice.api else self._parser,
             api=choice.api or "chat",
+            prompt=repair.prompt if repair else "",
+            replaces=repair.replaces if repair else (),
         )
+        texts, shares_storage = replacements(bundle), beside and choice.api != "chat"
         parts = self.app, self.models, route, fitting, self.validator, self.spec.timeout
         return replace(
             self.models.plain(route, bundle),
-            caller=_AppCaller(),
-            program=AppProgram(*parts, self.where, self._calling, self._constants, {}),
+            caller=RequestCaller(Upstream(route, fitting), texts, not is_incumbent, shares_storage),
+            program=AppProgram(*parts, self.where, self._calling, self._constants, texts),
             adapted=adapt(route.vendor, route.model, {}, own=choice.params, api=bundle.api),
         )
 
