@@ -9,7 +9,8 @@ from noworse.harness.commands import options
 _EXAMPLES = """\b
 Examples:
   noworse init                beside baml_src/: a migration for each function, tests as cases
-  noworse init evals          in a folder with no BAML: an example of a chat workflow
+  noworse init                beside an app: a spec with its model, and models to try
+  noworse init evals          in a folder with neither: an example of a chat workflow
   noworse init --demo demo    two small local models, and no API key
   noworse init --from LOG...  a migration for each call site in the logs, with its cases
 """

@@ -12,6 +12,7 @@ from noworse.core.errors import InputError, Where
 from noworse.core.formatting import one_line
 from noworse.core.verdicts import Finding
 from noworse.files.yaml_editor import inline
+from noworse.harness.init.from_app import FoundApp, find_app
 from noworse.harness.init.from_baml import BamlSurvey
 from noworse.harness.scan.alternatives import proposals
 from noworse.harness.spec.migration import Spec
@@ -35,7 +36,7 @@ class Scaffold:
 
 def init(root: Path, demo: bool) -> Scaffold:
     refuse_project(root)
-    scaffold = _demo(root) if demo else _from_baml(root) if _has_baml(root) else _chat(root)
+    scaffold = _demo(root) if demo else _from_baml(root) if _has_baml(root) else _no_baml(root)
     return write(root, scaffold)
 
 
@@ -62,12 +63,40 @@ def _from_baml(root: Path) -> Scaffold:
     return Scaffold("baml", survey.corpora | {SPEC_NAMES[0]: spec}, steps, survey.findings)
 
 
-def _chat(root: Path) -> Scaffold:
+def _no_baml(root: Path) -> Scaffold:
     _refuse_nearby_baml(root)
+    return _from_app(found) if (found := find_app(root)) else _chat()
+
+
+def _from_app(app: FoundApp) -> Scaffold:
+    way = "the function that answers" if app.is_python else "the command that runs it"
+    steps = [f"{app.file} uses {app.sdk}. Under `app` in {SPEC_NAMES[0]}, name {way}."]
+    incumbent, origin, candidates = "PROVIDER/MODEL", "fill in: what the app calls", {}
+    if app.models:
+        use, *others = app.models
+        incumbent, origin = f"{use.provider}/{use.model}", f"from {use.file}:{use.line}"
+        candidates = proposals(str(use.provider), use.model)
+        if named := ", ".join(f"{each.model} ({each.file}:{each.line})" for each in others[:5]):
+            steps.append(f"Only calls to {use.model} move. The app also names {named}.")
+    else:
+        steps.append("Its files name no model that noworse knows. Fill in `incumbent`.")
+    steps += [
+        *["List the models to try under `candidates`."] * (not candidates),
+        'Write cases in corpus/app.jsonl, one a line: {"input": {...}, "expect": {...}}',
+        "See whether the suite can pass, and what it will cost: noworse check",
+        "Gate the candidates. The app's tools really run, so use test data: noworse migrate",
+    ]
+    spec = render(
+        "app", python=app.is_python, incumbent=incumbent, origin=origin, candidates=[*candidates]
+    )
+    return Scaffold("app", {"corpus/app.jsonl": "", SPEC_NAMES[0]: spec}, steps)
+
+
+def _chat() -> Scaffold:
     places = ("prompts/support.md", "tools/support.json", "corpus/support.jsonl")
     spec = render("chat", incumbent="/".join(_EXAMPLE_MODEL), candidates=proposals(*_EXAMPLE_MODEL))
     steps = [
-        "There is no baml_src/ here, so this is an example of a chat workflow. Put in your own "
+        "With no baml_src/ or app here, this is an example of a chat workflow. Put in your own "
         "system prompt, tools, model and cases.",
         "See whether the suite can pass, and what it will cost: noworse check",
         "With your API keys in .env, gate the candidates: noworse migrate",
