@@ -1,15 +1,19 @@
 """Whether a program's calls reached the model that it was to be judged on, and how."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+import numpy as np
 from msgspec.structs import replace
 
-from noworse.core.evidence import AppCalls, AppEvidence, Estimate
+from noworse.core.evidence import LATENCY_FLOOR_MS, AppCalls, AppEvidence, Estimate, Measure
 from noworse.core.formatting import count
 from noworse.core.verdicts import Finding
+from noworse.harness.migrate.steps import CaseTimes
 from noworse.harness.migrate.tally import Tally
+from noworse.harness.statistics.bounds import TAIL
 
 _MOST_CHANGES = 12
+_RATIO = "p95_ratio"
 
 
 def with_app_evidence(estimate: Estimate, incumbent: Tally, candidate: Tally) -> Estimate:
@@ -17,8 +21,26 @@ def with_app_evidence(estimate: Estimate, incumbent: Tally, candidate: Tally) ->
         return estimate
     old, new = incumbent.steps, candidate.steps
     cached = sorted((old.called | new.called) & (old.uncalled | new.uncalled))
-    app = AppEvidence(_calls(incumbent), _calls(candidate), tuple(cached))
-    return replace(estimate, app=app)
+    tags = (tag for tag, times in old.times.items() if times.queued and tag in new.times)
+    ratios = {tag: _unqueued_ratio(old.times[tag], new.times[tag]) for tag in tags}
+    unqueued = tuple(Measure(_RATIO, None, None, high, tag) for tag, high in ratios.items())
+    app = AppEvidence(_calls(incumbent), _calls(candidate), tuple(cached), unqueued)
+    measures = tuple(
+        replace(m, high=max(m.high, ratios.get(m.tag, 0))) if m.name == _RATIO and m.high else m
+        for m in estimate.measures
+    )
+    return replace(estimate, measures=measures, app=app)
+
+
+def _unqueued_ratio(old: CaseTimes, new: CaseTimes) -> float:
+    """What the candidate's calls add, over the least that the incumbent takes with no queue."""
+    added = _p95(new.models) - _p95(old.models)
+    alone = _p95(old.unqueued)
+    return max(alone + added, LATENCY_FLOOR_MS) / max(alone, LATENCY_FLOOR_MS)
+
+
+def _p95(times: Sequence[float]) -> float:
+    return float(np.quantile(times, 1 - TAIL))
 
 
 def _calls(tally: Tally) -> AppCalls:

@@ -2,6 +2,7 @@
 
 from array import array
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import median
 
@@ -21,6 +22,14 @@ class _Totals:
     unusable: int = 0
 
 
+@dataclass
+class CaseTimes:
+    models: "array[float]" = field(default_factory=lambda: array("f"))
+    unqueued: "array[float]" = field(default_factory=lambda: array("f"))
+    """The least that each case would have taken alone."""
+    queued: bool = False
+
+
 class StepTally:
     def __init__(self, model: CallableModel) -> None:
         self.own = False
@@ -33,6 +42,8 @@ class StepTally:
         """Trials in which the app raised, crashed or hung. `error` tells of the first."""
         self.error: str | None = None
         self.changes: dict[str, None] = {}
+        self.times: defaultdict[str | None, CaseTimes] = defaultdict(CaseTimes)
+        """Of all cases, and by tag."""
         self._model = model
         self._trials = 0
         self._steps: defaultdict[tuple[str, str], _Totals] = defaultdict(_Totals)
@@ -65,6 +76,12 @@ class StepTally:
             totals.ms.append(turn.attempts[-1].ms)
             totals.cost = None if cost is None or totals.cost is None else totals.cost + cost
             totals.unusable += turn.outcome is not Outcome.ANSWERED
+
+    def time(self, tags: Iterable[str], trial: Trial) -> None:
+        for times in (self.times[tag] for tag in (None, *tags)):
+            times.models.append(trial.ms - trial.own_ms)
+            times.unqueued.append(trial.ms - trial.queued_ms)
+            times.queued |= trial.queued_ms > 0
 
     def steps(self) -> tuple[AppStep, ...]:
         return tuple(

@@ -94,6 +94,8 @@ class Tally:
         self.made.append(trial.at)
         if self.model.program:
             self.steps.add(case.id, trial)
+            if seen.ms is not None and not seen.gap:
+                self.steps.time(case.tags, trial)
         if any(turn.calls for turn in trial.turns):
             self._tool_calls.update(answer_kinds(trial))
         for tag in ("", *case.tags):

@@ -23,6 +23,7 @@ def run_document(run: RunResult) -> Document:
 def finding_document(finding: Finding) -> Document:
     fields = asdict(finding)
     where = fields.pop("where")
+    del fields["needs_run"]
     return {**fields, "file": where and where.file, "line": where and where.line}
 
 

@@ -151,6 +151,8 @@ def _steps(migration: MigrationResult, name: str) -> Iterator[str]:
                 "Read the failed checks and broken cases in the report, then change the prompt or "
                 f"try another model: `noworse migrate {name} --candidate PROVIDER/MODEL`."
             )
+        case Verdict.REFUSED if any(finding.needs_run for finding in migration.findings):
+            yield f"Fix the errors, then run `noworse migrate {name}`. Only a run can find them."
         case Verdict.REFUSED:
             yield f"Fix the errors, then confirm with `noworse check {name}`, which calls no model."
 

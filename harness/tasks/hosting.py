@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Protocol
 
+from msgspec.structs import replace
+
 from noworse.core.cases import Case
 from noworse.core.errors import InputError
 from noworse.core.models import Price
@@ -24,7 +26,7 @@ class Refusal(InputError):
 
     def __init__(self, finding: Finding) -> None:
         super().__init__(finding.message, finding.fix or "", finding.where)
-        self.finding = finding
+        self.finding = replace(finding, needs_run=True)
 
 
 class Meter(Protocol):

@@ -106,6 +106,10 @@ class Trial(Struct, frozen=True, omit_defaults=True):
     """The first call to its bundle in a run, whose time may include the model's start-up."""
     wall_ms: float | None = None
     """For an app: its time from input to result, less what noworse made it wait."""
+    own_ms: float = 0.0
+    """For an app: the part of `wall_ms` in which it waited for no model."""
+    queued_ms: float = 0.0
+    """For an app: the most of `own_ms` that it can have spent waiting for other cases."""
     changes: tuple[str, ...] = ()
     """For an app: what the proxy changed in its requests, a sentence for each."""
 

@@ -68,3 +68,5 @@ class Finding(Struct, frozen=True, kw_only=True):
     """Set when it concerns this candidate alone."""
     where: Where | None = None
     expression: str | None = None
+    needs_run: bool = False
+    """`check` cannot find it."""

@@ -78,11 +78,12 @@ def repository(folder: Path) -> Path:
 
 
 def sources(
-    root: Path, exclude: Sequence[str] = (), keep: Sequence[str] = ()
+    root: Path, exclude: Sequence[str] = (), keep: Sequence[str] = (), records: bool = False
 ) -> Iterator[Source | Skipped]:
     """The text files under `root`, named relative to it with forward slashes.
 
     `keep` has patterns of files that are read even if git ignores them. `exclude` outranks it.
+    With `records`, data sets and logs are read too.
     """
     root = root.resolve()
     own = [*(f"!{pattern}" for pattern in keep), *exclude]
@@ -104,7 +105,7 @@ def sources(
             if entry.is_dir(follow_symlinks=False):
                 if name not in _NOT_SOURCE and not ignored(f"{folder}{name}/", rules + excluded):
                     pending.append((f"{folder}{name}/", rules))
-            elif _may_be_source(entry) and not ignored(folder + name, rules + excluded):
+            elif _may_be_source(entry, records) and not ignored(folder + name, rules + excluded):
                 yield from _read(entry, _printable(folder[start:] + name))
 
 
@@ -116,12 +117,21 @@ def tracked_sources(root: Path, exclude: Sequence[str] = ()) -> Iterator[Source 
         places = (name, *(f"{folder}/" for folder in path.parents[:-1]))
         wanted = _NOT_SOURCE.isdisjoint(path.parts) and not any(ignored(p, rules) for p in places)
         file = root / name
-        if wanted and file.is_file() and not (file.is_symlink() or name.lower().endswith(_RECORDS)):
+        if wanted and file.is_file() and not (file.is_symlink() or is_record(name)):
             yield from _read(file, _printable(name))
 
 
-def _may_be_source(entry: os.DirEntry[str]) -> bool:
-    return entry.is_file(follow_symlinks=False) and not entry.name.lower().endswith(_RECORDS)
+def file_source(path: Path) -> Source | None:
+    """None unless it is text that can be read."""
+    return next((each for each in _read(path, path.name) if isinstance(each, Source)), None)
+
+
+def is_record(name: str) -> bool:
+    return name.lower().endswith(_RECORDS)
+
+
+def _may_be_source(entry: os.DirEntry[str], records: bool) -> bool:
+    return entry.is_file(follow_symlinks=False) and (records or not is_record(entry.name))
 
 
 def _read(entry: os.DirEntry[str] | Path, name: str) -> Iterator[Source | Skipped]:

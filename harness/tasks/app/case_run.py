@@ -15,6 +15,7 @@ from noworse.core.trials import Attempt, Outcome, ToolCall, Trial, Turn
 from noworse.harness.proxy.app_request import AppRequest
 from noworse.harness.proxy.contents import tool_results
 from noworse.harness.tasks.app.processes import Answer
+from noworse.harness.tasks.app.shared_clock import SharedClock
 from noworse.harness.tasks.conversation import as_data
 from noworse.harness.tasks.tools.validator import ToolCallValidator, shown
 
@@ -43,6 +44,23 @@ class CaseRun:
         self._in_proxy = 0
         self._busy = 0.0
         self._with_model: list[tuple[float, float]] = []
+        self._clock = SharedClock()
+        self._queued = 0.0
+
+    @contextmanager
+    def in_app(self, clock: SharedClock) -> Iterator[None]:
+        """`clock` is that of all the cases that may queue behind each other."""
+        self._clock = clock
+        self._share_clock(1)
+        try:
+            yield
+        finally:
+            if not self._in_proxy:
+                self._share_clock(-1)
+            self._clock = SharedClock()
+
+    def _share_clock(self, cases: int) -> None:
+        self._queued -= cases * self._clock.change(cases)
 
     @contextmanager
     def request(self) -> Iterator[None]:
@@ -50,6 +68,7 @@ class CaseRun:
         if not self._in_proxy:
             self._busy_since = time.monotonic()
             self.settled.clear()
+            self._share_clock(-1)
         self._in_proxy += 1
         try:
             yield
@@ -58,6 +77,7 @@ class CaseRun:
             if not self._in_proxy:
                 self._busy += time.monotonic() - self._busy_since
                 self.settled.set()
+                self._share_clock(1)
 
     def own_seconds(self) -> float:
         """The time in which the app was not waiting for the proxy."""
@@ -105,8 +125,10 @@ class CaseRun:
 
     def trial(self, answer: Answer | None, waited: float = 0.0) -> Trial:
         """`answer` is None for an app that hung, after `waited` seconds."""
-        own = self.own_seconds() - (answer.lingered if answer else 0.0)
-        wall_ms = round(1000 * (max(own, 0.0) + _covered(self._with_model)), 2)
+        whole = self.own_seconds()
+        own = max(whole - (answer.lingered if answer else 0.0), 0.0)
+        wall_ms = round(1000 * (own + _covered(self._with_model)), 2)
+        queued = own * self._queued / whole if own else 0.0
         # Whoever reads a gap looks for its cause in the last turn.
         turns = sorted(self.turns, key=lambda turn: turn.outcome is Outcome.GAP)
         outcome, error = self.ended or self._outcome(answer)
@@ -114,7 +136,13 @@ class CaseRun:
             turns.append(Turn((Attempt(0, 1000 * waited, error=error),), outcome=outcome))
         value = answer.value if answer and outcome is Outcome.ANSWERED else None
         trial = Trial(outcome, tuple(turns) or (Turn(()),), time.time(), value, error)
-        return structs.replace(trial, wall_ms=wall_ms, changes=tuple(self.changes))
+        return structs.replace(
+            trial,
+            wall_ms=wall_ms,
+            own_ms=round(1000 * own, 2),
+            queued_ms=round(1000 * queued, 2),
+            changes=tuple(self.changes),
+        )
 
     def _outcome(self, answer: Answer | None) -> tuple[Outcome, str | None]:
         """A refused or cut reply counts as such where the app did not make up for it."""

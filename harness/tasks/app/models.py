@@ -29,7 +29,7 @@ class AppModels:
     def __init__(self, workspace: Workspace, migration: str, incumbent: CandidateSpec) -> None:
         self.workspace = replace(workspace, env=with_sdk_addresses(workspace.env))
         self.incumbent = incumbent
-        self._migration = migration
+        self.migration = migration
         self._where = workspace.where_chosen(migration, None)
         self.own = self.route(incumbent)
         self._others: dict[tuple[str, bool], Reached] = {}
@@ -38,7 +38,7 @@ class AppModels:
         self._agents = Agents(workspace, migration, self._chat)
 
     def route(self, choice: CandidateSpec) -> Route:
-        return route_for(self.workspace, self._migration, choice, self.incumbent)
+        return route_for(self.workspace, self.migration, choice, self.incumbent)
 
     def plain(self, route: Route, bundle: Bundle) -> CallableModel:
         """It takes `{"messages": ...}`, and sends them as they are."""

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+import msgspec
 from msgspec import structs
 
 from noworse.core.cases import Case
@@ -28,6 +29,7 @@ from noworse.harness.tasks.app.models import AppModels
 from noworse.harness.tasks.app.pool import Member, Pool
 from noworse.harness.tasks.app.processes import Answer, AppProcess, process_class
 from noworse.harness.tasks.app.request_handler import RequestHandler
+from noworse.harness.tasks.app.shared_clock import SharedClock
 from noworse.harness.tasks.app.sources import is_secret
 from noworse.harness.tasks.app.tools import AppToolValidator
 from noworse.harness.tasks.hosting import Meter, RunCase
@@ -36,6 +38,8 @@ from noworse.harness.tasks.interface import SHORTEST_SECRET
 _MOST_FAILURES = 8
 """Of the incumbent's first cases. If the app fails them all, no model is to blame."""
 _MOST_ERROR = 2000
+_SHORTEST_KEY = 16
+"""In an answer. A shorter secret, such as a test database's password, may be an ordinary word."""
 _WAIT_FOR_ROOM = 0.5
 """Seconds for which the worker may hold back each case in its queue, while it is busy."""
 _OF_THREADS = re.compile(r"different (event )?loop|no current event loop|(same|main) thread")
@@ -63,6 +67,10 @@ class AppProgram:
         """The id in the requests that go to this side's model."""
         return self.route.model if self.app.model_env else self.models.own.model
 
+    @property
+    def concurrency(self) -> int:
+        return self.models.workspace.spec.migrations[self.models.migration].concurrency
+
     def new_run(self, case: Case) -> CaseRun:
         return CaseRun(case, self.validator)
 
@@ -70,6 +78,8 @@ class AppProgram:
         return self.models.price_of(model)
 
     def outdated(self, case: Case, trial: Trial) -> bool:
+        if trial.queued_ms and self.concurrency == 1:
+            return True
         if trial.outcome is Outcome.WITHHELD:
             return not self.validator.tool_use(case, trial).unauthorized
         # What failed may have been outside its source, such as a database that was down.
@@ -92,11 +102,15 @@ class AppProgram:
             finally:
                 await pool.close()
 
+    def secrets(self) -> list[str]:
+        """An app can read its own `.env`, and print it, return it or tell its model."""
+        env, named = self.models.workspace.env, self._key_names()
+        found = (value for name, value in env.items() if is_secret(name) or name in named)
+        return sorted((each for each in found if len(each) >= SHORTEST_SECRET), key=len)[::-1]
+
     def without_secrets(self, text: str) -> str:
-        """An app can read its own `.env`, and print it."""
-        for name, value in self.models.workspace.env.items():
-            if len(value) >= SHORTEST_SECRET and (is_secret(name) or name in self._key_names()):
-                text = text.replace(value, "[key]")
+        for value in self.secrets():
+            text = text.replace(value, "[key]")
         return text[:_MOST_ERROR]
 
     def _key_names(self) -> list[str]:
@@ -130,6 +144,8 @@ class _Side:
         self._handler, self._void = handler, meter.void
         self._tags = map(str, itertools.count(1))
         self._on_main_thread = program.app.isolate
+        self._clock = SharedClock()
+        self._keys = [key for key in program.secrets() if len(key) >= _SHORTEST_KEY]
         self._works = False
         self._failures = 0
 
@@ -143,6 +159,7 @@ class _Side:
             raise
         if trial.error:
             trial = structs.replace(trial, error=self._program.without_secrets(trial.error))
+        trial = _without_keys(trial, self._keys)
         self._watch_failures(trial)
         return trial if self._works else structs.replace(trial, cold=True)
 
@@ -151,7 +168,8 @@ class _Side:
         async with self._pool.place() as member:
             run, cold, alone = self._program.new_run(case), not member.seen, self._on_main_thread
             if not self._client.error:
-                answer = await self._answer(member, run, alone)
+                with run.in_app(self._clock):
+                    answer = await self._answer(member, run, alone)
                 member.process.check_connections()
                 if self._handler.error:
                     raise self._handler.error
@@ -196,7 +214,8 @@ class _Side:
         if run.requests:
             program.calling.add(run.case.digest)
         if objection := member.process.objection:
-            self._void(f"cannot be judged: the app {objection}", "Send its logs to stderr.")
+            problem = f"cannot be judged: the app {program.without_secrets(objection)}"
+            self._void(problem, "Send its logs to stderr.")
         return None if hung else asking.result()
 
     def _is_tied_to_a_thread(self, member: Member, answer: Answer) -> bool:
@@ -249,3 +268,10 @@ class _Side:
                     f"cannot be judged: the app failed on each of its first cases. {trial.error}"
                 )
                 self._client.stop(problem, "Run the app by itself to see that it works.")
+
+
+def _without_keys(trial: Trial, keys: list[str]) -> Trial:
+    whole = cleaned = msgspec.json.encode(trial)
+    for key in keys:
+        cleaned = cleaned.replace(msgspec.json.encode(key)[1:-1], b"[key]")
+    return trial if cleaned == whole else msgspec.json.decode(cleaned, type=Trial)

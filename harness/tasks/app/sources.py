@@ -3,6 +3,7 @@
 import io
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 from pathlib import Path
@@ -14,10 +15,12 @@ from noworse.core.digest import digest
 from noworse.core.errors import InputError
 from noworse.core.secret_settings import is_credential
 from noworse.files.text import read_bytes, read_text
-from noworse.files.walk import Source, sources
+from noworse.files.walk import Source, is_record, sources
 from noworse.harness.proxy.environment import VENDOR_VARIABLES
 from noworse.harness.spec.app_section import AppSpec
 from noworse.harness.spec.workspace import Workspace
+from noworse.harness.tasks.app.launch import python_of
+from noworse.harness.tasks.app.outside_sources import OutsideSources
 
 _CODE = re.compile(
     r"(?i)\.(py|[mc]?[jt]sx?|go|rb|java|kt|scala|[cfr]s|php|exs?|swift|dart|lua|pl|r|cc?|cpp|h|sh"
@@ -27,10 +30,14 @@ _DEPENDENCIES = re.compile(r"requirements[\w.-]*\.txt|pyproject\.toml|package\.j
 _NOT_THE_APP = (
     *(".*/", "/pins/", "/tests/", "/test/", "__tests__/", "test_*.py", "*_test.py", "conftest.py"),
     *("*.test.*", "*.spec.*", "CHANGELOG*", "README*", ".env*"),
+    *("*.log", "*.lock", "*.map"),
 )
 _WORD = re.compile(r"[\w.-]+")
 _QUOTED_PATH = re.compile(r"""["'`]([\w./*{}$-]+)["'`]""")
-_WRITES = re.compile(r"""open\(.*["'][wax]b?\+?["']|\.write_(text|bytes)\(|(write|append)File""")
+_WRITES = re.compile(
+    r"""open\(.*["'][wax]b?\+?["']|\.write_(text|bytes)\(|(write|append)File"""
+    r"|FileHandler\(|\.to_(csv|json)\(|createWriteStream"
+)
 _VARIABLE = re.compile(r"""(?i:env)\w*(?:\.get)?(?:[(\[]\s*["']|\.)([A-Z][A-Z0-9_]*)""")
 _OF_THE_MACHINE = re.compile(r"HOME|PATH|PORT|HOST\w*|USER|PWD|TMPDIR|CI|TERM|LANG|NOWORSE_\w+")
 
@@ -46,13 +53,52 @@ class AppSource(NamedTuple):
 def read_source(workspace: Workspace, migration: str, app: AppSpec) -> AppSource:
     if app.sources:
         files = dict(_matched(workspace, migration, app.sources))
+        others = []
     else:
-        files = _found(workspace, app)
-    hashes = {
-        name: blake2b(text.encode(errors="replace")).hexdigest() for name, text in files.items()
-    }
-    text = "\n".join(files.values())
+        found = _found(workspace, app)
+        files = {name: text for name, text in found.items() if not is_record(name)}
+        others = [each for each in found.items() if each[0] not in files]
+        others += _outside(workspace, migration, app, files)
+    hashes = sorted(
+        (name, blake2b(text.encode(errors="replace")).hexdigest())
+        for name, text in (*files.items(), *others)
+    )
+    text = "\n".join([*files.values(), *(text for name, text in others if is_code(name))])
     return AppSource(digest(hashes, _settings(workspace, app, text)), text, files)
+
+
+def _outside(
+    workspace: Workspace, migration: str, app: AppSpec, files: dict[str, str]
+) -> Iterator[tuple[str, str]]:
+    root, ours = workspace.root.resolve(), {path.resolve() for path in _ours(workspace)}
+    try:
+        python = Path(python_of(app, root, workspace.where("migrations", migration, "app")))
+    except InputError:
+        # `check` reports it. A report or a review of stored calls needs no Python.
+        python = root / ".venv" / "bin" / "python"
+    python_path = workspace.env.get("PYTHONPATH", "")
+    outside = OutsideSources(root, python_path, python.parent.parent, _NOT_THE_APP)
+    code = {root / name: _reading(text) for name, text in files.items() if is_code(name)}
+    while code:
+        found = [each for each in outside.named_by(code) if each[1] not in ours]
+        yield from ((name, text) for name, _, text in found)
+        code = {path: _reading(text) for name, path, text in found if is_code(name)}
+
+
+def _ours(workspace: Workspace) -> list[Path]:
+    corpora = (path for name in workspace.spec.migrations for path in workspace.corpus_paths(name))
+    return [workspace.path, *corpora]
+
+
+def _reading(code: str) -> str:
+    """Without the lines that name a file only to write it, which each run would change."""
+    lines = code.splitlines()
+    kept = [line for line in lines if not _WRITES.search(line)]
+    if len(kept) == len(lines):
+        return code
+    uses, reads = (Counter(re.findall(r"\w+", "\n".join(each))) for each in (lines, kept))
+    written = {name for name in reads if reads[name] == 1 < uses[name]}
+    return "\n".join(line for line in kept if line.partition("=")[0].strip() not in written)
 
 
 def _matched(
@@ -74,17 +120,15 @@ def _matched(
 def _found(workspace: Workspace, app: AppSpec) -> dict[str, str]:
     """All code, and the other files that it names, by their own name or by their folder's."""
     root = workspace.root
-    corpora = (path for name in workspace.spec.migrations for path in workspace.corpus_paths(name))
-    ours = (Path(os.path.relpath(path, root)).as_posix() for path in (workspace.path, *corpora))
-    walked = sources(root, [*_NOT_THE_APP, *(f"/{name}" for name in ours)])
+    ours = (Path(os.path.relpath(path, root)).as_posix() for path in _ours(workspace))
+    walked = sources(root, [*_NOT_THE_APP, *(f"/{name}" for name in ours)], records=True)
     files = {each.file: each.text for each in walked if isinstance(each, Source)}
     found = {name: text for name, text in files.items() if _CODE.search(name)}
     # Git may ignore a build product that is the very program.
     for path in _entry_files(root, app):
         name = Path(os.path.relpath(path, root)).as_posix()
         found.setdefault(name, blake2b(read_bytes(path)).hexdigest())
-    lines = [line for text in found.values() for line in text.splitlines()]
-    read = "\n".join(line for line in lines if not _WRITES.search(line))
+    read = "\n".join(map(_reading, found.values()))
     words = set(_WORD.findall(read))
     folders = {part for path in _QUOTED_PATH.findall(read) for part in path.split("/")}
     for name, text in files.items():
