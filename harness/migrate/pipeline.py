@@ -123,7 +123,8 @@ async def _migrate(checked: Checked, options: Options, progress: Progress) -> Mi
             from noworse.harness.migrate.repair import repair
 
             incumbent, results = await repair(plan, runner, first)
-        return _conclude(checked, incumbent, results, case_findings(first), runner.spend_cap.spent)
+        noticed = case_findings(first, results)
+        return _conclude(checked, incumbent, results, noticed, runner.spend_cap.spent)
 
 
 def _awaiting_review(plan: Plan) -> int:

@@ -4,17 +4,20 @@ from collections.abc import Sequence
 
 from noworse.core.cases import Case, Miss
 from noworse.core.formatting import some
-from noworse.core.results import Side
+from noworse.core.results import CandidateResult, Side
 from noworse.core.trials import Outcome
-from noworse.core.verdicts import Finding
+from noworse.core.verdicts import Finding, Verdict
 from noworse.harness.migrate.compare import Comparison
 from noworse.harness.providers.adaptations import as_params
 from noworse.harness.providers.token_limits import more_room
 from noworse.testgen.audit.findings import Defect, FindingList
 
 
-def case_findings(comparison: Comparison) -> list[Finding]:
-    return _suspect_labels(comparison) + _unanswered(comparison) + _cut_off(comparison)
+def case_findings(comparison: Comparison, results: Sequence[CandidateResult]) -> list[Finding]:
+    """`results` hold the repairs too. One that passed shows that the token limit is enough."""
+    repaired = {each.repaired_from for each in results if each.decision.verdict is Verdict.PASS}
+    cut_off = [each for each in _cut_off(comparison) if each.candidate not in repaired]
+    return _suspect_labels(comparison) + _unanswered(comparison) + cut_off
 
 
 def _cut_off(comparison: Comparison) -> list[Finding]:
