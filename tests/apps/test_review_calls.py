@@ -4,7 +4,7 @@ import pytest
 
 from testkit.project import noworse
 from testkit.server import Call
-from tests.apps.test_tools import AGENT, SHOP, calling
+from tests.apps.agents import AGENT, SHOP, calling
 from tests.review.helpers import harvest, reviewing, saved, unlabelled
 
 

@@ -9,7 +9,7 @@ import pytest
 from testkit.apps import shop_in
 from testkit.project import noworse, right, wrong, wrong_on
 from testkit.server import Say, error
-from tests.apps.test_tools import AGENT, SHOP, calling
+from tests.apps.agents import AGENT, SHOP, calling
 from tests.review.helpers import directions, harvest, reviewing, saved, unlabelled
 
 CHAIN = """

@@ -2,23 +2,13 @@
 
 import csv
 import json
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from threading import Thread
 
 import pytest
 from playwright.sync_api import expect
 
-from noworse.harness.judge.records import JudgeStore
-from noworse.harness.plan.plans import upkeep_plans
-from noworse.harness.review.blind_review import Review
-from noworse.harness.review.disagreements import Disagreements
-from noworse.harness.review.pair_queue import PairQueue, WholeQueue
-from noworse.harness.review.review_server import ReviewServer
-from noworse.harness.review.waiting_pairs import WaitingPairs
-from noworse.harness.spec.workspace import load_workspace
 from testkit.project import noworse
 from testkit.prose import RUBRIC, choice_for, writer
+from tests.judge.helpers import aside, serving
 
 
 def test_an_export_is_blind_and_the_same_each_time(judged):
@@ -68,26 +58,6 @@ def test_an_export_never_replaces_another_file(prose):
     corpus = (prose.root / "corpus/cases.jsonl").read_text()
     assert noworse("review", "--export", "corpus/cases.jsonl").code == 2
     assert (prose.root / "corpus/cases.jsonl").read_text() == corpus
-
-
-@contextmanager
-def serving():
-    workspace = load_workspace()
-    plans = upkeep_plans(workspace, ())
-    with Disagreements(workspace.state) as table, JudgeStore(workspace.state) as store:
-        queue = WholeQueue(Review(plans, table), PairQueue(WaitingPairs(plans, store, table)))
-        with ReviewServer(queue) as server:
-            Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-            try:
-                yield server
-            finally:
-                server.shutdown()
-
-
-def aside(work):
-    """Playwright's event loop has this thread."""
-    with ThreadPoolExecutor() as pool:
-        return pool.submit(work).result()
 
 
 KEYS = {"left": "1", "right": "2", "both": "b", "neither": "n"}

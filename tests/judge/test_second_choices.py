@@ -5,9 +5,8 @@ import json
 from playwright.sync_api import expect
 
 from testkit.project import noworse
-from tests.judge.test_review import aside, serving
-from tests.review.helpers import Visitor
-from tests.review.test_page import press
+from tests.judge.helpers import aside, serving
+from tests.review.helpers import Visitor, press
 
 
 def choices(server):

@@ -1,6 +1,7 @@
 """A harvest and a review, as a user goes through them."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from threading import Thread
 from urllib.error import HTTPError
@@ -94,3 +95,15 @@ def reviewing():
                 yield Visitor(server.url)
             finally:
                 server.shutdown()
+
+
+def harvest_aside(project):
+    """Playwright's event loop has this thread."""
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(harvest, project).result().code == 0
+
+
+def press(page, key):
+    page.wait_for_selector('body[aria-busy="false"]')
+    page.keyboard.press(key)
+    page.wait_for_selector('body[aria-busy="false"]')

@@ -1,23 +1,9 @@
 """The review page in real Chromium."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 from playwright.sync_api import expect
 
 from testkit.project import number_in, right, wrong_on
-from tests.review.helpers import harvest, reviewing, saved
-
-
-def harvest_aside(project):
-    """Playwright's event loop has this thread."""
-    with ThreadPoolExecutor() as pool:
-        assert pool.submit(harvest, project).result().code == 0
-
-
-def press(page, key):
-    page.wait_for_selector('body[aria-busy="false"]')
-    page.keyboard.press(key)
-    page.wait_for_selector('body[aria-busy="false"]')
+from tests.review.helpers import harvest_aside, press, reviewing, saved
 
 
 def test_a_whole_review_takes_only_the_keyboard_and_survives_a_reload(logs, server, page):

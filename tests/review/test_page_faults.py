@@ -4,8 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from testkit.project import wrong_on
-from tests.review.helpers import reviewing, saved
-from tests.review.test_page import harvest_aside, press
+from tests.review.helpers import harvest_aside, press, reviewing, saved
 
 PIXEL = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
 
