@@ -35,6 +35,10 @@ TRAINING = "training"
 ON_TRAINING = ("accuracy_drop", "unauthorized")
 """Cost and latency are no easier on cases that the optimizer saw, so held-out ones settle them."""
 
+CACHED_STEP_SHARE = 0.25
+CACHED_STEP_REPEATS = 0.1
+"""A step that many cases take at first, and hardly any on a repeat, is answered from a cache."""
+
 _REASONS_SHOWN = 5
 
 
@@ -87,9 +91,15 @@ def unreached(estimate: Estimate) -> str | None:
             return app_reasons.never_called(side)
     if estimate.app.cached:
         return app_reasons.cached(estimate.app.cached)
+    for step in estimate.app.repeated:
+        common = step.first >= max(MIN_CASES, CACHED_STEP_SHARE * step.cases)
+        if common and step.second <= CACHED_STEP_REPEATS * step.first:
+            return app_reasons.cached_step(step)
     # A step that was on the candidate's model all along must not pass for the one that moved.
     if old.model != new.model and old.model in new.others and new.model in old.others:
         return app_reasons.unmoved(old, new)
+    if old.model != new.model and old.model in new.stand_ins:
+        return app_reasons.fell_back(old, new)
     return None
 
 

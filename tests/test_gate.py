@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from noworse.core.bundles import Bundle
-from noworse.core.evidence import AppCalls, AppEvidence, Estimate, Figures, Measure
+from noworse.core.evidence import AppCalls, AppEvidence, Estimate, Figures, Measure, RepeatedStep
 from noworse.core.free_text import FreeTextAudit, JudgeView
 from noworse.core.models import ModelFacts
 from noworse.core.results import CandidateResult, Side
@@ -327,12 +327,34 @@ class TestAnApp:
         decision = gate.judge(of_an_app(cached=("c1",)), BUDGET)
         assert "cache" in only_reason(decision, INCONCLUSIVE)
 
+    @pytest.mark.parametrize(
+        ("cases", "first", "second", "verdict"),
+        [
+            (400, 100, 10, INCONCLUSIVE),
+            (400, 100, 11, PASS),
+            (400, 99, 0, PASS),
+            (10, 10, 0, INCONCLUSIVE),
+            (10, 9, 0, PASS),
+        ],
+    )
+    def test_a_step_that_many_cases_take_and_their_repeats_do_not_is_cached(
+        self, gate, cases, first, second, verdict
+    ):
+        step = RepeatedStep("Sort it", cases, first, second)
+        assert gate.judge(of_an_app(repeated=(step,)), BUDGET).verdict is verdict
+
+    def test_the_incumbent_may_not_stand_in_for_the_candidate(self, gate):
+        decision = gate.judge(of_an_app(candidate={"stand_ins": {"old": "Sort it"}}), BUDGET)
+        assert "falls back" in only_reason(decision, INCONCLUSIVE)
+        spare = of_an_app(candidate={"stand_ins": {"spare": "Sort it"}})
+        assert gate.judge(spare, BUDGET).verdict is PASS
+
     def test_nothing_has_moved_if_both_sides_call_both_models(self, gate):
         decision = gate.judge(of_an_app({"others": ("new",)}, {"others": ("old",)}), BUDGET)
         assert "calls both old and new" in only_reason(decision, INCONCLUSIVE)
 
     def test_a_step_may_have_been_on_either_model_all_along(self, gate):
-        same = {"model": "old", "others": ("old",)}
+        same = {"model": "old", "others": ("old",), "stand_ins": {"old": ""}}
         for sides in ({"others": ("new",)}, {}), ({}, {"others": ("old",)}), (same, same):
             assert gate.judge(of_an_app(*sides), BUDGET).verdict is PASS
 

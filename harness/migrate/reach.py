@@ -5,7 +5,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from noworse.core.evidence import LATENCY_FLOOR_MS, AppCalls, AppEvidence, Estimate, Measure
+from noworse.core.evidence import (
+    LATENCY_FLOOR_MS,
+    AppCalls,
+    AppEvidence,
+    Estimate,
+    Measure,
+    RepeatedStep,
+)
 from noworse.core.formatting import count
 from noworse.core.verdicts import Finding
 from noworse.harness.migrate.steps import CaseTimes
@@ -24,7 +31,13 @@ def with_app_evidence(estimate: Estimate, incumbent: Tally, candidate: Tally) ->
     tags = (tag for tag, times in old.times.items() if times.queued and tag in new.times)
     ratios = {tag: _unqueued_ratio(old.times[tag], new.times[tag]) for tag in tags}
     unqueued = tuple(Measure(_RATIO, None, None, high, tag) for tag, high in ratios.items())
-    app = AppEvidence(_calls(incumbent), _calls(candidate), tuple(cached), unqueued)
+    # A shared cache is filled by whichever side comes first, so the two are counted together.
+    repeated = tuple(
+        RepeatedStep(name, old.repeated + new.repeated, first, old.second[name] + new.second[name])
+        for name, first in sorted((old.first + new.first).items())
+        if first > 1
+    )
+    app = AppEvidence(_calls(incumbent), _calls(candidate), tuple(cached), unqueued, repeated)
     measures = tuple(
         replace(m, high=max(m.high, ratios.get(m.tag, 0))) if m.name == _RATIO and m.high else m
         for m in estimate.measures
@@ -51,6 +64,7 @@ def _calls(tally: Tally) -> AppCalls:
         own=tally.steps.own,
         others=tuple(sorted(tally.steps.others)),
         error=tally.steps.error,
+        stand_ins=tally.steps.stand_ins(),
     )
 
 

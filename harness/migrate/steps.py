@@ -1,7 +1,8 @@
 """A program's model calls by step: the place in it that makes them."""
 
+import sys
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import median
@@ -44,6 +45,11 @@ class StepTally:
         self.changes: dict[str, None] = {}
         self.times: defaultdict[str | None, CaseTimes] = defaultdict(CaseTimes)
         """Of all cases, and by tag."""
+        self.repeated = 0
+        """Cases with two trials. `first` and `second` count the steps of each."""
+        self.first: Counter[str] = Counter()
+        self.second: Counter[str] = Counter()
+        self._first_steps: dict[str, tuple[str, ...] | None] = {}
         self._model = model
         self._trials = 0
         self._steps: defaultdict[tuple[str, str], _Totals] = defaultdict(_Totals)
@@ -60,6 +66,7 @@ class StepTally:
         elif trial.outcome is Outcome.ANSWERED:
             self.uncalled.add(case_id)
         self.changes |= dict.fromkeys(trial.changes)
+        self._count_steps(case_id, trial)
         for turn in trial.turns:
             # An app that hung has a last turn with no request behind it.
             if not turn.attempts or turn.outcome is Outcome.UNFINISHED:
@@ -76,6 +83,21 @@ class StepTally:
             totals.ms.append(turn.attempts[-1].ms)
             totals.cost = None if cost is None or totals.cost is None else totals.cost + cost
             totals.unusable += turn.outcome is not Outcome.ANSWERED
+
+    def _count_steps(self, case_id: str, trial: Trial) -> None:
+        own = (turn for turn in trial.turns if turn.attempts and not turn.attempts[-1].model)
+        steps = tuple({sys.intern(turn.step) for turn in own})
+        if case_id not in self._first_steps:
+            self._first_steps[case_id] = steps
+        elif (first := self._first_steps[case_id]) is not None:
+            self._first_steps[case_id] = None
+            self.repeated += 1
+            self.first.update(first)
+            self.second.update(steps)
+
+    def stand_ins(self) -> dict[str, str]:
+        shared = (key for key in self._steps if key[1] and (key[0], "") in self._steps)
+        return {other: step for step, other in shared if step != _THE_REST}
 
     def time(self, tags: Iterable[str], trial: Trial) -> None:
         for times in (self.times[tag] for tag in (None, *tags)):

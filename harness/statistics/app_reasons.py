@@ -1,6 +1,6 @@
 """The gate's reasons about an app, as sentences. Nothing here decides anything."""
 
-from noworse.core.evidence import AppCalls, Measure
+from noworse.core.evidence import AppCalls, Measure, RepeatedStep
 from noworse.core.formatting import some
 
 
@@ -19,6 +19,26 @@ def cached(cases: tuple[str, ...]) -> str:
         f"The app answered {some(cases)} with no model call, and at another time with one. "
         "If it has a cache, turn that off, and run again with --fresh."
     )
+
+
+def cached_step(step: RepeatedStep) -> str:
+    return (
+        f"The app called its model for {_step(step.name)} in {step.first:,} cases, and in only "
+        f"{step.second:,} when they ran again. A cache would pass one model's answers off as "
+        "another's. Turn it off, and run again with --fresh."
+    )
+
+
+def fell_back(old: AppCalls, new: AppCalls) -> str:
+    return (
+        f"The app sends {_step(new.stand_ins[old.model])} to {new.model} and also to {old.model}. "
+        "If it falls back, the incumbent's answers would count for the candidate. "
+        "Remove `model_env`, and the proxy moves every call."
+    )
+
+
+def _step(name: str) -> str:
+    return f"the step `{name}`" if name else "a step with no system prompt"
 
 
 def unmoved(old: AppCalls, new: AppCalls) -> str:

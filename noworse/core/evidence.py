@@ -122,6 +122,17 @@ class AppCalls(Struct, frozen=True, kw_only=True):
     others: tuple[str, ...] = ()
     error: str | None = None
     """The app's first."""
+    stand_ins: dict[str, str] = {}
+    """For each other model that took a step that this side's model also takes: that step."""
+
+
+class RepeatedStep(Struct, frozen=True):
+    """Among the cases that a side answered twice: in how many a step called the side's model."""
+
+    name: str
+    cases: int
+    first: int
+    second: int
 
 
 class AppEvidence(Struct, frozen=True):
@@ -133,6 +144,7 @@ class AppEvidence(Struct, frozen=True):
     """Cases that were answered with a model call at one time, and with none at another."""
     unqueued: tuple[Measure, ...] = ()
     """`high` is what `p95_ratio` could be if no case had queued in the app."""
+    repeated: tuple[RepeatedStep, ...] = ()
 
 
 class Estimate(Struct, frozen=True, kw_only=True):
