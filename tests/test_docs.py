@@ -19,7 +19,11 @@ CHECKOUT = Path(__file__).parent.parent
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
 
 # These serve until they are stopped, or need a cluster or a vendor's key. Their own tests run them.
-ONLY_PARSED = re.compile(r"noworse (host|review|serve|shadow)\b|--ray|CandSonnet5")
+ONLY_PARSED = re.compile(r"noworse (host|record|review|serve|shadow)\b|--ray|CandSonnet5")
+STARTS_FROM = {
+    "recorded.jsonl": json.dumps({"model": "gpt-4o", "input": "Spar, $4"}),
+    "promptfooconfig.yaml": "providers: openai:gpt-4o\ntests: [vars: {prompt: Hi}]",
+}
 AFTER_A_RUN = ("baml.md", "ci.md", "live.md", "reports.md")
 
 
@@ -73,6 +77,8 @@ def test_the_commands_of_a_page_run(example, page, monkeypatch):
         elif arguments[0] == "init":
             with monkeypatch.context() as elsewhere:
                 elsewhere.chdir(example.file(f"{line}/notes.txt", "").parent)
+                for name in STARTS_FROM.keys() & arguments:
+                    Path(name).write_text(STARTS_FROM[name])
                 assert noworse(*arguments).code == 0
         else:
             ran = noworse(*arguments)

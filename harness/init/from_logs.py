@@ -18,6 +18,7 @@ from noworse.redaction.redactor import Redactor
 from noworse.testgen.blocks.block import Names
 
 _MOST_MIGRATIONS = 50
+_RECORD = "`noworse record -- COMMAND` writes a whole log of any app."
 _NO_MODEL = "the log does not name its model"
 
 
@@ -59,7 +60,7 @@ class LogSurvey:
             except RecursionError:
                 self._skipped.add(TOO_DEEP, place)
             else:
-                self._sites.site_of(request).count(call, request.settings)
+                self._sites.site_of(request).count(call, request)
 
     def _draft(self, site: CallSite) -> None:
         title = site_title(site, self._redactor)
@@ -70,7 +71,10 @@ class LogSurvey:
         for logged, times in site.models.items():
             models[model_id(*logged)] += times
         ranked = [each for each, _ in models.most_common()]
-        if not (ranked or self._model):
+        if site.lacks_tools:
+            # Its first requests would look whole, and be sent with no tool on offer.
+            self.project.leave_out(name, "the log does not hold its tools", _RECORD)
+        elif not (ranked or self._model):
             self.project.leave_out(name, _NO_MODEL, "Start again with --model PROVIDER/MODEL.")
         elif len(self._drafts) == _MOST_MIGRATIONS:
             self.project.leave_out(name, f"only the {_MOST_MIGRATIONS} busiest are written")
@@ -78,6 +82,10 @@ class LogSurvey:
             incumbent, *others = ranked or [model_id("", str(self._model))]
             self._drafts[site] = draft = site_draft(site, name, incumbent, self._redactor)
             self.project.drafts.append(draft)
+            if site.unread:
+                told = f"The requests of `{name}` also set {some(sorted(site.unread))}."
+                fix = "Put what matters under `chat.params`, in OpenAI's form."
+                self.project.findings.append(note("unread_settings", told, fix))
             if others:
                 told = f"`{name}` mostly calls {incumbent}, its incumbent, but also {some(others)}."
                 self.project.findings.append(note("several_models", told))
@@ -91,11 +99,12 @@ class LogSurvey:
 
     def _nothing(self) -> InputError:
         if self._sites.found:
-            problem = "The log does not name its model, so nothing was written."
-            return InputError(problem, "Add --model PROVIDER/MODEL.", Where(str(self._logs[0])))
+            first = self.project.findings[0]
+            problem = f"Nothing was written. {first.message}"
+            return InputError(problem, first.fix or "", Where(str(self._logs[0])))
         reasons = (f" {each.examples[0]}: {each.reason}." for each in list(self._skipped)[:3])
         problem = f"No request to a model was found, so nothing was written.{''.join(reasons)}"
-        return InputError(problem, "`noworse record -- COMMAND` writes a log of any app.")
+        return InputError(problem, _RECORD)
 
     def _feed(self, importers: dict[str, Importer]) -> None:
         for place, call in self._calls():

@@ -1,8 +1,10 @@
 """`init --from` a promptfoo configuration: a migration for each prompt, with its providers."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -142,7 +144,7 @@ class PromptfooSurvey:
     def _calls(self, prompt: Prompt, importer: Importer) -> Iterator[tuple[str, LoggedCall | Skip]]:
         signature = importer.target.signature
         config = self._config | {"prompts": [], "tests": self._config.get("tests") or []}
-        for place, test in promptfoo.tests(config, self._path, _columns):
+        for place, test in promptfoo.tests(config, self._path, partial(_columns, prompt)):
             for each in promptfoo.expanded(test, signature):
                 try:
                     if not isinstance(each, dict):
@@ -181,9 +183,10 @@ class PromptfooSurvey:
             self.project.findings.append(finding)
 
 
-def _columns(names: list[str]) -> int:
-    """promptfoo takes the first row for the header, whatever it holds."""
-    return int(any(names))
+def _columns(prompt: Prompt, names: list[str]) -> int:
+    """How many of a row's cells name a variable of the prompt, or a column of promptfoo's."""
+    words = set(re.findall(r"\w+", " ".join(re.findall(r"\{[{%].*?[%}]\}", str(prompt.body)))))
+    return sum(name.strip() in words or name.startswith("__") for name in names)
 
 
 def _system(prompt: Prompt) -> str:

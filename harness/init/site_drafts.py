@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date
@@ -94,7 +95,8 @@ def site_title(site: CallSite, redactor: Redactor) -> str:
 
 
 def short_name(title: str) -> str:
-    words = re.findall(r"[a-z][a-z\d]*", title[:200].lower())
+    bare = unicodedata.normalize("NFKD", title[:200]).encode("ascii", "ignore").decode()
+    words = re.findall(r"[a-z][a-z\d]*", bare.lower())
     return "_".join([word for word in words if word not in _FILLER][:3])[:40] or "chat"
 
 

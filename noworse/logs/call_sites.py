@@ -13,7 +13,7 @@ from noworse.logs.constant_text import ConstantText
 from noworse.logs.entries import LoggedCall, Skip
 from noworse.logs.importer import conversation
 from noworse.logs.normalize import normalised
-from noworse.logs.settings import Settings, settings_of
+from noworse.logs.settings import Settings, settings_of, unread_settings
 
 MOST_PROMPTS = 50
 """With the same tools and schema. Each new text is compared with all of them."""
@@ -31,6 +31,8 @@ class SiteRequest(NamedTuple):
     opening: str
     """The first words of its first message, where an app with no system prompt has its own."""
     settings: Settings
+    lacks_tools: bool
+    """Whether it was offered tools that its tracer did not log."""
 
 
 @dataclass(eq=False)
@@ -45,9 +47,14 @@ class CallSite:
     """By provider, which few logs name, and id."""
     params: Counter[bytes] = field(default_factory=Counter)
     apis: Counter[str] = field(default_factory=Counter)
+    lacks_tools: bool = False
+    unread: set[str] = field(default_factory=set)
 
-    def count(self, call: LoggedCall, settings: Settings) -> None:
+    def count(self, call: LoggedCall, request: SiteRequest) -> None:
+        settings = request.settings
         self.requests += 1
+        self.lacks_tools |= request.lacks_tools
+        self.unread.update(unread_settings(call.fields))
         if settings.model:
             self.models[_provider(call), settings.model] += 1
         params = msgspec.json.encode(settings.params, order="sorted")
@@ -66,14 +73,14 @@ def site_request(call: LoggedCall) -> SiteRequest:
     if not (messages := normalised(conversation(call), set())):
         raise Skip("has no input")
     settings = settings_of(call.fields)
-    has_calls = any("tool_calls" in message for message in messages)
-    if has_calls and settings.tools is None and call.layout not in _AS_SENT:
-        raise Skip("it calls tools whose definitions the log does not hold")
+    had_tools = "tool_choice" in settings.params or any("tool_calls" in m for m in messages)
+    is_whole = call.layout in _AS_SENT and settings.model
+    lacks_tools = had_tools and settings.tools is None and not is_whole
     start = next((n for n, message in enumerate(messages) if message["role"] != "system"), 0)
     system = system_text(messages[0]["content"]).replace("\r\n", "\n").strip() if start else ""
     tools = sorted(settings.tools or (), key=lambda tool: str(tool["function"].get("name")))
     key = msgspec.json.encode([tools, settings.response_format], order="sorted")
-    return SiteRequest(key, system, "" if system else _opening(messages[0]), settings)
+    return SiteRequest(key, system, "" if system else _opening(messages[0]), settings, lacks_tools)
 
 
 class CallSites:

@@ -95,11 +95,23 @@ def call(
     filled = [_filled_check(check, variables, folder) for check in _flat(checks)]
     if prompt is None and _lacks_template(signature):
         prompt = next(iter(_prompts(test)), None)
-    if prompt and not variables and VARIABLE.search(str(prompt.body)):
-        raise Skip("has no `vars` for its prompt")
+    unused = _unused(variables, prompt, checks) if prompt else ()
     if prompt and not _fills_template(prompt, arguments, variables):
-        return LoggedCall(test, "promptfoo", rendered(prompt, variables), checks=filled)
-    return LoggedCall(test, "promptfoo", None, arguments or only or variables, checks=filled)
+        return LoggedCall(
+            test, "promptfoo", rendered(prompt, variables), checks=filled, unused=unused
+        )
+    return LoggedCall(
+        test, "promptfoo", None, arguments or only or variables, checks=filled, unused=unused
+    )
+
+
+def _unused(variables: dict[str, Any], prompt: Prompt, checks: list[Any]) -> tuple[str, ...]:
+    """promptfoo prints a missing variable as nothing, so a misspelt one would go unseen."""
+    body = str(prompt.body)
+    if VARIABLE.search(body) and variables.keys().isdisjoint(re.findall(r"\w+", body)):
+        raise Skip("has none of its prompt's variables")
+    words = set(re.findall(r"\w+", body + str(checks)))
+    return tuple(name for name in variables if name not in words)
 
 
 def _lacks_template(signature: Signature) -> bool:

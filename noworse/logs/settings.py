@@ -36,6 +36,8 @@ _ARGUMENTS = (
     "parametersJsonSchema",
 )
 _AT_THE_VENDOR = ("previous_response_id", "cachedContent", "cached_content")
+_UNREAD = {"thinkingConfig", "thinking_config", "toolConfig", "tool_config", "effort", "prediction"}
+_UNREAD |= {"safetySettings", "safety_settings", "web_search_options", "function_call"}
 _WORDS = {"true": True, "false": False, "null": None, "": None}
 _UNSET: tuple[Any, ...] = (None, [], {}, -1, {"arrayValue": {}})
 """What tracers write for a parameter that was not sent."""
@@ -70,6 +72,13 @@ def settings_of(fields: dict[str, Any]) -> Settings:
     return Settings(
         model if isinstance(model, str) else None, tools, _format(fields), _params(fields)
     )
+
+
+def unread_settings(fields: dict[str, Any]) -> set[str]:
+    """Those that shape an answer, and have no place in `Settings`."""
+    holders = (fields, *(unpacked(fields[key]) for key in _NESTED if key in fields))
+    objects = (each for each in holders if isinstance(each, dict))
+    return {key for each in objects for key in _UNREAD & each.keys() if _value(each[key])}
 
 
 def _names_a_prompt(fields: dict[str, Any]) -> bool:

@@ -202,6 +202,21 @@ def test_a_site_with_a_broken_schema_does_not_stop_the_others():
     )
 
 
+def test_an_agent_whose_tools_were_not_logged_is_not_run_without_them():
+    first = request("Where is it?", "You handle orders.")
+    call = {"id": "1", "type": "function", "function": {"name": "get_order", "arguments": "{}"}}
+    turn = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": "Sent"}]
+    later = first | {"messages": first["messages"] + turn}
+    ran = start(map(LAYOUTS["langfuse"], [first, later, request("a")]))
+    assert list(migrations()) == ["sort_ticket_into"]
+    assert "No migration covers `handle_orders`" in ran.text
+
+
+def test_a_setting_that_is_not_carried_over_is_named():
+    config = {"generationConfig": {"thinkingConfig": {"thinkingBudget": 0}}}
+    assert "thinkingConfig" in start([LAYOUTS["gemini"](request("a")) | config]).text
+
+
 def test_a_project_is_never_overwritten():
     start([request("a")])
     assert start([request("b")]).code == 2

@@ -168,7 +168,20 @@ def test_every_test_that_is_left_out_is_named():
 
 
 def test_a_test_that_gives_none_of_the_prompts_variables_is_not_sent_empty():
-    assert start([{"text": "cat"}]).code == 2
+    assert start([{"text": "cat"}, {"vars": {"Text": "cat"}}]).code == 2
+
+
+def test_a_misspelt_variable_is_named():
+    assert "`txt`" in start([{"vars": {"language": "German", "txt": "cat"}}]).text
+
+
+@pytest.mark.parametrize(
+    "table", ["language;text\nGerman;a, b", 'Tests\n\ntext,language\n"a, b",German']
+)
+def test_a_table_is_read_whatever_its_separator_and_title(table):
+    Path("tests.csv").write_text(table)
+    start("file://tests.csv")
+    assert [case.input for case in plans()[0].cases] == [{"language": "German", "text": "a, b"}]
 
 
 def test_a_suite_of_an_app_needs_a_model_named():
