@@ -7,7 +7,7 @@ from math import inf, isclose
 
 from msgspec.structs import replace
 
-from noworse.core.evidence import Estimate, Measure
+from noworse.core.evidence import AppEvidence, Estimate, Measure
 from noworse.core.free_text import FreeTextAudit
 from noworse.core.guards import UNREVIEWED
 from noworse.core.models import ModelFacts
@@ -83,24 +83,25 @@ def judge(estimate: Estimate, budget: Budget, halted: str | None = None) -> Deci
 
 def unreached(estimate: Estimate) -> str | None:
     """Why a run of an app says nothing of the two models, if it does not."""
-    if not estimate.app:
-        return None
-    old, new = estimate.app.incumbent, estimate.app.candidate
+    return next(_unreached(estimate.app), None) if estimate.app else None
+
+
+def _unreached(app: AppEvidence) -> Iterator[str]:
+    old, new = app.incumbent, app.candidate
     for side in (old, new):
         if side.ran and not side.own:
-            return app_reasons.never_called(side)
-    if estimate.app.cached:
-        return app_reasons.cached(estimate.app.cached)
-    for step in estimate.app.repeated:
+            yield app_reasons.never_called(side)
+    if app.cached:
+        yield app_reasons.cached(app.cached)
+    for step in app.repeated:
         common = step.first >= max(MIN_CASES, CACHED_STEP_SHARE * step.cases)
         if common and step.second <= CACHED_STEP_REPEATS * step.first:
-            return app_reasons.cached_step(step)
+            yield app_reasons.cached_step(step)
     # A step that was on the candidate's model all along must not pass for the one that moved.
     if old.model != new.model and old.model in new.others and new.model in old.others:
-        return app_reasons.unmoved(old, new)
+        yield app_reasons.unmoved(old, new)
     if old.model != new.model and old.model in new.stand_ins:
-        return app_reasons.fell_back(old, new)
-    return None
+        yield app_reasons.fell_back(old, new)
 
 
 def within(measure: Measure, limit: float) -> Verdict:

@@ -368,7 +368,7 @@ class TestAnApp:
             return gate.judge(of_an_app(unqueued=(ratio,)), budget)
 
         assert "`concurrency: 1`" in only_reason(judged(1.51), INCONCLUSIVE)
-        assert judged(1.5).verdict is judged(9, BUDGET).verdict is PASS
+        assert judged(1.5).verdict is judged(None).verdict is judged(9, BUDGET).verdict is PASS
 
 
 class TestARepairedPrompt:
