@@ -1,5 +1,6 @@
 """A bundle: everything but the case that shapes an answer."""
 
+import sys
 from typing import Any, Literal
 
 from msgspec import Struct, structs
@@ -38,7 +39,8 @@ class Bundle(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def digest(self) -> str:
-        own = digest(structs.replace(self, name="", known_as={}))
+        # msgspec leaves out a default only if it is that very object, and a copy would count.
+        own = digest(structs.replace(self, name="", known_as={}, api=sys.intern(self.api)))
         return self.known_as.get(own, own)
 
     def showing(self, params: dict[str, Any]) -> "Bundle":
