@@ -136,9 +136,9 @@ def test_a_reply_of_another_shape_is_unparseable(reader):
     ("reply", "limit"),
     [
         ("[" + '{"a": 1},' * 15_000 + "]", "25,000 values"),
-        ('{"a":' * 400, "64 levels"),
-        ('"' + "[" * 400, "64 levels"),
-        ("a" * 1_000_001, "1,000,000 characters"),
+        ('{"a":' * 400, "over 64 brackets"),
+        ('"' + "[" * 400, "over 64 brackets"),
+        ("a" * 1_000_001, "repeats itself"),
     ],
     ids=["long list", "deep", "deep after a stray quote", "long text"],
 )

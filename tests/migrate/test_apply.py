@@ -89,7 +89,7 @@ def test_a_vendors_model_with_no_settings_is_written_as_one_string(project):
         run = next(store.runs())
         (result,) = run.migrations
         (winner,) = result.candidates
-        winner = replace(winner, side=replace(winner.side, bundle=plan.candidates[0].bundle))
+        winner = replace(winner, side=plan.candidates[0].uncalled())
         result = replace(result, candidates=(winner,), recommended=winner.name)
         store.put_run(replace(run, run="later", started=run.started + 1, migrations=(result,)))
     assert noworse("apply").code == 0
