@@ -123,7 +123,7 @@ async def _migrate(checked: Checked, options: Options, progress: Progress) -> Mi
             from noworse.harness.migrate.repair import repair
 
             incumbent, results = await repair(plan, runner, first)
-        noticed = case_findings(first, results)
+        noticed = case_findings(first, results, plan.budget.limits["accuracy_drop"])
         return _conclude(checked, incumbent, results, noticed, runner.spend_cap.spent)
 
 

@@ -13,14 +13,17 @@ from noworse.harness.providers.token_limits import more_room
 from noworse.testgen.audit.findings import Defect, FindingList
 
 
-def case_findings(comparison: Comparison, results: Sequence[CandidateResult]) -> list[Finding]:
+def case_findings(
+    comparison: Comparison, results: Sequence[CandidateResult], margin: float
+) -> list[Finding]:
     """`results` hold the repairs too. One that passed shows that the token limit is enough."""
     repaired = {each.repaired_from for each in results if each.decision.verdict is Verdict.PASS}
-    cut_off = [each for each in _cut_off(comparison) if each.candidate not in repaired]
+    cut_off = [each for each in _cut_off(comparison, margin) if each.candidate not in repaired]
     return _suspect_labels(comparison) + _unanswered(comparison) + cut_off
 
 
-def _cut_off(comparison: Comparison) -> list[Finding]:
+def _cut_off(comparison: Comparison, margin: float) -> list[Finding]:
+    """Only where it takes up half the margin: a stray long reply is no cause of a verdict."""
     usual = _share_cut_off(comparison.incumbent)
     return [
         Finding(
@@ -32,7 +35,7 @@ def _cut_off(comparison: Comparison) -> list[Finding]:
             candidate=side.bundle.name,
         )
         for side in (each.side for each in comparison.candidates)
-        if (share := _share_cut_off(side)) > usual
+        if (share := _share_cut_off(side)) > usual + margin / 2
     ]
 
 
