@@ -9,7 +9,7 @@ from noworse.core.errors import InputError, Where
 from noworse.core.formatting import count, one_line, some
 from noworse.harness.init.drafted_project import DraftedProject, note
 from noworse.harness.init.site_drafts import ChatDraft, model_id, short_name, site_draft, site_title
-from noworse.harness.tasks.chat.json_schema import chat_signature
+from noworse.harness.tasks.json_schema import chat_signature
 from noworse.logs.call_sites import CallSite, CallSites, site_request
 from noworse.logs.entries import NO_MODEL_CALL, LoggedCall, RemarkCounts, Skip
 from noworse.logs.importer import TOO_DEEP, Importer

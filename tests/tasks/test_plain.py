@@ -10,7 +10,7 @@ from jsonschema import Draft202012Validator
 
 from noworse.baml.value_types import form_of
 from noworse.core.cases import SchemaRule
-from noworse.harness.tasks.chat.json_schema import chat_signature
+from noworse.harness.tasks.json_schema import chat_signature
 from testkit.project import right, wrong
 from testkit.server import Call
 from testkit.shop import serve_as

@@ -15,8 +15,8 @@ from noworse.core.messages import as_text
 from noworse.core.shapes import Named, Signature
 from noworse.harness.spec.workspace import Workspace
 from noworse.harness.tasks.chat.definition import ChatDefinition, argument_schemas, result_schema
-from noworse.harness.tasks.chat.json_schema import chat_signature
 from noworse.harness.tasks.chat.result import ResultReader
+from noworse.harness.tasks.json_schema import chat_signature
 from noworse.harness.tasks.tools.rules import Declared, load_tools
 from noworse.harness.tasks.tools.tool_use import ToolUseScorer
 from noworse.harness.tasks.tools.validator import ToolCallValidator
