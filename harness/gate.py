@@ -162,6 +162,7 @@ def obstacles(estimate: Estimate, budget: Budget) -> Iterator[str]:
             yield reasons.too_many_gaps(side, figures)
     if estimate.audit:
         yield from _audit_obstacles(estimate.audit)
+        yield from _ungraded(estimate, estimate.audit, budget)
     # Cases that queue all take equally long, whatever the model.
     for ratio in estimate.app.unqueued if estimate.app else ():
         limits = budget.tags.get(ratio.tag, {}) if ratio.tag else budget.limits
@@ -176,6 +177,13 @@ def _audit_obstacles(audit: FreeTextAudit) -> Iterator[str]:
         yield audit_reasons.too_many_lost(audit)
     elif audit.standard == "people" and not audit.labelled:
         yield audit_reasons.unchecked(audit)
+
+
+def _ungraded(estimate: Estimate, audit: FreeTextAudit, budget: Budget) -> Iterator[str]:
+    """A bad answer may be just what keeps the judge from grading it."""
+    margin = budget.limits.get("accuracy_drop", inf)
+    if audit.one_sided > (margin - _allowed_drop(estimate, margin)) * (audit.pairs + audit.lost):
+        yield audit_reasons.one_sided(audit)
 
 
 def unreviewed(estimate: Estimate, budget: Budget) -> Iterator[str]:

@@ -576,6 +576,16 @@ class TestFreeText:
         reason = only_reason(gate.judge(audited(pairs=899, lost=101), BUDGET), INCONCLUSIVE)
         assert "101 of 1,000 pairs lack" in reason
 
+    def test_the_candidates_ungraded_answers_must_fit_in_what_is_left_of_the_margin(self, gate):
+        def judged(one_sided):
+            estimate = audited(standard="judge", pairs=950, lost=74, one_sided=one_sided)
+            estimate = replace(estimate, measures=(Measure("accuracy_drop", 0.0625, 0.0, 0.1),))
+            return gate.judge(estimate, Budget({"accuracy_drop": 0.125}))
+
+        assert judged(64).verdict is PASS
+        assert "65 of 1,024 pairs the judge graded only" in only_reason(judged(65), INCONCLUSIVE)
+        assert gate.judge(audited(one_sided=5), Budget({"cost_ratio": 1.2})).verdict is PASS
+
     def test_answers_without_any_judged_text_pass_nothing(self, gate):
         reason = only_reason(gate.judge(audited(has_text=False), BUDGET), INCONCLUSIVE)
         assert "`judge.fields`" in reason

@@ -111,4 +111,9 @@ def _import(waiting: "WaitingPairs", path: Path) -> None:
     blank = f", and {done.blank:,} with none" * bool(done.blank)
     changed = f" That changed {count(done.changed, 'earlier label')}." * bool(done.changed)
     click.echo(f"Read {count(done.pairs, 'pair')} with a label{blank}.{changed}")
+    if done.kept:
+        click.echo(
+            f"Kept {count(done.kept, 'later choice')} over rows that were imported before. "
+            "To change one, run `noworse review --again`."
+        )
     click.echo(f"{waiting.outlook().sentence} Next: `noworse migrate`.")

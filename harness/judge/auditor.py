@@ -11,11 +11,12 @@ from noworse.core.evidence import Sampling
 from noworse.core.trials import Trial
 from noworse.harness.judge.draws import Draw, draws
 from noworse.harness.judge.grader import answer_of, graded
-from noworse.harness.judge.records import Answer, Audit, JudgeStore, Pair
+from noworse.harness.judge.records import Answer, Audit, JudgeStore, Pair, PastPair
 from noworse.harness.judge.standing import Standing, by_judge
 from noworse.harness.plan.judge_check import audit_terms, most_pairs
 from noworse.harness.plan.plans import Plan
 from noworse.harness.runner.runner import Job, Runner
+from noworse.harness.runner.store import RECENT_SECONDS
 from noworse.harness.tasks.interface import CallableModel
 
 KEPT_DAYS = 30
@@ -58,12 +59,14 @@ class Auditor:
 
     async def run(self, candidates: int, share: float) -> Standing:
         """`share` is this try's share of the risk, which the `candidates` divide among them."""
-        earlier = self._earlier()
+        stored = self._store.audit(self._key)
+        earlier = self._earlier(stored)
         started, share = (
             (earlier.started, earlier.share) if earlier else (self._runner.started, share)
         )
         terms = audit_terms(self._plan, self._sampling, candidates, share)
         audit = Audit(standard=self._standard, started=started, share=share, terms=terms)
+        audit.past = self._past(stored, replaced=not earlier) if stored else []
         standing = await self._fill(audit, earlier)
         # A halt must not replace the pairs that people may be reading with fewer.
         cut_short = earlier and self.halted and len(audit.pairs) < len(earlier.pairs)
@@ -71,8 +74,29 @@ class Auditor:
         self._store.put_audit(self._key, self._plan.name, self._sides[1].name, kept)
         return standing
 
-    def _earlier(self) -> Audit | None:
-        runner, audit = self._runner, self._store.audit(self._key)
+    def _past(self, stored: Audit, *, replaced: bool) -> list[PastPair]:
+        """New answers do not undo bad text on a critical case, or one could try until it passed."""
+        plan, by_people = self._plan, self._standard == "people"
+        until = stored.started + (KEPT_DAYS * 24 * 3600 if by_people else RECENT_SECONDS)
+        # A missed label or assertion is remembered with the calls.
+        ended = [PastPair(pair, until) for pair in stored.critical if replaced and pair.new.sound]
+        cases = {(c.digest, plan.rubric_of(c)): c for c in plan.cases if c.critical}
+        held = {}
+        for each in (*stored.past, *ended):
+            pair, case = each.pair, cases.get((each.pair.digest, each.pair.rubric))
+            if case and each.until > self._runner.started and self._reads_alike(pair, case):
+                renamed = structs.replace(pair, case=case.id)
+                held[pair.old.key, pair.new.key] = PastPair(renamed, each.until)
+        return list(held.values())
+
+    def _reads_alike(self, pair: Pair, case: Case) -> bool:
+        """Whether the same text would be judged today, by the same standard."""
+        model, value = self._sides[1].bundle.model, pair.trials[1].value
+        same_text = answer_of(self._plan, model, case, value, sound=True).key == pair.new.key
+        return same_text and (self._standard == "people" or pair.judge == self._judge)
+
+    def _earlier(self, audit: Audit | None) -> Audit | None:
+        runner = self._runner
         oldest = audits_since(runner) if self._standard == "people" else runner.since
         if audit is None or audit.started < oldest:
             return None
@@ -129,6 +153,8 @@ class Auditor:
                 audit.pairs.append(pair)
             else:
                 audit.lost.append(draw.slot)
+                if pair:
+                    audit.one_sided += bool(by_judge(pair.old)) - bool(by_judge(pair.new))
                 grades = (answer.grade for answer in pair.answers) if pair else ()
                 why = (grade.reason for grade in grades if grade and grade.acceptable is None)
                 audit.problem = next(why, audit.problem)

@@ -55,12 +55,15 @@ def _summary(plan: Plan, standing: Standing) -> FreeTextAudit:
         started=audit.started,
         pairs=len(audit.pairs),
         lost=len(audit.lost),
+        one_sided=audit.one_sided,
         has_text=not sound or any(answer.shown for answer in sound),
         labelled=standing.labelled,
         awaiting=len(questions([standing])),
         likely_left=standing.likely_left,
         critical_open=tuple(c.id for c in plan.cases if c.critical and c.id not in read),
+        critical_past=tuple(sorted({pair.case for pair in standing.rejected_before})),
         judge=_view(judge.name, standing) if judge else None,
+        labels=standing.rests_on,
     )
 
 

@@ -1,7 +1,6 @@
 """Audits and people's labels, in a file of their own. They are stored, so they are a format."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -9,22 +8,8 @@ from msgspec import Struct
 
 from noworse.core.free_text import Grade, Standard
 from noworse.core.trials import Trial
-from noworse.files.sqlite import SqliteFile
+from noworse.harness.plan.text_labels import LabelStore
 from noworse.harness.statistics.pair_stream import Terms
-
-Labels = Mapping[str, bool]
-"""Whether a person accepted an answer, by its key."""
-
-_UPGRADES = (
-    """
-    CREATE TABLE audits (
-        key TEXT PRIMARY KEY, migration TEXT NOT NULL, candidate TEXT NOT NULL,
-        current INTEGER NOT NULL, record BLOB NOT NULL);
-    CREATE TABLE labels (answer TEXT PRIMARY KEY, acceptable INTEGER NOT NULL);
-    CREATE TABLE exported (id TEXT PRIMARY KEY, answers BLOB NOT NULL)
-    """,
-    "CREATE TABLE asked (id TEXT PRIMARY KEY, migration TEXT NOT NULL, question BLOB NOT NULL)",
-)
 
 
 class Answer(Struct, frozen=True, omit_defaults=True):
@@ -62,6 +47,13 @@ class Pair(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return old.sound == new.sound and (old.key == new.key or not old.sound)
 
 
+class PastPair(Struct, frozen=True):
+    """A critical case's pair from an audit that a new one replaced."""
+
+    pair: Pair
+    until: float
+
+
 class Audit(Struct, kw_only=True):
     """One candidate against the incumbent."""
 
@@ -73,8 +65,11 @@ class Audit(Struct, kw_only=True):
     pairs: list[Pair] = []
     critical: list[Pair] = []
     """Hand-picked, so they never enter the bet."""
+    past: list[PastPair] = []
     lost: list[tuple[str, int]] = []
     """The draws that gave no pair, by case digest and repeat."""
+    one_sided: int = 0
+    """Those with just the incumbent's answer accepted and the other ungraded, less the reverse."""
     problem: str | None = None
     """Why the last that was lost for lack of a grade had none."""
 
@@ -82,10 +77,7 @@ class Audit(Struct, kw_only=True):
 _decode = msgspec.json.Decoder(Audit).decode
 
 
-class JudgeStore(SqliteFile):
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder / "judge.sqlite", _UPGRADES)
-
+class JudgeStore(LabelStore):
     def audit(self, key: str) -> Audit | None:
         rows = self._execute("SELECT record FROM audits WHERE key = ?", key)
         return _decode(rows[0][0]) if rows else None
@@ -109,16 +101,6 @@ class JudgeStore(SqliteFile):
         statement = "SELECT record FROM audits WHERE migration = ? AND current ORDER BY key"
         return [_decode(record) for (record,) in self._execute(statement, migration)]
 
-    def labels(self) -> dict[str, bool]:
-        [(found,)] = self._execute("SELECT json_group_object(answer, acceptable) FROM labels")
-        return {key: bool(value) for key, value in msgspec.json.decode(found).items()}
-
-    def put_labels(self, labels: Labels) -> None:
-        """All of them, or none."""
-        self.require_writable()
-        given = msgspec.json.encode(labels).decode()
-        self._execute("REPLACE INTO labels SELECT key, value FROM json_each(?)", given)
-
     def note_asked(self, pair_id: str, migration: str, question: object) -> None:
         """So that a choice on the page can be reopened."""
         record = msgspec.json.encode(question)
@@ -137,3 +119,21 @@ class JudgeStore(SqliteFile):
     def exported(self, pair_id: str) -> tuple[str, str] | None:
         rows = self._execute("SELECT answers FROM exported WHERE id = ?", pair_id)
         return msgspec.json.decode(rows[0][0], type=tuple[str, str]) if rows else None
+
+    def note_cells(self, cells: Mapping[str, Mapping[str, str]]) -> None:
+        """By id and column, the hash of the text that was exported."""
+        given = msgspec.json.encode(cells).decode()
+        self._execute("REPLACE INTO exported_cells SELECT key, value FROM json_each(?)", given)
+
+    def cells(self, pair_id: str) -> dict[str, str]:
+        rows = self._execute("SELECT cells FROM exported_cells WHERE id = ?", pair_id)
+        return msgspec.json.decode(rows[0][0], type=dict[str, str]) if rows else {}
+
+    def note_imported(self, choices: Mapping[str, str]) -> None:
+        given = msgspec.json.encode(choices).decode()
+        self._execute("REPLACE INTO imported SELECT key, value FROM json_each(?)", given)
+
+    def imported(self) -> dict[str, str]:
+        """By id, the choice that a file last gave."""
+        [(found,)] = self._execute("SELECT json_group_object(id, choice) FROM imported")
+        return msgspec.json.decode(found, type=dict[str, str])

@@ -7,7 +7,8 @@ from math import nan
 
 import numpy as np
 
-from noworse.harness.judge.records import Answer, Audit, Labels, Pair
+from noworse.harness.judge.records import Answer, Audit, Pair
+from noworse.harness.plan.text_labels import Labels
 from noworse.harness.statistics.pair_stream import PairStream, assess
 
 SPOT_CHECKS = 3
@@ -31,15 +32,30 @@ class Standing:
     def unread(self, pair: Pair) -> list[Answer]:
         return [answer for answer in pair.answers if self.accepted(answer) is None]
 
+    @property
+    def rejected_before(self) -> list[Pair]:
+        return [each.pair for each in self.audit.past if self.accepted(each.pair.new) is False]
+
     def critical(self, old: bool, new: bool) -> set[str]:
         """The critical cases on which each side was, or was not, ever found unacceptable."""
         failed: list[set[str]] = [set(), set()]
-        for pair in self.audit.critical:
+        past = self.rejected_before
+        for pair in (*self.audit.critical, *past):
             for side, answer in zip(failed, pair.answers, strict=True):
                 side.update([pair.case] * (self.accepted(answer) is False))
         read = {pair.case for pair in self.audit.critical}
         read -= {pair.case for pair in self.audit.critical if self.unread(pair)}
+        read |= {pair.case for pair in past if not self.unread(pair)}
         return {case for case in read if (case in failed[0], case in failed[1]) == (old, new)}
+
+    @property
+    def rests_on(self) -> dict[str, bool | None]:
+        """The label, if any, of each answer that a person's word on would count."""
+        audit = self.audit
+        drawn = (pair for pair in audit.pairs if pair.picked or pair.same)
+        pairs = (*audit.critical, *(each.pair for each in audit.past), *drawn)
+        keys = (a.key for pair in pairs for a in pair.answers if a.sound and self._by_people)
+        return {key: self.labels.get(key) for key in keys}
 
     @property
     def failed(self) -> bool:

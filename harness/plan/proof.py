@@ -12,6 +12,7 @@ from noworse.core.results import CandidateResult, MigrationResult
 from noworse.core.verdicts import Budget, Verdict
 from noworse.harness.plan.plans import Plan, Selection, make_plans
 from noworse.harness.plan.scoring_code import changed_file, tool_rules
+from noworse.harness.plan.text_labels import relabelled
 from noworse.harness.runner.store import Store
 from noworse.harness.scan.deadlines import require_alive
 from noworse.harness.spec.migration import CandidateSpec
@@ -66,6 +67,8 @@ class Proof:
             return "The source"
         if plan.suite_digest != result.suite:
             return "The cases or their requirements"
+        if (audit := self.winner.audit) and relabelled(plan.workspace.state, audit.labels):
+            return "The labels of free text"
         now, then = ((s.confidence, s.claim, s.repeats) for s in (plan.sampling, result.sampling))
         if plan.budget != self._budget_then() or now != then:
             return "The budget, confidence, claim or repeats"

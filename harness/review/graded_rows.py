@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from noworse.core.cases import Case
 from noworse.harness.judge.grader import answer_of, graded, rubric_miss
-from noworse.harness.judge.records import Answer, JudgeStore, Labels
+from noworse.harness.judge.records import Answer, JudgeStore
 from noworse.harness.judge.standing import by_judge
 from noworse.harness.plan.plans import Plan
+from noworse.harness.plan.text_labels import Labels
 from noworse.harness.review.disagreements import Disagreement, ModelAnswer, ReviewChoice
 from noworse.harness.runner.runner import Runner
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
+from noworse.core.digest import digest
 from noworse.core.errors import InputError, Where
 from noworse.core.formatting import one_line, plain
 from noworse.files import spreadsheets
@@ -19,6 +20,7 @@ COLUMNS = ("id", "input", "left", "right", "rubric", "acceptable")
 
 _JSON_LINES = (".jsonl", ".ndjson")
 _CHOICES: dict[str, Acceptable] = {choice: choice for choice in get_args(Acceptable)}
+_JUDGED = ("left", "right", "rubric")
 _FORMULA = ("=", "+", "-", "@")
 _AS_EXPORTED = "Keep the columns `id` and `acceptable` of the file that `--export` wrote."
 
@@ -28,6 +30,16 @@ class Imported(NamedTuple):
     blank: int
     changed: int
     """Answers whose earlier label was another."""
+    kept: int
+    """Pairs whose row was imported before, and which have been judged otherwise since."""
+
+
+class _Read(NamedTuple):
+    labels: dict[str, bool]
+    """Of the rows that say something new."""
+    choices: dict[str, Acceptable]
+    blank: int
+    kept: int
 
 
 def export_pairs(waiting: WaitingPairs, path: Path) -> None:
@@ -36,17 +48,19 @@ def export_pairs(waiting: WaitingPairs, path: Path) -> None:
         raise InputError("Pairs are written as .jsonl or .csv.", "Rename it.", Where(str(path)))
     _require_no_work_lost(waiting, path)
     waiting.store.note_exported({pair.question.id: pair.question.keys for pair in waiting.pairs})
+    waiting.store.note_cells({row["id"]: {c: _hash(row[c]) for c in _JUDGED} for row in rows})
     lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
     write_atomically(path, _csv(rows) if suffix == ".csv" else "".join(lines))
 
 
 def import_labels(waiting: WaitingPairs, path: Path) -> Imported:
     """A file with any fault changes nothing."""
-    labels, pairs, blank = _read_labels(waiting, path)
+    labels, choices, blank, kept = _read_labels(waiting, path)
     stored = waiting.store.labels()
     waiting.save(labels)
+    waiting.store.note_imported(choices)
     changed = sum(stored.get(key, label) != label for key, label in labels.items())
-    return Imported(pairs, blank, changed)
+    return Imported(len(choices), blank, changed, kept)
 
 
 def _require_no_work_lost(waiting: WaitingPairs, path: Path) -> None:
@@ -54,7 +68,7 @@ def _require_no_work_lost(waiting: WaitingPairs, path: Path) -> None:
         return
     where = Where(str(path))
     try:
-        labels = _read_labels(waiting, path)[0]
+        labels = _read_labels(waiting, path).labels
     except InputError:
         problem = "This file exists, and is no export that can be replaced."
         raise InputError(problem, "Choose another name.", where) from None
@@ -81,29 +95,54 @@ def _cell(value: Any) -> str:
     return f"'{text}" if text.lstrip().startswith(_FORMULA) else text
 
 
-def _read_labels(waiting: WaitingPairs, path: Path) -> tuple[dict[str, bool], int, int]:
+def _hash(value: Any) -> str:
+    """Without what a spreadsheet changes: white space, and the mark before a formula."""
+    return digest("".join(_cell(value).split()).lstrip("'"))
+
+
+def _read_labels(waiting: WaitingPairs, path: Path) -> _Read:
+    store, blank = waiting.store, 0
+    stored, before = store.labels(), store.imported()
     labels: dict[str, bool] = {}
-    pairs, blank = set(), 0
+    choices: dict[str, Acceptable] = {}
+    kept: set[str] = set()
     for entry, where in _entries(path):
-        pair_id, choice = _read_entry(entry, where)
-        if not (keys := waiting.store.exported(pair_id)):
+        named = entry.items() if isinstance(entry, dict) else ()
+        fields = {str(name).strip().lower(): value for name, value in named}
+        pair_id, choice = _read_entry(fields, where)
+        if not (keys := store.exported(pair_id)):
             problem = f"This project exported no pair with the id `{one_line(pair_id, 40)}`."
             raise InputError(problem, _AS_EXPORTED, where)
         if choice is None:
             blank += 1
             continue
-        pairs.add(pair_id)
-        for key, label in labels_from(keys, choice).items():
-            if labels.setdefault(key, label) != label:
-                problem = "An earlier row says otherwise of the same answer."
-                raise InputError(problem, "Keep one of the two.", where)
-    return labels, len(pairs), blank
+        _require_as_exported(fields, store.cells(pair_id), where)
+        given = labels_from(keys, choice)
+        # A file is imported again as it fills up, which must not undo a correction made since.
+        is_stale = before.get(pair_id) == choice and not given.items() <= stored.items()
+        new = {} if is_stale else given
+        kept.update([pair_id] * is_stale)
+        clashes = [labels.setdefault(key, label) != label for key, label in new.items()]
+        earlier = labels_from(keys, choices.setdefault(pair_id, choice))
+        if any(clashes) or earlier != given:
+            problem = "An earlier row says otherwise of the same answer."
+            raise InputError(problem, "Keep one of the two.", where)
+    return _Read(labels, choices, blank, len(kept))
 
 
-def _read_entry(entry: Any, where: Where) -> tuple[str, Acceptable | None]:
-    fields = (
-        {str(k).strip().lower(): v for k, v in entry.items()} if isinstance(entry, dict) else {}
-    )
+def _require_as_exported(fields: dict[str, Any], cells: dict[str, str], where: Where) -> None:
+    """A label is saved for the text that its id was exported with, so it must be of that text."""
+    for column, exported in cells.items():
+        if fields.get(column) not in (None, "") and _hash(fields[column]) != exported:
+            raise InputError(
+                f"`{column}` is not the text that was exported with this row's `id`.",
+                "If cells were moved or edited, put them back and check the labels. "
+                "If only their form changed, keep just the columns `id` and `acceptable`.",
+                where,
+            )
+
+
+def _read_entry(fields: dict[str, Any], where: Where) -> tuple[str, Acceptable | None]:
     if not isinstance(pair_id := fields.get("id"), str):
         raise InputError("This row has no `id`.", _AS_EXPORTED, where)
     written = "" if fields.get("acceptable") is None else str(fields["acceptable"]).strip()

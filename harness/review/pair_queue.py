@@ -4,7 +4,7 @@ from typing import Any
 
 from noworse.core.errors import InputError
 from noworse.harness.judge.questions import labels_from
-from noworse.harness.judge.records import Labels
+from noworse.harness.plan.text_labels import Labels
 from noworse.harness.review.blind_review import Review
 from noworse.harness.review.input_view import View, input_view, text_view
 from noworse.harness.review.review_server import Choice, Overtaken

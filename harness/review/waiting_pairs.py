@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from noworse.core.cases import Case
 from noworse.core.formatting import count
 from noworse.harness.judge.questions import Question, paired, questions
-from noworse.harness.judge.records import Audit, JudgeStore, Labels
+from noworse.harness.judge.records import Audit, JudgeStore
 from noworse.harness.judge.standing import Standing
 from noworse.harness.plan.plans import Plan
+from noworse.harness.plan.text_labels import Labels
 from noworse.harness.review.disagreements import Disagreement, Disagreements
 from noworse.harness.review.graded_rows import row_answers, ruling
 
@@ -29,12 +30,12 @@ class Outlook(NamedTuple):
     """The keys of the answers whose labels can still matter."""
     likely_left: int
     settled: bool | None
-    """None where only a harvest's pairs are waiting."""
+    """None with no audit: the pairs are a harvest's, or their rubric or cases have changed."""
 
     @property
     def sentence(self) -> str:
         if self.settled is None:
-            return "These pairs are from a harvest, so no verdict waits for them."
+            return "No verdict waits for these pairs."
         if self.settled:
             return "The verdict has all the pairs that it needs, so you can stop."
         if not (left := self.likely_left):

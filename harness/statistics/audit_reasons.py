@@ -45,6 +45,24 @@ def too_many_lost(audit: FreeTextAudit) -> str:
     )
 
 
+def one_sided(audit: FreeTextAudit) -> str:
+    return (
+        f"In at least {audit.one_sided:,} of {count(audit.lost + audit.pairs, 'pair')} the judge "
+        "graded only the incumbent's answer, which could hide a drop over the limit. "
+        "Choose another judge, or remove `audit: 0` to let people decide."
+    )
+
+
+def rejected_before(audit: FreeTextAudit | None) -> str:
+    if not (audit and audit.critical_past):
+        return ""
+    cases = some([f"`{case}`" for case in audit.critical_past])
+    return (
+        f" Its text on {cases} was rejected in an earlier audit, which `--fresh` does not undo. "
+        "Another prompt or rubric does, or a corrected label."
+    )
+
+
 def critical_unread(audit: FreeTextAudit) -> str:
     cases = some([f"`{case}`" for case in audit.critical_open])
     remedy = way_on(audit) if audit.awaiting else "Run again with `--fresh`."

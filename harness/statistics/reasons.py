@@ -15,7 +15,7 @@ from noworse.core.evidence import (
 from noworse.core.formatting import count, one_line, some
 from noworse.core.guards import REQUIREMENT_DROP, TAG_DROP, UNUSABLE_RISE
 from noworse.core.verdicts import Check
-from noworse.harness.statistics.audit_reasons import way_on, whose_word
+from noworse.harness.statistics.audit_reasons import rejected_before, way_on, whose_word
 from noworse.harness.statistics.ways_out import differing_in, other_ways_out
 
 NO_LIMITS = "The budget sets no limit, so there is nothing to pass. Set `accuracy_drop`."
@@ -94,7 +94,7 @@ def critical_shared(estimate: Estimate) -> str:
 
 def _earlier(estimate: Estimate) -> str:
     if not estimate.critical_earlier:
-        return ""
+        return rejected_before(estimate.audit)
     return (
         f" Its failure of {_named(estimate.critical_earlier)} was in an earlier call, which stands "
         f"for {RECENT_DAYS} days unless the prompt, the parameters or the label change."

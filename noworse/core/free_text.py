@@ -65,6 +65,8 @@ class FreeTextAudit(Struct, frozen=True, kw_only=True):
     pairs: int = 0
     lost: int = 0
     """Draws left out for lack of an answer, or of a grade where the judge is the standard."""
+    one_sided: int = 0
+    """Of those, how many more could hide a loss of the candidate's than a gain."""
     has_text: bool = True
     """Whether any answer holds text in the judged fields."""
     labelled: int = 0
@@ -74,4 +76,8 @@ class FreeTextAudit(Struct, frozen=True, kw_only=True):
     """How many of those that await review it will probably take."""
     critical_open: tuple[str, ...] = ()
     """Critical cases with an answer that nobody has judged."""
+    critical_past: tuple[str, ...] = ()
+    """Critical cases on which the candidate's text was rejected in an earlier audit."""
     judge: JudgeView | None = None
+    labels: dict[str, bool | None] = {}
+    """By key, each answer whose label the verdict rests on. None if it had none."""

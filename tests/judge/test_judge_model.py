@@ -134,3 +134,13 @@ def test_a_wrong_setting_is_named_with_its_line(prose, setting, told):
     assert ran.code == 2
     assert told in ran.text
     assert "migrations.yaml:" in ran.text
+
+
+def test_answers_that_stop_the_judge_from_grading_buy_no_pass(standard, server):
+    standard.migration |= {"max_repeats": 20}
+    standard.migration["budget"]["accuracy_drop"] = 0.04
+    server.models["new"] = writer("Sorry to hear", lambda n: n in (4, 5, 6))
+    server.models["grader"] = lambda asked: "OK." if INVENTED in asked.last else grade(True)
+    ran = standard.migrate()
+    assert ran.code == 3
+    assert "graded only the incumbent's" in ran.candidate["reasons"][0]
