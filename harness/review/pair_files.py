@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
+from unicodedata import normalize
 
 from noworse.core.digest import digest
 from noworse.core.errors import InputError, Where
@@ -96,8 +97,8 @@ def _cell(value: Any) -> str:
 
 
 def _hash(value: Any) -> str:
-    """Without what a spreadsheet changes: white space, and the mark before a formula."""
-    return digest("".join(_cell(value).split()).lstrip("'"))
+    """Without what a spreadsheet changes: spacing, accents' form, the mark before a formula."""
+    return digest("".join(normalize("NFC", _cell(value)).split()).lstrip("'"))
 
 
 def _read_labels(waiting: WaitingPairs, path: Path) -> _Read:

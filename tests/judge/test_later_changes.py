@@ -3,6 +3,7 @@
 import csv
 import json
 import time
+from unicodedata import normalize
 
 import pytest
 from playwright.sync_api import expect
@@ -80,7 +81,10 @@ def test_what_a_spreadsheet_does_to_text_is_no_edit(prose, server):
     with (prose.root / "pairs.csv").open(encoding="utf-8-sig", newline="") as file:
         head, *rows = csv.reader(file)
     with (prose.root / "pairs.csv").open("w", encoding="utf-8", newline="") as file:
-        saved = ([c.lstrip("'").replace("\n", "\r\n") for c in row[:-1]] for row in rows)
+        saved = (
+            [normalize("NFD", c).lstrip("'").replace("\n", "\r\n") for c in row[:-1]]
+            for row in rows
+        )
         csv.writer(file).writerows([head, *([*row, "both"] for row in saved)])
     assert "you can stop" in noworse("review", "--import", "pairs.csv").text
 
