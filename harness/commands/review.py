@@ -91,6 +91,7 @@ def _serve(queue: "WholeQueue", sizes: dict[str, int], port: int, no_browser: bo
 
 def _export(waiting: "WaitingPairs", path: Path) -> None:
     from noworse.core.formatting import count, plain
+    from noworse.core.model_names import MASK_MEANING
     from noworse.harness.review.pair_files import export_pairs
 
     export_pairs(waiting, path)
@@ -100,6 +101,7 @@ def _export(waiting: "WaitingPairs", path: Path) -> None:
             "From the top, set `acceptable` to left, right, both or neither, and skip no row. "
             "Then read the file back with `noworse review --import`."
         )
+        click.echo(MASK_MEANING)
         click.echo(waiting.outlook().sentence)
 
 

@@ -4,6 +4,12 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
+MASK_MEANING = (
+    "In an answer, [name] or [name 2] stands for a word that was hidden because an AI model or its "
+    "maker has that name. It may be a person's or a product's name too. The answer had the real "
+    "word, so the mask is no fault."
+)
+
 _FAMILIES = (
     "Claude|Chat ?GPT|GPT|Gemini|Gemma|Llama|Mi[sx]tral|Qwen|DeepSeek|Grok|SmolLM|Kimi|(?:Chat)?GLM"
 )

@@ -97,6 +97,7 @@ function drawItem(item) {
   markMore();
   drawAnswers(item, chosen);
   drawChoices(item, chosen);
+  $("#mask").hidden = !/\[name( \d+)?\]/.test($(".columns").textContent);
   $("#alike").hidden = !item.alike;
   $("#rules").hidden = !item.rules.length;
   $("#rules").replaceChildren($("#rules").firstChild, ...item.rules.map((r) => element("code", jsonNodes(r))));
