@@ -12,7 +12,8 @@ from noworse.core.trials import Trial
 from noworse.harness.judge.draws import Draw, draws
 from noworse.harness.judge.grader import answer_of, graded
 from noworse.harness.judge.records import Answer, Audit, JudgeStore, Pair, PastPair
-from noworse.harness.judge.standing import Standing, by_judge
+from noworse.harness.judge.rescoring import rescored
+from noworse.harness.judge.standing import Standing, by_label_or_judge
 from noworse.harness.plan.judge_check import audit_terms, most_pairs
 from noworse.harness.plan.plans import Plan
 from noworse.harness.runner.runner import Job, Runner
@@ -52,13 +53,20 @@ class Auditor:
         self._series, self._labels = series, store.labels()
         self._standard = plan.spec.judge.standard
         self._chance = plan.spec.judge.chance(len(cases))
-        self._key = digest(plan.name, plan.incumbent.key, candidate.key, series, self._standard)
+        subject = plan.name, plan.incumbent.key, candidate.key
+        self._key = digest(*subject, series, self._standard)
+        self._peoples_key = digest(*subject, series, "people")
+        self._settled_key = digest(*subject, "settled")
+        """Of a copy of the last audit that people settled, which outlasts a new try."""
         self._kept: dict[_Slot, Pair] = {}
         self._audited: dict[_Slot, Pair | None] = {}
         self.halted: str | None = None
 
     async def run(self, candidates: int, share: float) -> Standing:
         """`share` is this try's share of the risk, which the `candidates` divide among them."""
+        if self._standard == "judge" and (failure := self._peoples_failure()):
+            self._store.set_aside(self._plan.name, self._sides[1].name)
+            return failure
         stored = self._store.audit(self._key)
         earlier = self._earlier(stored)
         started, share = (
@@ -71,12 +79,30 @@ class Auditor:
         # A halt must not replace the pairs that people may be reading with fewer.
         cut_short = earlier and self.halted and len(audit.pairs) < len(earlier.pairs)
         kept = earlier if earlier and cut_short else audit
-        self._store.put_audit(self._key, self._plan.name, self._sides[1].name, kept)
+        for each in (kept, stored) if self._standard == "people" else ():
+            if each and Standing(each, self._labels).settled:
+                self._put(self._settled_key, each)
+                break
+        self._put(self._key, kept)
         return standing
+
+    def _put(self, key: str, audit: Audit) -> None:
+        self._store.put_audit(key, self._plan.name, self._sides[1].name, audit)
+
+    def _peoples_failure(self) -> Standing | None:
+        """People read only some answers, so a kind judge's grades of the rest would drown them."""
+        for key in (self._peoples_key, self._settled_key):
+            if audit := self._store.audit(key):
+                today = rescored(self._plan, self._sides, audit)
+                today.past = self._past(audit, replaced=False)
+                standing = Standing(today, self._labels)
+                if standing.settled:
+                    return standing if standing.failed else None
+        return None
 
     def _past(self, stored: Audit, *, replaced: bool) -> list[PastPair]:
         """New answers do not undo bad text on a critical case, or one could try until it passed."""
-        plan, by_people = self._plan, self._standard == "people"
+        plan, by_people = self._plan, stored.standard == "people"
         until = stored.started + (KEPT_DAYS * 24 * 3600 if by_people else RECENT_SECONDS)
         # A missed label or assertion is remembered with the calls.
         ended = [PastPair(pair, until) for pair in stored.critical if replaced and pair.new.sound]
@@ -84,16 +110,20 @@ class Auditor:
         held = {}
         for each in (*stored.past, *ended):
             pair, case = each.pair, cases.get((each.pair.digest, each.pair.rubric))
-            if case and each.until > self._runner.started and self._reads_alike(pair, case):
+            if (
+                case
+                and each.until > self._runner.started
+                and self._reads_alike(pair, case)
+                and (by_people or pair.judge == self._judge)
+            ):
                 renamed = structs.replace(pair, case=case.id)
                 held[pair.old.key, pair.new.key] = PastPair(renamed, each.until)
         return list(held.values())
 
     def _reads_alike(self, pair: Pair, case: Case) -> bool:
-        """Whether the same text would be judged today, by the same standard."""
+        """Whether the same text would be judged today."""
         model, value = self._sides[1].bundle.model, pair.trials[1].value
-        same_text = answer_of(self._plan, model, case, value, sound=True).key == pair.new.key
-        return same_text and (self._standard == "people" or pair.judge == self._judge)
+        return answer_of(self._plan, model, case, value, sound=True).key == pair.new.key
 
     def _earlier(self, audit: Audit | None) -> Audit | None:
         runner = self._runner
@@ -146,15 +176,13 @@ class Auditor:
 
     async def _extend(self, audit: Audit, batch: Sequence[Draw]) -> None:
         for draw, pair in await self._pairs(batch):
-            usable = pair and (
-                self._standard == "people" or None not in map(by_judge, pair.answers)
-            )
-            if pair and usable:
+            said = [by_label_or_judge(a, self._labels) for a in pair.answers] if pair else []
+            if pair and (self._standard == "people" or None not in said):
                 audit.pairs.append(pair)
             else:
                 audit.lost.append(draw.slot)
                 if pair:
-                    audit.one_sided += bool(by_judge(pair.old)) - bool(by_judge(pair.new))
+                    audit.one_sided += bool(said[0]) - bool(said[1])
                 grades = (answer.grade for answer in pair.answers) if pair else ()
                 why = (grade.reason for grade in grades if grade and grade.acceptable is None)
                 audit.problem = next(why, audit.problem)

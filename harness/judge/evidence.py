@@ -62,6 +62,7 @@ def _summary(plan: Plan, standing: Standing) -> FreeTextAudit:
         likely_left=standing.likely_left,
         critical_open=tuple(c.id for c in plan.cases if c.critical and c.id not in read),
         critical_past=tuple(sorted({pair.case for pair in standing.rejected_before})),
+        overrules=bool(plan.spec.judge and plan.spec.judge.standard != audit.standard),
         judge=_view(judge.name, standing) if judge else None,
         labels=standing.rests_on,
     )

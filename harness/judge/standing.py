@@ -19,6 +19,11 @@ def by_judge(answer: Answer) -> bool | None:
     return answer.sound and (answer.grade.acceptable if answer.grade else None)
 
 
+def by_label_or_judge(answer: Answer, labels: Labels) -> bool | None:
+    """A person's label stands above the judge's grade."""
+    return answer.sound and labels.get(answer.key, by_judge(answer))
+
+
 class Standing:
     def __init__(self, audit: Audit, labels: Labels) -> None:
         self.audit, self.labels = audit, labels
@@ -27,7 +32,9 @@ class Standing:
 
     def accepted(self, answer: Answer) -> bool | None:
         """Under the standard that decides. A call must meet its label and assertions too."""
-        return answer.sound and self.labels.get(answer.key) if self._by_people else by_judge(answer)
+        if self._by_people:
+            return answer.sound and self.labels.get(answer.key)
+        return by_label_or_judge(answer, self.labels)
 
     def unread(self, pair: Pair) -> list[Answer]:
         return [answer for answer in pair.answers if self.accepted(answer) is None]
@@ -52,9 +59,9 @@ class Standing:
     def rests_on(self) -> dict[str, bool | None]:
         """The label, if any, of each answer that a person's word on would count."""
         audit = self.audit
-        drawn = (pair for pair in audit.pairs if pair.picked or pair.same)
+        drawn = (pair for pair in audit.pairs if pair.picked or pair.same or not self._by_people)
         pairs = (*audit.critical, *(each.pair for each in audit.past), *drawn)
-        keys = (a.key for pair in pairs for a in pair.answers if a.sound and self._by_people)
+        keys = (a.key for pair in pairs for a in pair.answers if a.sound)
         return {key: self.labels.get(key) for key in keys}
 
     @property
@@ -64,6 +71,11 @@ class Standing:
     @property
     def needs_pairs(self) -> bool:
         return bool(self.assessment.open) and not self.failed
+
+    @property
+    def settled(self) -> bool:
+        """Whether people's labels have given a verdict."""
+        return self.failed or bool(self.labelled and not self.needs_pairs)
 
     @cached_property
     def seen(self) -> list[Pair]:

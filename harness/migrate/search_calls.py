@@ -16,7 +16,9 @@ from noworse.core.free_text import RUBRIC, Grade
 from noworse.core.messages import Message
 from noworse.core.trials import Outcome, Trial
 from noworse.harness.judge.grader import answer_of, graded, rubric_miss
+from noworse.harness.judge.records import Answer
 from noworse.harness.plan.plans import Plan
+from noworse.harness.plan.text_labels import Labels, LabelStore
 from noworse.harness.runner.runner import Job, Runner
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.tasks.interface import CallableModel
@@ -123,7 +125,7 @@ async def with_grades(
     cases: Sequence[Case],
     scored: Sequence[ScoredTrial],
 ) -> list[ScoredTrial]:
-    """A search goes by the judge alone. People then audit its result on other cases."""
+    """A search goes by grades and earlier labels. People then audit its result on other cases."""
     if not plan.judge_model:
         return list(scored)
     answers = [
@@ -135,8 +137,17 @@ async def with_grades(
         )
         for case, s in zip(cases, scored, strict=True)
     ]
-    grades = (answer.grade for answer in await graded(plan, runner, answers))
+    with LabelStore(plan.workspace.state) as store:
+        labels = store.labels()
+    grades = (_last_word(answer, labels) for answer in await graded(plan, runner, answers))
     return [_graded(plan, *each) for each in zip(cases, scored, grades, strict=True)]
+
+
+def _last_word(answer: Answer, labels: Labels) -> Grade | None:
+    label = labels.get(answer.key)
+    if label is None or answer.grade is None or answer.grade.acceptable == label:
+        return answer.grade
+    return Grade(label, f"A person {'accepted' if label else 'rejected'} it.")
 
 
 def _graded(plan: Plan, case: Case, scored: ScoredTrial, grade: Grade | None) -> ScoredTrial:

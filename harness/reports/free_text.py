@@ -36,6 +36,8 @@ def facts(audit: FreeTextAudit) -> Iterator[tuple[str, str]]:
     )
     if audit.standard == "judge":
         yield "Free text", f"{drawn}; the judge is the standard"
+    elif audit.overrules:
+        yield "Free text", f"{drawn}; people failed it on those, which `audit: 0` does not undo"
     else:
         yield (
             "Free text",

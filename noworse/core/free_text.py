@@ -78,6 +78,8 @@ class FreeTextAudit(Struct, frozen=True, kw_only=True):
     """Critical cases with an answer that nobody has judged."""
     critical_past: tuple[str, ...] = ()
     """Critical cases on which the candidate's text was rejected in an earlier audit."""
+    overrules: bool = False
+    """The judge is to be the standard, but people had failed the candidate in this audit."""
     judge: JudgeView | None = None
     labels: dict[str, bool | None] = {}
     """By key, each answer whose label the verdict rests on. None if it had none."""
