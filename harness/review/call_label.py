@@ -7,14 +7,17 @@ from msgspec.structs import replace
 
 from noworse.core.cases import Case, ExpectedCall
 from noworse.harness.review.disagreements import ModelAnswer
-from noworse.harness.review.labeller import NoLabel, with_nulls
-from noworse.harness.tasks.interface import MadeCall
+from noworse.harness.review.labeller import Labeller, NoLabel, with_nulls
 from noworse.harness.tasks.tools.expected_calls import found_in_order
 from noworse.testgen.assertions.free_text import is_sentence
 
 
 def with_calls(
-    case: Case, right: Sequence[ModelAnswer], wrong: Sequence[ModelAnswer], read_only: Sequence[str]
+    labeller: Labeller,
+    case: Case,
+    right: Sequence[ModelAnswer],
+    wrong: Sequence[ModelAnswer],
+    read_only: Sequence[str],
 ) -> Case:
     """The case, expecting the calls that the right replies share."""
     if not right:
@@ -31,7 +34,7 @@ def with_calls(
     ruled = replace(case, calls=calls) if calls or not any(r.calls for r in right) else case
     # `expect.calls` allows further calls, so only `forbid` can turn down an extra one.
     made = {call["name"] for reply in right for call in reply.calls}
-    passing = (reply for reply in wrong if meets_calls(ruled, reply))
+    passing = (reply for reply in wrong if meets_calls(labeller, ruled, reply))
     extra = {call["name"] for reply in passing for call in reply.calls} - made - set(read_only)
     return replace(ruled, forbid=(*case.forbid, *sorted(extra - set(case.forbid))))
 
@@ -58,8 +61,9 @@ def _apart(
     return replace(call, args=with_nulls(call.args, given, rivals))
 
 
-def meets_calls(case: Case, reply: ModelAnswer) -> bool:
-    made = [MadeCall(call["name"], call["args"], turn) for turn, call in enumerate(reply.calls)]
+def meets_calls(labeller: Labeller, case: Case, reply: ModelAnswer) -> bool:
+    """On the calls as the gate sees them: under `match`, and in any order within a turn."""
+    made = labeller.tool_use(reply).calls
     if any(call.name in case.forbid for call in made) or (made and case.calls == ()):
         return False
     return len(found_in_order(case.calls or (), made)) == len(case.calls or ())

@@ -34,10 +34,12 @@ def _by_calls(
     """The calls are labelled beside the fields, which need not turn down what the calls do."""
     right, subjects = _right(rulings), [each for row, _ in rulings for each in row.uncovered]
     of_calls, covered = any(s.tool for s in subjects), not all(r.uncovered for r, _ in rulings)
-    called = with_calls(case, right, wrong, _read_only(plan)) if of_calls or covered else case
+    called = case
+    if of_calls or covered:
+        called = with_calls(labeller, case, right, wrong, _read_only(plan))
     if of_calls and called == case:
         raise calls_cannot_tell()
-    wrong = [reply for reply in wrong if meets_calls(called, reply)]
+    wrong = [reply for reply in wrong if meets_calls(labeller, called, reply)]
     has_facts = covered and any(map(labeller.outcome, right))
     if not (wrong or has_facts or called is case or any(not s.tool for s in subjects)):
         return called

@@ -35,3 +35,13 @@ def test_a_call_of_an_unknown_tool_is_flagged_and_cannot_be_accepted(agent):
     with reviewing() as visitor:
         assert visitor.side_without(0, "no such tool") != "both"
         assert "unknown_tool" in visitor.choose(0, "both")
+
+
+def test_an_extra_call_is_forbidden_where_the_other_arguments_agree_under_match(agent):
+    agent.migration["match"] = {"calls.args.shop_id": "loose"}
+    agent.server.models["old"] = calling("approve", shop="Shop")
+    agent.server.models["new"] = calling("approve", "refund", shop="SHOP")
+    harvest(agent)
+    with reviewing() as visitor:
+        visitor.reject_all_with("refund")
+    assert saved(agent)["c5"]["forbid"] == ["refund"]
