@@ -21,6 +21,7 @@ from noworse.harness.plan.plans import Selection, make_plans
 from noworse.harness.plan.proof import require_no_later_fail
 from noworse.harness.plan.repair_preview import require_safe_repair, unchecked_repair
 from noworse.harness.providers.local.host import LocalHost
+from noworse.harness.rollout.answers import Role
 from noworse.harness.rollout.database import STORE_VARIABLE, is_postgres
 from noworse.harness.rollout.dispatch import Dispatcher
 from noworse.harness.rollout.flags import BundlePair
@@ -42,6 +43,8 @@ from noworse.harness.spec.migration import Spec
 from noworse.harness.spec.workspace import Workspace, environment, load_workspace
 from noworse.harness.tasks.interface import CallableModel, ReleasedSide, Task
 from noworse.harness.tasks.kinds import task_class
+
+_log = logging.getLogger("noworse")
 
 
 class Deployment(ABC):
@@ -102,9 +105,20 @@ class Deployment(ABC):
         """Raises `InputError` unless it can call exactly the bundles of `pairing`."""
         task, incumbent, candidate = self._callables(pairing)
         require_keys([incumbent, candidate] if candidate else [incumbent])
-        first = LiveModel("incumbent", incumbent, self._warm_up(incumbent))
-        second = LiveModel("candidate", candidate, self._warm_up(candidate)) if candidate else None
+        first = self._live_model("incumbent", incumbent)
+        second = self._live_model("candidate", candidate) if candidate else None
         return LiveModels(task, first, second)
+
+    def _live_model(self, side: Role, model: CallableModel) -> LiveModel:
+        fallbacks = []
+        for make in model.fallbacks:
+            try:
+                require_keys([member := make()])
+                fallbacks.append(LiveModel(side, member, self._warm_up(member)))
+            except NoworseError as error:
+                # A spare that cannot be called must not take down the members that can.
+                _log.warning("%s: a fallback of %s is left out. %s", self.name, model.name, error)
+        return LiveModel(side, model, self._warm_up(model), tuple(fallbacks))
 
     def same_bundles(self, one: BundlePair, other: BundlePair) -> bool:
         differ = self.kind.live_differences
@@ -131,7 +145,7 @@ class Deployment(ABC):
 
     @cached_property
     def _host(self) -> LocalHost:
-        return LocalHost(self.workspace.root, logging.getLogger("noworse").info)
+        return LocalHost(self.workspace.root, _log.info)
 
     def _warm_up(self, model: CallableModel) -> str | None:
         """Does now what would hold up the first request. Gives a local model's address."""

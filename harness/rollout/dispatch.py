@@ -155,13 +155,7 @@ class Dispatcher:
         if refused := request.unsendable(live_model.target):
             raise refused
         self.watcher.count(TRIED if live_model.side == "candidate" else "incumbent")
-        # A second attempt would repeat what the listener has heard.
-        policy = self._policy._replace(retries=0) if listener else self._policy
-        on_text = listener and partial(listener, live_model)
-        client = self._client(live_model, policy)
-        trial = await request.send(live_model.target, client, on_text)
-        if live_model.side == "incumbent":
-            self._count_cost(self.watcher.view.flag, live_model, trial)
+        live_model, trial, client = await self._first_reply(live_model, request, listener)
         usable = request.takes_any_reply or trial.outcome is Outcome.ANSWERED
         if not (usable and trial.turns[-1].attempts[-1].ok):
             raise no_answer(live_model.target, trial, client.fault)
@@ -170,6 +164,25 @@ class Dispatcher:
             error.code, error.param = "forbidden_tool", "forbid"
             raise error
         return _answer(live_model, request, trial)
+
+    async def _first_reply(
+        self, first: LiveModel, request: LiveRequest, listener: Listener | None
+    ) -> tuple[LiveModel, Trial, LiveClient]:
+        """As in BAML, a failed request goes on to the next member, and a bad reply does not."""
+        members = (first, *first.fallbacks)
+        for member in members:
+            # A second attempt would repeat what the listener has heard, or put off the next member.
+            once = listener or member is not members[-1]
+            policy = self._policy._replace(retries=0) if once else self._policy
+            client = self._client(member, policy)
+            on_text = listener and partial(listener, member)
+            trial = await request.send(member.target, client, on_text)
+            # The trigger on cost compares the bundles that were judged.
+            if member is first and first.side == "incumbent":
+                self._count_cost(self.watcher.view.flag, first, trial)
+            if trial.turns[-1].attempts[-1].ok:
+                break
+        return member, trial, client
 
     async def _guarded(
         self, view: View, candidate: LiveModel, request: LiveRequest, listener: Listener | None

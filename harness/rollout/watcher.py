@@ -33,6 +33,7 @@ class LiveModel:
     side: Role
     target: CallableModel
     local_url: str | None = None
+    fallbacks: tuple["LiveModel", ...] = ()
 
     @property
     def model_id(self) -> str:

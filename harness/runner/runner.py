@@ -17,6 +17,7 @@ from noworse.core.trials import Outcome, Trial, Usage
 from noworse.harness.providers.client import ModelClient, RetryPolicy
 from noworse.harness.providers.identity import identity_of
 from noworse.harness.providers.local.host import LocalHost
+from noworse.harness.providers.local.weights import locate
 from noworse.harness.providers.throttle import Throttle
 from noworse.harness.runner.hangs import HangWatch, outgrown
 from noworse.harness.runner.meter import RequestMeter
@@ -96,6 +97,7 @@ class Account:
     program: Callable[[Case], Awaitable[Trial]] | None = None
     """Runs a case in the user's own program, whose requests are paid for one by one."""
     void_until: float | None = None
+    weights_since: float | None = None
 
 
 class Runner:
@@ -182,10 +184,18 @@ class Runner:
         trial = self.store.trial(job.key, self.since)
         if trial is None or outgrown(trial, self.spec.timeout):
             return None
-        program = job.model.program if trial.at < self.started else None
-        if program and (self._is_void(job.model, trial) or program.outdated(job.case, trial)):
-            return None
-        return trial
+        return None if trial.at < self.started and self._is_outdated(job, trial) else trial
+
+    def _is_outdated(self, job: Job, trial: Trial) -> bool:
+        model, account = job.model, self.account(job.model)
+        if account.weights_since is None:
+            entry, root = model.entry(self.workspace.catalog), self.workspace.root
+            account.weights_since = locate(entry.local, root).since if entry and entry.local else 0
+        if trial.at < account.weights_since:
+            return True
+        if model.program:
+            return self._is_void(model, trial) or model.program.outdated(job.case, trial)
+        return bool(model.outdated and model.outdated(job.case, trial))
 
     async def run(
         self, jobs: Sequence[Job], vital: CallableModel | None = None

@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -70,6 +70,10 @@ class CallableModel:
     """What was changed so that the model takes its requests, and what it will still reject."""
     program: "Program | None" = field(default=None, repr=False)
     """What makes the calls in the place of `caller`, if the user's own code does."""
+    fallbacks: "Sequence[Callable[[], CallableModel]]" = field(default=(), repr=False)
+    """Each makes a model that live traffic turns to next. They are no part of the bundle."""
+    outdated: Callable[[Case, Trial], bool] | None = field(default=None, repr=False)
+    """Whether a stored trial was shaped by something outside the bundle that has changed."""
 
     @property
     def name(self) -> str:

@@ -35,10 +35,28 @@ class Weights:
         stamps = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats]
         return digest(_CONVERSION, self.source, stamps)
 
+    @property
+    def since(self) -> float:
+        """Calls before this time went to other weights, under the same fingerprint.
+
+        That of a hub model is only its id, and a new download may bring a new revision.
+        """
+        if self.path:
+            return 0.0
+        try:
+            # Unlike the time of modification, this one is new for a file that was moved here.
+            return self._converted.stat().st_ctime
+        except OSError:
+            return float("inf")
+
+    @property
+    def _converted(self) -> Path:
+        return _cache_folder() / f"{Path(self.source).name}-{self.fingerprint}.gguf"
+
     def gguf(self, say: Say) -> Path:
         if self.path and self.path.is_file():
             return self.path
-        target = _cache_folder() / f"{Path(self.source).name}-{self.fingerprint}.gguf"
+        target = self._converted
         try:
             if not target.exists():
                 self._build_once(target, say)

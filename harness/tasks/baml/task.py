@@ -3,6 +3,7 @@
 from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -224,7 +225,9 @@ class BamlTask(Task):
 
     def _chosen(self, name: str, prompt: str, choice: CandidateSpec | None) -> CallableModel:
         client, adapted = self._adapted(choice)
-        return replace(self._callable(name, self._prompted(prompt), client), adapted=adapted)
+        project = self._prompted(prompt)
+        later = [partial(self._callable, each.name, project, each) for each in self._later(client)]
+        return replace(self._callable(name, project, client), adapted=adapted, fallbacks=later)
 
     def _prompted(self, prompt: str) -> Project:
         return self.project.with_prompt(self.function.name, prompt)
@@ -233,6 +236,14 @@ class BamlTask(Task):
         members = client.members[:1] if client.provider == "fallback" else client.members
         found = [each for name in members for each in self._answering(self.project.client(name))]
         return found or [with_key_at_hand(client, self.workspace.env)]
+
+    def _later(self, client: Client) -> list[Client]:
+        """The members that `_answering` leaves out, in the order in which BAML turns to them."""
+        later = []
+        for place, member in enumerate(map(self.project.client, client.members)):
+            later += [member] if place and client.provider == "fallback" else []
+            later += self._later(member)
+        return later
 
     def _callable(
         self, name: str, project: Project, client: Client, function: str = ""

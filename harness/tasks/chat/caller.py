@@ -98,6 +98,9 @@ class ChatCaller:
         error = f"It was still calling tools after {self._max_turns} turns."
         return Trial(Outcome.LOOP, tuple(turns), time.time(), error=error)
 
+    def outdated(self, case: Case, trial: Trial) -> bool:
+        return Recorder(self._agent_of(case).validator, case).rejects_otherwise(trial)
+
     async def turn(
         self, body: Json, client: ModelClient, on_text: OnText | None = None
     ) -> tuple[Turn, Reply]:

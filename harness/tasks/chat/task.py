@@ -252,14 +252,16 @@ class ChatTask(Task):
             cache=cache_for(chat, choice, route),
         )
         catalog = self.workspace.catalog
+        caller = ChatCaller(bundle, route, self._agents.of, chat, result)
         return CallableModel(
             bundle,
             catalog.facts(bundle.provider, bundle.model, bundle.endpoint, bundle.params),
-            ChatCaller(bundle, route, self._agents.of, chat, result),
+            caller,
             route.provider,
             missing_keys=route.missing_keys,
             secrets=route.secrets,
             adapted=adapted,
+            outdated=caller.outdated if self.spec.tools else None,
         )
 
     def _sendable(self, given: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from noworse.core.cases import Case, Miss
-from noworse.core.trials import ToolCall, Trial
+from noworse.core.trials import Outcome, ToolCall, Trial
 from noworse.harness.tasks.conversation import LOST_RESULT
 from noworse.harness.tasks.tools.validator import (
     INVALID,
@@ -46,6 +46,17 @@ class Recorder:
         series = [entry for _, entry in fitting if entry.args == best.args]
         self._used[call.name, first] += 1
         return series[min(self._used[call.name, first], len(series)) - 1].result
+
+    def rejects_otherwise(self, trial: Trial) -> bool:
+        """Whether the rules would now accept, reject or word a stored trial's calls differently.
+
+        They are asked again, since no hash covers all that a validator imports or reads.
+        """
+        turns = (turn for turn in trial.turns if turn.outcome is Outcome.ANSWERED)
+        results = ((call.result, self.answer(call)) for turn in turns for call in turn.calls)
+        return any(
+            then != now and REJECTED in (own_error(then), own_error(now)) for then, now in results
+        )
 
 
 def answer_kinds(trial: Trial) -> list[str]:
