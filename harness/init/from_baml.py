@@ -26,7 +26,7 @@ from noworse.testgen.blocks.block import Names
 from noworse.testgen.corpus.read import CorpusReader
 
 _STRATEGIES = {
-    "fallback": "Only its first member is called, so that no other model's answer counts for it.",
+    "fallback": "Only its first member is judged, so that no other model's answer counts for it.",
     "round-robin": "Calls go to its members in turn, each at its own price.",
 }
 

@@ -151,7 +151,7 @@ class BamlTask(Task):
             Finding(
                 code="fallback",
                 severity="note",
-                message=f"`{client.name}` is a fallback client. Only its first member is called, "
+                message=f"`{client.name}` is a fallback client. Only its first member is judged, "
                 "so that no other model's answer counts for it.",
                 where=client.where,
             )
