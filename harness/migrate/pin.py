@@ -10,7 +10,7 @@ from noworse.core.trials import Outcome, Trial
 from noworse.core.uncovered import Uncovered, unlike
 from noworse.harness.plan.plans import Plan
 from noworse.harness.plan.private_files import imported_digests, protect
-from noworse.harness.runner.pins import Pin, PinHeader, pin_path, write_pin
+from noworse.harness.runner.pins import FORMAT, Pin, PinHeader, pin_path, write_pin
 from noworse.harness.runner.progress import Progress
 from noworse.harness.runner.runner import Job, Runner
 from noworse.harness.statistics.power import repeats_to_pass
@@ -32,7 +32,7 @@ async def pin(plan: Plan, repeats: int | None, progress: Progress) -> Path:
             answered = await _answers(plan, runner, count := more)
     path = pin_path(plan.workspace, plan.name)
     made = date.fromtimestamp(min(trial.at for trial in answered.values()))
-    header = PinHeader(1, made, incumbent.bundle, incumbent.facts, count)
+    header = PinHeader(FORMAT, made, incumbent.bundle, incumbent.facts, count)
     write_pin(path, Pin(header, answered), imported_digests(plan))
     return path
 

@@ -239,7 +239,7 @@ def _pin_findings(plan: Plan) -> Iterator[Finding]:
         return
     header, where = plan.pin.header, Where(str(pin_path(plan.workspace, plan.name)))
     again = f"Run `noworse pin {plan.name}` again while the incumbent still answers."
-    if changed := plan.pin.differences(plan.incumbent.bundle):
+    if changed := plan.pin.differences(plan.incumbent.bundle, plan.workspace):
         message = f"The pinned results are not used: the incumbent's {some(changed)} changed."
         yield Finding(code="pin_stale", severity="warning", message=message, fix=again, where=where)
     elif not plan.fully_pinned:

@@ -161,7 +161,7 @@ class Plan:
     @cached_property
     def incumbent(self) -> CallableModel:
         model, pin = replace(self.task.incumbent(), role="incumbent"), self.pin
-        if pin is None or pin.differences(model.bundle):
+        if pin is None or pin.differences(model.bundle, self.workspace):
             return model
         # A retired model drops out of the price table.
         facts = model.facts if model.facts.price else pin.header.facts

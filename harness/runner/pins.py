@@ -3,23 +3,27 @@
 from collections.abc import Container
 from datetime import date
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 import msgspec
 
 from noworse.core.bundles import Bundle
 from noworse.core.errors import InputError, Where
 from noworse.core.models import ModelFacts
+from noworse.core.providers import BY_NAME
 from noworse.core.trials import Trial
 from noworse.files.git import keep_out_of_git
 from noworse.files.text import read_text, write_atomically
+from noworse.harness.providers.addresses import endpoint_of
 from noworse.harness.spec.workspace import Workspace
 
-_ONCE_DIRECT = ("google-ai", "openrouter", "ollama", "aws-bedrock")
+FORMAT: Final = 2
+_DIRECT_IN_FORMAT_1 = ("google-ai", "openrouter", "ollama", "aws-bedrock")
+"""Pins of format 1 called these at the vendor itself, whichever address a variable gave."""
 
 
 class PinHeader(msgspec.Struct, frozen=True):
-    format: Literal[1]
+    format: Literal[1, 2]
     made: date
     bundle: Bundle
     facts: ModelFacts
@@ -40,14 +44,15 @@ class Pin(NamedTuple):
     header: PinHeader
     trials: dict[tuple[str, int], Trial]
 
-    def differences(self, incumbent: Bundle) -> list[str]:
+    def differences(self, incumbent: Bundle, workspace: Workspace) -> list[str]:
         """The parts in which the incumbent is no longer the one that was pinned."""
         pinned = self.header.bundle
-        # Release 0.1 sent these to the vendor itself, whichever address a variable gave.
-        direct = not pinned.endpoint and pinned.provider in _ONCE_DIRECT
-        return [
-            part for part in pinned.differences(incumbent) if not (direct and part == "endpoint")
-        ]
+        if self.header.format == 1 and pinned.provider in _DIRECT_IN_FORMAT_1:
+            url = workspace.env.get(BY_NAME[pinned.provider].url_variables[-1])
+            by_variable = endpoint_of(workspace, pinned.provider, pinned.model, url)
+            if not pinned.endpoint and incumbent.endpoint == by_variable:
+                pinned = msgspec.structs.replace(pinned, endpoint=by_variable)
+        return pinned.differences(incumbent)
 
 
 def pin_path(workspace: Workspace, migration: str) -> Path:
@@ -73,7 +78,7 @@ def read_pin(path: Path) -> Pin | None:
     pin = _read_file(path)
     private = pin and _read_file(imported_pin_path(path))
     # A colleague who lacks the imported cases may have pinned another incumbent since.
-    if pin and private and not private.differences(pin.header.bundle):
+    if pin and private and not private.header.bundle.differences(pin.header.bundle):
         return Pin(pin.header, private.trials | pin.trials)
     return pin
 

@@ -58,7 +58,8 @@ def test_each_way_to_name_a_model_keeps_its_hash(setting):
         for written in (name for name in hashes if name.startswith("google/")):
             now = bundle_of(setting, written)
             then = replace(now, endpoint="")
-            assert not Pin(PinHeader(1, date.min, then, ModelFacts(), 1), {}).differences(now)
+            pin = Pin(PinHeader(1, date.min, then, ModelFacts(), 1), {})
+            assert not pin.differences(now, load_workspace(Path("migrations.yaml")))
             hashes[written] = then.digest
     if setting.get("incumbent") == "FromEnv":
         # gpt-4o rejects the `reasoning_effort` that it inherited here, so that bundle never got an

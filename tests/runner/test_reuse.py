@@ -1,3 +1,4 @@
+import json
 import sqlite3
 
 import pytest
@@ -108,6 +109,34 @@ def test_a_pin_of_another_prompt_is_not_used(project):
     assert "prompt changed" in ran.findings("pin_stale")[0]["message"]
 
 
+def pinned_at_the_default_address(project, as_format):
+    """The calls are made on loopback, and the header then says what the vendor's own would."""
+    project.file(".env", f"OLLAMA_API_BASE={project.server.url}")
+    project.migration["incumbent"] = "ollama/old"
+    assert project.run("pin").code == 0
+    path = project.root / "pins/expense.jsonl"
+    first, _, rows = path.read_text().partition("\n")
+    header = json.loads(first)
+    del header["bundle"]["endpoint"]
+    path.write_text(json.dumps(header | as_format) + "\n" + rows)
+
+
+@pytest.mark.parametrize(("as_format", "stale"), [({}, True), ({"format": 1}, False)])
+def test_a_variable_moves_a_pinned_incumbent_unless_its_release_ignored_it(
+    project, as_format, stale
+):
+    pinned_at_the_default_address(project, as_format)
+    ran = project.migrate()
+    assert (bool(ran.findings("pin_stale")), bool(ran.findings("pinned"))) == (stale, not stale)
+
+
+def test_a_pin_of_format_1_does_not_follow_a_client_to_another_server(project):
+    pinned_at_the_default_address(project, {"format": 1})
+    project.file(".env", "")
+    project.baml = project.baml.replace("provider openai-generic", "provider ollama", 1)
+    assert "endpoint changed" in project.migrate().findings("pin_stale")[0]["message"]
+
+
 def test_nothing_is_pinned_from_a_dead_incumbent(project):
     project.server.models["old"] = error(401, "Bad key")
     assert project.run("pin").code == 3
@@ -116,7 +145,7 @@ def test_nothing_is_pinned_from_a_dead_incumbent(project):
 
 def test_a_damaged_pin_is_named(project):
     project.write()
-    project.file("pins/expense.jsonl", '{"format": 2}\n')
+    project.file("pins/expense.jsonl", '{"format": 3}\n')
     ran = noworse("check")
     assert (ran.code, "expense.jsonl: The pinned results" in ran.err) == (2, True)
 
