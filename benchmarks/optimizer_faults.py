@@ -37,6 +37,12 @@ class Kind(NamedTuple):
     """The chance that reflection refuses."""
     shown: bool = False
     """Whether a demonstration of a fault fixes it, too."""
+    forgets: float = 0.0
+    """The chance that a rewrite leaves out a rule that an earlier one added."""
+    deletes: float = 0.0
+    """The chance that a rewrite leaves out one of the user's own instructions."""
+    strength: float = 1.0
+    """The chance that a fault makes a call fail."""
 
 
 TUNING = {
@@ -49,10 +55,10 @@ TUNING = {
     "rewrites do harm": Kind((0.2, 0.15), harm=0.5),
     "weak reflection": Kind((0.2, 0.15), insight=0.3, junk=0.3),
     "examples teach it": Kind((0.2, 0.15), shown=True),
+    "rewrites forget": Kind((0.15, 0.1, 0.1), forgets=0.3),
 }
-"""The rules and constants of the search were chosen on these alone."""
 
-UNSEEN = {
+EARLIER = {
     "broken format": Kind((0.95,)),
     "long tail": Kind((0.25, 0.1, 0.05, 0.03, 0.02)),
     "four equal faults": Kind((0.1,) * 4, insight=0.5),
@@ -62,6 +68,19 @@ UNSEEN = {
     "only just failing": Kind((0.08, 0.06), noise=0.0),
     "examples teach, rules seldom": Kind((0.2, 0.1, 0.1), shown=True, insight=0.4),
 }
+"""The rules and constants of the search were chosen on these and on `TUNING`."""
+
+UNSEEN = {
+    "most answers broken, and a rare fault": Kind((0.8, 0.06)),
+    "halving tail": Kind((0.32, 0.16, 0.08, 0.04, 0.02), insight=0.6),
+    "five equal faults": Kind((0.08,) * 5, insight=0.6),
+    "faults that come and go": Kind((0.3, 0.2), strength=0.6),
+    "reflection deletes instructions": Kind((0.22, 0.12), deletes=0.5),
+    "reflection forgets its own rules": Kind((0.2, 0.12, 0.08), forgets=0.2, harm=0.2),
+    "hard corpus, some noise": Kind((0.2, 0.15), hard=0.12, noise=0.02),
+    "steady models, examples teach": Kind((0.15, 0.1, 0.06), noise=0.0, shown=True, insight=0.5),
+}
+"""Written down before the search was last changed, and run only once that was done."""
 
 _TASK = "Answer the customer's question. " + "Follow the policy. " * 20
 _SIDE_EFFECT = 0.12
@@ -80,6 +99,8 @@ class Planted:
 
     def answer(self, bundle: Bundle, case: Case, repeat: int) -> ScoredTrial:
         failed = self._failures(bundle, case)[:1]
+        if failed and failed != ["hard"] and self._kind.strength < 1:
+            failed *= self._chance("strength", bundle.digest, case.id, repeat) < self._kind.strength
         if self._chance("noise", bundle.digest, case.id, repeat) < self._kind.noise:
             failed = failed or ["slip"]
         length = len(bundle.prompt) + 60 * (1 + len(bundle.demonstrations))
@@ -101,11 +122,15 @@ class Planted:
         if random.random() < kind.junk:
             return "I'm sorry, but I cannot help with that."
         lines = re.findall(r"^(?:Mind|Stress) \w+\.$", request, re.MULTILINE)
+        if kind.forgets:
+            lines = [line for line in lines if random.random() >= kind.forgets]
         faults = sorted(set(re.findall(r"((?:fault|side)\d+): expected", request)))
         lines += [f"Mind {fault}." for fault in faults if random.random() < kind.insight]
         if random.random() < kind.harm:
             lines.append(f"Stress side{random.randrange(1000)}.")
-        return "\n".join([_TASK, *dict.fromkeys(lines), f"Wording {random.randrange(10**6)}."])
+        deleted = kind.deletes and random.random() < kind.deletes
+        task = _TASK.partition(". ")[2] if deleted else _TASK
+        return "\n".join([task, *dict.fromkeys(lines), f"Wording {random.randrange(10**6)}."])
 
     def _failures(self, bundle: Bundle, case: Case) -> list[str]:
         if self._chance("hard", case.id) < self._kind.hard:

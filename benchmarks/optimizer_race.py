@@ -12,7 +12,7 @@ from noworse.core.cases import Case
 from noworse.core.evidence import INCUMBENT, Estimate, Sampling
 from noworse.core.messages import Message
 from noworse.core.verdicts import Budget, Verdict
-from noworse.harness.gate import judge
+from noworse.harness.gate import judge, with_training
 from noworse.harness.migrate import second_gate
 from noworse.harness.migrate.second_gate import CaseSet
 from noworse.harness.statistics.sequential import SequentialTest
@@ -101,7 +101,7 @@ class Race:
         if judge(estimate, budget).verdict is not Verdict.PASS:
             return estimate
         seen = self._gate(bundle, second_gate.training_part(training, held_out), _FRESH)
-        return second_gate.combine(estimate, seen)
+        return with_training(estimate, seen)
 
     def _gate(self, bundle: Bundle, part: CaseSet, offset: int) -> Estimate:
         sequential = SequentialTest(
