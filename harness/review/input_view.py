@@ -9,6 +9,7 @@ from typing import Any
 
 from noworse.core.cases import Case
 from noworse.core.formatting import count, plain
+from noworse.testgen.corpus.media import with_media
 
 MOST_CHARACTERS = 1_000_000
 MOST_IMAGE_BYTES = 20 << 20
@@ -20,7 +21,8 @@ View = dict[str, Any]
 
 
 def input_view(case: Case) -> list[View]:
-    return [part for name, value in case.input.items() for part in _parts(plain(name), value)]
+    given = with_media(case.input)
+    return [part for name, value in given.items() for part in _parts(plain(name), value)]
 
 
 def text_view(value: Any) -> str:

@@ -16,6 +16,7 @@ from noworse.files.text import decode, read_bytes, write_atomically
 from noworse.harness.judge.questions import Acceptable, labels_from
 from noworse.harness.review.waiting_pairs import WaitingPair, WaitingPairs
 from noworse.testgen.corpus.formats import read_objects
+from noworse.testgen.corpus.media import with_media
 
 COLUMNS = ("id", "input", "left", "right", "rubric", "acceptable")
 
@@ -80,7 +81,8 @@ def _require_no_work_lost(waiting: WaitingPairs, path: Path) -> None:
 
 def _row(pair: WaitingPair) -> dict[str, Any]:
     question = pair.question
-    cells = question.id, pair.case.input, question.left.shown, question.right.shown, question.rubric
+    given = with_media(pair.case.input)
+    cells = question.id, given, question.left.shown, question.right.shown, question.rubric
     return dict(zip(COLUMNS, (*cells, ""), strict=True))
 
 
@@ -156,7 +158,7 @@ def _read_entry(fields: dict[str, Any], where: Where) -> tuple[str, Acceptable |
 def _entries(path: Path) -> Iterator[tuple[Any, Where]]:
     data, suffix = read_bytes(path), path.suffix.lower()
     if suffix in (*_JSON_LINES, ".json"):
-        return read_objects(data, path)
+        return read_objects(path, data)
     if suffix not in (*spreadsheets.DELIMITED, *spreadsheets.WORKBOOKS):
         remedy = "Save it as .jsonl, .csv or .xlsx."
         raise InputError("Labels cannot be read from such a file.", remedy, Where(str(path)))

@@ -158,7 +158,7 @@ def _committed(plan: Plan, path: Path) -> set[str]:
     command = ["git", "-C", os.fspath(path.parent), "cat-file", "blob", f"HEAD:./{path.name}"]
     try:
         content = subprocess.run(command, capture_output=True, check=True).stdout
-        cases = CorpusReader(plan.task.signature, plan.workspace.root).cases(content, path)
+        cases = CorpusReader(plan.task.signature, plan.workspace.root).cases(path, content)
     except (OSError, subprocess.CalledProcessError, InputError):
         return set()
     return set(map(_content, cases))

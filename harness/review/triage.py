@@ -20,6 +20,7 @@ from noworse.harness.review.harvest import selected_rows, stored_rows
 from noworse.harness.review.label_writer import LabelWriter, label_of
 from noworse.harness.review.labeller import NoLabel
 from noworse.harness.runner.runner import Runner
+from noworse.testgen.corpus.media import with_media
 
 _GIVE_A_LABEL = "Give the label with --accept old|new|both, --expect JSON or --assert EXPRESSION."
 _PASSING_SIDE: dict[str, ReviewChoice] = {"new_only_fails": "old", "old_only_fails": "new"}
@@ -170,7 +171,7 @@ def _reproduce(plan: Plan, rows: list[Disagreement], filing: Filing) -> Filed:
         "case": row.case.id,
         "found_on": row.found_on,
         "note": filing.note,
-        "input": row.case.input,
+        "input": with_media(row.case.input),
         "tool_results": row.case.tool_results,
         "bundle": model and model.bundle,
         "observed": reply,

@@ -43,6 +43,7 @@ from noworse.harness.spec.migration import Spec
 from noworse.harness.spec.workspace import Workspace, environment, load_workspace
 from noworse.harness.tasks.interface import CallableModel, ReleasedSide, Task
 from noworse.harness.tasks.kinds import task_class
+from noworse.testgen.corpus.media import with_media
 
 _log = logging.getLogger("noworse")
 
@@ -169,7 +170,7 @@ class ProjectDeployment(Deployment):
         if self.kind.routes_requests:
             return {"input": self.kind.probe_input}
         case = make_plans(self.workspace, Selection([self.name]))[0].corpus[0]
-        return {"input": case.input, "tool_results": case.tool_results}
+        return {"input": with_media(case.input), "tool_results": case.tool_results}
 
     def _callables(
         self, pairing: BundlePair | None

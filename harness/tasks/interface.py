@@ -23,6 +23,7 @@ from noworse.harness.spec.catalog import Catalog
 from noworse.harness.spec.migration import CandidateSpec, ModelSpec
 from noworse.harness.spec.workspace import Workspace
 from noworse.testgen.assertions.matching import Matching
+from noworse.testgen.corpus.media import with_media
 
 if TYPE_CHECKING:
     from noworse.baml.project import Project
@@ -257,7 +258,7 @@ class Task(ABC):
 
     def portable(self, given: dict[str, Any]) -> dict[str, Any]:
         """A case's input, with no reference to a file on this machine."""
-        return given
+        return with_media(given)
 
     # Production
 

@@ -1,13 +1,15 @@
-"""Whole text files, in and out."""
+"""Text files, in and out."""
 
+import codecs
 import errno
+import io
 import math
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO, TextIO
 
 import webencodings
 
@@ -25,18 +27,49 @@ class DiskFull(Halt, InputError):
 
 
 def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    with open_bytes(path, limit=limit) as file:
+        return file.read()
+
+
+@contextmanager
+def open_bytes(
+    path: Path, content: bytes | None = None, limit: int = MAX_FILE_BYTES
+) -> Iterator[IO[bytes]]:
+    """`content` is read in the file's place."""
     try:
-        if (size := path.stat().st_size) > limit:
+        if content is None and (size := path.stat().st_size) > limit:
             raise InputError(
                 f"The file {_over(size, limit)}.",
                 "Split it into smaller files.",
                 Where(str(path)),
             )
-        return path.read_bytes()
+        with path.open("rb") if content is None else io.BytesIO(content) as file:
+            yield file
     except OSError as error:
         raise InputError(
             f"The file cannot be read: {error.strerror}.", "Check its path.", Where(str(path))
         ) from None
+
+
+@contextmanager
+def open_text(
+    path: Path, content: bytes | None = None, limit: int = MAX_FILE_BYTES
+) -> Iterator[TextIO]:
+    """What `read_text` gives, without holding all of it."""
+    with open_bytes(path, content, limit) as file:
+        try:
+            yield (text := decoding(file))
+        except UnicodeError:
+            # Only the whole file can give the line.
+            text.buffer.seek(0)
+            decode(text.buffer.read(), path)
+            raise
+
+
+def decoding(file: IO[bytes], errors: str = "strict") -> TextIO:
+    is_wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    file.seek(0)
+    return io.TextIOWrapper(file, "utf-16" if is_wide else "utf-8-sig", errors, newline="")
 
 
 def too_large(size: int, where: Where) -> InputError:

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import yaml
 
 from noworse.core.errors import InputError, Where
-from noworse.files.text import MAX_CASE_BYTES, MAX_FILE_BYTES, read_text, too_large
+from noworse.files.text import MAX_CASE_BYTES, MAX_FILE_BYTES, open_text, too_large
 
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 2_000_000
@@ -53,16 +53,17 @@ def untyped(tree: Any) -> Any:
 
 def read_yaml(path: Path, limit: int = MAX_FILE_BYTES) -> Any:
     """A `Mapping`, `Sequence`, `Unquoted` or `str`; None for an empty file."""
-    return parse_yaml(read_text(path, limit), path)
+    with open_text(path, limit=limit) as file:
+        return parse_yaml(file, path)
 
 
-def parse_yaml(text: str, path: Path) -> Any:
+def parse_yaml(file: TextIO, path: Path) -> Any:
     try:
-        return _Builder(str(path)).build(text)
+        return _Builder(str(path)).build(file)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         remedy = "Indent with spaces, and quote text that holds `: ` or starts with a symbol."
-        if pasted := _NO_BREAK_SPACE.search(text):
+        if pasted := _NO_BREAK_SPACE.search(text := _whole(file)):
             line = text.count("\n", 0, pasted.start()) + 1
             remedy = "This line has a no-break space, as pasted text does; type a plain one."
         problem = f"This is not valid YAML: {error.problem}."
@@ -71,6 +72,15 @@ def parse_yaml(text: str, path: Path) -> Any:
         raise InputError(
             f"This is not valid YAML: {error}.", "Remove that character.", Where(str(path))
         ) from None
+
+
+def _whole(file: TextIO) -> str:
+    """The parser goes on where it was."""
+    place = file.tell()
+    file.seek(0)
+    text = file.read()
+    file.seek(place)
+    return text
 
 
 def _line(event: Any) -> int:
@@ -87,9 +97,9 @@ class _Builder:
         self.values = 0
         self.aliased = 0
 
-    def build(self, text: str) -> Any:
-        self.text = text
-        self.events: Iterator[Any] = yaml.parse(text, yaml.CSafeLoader)
+    def build(self, source: TextIO) -> Any:
+        self.source = source
+        self.events: Iterator[Any] = yaml.parse(source, yaml.CSafeLoader)
         tree = None
         for event in self.events:
             if isinstance(event, yaml.NodeEvent):
@@ -101,7 +111,7 @@ class _Builder:
 
     @cached_property
     def lines(self) -> list[str]:
-        return self.text.splitlines()
+        return _whole(self.source).splitlines()
 
     def error(self, problem: str, remedy: str, event: Any) -> InputError:
         return InputError(problem, remedy, Where(self.file, _line(event)))

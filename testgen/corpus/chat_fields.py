@@ -56,15 +56,15 @@ def to_messages(value: Any) -> list[dict[str, Any]]:
     return [convert_under(index, _message, item) for index, item in enumerate(value)]
 
 
-def embed_files(messages: list[dict[str, Any]], references: References) -> None:
+def attach_files(messages: list[dict[str, Any]], references: References) -> None:
     """Where OpenAI's form takes a data URL, a case may give the path of an image or a PDF."""
     for message in messages:
         for part in message["content"] if isinstance(message.get("content"), list) else ():
             match part:
                 case {"image_url": {"url": str(name)} as image} if not _URL.match(name):
-                    image["url"] = references.data_url("image", name)
+                    image["url"] = references.attachment("image", name)
                 case {"file": {"file_data": str(name)} as file} if name.lower().endswith(".pdf"):
-                    file["file_data"] = references.data_url("pdf", name)
+                    file["file_data"] = references.attachment("pdf", name)
                     file.setdefault("filename", PureWindowsPath(name).name)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from noworse.core.errors import Where
 from noworse.core.shapes import ANY, Signature
 from noworse.files.yaml_tree import Unquoted, untyped
-from noworse.testgen.corpus.chat_fields import OWN_PARTS, embed_files, to_messages
+from noworse.testgen.corpus.chat_fields import OWN_PARTS, attach_files, to_messages
 from noworse.testgen.corpus.convert import convert_under, structured, structured_if_json
 from noworse.testgen.corpus.declarations import shallow, to_response_format, to_tools
 from noworse.testgen.corpus.references import References
@@ -24,7 +24,7 @@ def to_chat_input(
     for key, value in given.items():
         if key == "messages":
             converted[key] = convert_under(key, to_messages, value)
-            embed_files(converted[key], references)
+            attach_files(converted[key], references)
         elif key == "system":
             converted[key] = convert_under(key, _texts, value)
         elif key in OWN_PARTS:

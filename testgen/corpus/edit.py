@@ -108,7 +108,7 @@ class _CaseFile:
         self.data = self.found = _bytes_of(path)
         if not self.data.strip() and self.suffix in spreadsheets.DELIMITED + spreadsheets.WORKBOOKS:
             self.data = empty_table(path, reader.signature)
-        entries, marks = formats.read_records(self.data, path, reader.signature)
+        entries, marks = formats.read_records(path, reader.signature, self.data)
         self.make = reader.maker(path.parent, marks).make
         self.records: list[Record] = []
         self.cases: list[Case] = []
@@ -142,7 +142,7 @@ class _CaseFile:
         intended = [_content_of(case) for case in self._intended()]
         content = self._content()
         try:
-            cases = self.reader.cases(content, self.path)
+            cases = self.reader.cases(self.path, content)
         except InputError as error:
             raise self._refusal(error.problem) from None
         if [_content_of(case) for case in cases] != intended:

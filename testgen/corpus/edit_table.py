@@ -23,7 +23,7 @@ from noworse.files.splices import (
 from noworse.files.text import decode
 from noworse.testgen.corpus.columns import Column, Header, RowReader
 from noworse.testgen.corpus.convert import split_words
-from noworse.testgen.corpus.formats import read_table
+from noworse.testgen.corpus.formats import open_table
 
 Cells = dict[int, Any]
 """New values by column. REMOVE empties a cell."""
@@ -38,8 +38,8 @@ class _Grid:
 
     def __init__(self, data: bytes, path: Path, signature: Signature, changes: Changes) -> None:
         self.header = Header(signature)
-        self.table = read_table(data, path, self.header)
-        self.rows = self.table.rows(path)
+        with open_table(path, self.header, data) as self.table:
+            self.rows = self.table.rows(path)
         columns = self.header.columns(self.table.header, str(path))
         marks = RowReader(self.header, columns).marks(self.rows, self.table.separator)
         self.decimal = marks.decimal or ("," if self.table.separator == ";" else ".")

@@ -1,16 +1,17 @@
 """The records in a file of cases, whatever its format."""
 
-import io
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO, TypeVar
 
 from noworse.core.errors import InputError, Where, suggest
 from noworse.core.shapes import Signature
 from noworse.files import parquet, spreadsheets
-from noworse.files.json_text import JsonMember, members, parse_json
-from noworse.files.text import MAX_CASE_BYTES, decode, too_large
+from noworse.files.json_stream import JsonStream
+from noworse.files.json_text import members, parse_json
+from noworse.files.text import MAX_CASE_BYTES, open_bytes, open_text, too_large
 from noworse.files.yaml_tree import Sequence, parse_yaml
 from noworse.testgen.corpus.columns import Header, RowReader
 from noworse.testgen.corpus.data_sets import DataSetRows
@@ -30,6 +31,7 @@ SUFFIXES = (
 )
 LIST_KEY = "cases"
 _TOTALS = re.compile(r"\s*(grand total|totals?|sum|summe|gesamt)\W*\d[\d\W]*", re.IGNORECASE)
+_T = TypeVar("_T")
 
 
 class Records(NamedTuple):
@@ -41,30 +43,32 @@ class NotCases(InputError):
     """The file holds something else, such as an input or a schema."""
 
 
-def read_records(data: bytes, path: Path, signature: Signature) -> Records:
+def read_records(path: Path, signature: Signature, content: bytes | None = None) -> Records:
+    """`content` is read in the file's place. No file is held beside the records made of it."""
     if path.suffix.lower() in (*spreadsheets.DELIMITED, *spreadsheets.WORKBOOKS):
-        return _table(data, path, signature)
+        return _table(path, signature, content)
     record_of = DataSetRows(signature).record
-    return Records((record_of(row, where), where) for row, where in read_objects(data, path))
+    return Records((record_of(row, where), where) for row, where in read_objects(path, content))
 
 
-def read_objects(data: bytes, path: Path) -> Iterator[tuple[Any, Where]]:
+def read_objects(path: Path, content: bytes | None = None) -> Iterator[tuple[Any, Where]]:
     """The entries of a file that is no spreadsheet, as they are written."""
     suffix = path.suffix.lower()
-    if suffix in JSON_LINES:
-        return _json_lines(decode(data, path).encode(), str(path))
-    if suffix in JSON:
-        return _json(decode(data, path), str(path))
-    if suffix in YAML:
-        return _yaml(parse_yaml(decode(data, path), path), str(path))
     if suffix in parquet.SUFFIXES:
-        rows = enumerate(parquet.read_rows(io.BytesIO(data), path), 1)
-        return ((row, Where(str(path), number)) for number, row in rows)
-    raise InputError(
-        f"`{suffix or path.name}` is no format for cases.",
-        suggest("", SUFFIXES),
-        Where(str(path)),
-    )
+        with open_bytes(path, content) as file:
+            rows = enumerate(parquet.read_rows(file, path), 1)
+            yield from ((row, Where(str(path), number)) for number, row in rows)
+        return
+    with open_text(path, content) as text:
+        if suffix in JSON_LINES:
+            yield from _json_lines(text, str(path))
+        elif suffix in JSON:
+            yield from _json(JsonStream(text, str(path)), str(path))
+        elif suffix in YAML:
+            yield from _yaml(parse_yaml(text, path), str(path))
+        else:
+            problem = f"`{suffix or path.name}` is no format for cases."
+            raise InputError(problem, suggest("", SUFFIXES), Where(str(path)))
 
 
 def holds_record(line: bytes) -> bool:
@@ -80,39 +84,57 @@ def json_list_opening(text: str) -> int | None:
     return next((m.value_start for m in members(text, start) if m.key == LIST_KEY), None)
 
 
-def read_table(data: bytes, path: Path, header: Header) -> spreadsheets.Sheet:
+@contextmanager
+def open_table(
+    path: Path, header: Header, content: bytes | None = None
+) -> Iterator[spreadsheets.Sheet]:
     if path.suffix.lower() in spreadsheets.WORKBOOKS:
-        return spreadsheets.read_workbook(data, path, header.recognise)
-    # A StringIO would take four bytes for each character.
-    lines = io.TextIOWrapper(io.BytesIO(decode(data, path).encode()), "utf-8", newline="")
-    return spreadsheets.read_delimited(lines, path, header.recognise)
+        with open_bytes(path, content) as file:
+            yield spreadsheets.read_workbook(file.read(), path, header.recognise)
+    else:
+        with open_text(path, content) as lines:
+            yield spreadsheets.read_delimited(lines, path, header.recognise)
 
 
-def _json_lines(text: bytes, file: str) -> Iterator[tuple[Any, Where]]:
-    for number, line in enumerate(text.splitlines(keepends=True), 1):
+def _json_lines(text: TextIO, file: str) -> Iterator[tuple[Any, Where]]:
+    for number, line in enumerate(map(str.encode, text), 1):
         if holds_record(line):
             where = Where(file, number)
-            _check_size(len(line), where)
+            if len(line) > MAX_CASE_BYTES:
+                raise too_large(len(line), where)
             yield parse_json(line.rstrip(), where), where
 
 
-def _json(text: str, file: str) -> Iterator[tuple[Any, Where]]:
-    records = _listed(parse_json(text.encode(), Where(file)) if text.strip() else [], file)
-    opening = json_list_opening(text) if records else None
-    places = [JsonMember(0, len(text), 0)] if opening is None else members(text, opening)
-    line, counted = 1, 0
-    for record, place in zip(records, places, strict=False):
-        line += text.count("\n", counted, place.start)
-        counted = place.start
-        _check_size(place.end - place.start, Where(file, line))
-        yield record, Where(file, line)
+def _json(stream: JsonStream, file: str) -> Iterator[tuple[Any, Where]]:
+    where = stream.where
+    rest: Any = None
+    if stream.peek() == "[":
+        yield from stream.items()
+    elif stream.peek() == "{":
+        rest = {}
+        for key in stream.keys():  # noqa: SIM118
+            if key == LIST_KEY and stream.peek() == "[":
+                _listed(rest := rest | {key: []}, file)
+                yield from stream.items()
+            else:
+                rest[key] = stream.value()
+    elif stream.peek():
+        rest = stream.value()
+    stream.end()
+    yield from ((record, Where(file, where.line)) for record in _listed(rest, file))
 
 
 def _yaml(tree: Any, file: str) -> Iterator[tuple[Any, Where]]:
     records = _listed(tree, file)
-    for index, record in enumerate(records):
-        line = records.lines[index] if isinstance(records, Sequence) else record.line
-        yield record, Where(file, line)
+    lines = records.lines if isinstance(records, Sequence) else [each.line for each in records]
+    return zip(_drained(records), (Where(file, line) for line in lines), strict=True)
+
+
+def _drained(items: list[_T]) -> Iterator[_T]:
+    """Each item is let go as soon as the caller has made something of it."""
+    items.reverse()
+    while items:
+        yield items.pop()
 
 
 def _listed(document: Any, file: str) -> list[Any]:
@@ -135,27 +157,24 @@ def _listed(document: Any, file: str) -> list[Any]:
     )
 
 
-def _table(data: bytes, path: Path, signature: Signature) -> Records:
-    if not data.strip():
-        return Records(())
+def _table(path: Path, signature: Signature, content: bytes | None) -> Records:
+    with open_bytes(path, content) as data:
+        if not any(line.strip() for line in data):
+            return Records(())
     header = Header(signature)
     try:
-        table = read_table(data, path, header)
+        with open_table(path, header, content) as table:
+            reader = RowReader(header, header.columns(table.header, str(path)))
+            rows = table.rows(path)
     except spreadsheets.NoHeader as error:
         names = ", ".join(f"`{name}`" for name in signature.parameters)
         remedy = f"Name them after the parameters of `{signature.name}`: {names}."
         raise InputError(error.problem, remedy, error.where) from None
-    reader = RowReader(header, header.columns(table.header, str(path)))
-    rows = table.rows(path)
     if len(rows) > 1 and _TOTALS.fullmatch("\t".join(rows[-1].cells)):
         remedy = "Remove it, or move it up if it is a case."
         raise InputError("The last row looks like totals.", remedy, Where(str(path), rows[-1].line))
     # A workbook's numbers are numbers already, and are spelt out here with a point.
     marks = Marks() if table.sheet else reader.marks(rows, table.separator)
     file = str(path)
-    return Records(((reader.record(row.cells), Where(file, row.line)) for row in rows), marks)
-
-
-def _check_size(size: int, where: Where) -> None:
-    if size > MAX_CASE_BYTES:
-        raise too_large(size, where)
+    entries = ((reader.record(row.cells), Where(file, row.line)) for row in _drained(rows))
+    return Records(entries, marks)

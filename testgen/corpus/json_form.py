@@ -7,6 +7,7 @@ from msgspec import to_builtins
 
 from noworse.core.cases import WHOLE, Assertion, Case, Expression, PythonRule
 from noworse.files.splices import REMOVE, Record
+from noworse.testgen.corpus.media import with_media
 
 LABEL_KEYS = ("expect", "also_accept", "assert", "forbid")
 """The keys that say what a right answer is."""
@@ -28,9 +29,8 @@ def record_of(case: Case) -> Record:
         "count": case.count if case.count > 1 else None,
     }
     present = {key: value for key, value in optional.items() if value}
-    return plain_record(
-        {"id": case.id, "input": case.input, **present, **to_builtins(case.history or {})}
-    )
+    history = to_builtins(case.history or {})
+    return plain_record({"id": case.id, "input": with_media(case.input), **present, **history})
 
 
 def plain_record(values: Mapping[str, Any]) -> Record:

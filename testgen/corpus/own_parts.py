@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
 from noworse.core.errors import InputError, Where
 from noworse.core.shapes import Signature
-from noworse.files import spreadsheets
-from noworse.files.json_text import parse_json
-from noworse.files.text import read_bytes
+from noworse.files import parquet, spreadsheets
+from noworse.files.text import open_text
 from noworse.testgen.corpus import formats
 from noworse.testgen.corpus.chat_input import own_part
 from noworse.testgen.corpus.columns import Header
@@ -39,34 +40,23 @@ def own_parts(
 
 def _records(path: Path, signature: Signature) -> Iterator[tuple[Any, Where]]:
     suffix = path.suffix.lower()
-    if suffix in formats.JSON_LINES and _is_utf8(path):
-        # Line by line, so that an import's memory does not grow with the corpus.
-        with path.open("rb") as file:
-            for number, line in enumerate(file, 1):
-                if line.lstrip()[:1] == b"{" and _may_hold_some(line):
-                    yield parse_json(line, where := Where(str(path), number)), where
-    elif suffix in (*spreadsheets.DELIMITED, *spreadsheets.WORKBOOKS):
-        table = formats.read_table(read_bytes(path), path, header := Header(signature))
+    if suffix in (*spreadsheets.DELIMITED, *spreadsheets.WORKBOOKS):
+        yield from _rows(path, Header(signature))
+    elif suffix in parquet.SUFFIXES or (suffix in formats.SUFFIXES and _may_hold_some(path)):
+        yield from formats.read_objects(path)
+
+
+def _rows(path: Path, header: Header) -> Iterator[tuple[Any, Where]]:
+    with formats.open_table(path, header) as table:
         columns = enumerate(header.meanings(table.header.cells))
         places = {n: column[-1] for n, column in columns if column and column[-1] in _KEYS}
         for row in table.rows(path) if places else ():
             cells = {key: Cell(row.cells[n]) for n, key in places.items() if row.cells[n].strip()}
             yield cells, Where(str(path), row.line)
-    elif suffix in formats.SUFFIXES:
-        data = read_bytes(path)
-        if (
-            suffix not in (*formats.JSON, *formats.YAML)
-            or not _is_utf8(path)
-            or _may_hold_some(data)
-        ):
-            yield from formats.read_objects(data, path)
 
 
-def _may_hold_some(data: bytes) -> bool:
-    return b"tools" in data or b"schema" in data or b"input_ref" in data
-
-
-def _is_utf8(path: Path) -> bool:
-    """False with any byte order mark."""
-    with path.open("rb") as file:
-        return file.read(1).isascii()
+def _may_hold_some(path: Path) -> bool:
+    with open_text(path) as text:
+        chunks = chain([""], iter(partial(text.read, 1 << 20), ""))
+        seen = (before[-10:] + chunk for before, chunk in pairwise(chunks))
+        return any(key in chunk for chunk in seen for key in (*_KEYS, "input_ref"))

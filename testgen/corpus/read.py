@@ -11,7 +11,6 @@ from noworse.core.cases import Case, PythonRule
 from noworse.core.errors import InputError, Where
 from noworse.core.shapes import Signature
 from noworse.core.verdicts import Finding
-from noworse.files.text import read_bytes
 from noworse.testgen.corpus.formats import JSON, SUFFIXES, YAML, NotCases, read_records
 from noworse.testgen.corpus.records import DERIVED_ID, CaseMaker
 from noworse.testgen.corpus.references import References
@@ -61,9 +60,9 @@ class CorpusReader:
             self._makers[key] = CaseMaker(self.signature, References(folder, self.root), key[1])
         return self._makers[key]
 
-    def cases(self, data: bytes, path: Path) -> list[Case]:
+    def cases(self, path: Path, content: bytes | None = None) -> list[Case]:
         """The cases in one file. Those with equal inputs and no id still share a derived one."""
-        entries, marks = read_records(data, path, self.signature)
+        entries, marks = read_records(path, self.signature, content)
         make = self.maker(path.parent, marks).make
         return [make(record, where) for record, where in entries]
 
@@ -99,7 +98,7 @@ def _read_all(files: list[Path], reader: CorpusReader) -> list[Case]:
     errors: dict[Path, InputError] = {}
     for path in files:
         try:
-            cases[path] = reader.cases(read_bytes(path), path)
+            cases[path] = reader.cases(path)
         except InputError as error:
             if path.suffix.lower() not in JSON + YAML:
                 raise

@@ -2,7 +2,6 @@
 
 import mimetypes
 import re
-from base64 import b64encode
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from noworse.files.json_text import read_json
 from noworse.files.text import MAX_CASE_BYTES, read_bytes
 from noworse.files.yaml_tree import read_yaml
+from noworse.testgen.corpus.media import MediaFile
 from noworse.testgen.corpus.scalars import Mismatch, wrong
 
 MEDIA_TYPES = {"image": "image/", "audio": "audio/", "video": "video/", "pdf": "application/pdf"}
@@ -34,7 +34,6 @@ class References:
         self.folders = [folder] if root is None else [folder, root]
         self.data: dict[Path, Any] = {}
         self.media_hashes: dict[str, str] = {}
-        self._data_urls: dict[str, str] = {}
 
     def used(self) -> set[Path]:
         return {*self.data, *map(Path, self.media_hashes)}
@@ -58,15 +57,13 @@ class References:
                 return {key: str(part) for key, part in value.items()}
         raise wrong(value, f"the path or URL of the {kind}", "Base64 also needs `media_type`.")
 
-    def data_url(self, kind: str, name: str) -> str:
-        media = self._media_file(kind, name, None)
-        if (file := media["file"]) not in self._data_urls:
-            data = b64encode(read_bytes(Path(file))).decode()
-            self._data_urls[file] = f"data:{media['media_type']};base64,{data}"
-        return self._data_urls[file]
+    def attachment(self, kind: str, name: str) -> MediaFile:
+        return MediaFile(self._media_file(kind, name, None))
 
     def by_content(self, value: Any) -> Any:
         """`value` with each media path replaced by the hash of the file's bytes."""
+        if isinstance(value, MediaFile):
+            return value.data_url
         if isinstance(value, dict):
             if isinstance(file := value.get("file"), str) and file in self.media_hashes:
                 return {**value, "file": self.media_hashes[file]}

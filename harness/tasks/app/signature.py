@@ -17,8 +17,8 @@ from noworse.testgen.corpus.formats import (
     JSON_LINES,
     SUFFIXES,
     YAML,
+    open_table,
     read_records,
-    read_table,
 )
 from noworse.testgen.corpus.references import References
 
@@ -77,13 +77,13 @@ def _in_corpus(workspace: Workspace, migration: str) -> Iterator[str]:
                 if file.suffix.lower() in (*JSON_LINES, *JSON, *YAML):
                     yield from _in_records(file, workspace.root)
                 elif file.suffix.lower() in SUFFIXES:
-                    columns = read_table(read_bytes(file), file, _InputColumns(_UNTYPED)).header
-                    yield from _inputs(columns.cells)
+                    with open_table(file, _InputColumns(_UNTYPED)) as table:
+                        yield from _inputs(table.header.cells)
 
 
 def _in_records(file: Path, root: Path) -> Iterator[str]:
     references = References(file.parent, root)
-    for record, _ in read_records(read_bytes(file), file, _UNTYPED).entries:
+    for record, _ in read_records(file, _UNTYPED).entries:
         match record:
             case {"input": dict(given)}:
                 yield from given

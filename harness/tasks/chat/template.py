@@ -8,6 +8,7 @@ from noworse.core.cases import Case
 from noworse.core.errors import InputError, Where
 from noworse.core.messages import Message, as_text
 from noworse.core.shapes import ANY, Scalar, Shape
+from noworse.testgen.corpus.media import with_media
 from noworse.testgen.corpus.system_prompt import PARTS, variables
 
 
@@ -49,7 +50,7 @@ class MessageTemplate:
 
 def conversation_of(case: Case, template: MessageTemplate | None) -> list[Message]:
     """A case that has `messages` and none of the template's variables is sent as it is."""
-    messages: list[Message] = case.input.get("messages", [])
+    messages: list[Message] = with_media(case.input).get("messages", [])
     if template is None or (messages and template.variables.keys().isdisjoint(case.input)):
         return messages
     return [*messages, {"role": "user", "content": template.render(variables(case.input), case)}]
