@@ -1,4 +1,4 @@
-"""A checkpoint to GGUF at 8 bits a weight (Q8_0), one tensor in memory at a time."""
+"""A checkpoint to GGUF at 8 or 4 bits a weight, one tensor in memory at a time."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -13,25 +13,26 @@ from numpy.typing import NDArray
 from noworse.core.errors import InputError
 from noworse.harness.providers.local.checkpoint import Config, Description, GraniteConfig, Tensor
 
-_Q8_0 = gguf.GGMLQuantizationType.Q8_0
-_WEIGHTS_PER_BLOCK, _BLOCK_BYTES = gguf.GGML_QUANT_SIZES[_Q8_0]
+_TYPES = gguf.GGMLQuantizationType
+_VOCABULARY_TENSORS = ("embed_tokens.weight", "lm_head.weight")
 
 
-def write_gguf(description: Description, tensors: Sequence[Tensor], target: Path) -> None:
+def write_gguf(
+    description: Description, tensors: Sequence[Tensor], quantization: str, target: Path
+) -> None:
     config = description.config
     architecture = "granite" if isinstance(config, GraniteConfig) else "llama"
     tensors = [part for tensor in tensors for part in _as_in_llama(tensor)]
     with closing(gguf.GGUFWriter(target, architecture)) as writer:
         _add_architecture(writer, config)
         _add_tokenizer(writer, description)
-        _add_tensor_index(writer, tensors, config)
+        _add_tensor_index(writer, tensors, config, quantization)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
         for tensor in tensors:
             values = _pair_rotary_rows(tensor, config)
-            stored = gguf.quantize(values, _Q8_0) if _is_quantized(tensor) else values
-            writer.write_tensor_data(stored)
+            writer.write_tensor_data(gguf.quantize(values, _stored_type(tensor, quantization)))
     with target.open("rb+") as written:
         os.fsync(written.fileno())
 
@@ -86,7 +87,9 @@ def _add_tokenizer(writer: Any, description: Description) -> None:
     writer.add_chat_template(description.chat_template)
 
 
-def _add_tensor_index(writer: Any, tensors: Sequence[Tensor], config: Config) -> None:
+def _add_tensor_index(
+    writer: Any, tensors: Sequence[Tensor], config: Config, quantization: str
+) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
     for tensor in tensors:
         name = names.get_name(tensor.name, try_suffixes=(".weight",))
@@ -95,19 +98,18 @@ def _add_tensor_index(writer: Any, tensors: Sequence[Tensor], config: Config) ->
                 f"The model has a tensor `{tensor.name}` that a plain Llama model has not.",
                 "Give `local:` a GGUF file of it.",
             )
-        writer.add_tensor_info(name, tensor.stored.shape, np.dtype(np.float32), *_layout(tensor))
+        kind = _stored_type(tensor, quantization)
+        weights_per_block, block_bytes = gguf.GGML_QUANT_SIZES[kind]
+        size = tensor.stored.size // weights_per_block * block_bytes
+        writer.add_tensor_info(name, tensor.stored.shape, np.dtype(np.float32), size, kind)
 
 
-def _layout(tensor: Tensor) -> tuple[int, Any]:
-    """Its size in bytes, and its type in the file."""
-    count = tensor.stored.size
-    if _is_quantized(tensor):
-        return count // _WEIGHTS_PER_BLOCK * _BLOCK_BYTES, _Q8_0
-    return count * 4, gguf.GGMLQuantizationType.F32
-
-
-def _is_quantized(tensor: Tensor) -> bool:
-    return tensor.stored.ndim == 2 and tensor.stored.shape[1] % _WEIGHTS_PER_BLOCK == 0
+def _stored_type(tensor: Tensor, quantization: str) -> Any:
+    # The layer that picks the token suffers most from rounding, so llama.cpp spares it too.
+    kind = _TYPES.Q8_0 if tensor.name.endswith(_VOCABULARY_TENSORS) else _TYPES[quantization]
+    weights_per_block, _ = gguf.GGML_QUANT_SIZES[kind]
+    fits = tensor.stored.ndim == 2 and tensor.stored.shape[1] % weights_per_block == 0
+    return kind if fits else _TYPES.F32
 
 
 def _pair_rotary_rows(tensor: Tensor, config: Config) -> NDArray[np.float32]:

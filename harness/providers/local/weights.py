@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import filelock
@@ -20,6 +20,9 @@ _CONVERSION = 1
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _DESCRIPTION = ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
 _TENSORS = "model*.safetensors"
+_QUANTIZATIONS = ("Q8_0", "Q4_0")
+_DEFAULT = _QUANTIZATIONS[0]
+_TAGGED = re.compile(r"(.+):(\w+)")
 
 
 @dataclass(frozen=True)
@@ -27,13 +30,19 @@ class Weights:
     source: str
     path: Path | None
     """None for a model on the hub."""
+    quantization: str = _DEFAULT
 
     @property
     def fingerprint(self) -> str:
         """Sizes and dates stand for the content: hashing gigabytes would delay every command."""
         stats = [(file.name, file.stat()) for file in self._files()]
         stamps = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats]
-        return digest(_CONVERSION, self.source, stamps)
+        return digest(_CONVERSION, self._name, stamps)
+
+    @property
+    def _name(self) -> str:
+        tag = "" if self.quantization == _DEFAULT else f":{self.quantization}"
+        return self.source + tag
 
     @property
     def since(self) -> float:
@@ -90,11 +99,12 @@ class Weights:
         if self.path is None:
             say(f"Downloading {self.source} (once)")
         folder = self.path or self._download([_TENSORS])
-        say(f"Converting {self.source} to {target} (once)")
+        say(f"Converting {self._name} to {target} (once)")
         # The lock makes the name ours, and the next attempt overwrites what a killed one left.
         draft = target.with_suffix(".part")
         try:
-            write_gguf(description, read_tensors(sorted(folder.glob(_TENSORS)), self.source), draft)
+            tensors = read_tensors(sorted(folder.glob(_TENSORS)), self.source)
+            write_gguf(description, tensors, self.quantization, draft)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
@@ -124,11 +134,27 @@ def locate(source: str, root: Path) -> Weights:
         return Weights(source, path)
     if _HUB_ID.fullmatch(source) and not source.lower().endswith(".gguf"):
         return Weights(source, None)
+    if tagged := _TAGGED.fullmatch(source):
+        return _quantized(locate(tagged[1], root), tagged[2])
     raise InputError(
         f"The local model `{source}` does not exist: nothing is at {path}.",
         "Give `local:` a .gguf file, a model's folder, or a hub id such as "
         "HuggingFaceTB/SmolLM2-135M-Instruct.",
     )
+
+
+def _quantized(weights: Weights, tag: str) -> Weights:
+    if weights.path and weights.path.is_file():
+        raise InputError(
+            f"`{weights.source}` is served as it is, so it cannot be converted to {tag}.",
+            f"Remove `:{tag}`, or give `local:` the model's folder or hub id.",
+        )
+    if tag.upper() not in _QUANTIZATIONS:
+        raise InputError(
+            f"`{weights.source}` cannot be converted to `{tag}`.",
+            f"Write {' or '.join(_QUANTIZATIONS)}, or give `local:` a .gguf file.",
+        )
+    return replace(weights, quantization=tag.upper())
 
 
 def _cache_folder() -> Path:

@@ -1,6 +1,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import gguf
 import numpy as np
 import pytest
 
@@ -15,13 +16,45 @@ def converted(root, name, contents):
     return locate(name, root).gguf(print).read_bytes()
 
 
-def test_the_served_model_computes_what_the_checkpoint_defines(host, folder):
+def assert_computes_the_checkpoint(host, source):
     tokens = list(range(10, 90, 4))
     body = {"prompt": tokens, "n_predict": 1, "n_probs": 20, "temperature": 0}
-    reply = post(host.base_url("tiny").replace("/v1", "/completion"), body)
+    reply = post(host.base_url(source).replace("/v1", "/completion"), body)
     likeliest = reply["completion_probabilities"][0]["top_logprobs"]
     expected = tiny.next_token_logprobs(tokens)[[each["id"] for each in likeliest]]
     assert [each["logprob"] for each in likeliest] == pytest.approx(expected, abs=0.15)
+
+
+def test_the_served_model_computes_what_the_checkpoint_defines(host, folder):
+    assert_computes_the_checkpoint(host, "tiny")
+
+
+def test_at_4_bits_it_computes_the_checkpoint_with_its_layers_rounded(host, folder, monkeypatch):
+    four = gguf.GGMLQuantizationType.Q4_0
+    for name in [name for name in tiny.WEIGHTS if name.endswith("_proj")]:
+        rounded = gguf.dequantize(gguf.quantize(tiny.WEIGHTS[name].astype("f4"), four), four)
+        monkeypatch.setitem(tiny.WEIGHTS, name, rounded)
+    assert_computes_the_checkpoint(host, "tiny:Q4_0")
+
+
+@pytest.mark.parametrize("source", ["tiny", "acme/tiny"])
+def test_4_bits_are_other_weights_than_8_which_are_the_default(tmp_path, folder, source):
+    plain, eight, four = (locate(source + tag, tmp_path) for tag in ("", ":Q8_0", ":q4_0"))
+    assert plain.fingerprint == eight.fingerprint != four.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("source", "said"),
+    [
+        ("tiny:Q4_K_M", "Write Q8_0 or Q4_0"),
+        ("acme/tiny:latest", "Write Q8_0 or Q4_0"),
+        ("tiny/config.json:Q4_0", "Remove `:Q4_0`"),
+        ("gone:Q4_0", "`gone` does not exist"),
+    ],
+)
+def test_a_quantization_that_cannot_be_made_is_refused(tmp_path, folder, source, said):
+    with pytest.raises(InputError, match=said):
+        locate(source, tmp_path)
 
 
 def test_text_is_split_into_the_checkpoints_tokens(host, folder):
