@@ -107,6 +107,7 @@ class PairedSample:
             claims={claim: measure("accuracy_drop", pairs.drop(claim)) for claim in CLAIMS},
             claim=columns.sampling.claim,
             cases=len(columns.ids),
+            cases_run=int((self._asked & self._new["answered"]).any(0).sum()),
             cost_ratios=tuple(known(ratio.value) for ratio in pairs.disputed_cost_ratios),
             copies=inputs.cases - inputs.count,
             scored_copies=scored.cases - scored.count,

@@ -160,6 +160,8 @@ class Estimate(Struct, frozen=True, kw_only=True):
     claim: Claim = "corpus"
     """The claim that decides."""
     cases: int
+    cases_run: int | None = None
+    """Cases that the candidate answered. None in release 0.1."""
     copies: int = 0
     """Cases whose input an earlier one has."""
     scored_copies: int = 0

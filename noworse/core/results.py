@@ -155,6 +155,15 @@ class CandidateResult(Struct, frozen=True, kw_only=True):
         return self.side.bundle.name
 
     @property
+    def cases_run(self) -> int:
+        """How many cases it answered. Of a large corpus, the gate may need only a sample."""
+        if (estimate := self.estimate) is None:
+            return 0
+        if estimate.cases_run is None:
+            return max(estimate.cases - estimate.unrun, 0)
+        return estimate.cases_run
+
+    @property
     def audit(self) -> FreeTextAudit | None:
         return self.estimate.audit if self.estimate else None
 
