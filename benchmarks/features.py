@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.model_server import serving
-from benchmarks.workload import NOWORSE, Measured, measure, print_table, write_project
+from benchmarks.workload import NOWORSE, Measured, measure, print_table, write_app, write_project
 
 MIGRATE = (NOWORSE, "migrate", "--exhaustive", "--json")
 API = "import noworse; noworse.migrate(exhaustive=True, fresh=True)"
+PYTEST = (sys.executable, "-m", "pytest", "--noworse")
 ANY_VERDICT = (0, 1, 3)
 
 
@@ -26,16 +27,20 @@ def features(root: Path, cases: int) -> Iterator[tuple[str, Measured]]:
         write_project(root / "prompts", url, cases, words=5000)
         write_project(root / "replies", wordy, cases)
         write_project(root / "many", url, cases // 10, candidates=20)
+        write_app(root / "app", url, cases, max_repeats=1)
         yield "`check`", run(NOWORSE, "check")
         yield "`testgen --out`", run(NOWORSE, "testgen", "--out", "shards")
         yield "`migrate`", run(*MIGRATE)
         yield "`migrate`, all from the store", run(*MIGRATE)
         yield "`report`", run(NOWORSE, "report", "--budget", "cost_ratio=2", "--html", "r.html")
         yield "`noworse.migrate()`", run(sys.executable, "-c", API)
-        yield "`pytest --noworse`, from the store", run(sys.executable, "-m", "pytest", "--noworse")
+        yield "`pytest --noworse`, from the store", run(*PYTEST)
         yield "`migrate`, prompts of 20 KB", run(*MIGRATE, project="prompts")
         yield "`migrate`, replies of 10 KB", run(*MIGRATE, project="replies")
         yield "`migrate`, 20 candidates on a tenth of the cases", run(*MIGRATE, project="many")
+        yield "an app: `check`", run(NOWORSE, "check", project="app")
+        yield "an app: `migrate`, with the app's own CPU", run(*MIGRATE, project="app")
+        yield "an app: `pytest --noworse`, from the store", run(*PYTEST, project="app")
 
 
 def growth(root: Path) -> Iterator[list[str]]:

@@ -7,7 +7,6 @@ in a network namespace that has only loopback, since promptfoo reports home even
 import argparse
 import json
 import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -16,7 +15,16 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from benchmarks.app_peers import compare_on_an_app, measure_the_proxy
 from benchmarks.model_server import calls_since_asked, serving
+from benchmarks.peer_tools import (
+    ENV,
+    RIVALS,
+    ROOT,
+    install_promptfoo,
+    install_python_tools,
+    promptfoo_eval,
+)
 from benchmarks.workload import (
     INSTRUCTION,
     NOWORSE,
@@ -27,20 +35,6 @@ from benchmarks.workload import (
     write_lines,
     write_project,
 )
-
-ROOT = Path(__file__).parent.parent
-RIVALS, NODE = ROOT / ".tools/rivals", ROOT / ".tools/node"
-PACKAGES = ("pydantic-evals==2.85.*", "dspy==3.5.1", "inspect-ai==0.3.299", "openai", "aiohttp")
-ENV = {
-    "PYTHONPATH": str(ROOT),
-    "PATH": f"{NODE / 'bin'}:{os.environ['PATH']}",
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-    "OPENBLAS_NUM_THREADS": "1",
-    "PROMPTFOO_DISABLE_TELEMETRY": "1",
-    "PROMPTFOO_DISABLE_UPDATE": "1",
-    "DO_NOT_TRACK": "1",
-    "BAML_LOG": "off",
-}
 
 
 class Load(NamedTuple):
@@ -76,21 +70,9 @@ def script(name: str, folder: Path, load: Load) -> Ran:
 
 def promptfoo(folder: Path, load: Load) -> Ran:
     prompt = [{"role": "system", "content": INSTRUCTION}, {"role": "user", "content": "{{note}}"}]
-    checks = [
-        f"JSON.parse(output).{name} === context.vars.{name}" for name in ("merchant", "total")
-    ]
-    config = {
-        "prompts": [json.dumps(prompt)],
-        "providers": [{"id": "openai:chat:old", "config": {"apiBaseUrl": load.url, "apiKey": "x"}}],
-        "defaultTest": {"assert": [{"type": "javascript", "value": check} for check in checks]},
-        "tests": [{"vars": each["input"] | each["expect"]} for each in load.cases()],
-    }
-    (folder / "promptfooconfig.json").write_text(json.dumps(config))
-    flags = ("--no-cache", "--no-table", "--no-progress-bar", "-j", load.concurrency)
-    env = ENV | {"PROMPTFOO_CONFIG_DIR": str(folder / "state")}
-    command = (NODE / "node_modules/.bin/promptfoo", "eval", *flags, "-o", "out.jsonl")
-    ran = measure(*command, cwd=folder, env=env)
-    rows = [json.loads(line) for line in (folder / "out.jsonl").read_text().splitlines()]
+    provider = {"id": "openai:chat:old", "config": {"apiBaseUrl": load.url, "apiKey": "x"}}
+    config = {"prompts": [json.dumps(prompt)], "providers": [provider]}
+    ran, rows = promptfoo_eval(measure, folder, config, load.cases(), load.concurrency)
     return ran, sum(row["success"] for row in rows), _p95([row["latencyMs"] for row in rows])
 
 
@@ -129,6 +111,8 @@ TOOLS: dict[str, Tool] = {
 }
 SLOW = ("baml-cli test", "promptfoo", "Inspect")
 """Left out at 10,000 calls unless --all is given: each takes minutes."""
+APP_PARTS = {"app": compare_on_an_app, "proxy": measure_the_proxy}
+PARTS = [*TOOLS, *APP_PARTS]
 
 
 def run(tool: Tool, load: Load) -> tuple[Measured, float | None]:
@@ -150,33 +134,9 @@ def row(name: str, fast: str, slow: str, everything: bool) -> list[str]:
     return [name, f"{small.cpu:.2f}", f"{small.megabytes:.0f}", *sized, f"{p95:.0f}" if p95 else ""]
 
 
-def install() -> None:
-    call = partial(subprocess.run, check=True, env=os.environ | ENV)
-    call(["uv", "venv", "-q", "--allow-existing", RIVALS])
-    call(
-        ["uv", "pip", "install", "-q", "--no-config", "--compile-bytecode", "-p", RIVALS, *PACKAGES]
-    )
-    if not (NODE / "node_modules/.bin/promptfoo").exists():
-        call(["micromamba", "create", "-qy", "-p", NODE, "-c", "conda-forge", "nodejs=22"])
-        call(
-            ["npm", "install", "--silent", "--ignore-scripts", "--prefix", NODE, "promptfoo@0.126"]
-        )
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tools", nargs="*", metavar="TOOL", help=f"of: {', '.join(TOOLS)}")
-    parser.add_argument("--all", action="store_true", help="run the slow ones at 10,000 calls too")
-    parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if not options.isolated:
-        install()
-        again = [sys.executable, "-m", "benchmarks.peers", "--isolated", *sys.argv[1:]]
-        os.execvp(
-            "unshare", ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-", *again]
-        )
+def compare(tools: list[str], everything: bool) -> None:
     with serving() as fast, serving(0.5) as slow:
-        rows = [row(name, fast, slow, options.all) for name in options.tools or TOOLS]
+        rows = [row(name, fast, slow, everything) for name in tools]
     header = ["CPU s, 1,000 calls", "MB", "CPU s, 10,000 calls", "MB", "p95 for a true 500 ms"]
     print_table(["", *header], rows)
     helps = {"noworse": NOWORSE, "Inspect": RIVALS / "bin/inspect"}
@@ -185,6 +145,32 @@ def main() -> None:
         for name, command in helps.items()
     }
     print_table(["", "CPU s, --help"], [[name, f"{cpu:.3f}"] for name, cpu in seconds.items()])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of: {', '.join(PARTS)}")
+    parser.add_argument("--all", action="store_true", help="run the slow ones at 10,000 calls too")
+    parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    parts = options.parts or PARTS
+    if unknown := [name for name in parts if name not in PARTS]:
+        parser.error(f"`{unknown[0]}` is none of: {', '.join(PARTS)}")
+    tools = [name for name in parts if name in TOOLS]
+    if not options.isolated:
+        if tools:
+            install_python_tools()
+        if {"promptfoo", "app"}.intersection(parts):
+            install_promptfoo()
+        again = [sys.executable, "-m", "benchmarks.peers", "--isolated", *sys.argv[1:]]
+        os.execvp(
+            "unshare", ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-", *again]
+        )
+    if tools:
+        compare(tools, options.all)
+    for name in parts:
+        if name in APP_PARTS:
+            APP_PARTS[name]()
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,6 +39,24 @@ function Extract(note: string) -> Expense {
   "#
 }
 """
+APP = """\
+import json
+
+from openai import OpenAI
+
+MODEL = "old"
+client = OpenAI(base_url={url!r}, api_key="none")
+
+def ask(text):
+    messages = [dict(role="system", content={instruction!r}), dict(role="user", content=text)]
+    reply = client.chat.completions.create(model=MODEL, messages=messages, stream={stream})
+    if {stream}:
+        return "".join(each.delta.content or "" for chunk in reply for each in chunk.choices)
+    return reply.choices[0].message.content
+
+def extract(note: str):
+    return json.loads([ask(note + "." * step) for step in range({calls})][-1])
+"""
 
 
 class Measured(NamedTuple):
@@ -50,13 +68,18 @@ class Measured(NamedTuple):
 
 
 def measure(
-    *command: object, cwd: Path, env: dict[str, str] | None = None, ok: tuple[int, ...] = (0,)
+    *command: object,
+    cwd: Path,
+    env: dict[str, str] | None = None,
+    ok: tuple[int, ...] = (0,),
+    watch: Callable[[int], None] = lambda pid: None,
 ) -> Measured:
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         started = time.perf_counter()
         process = subprocess.Popen(
             list(map(str, command)), cwd=cwd, env=_ENV | (env or {}), stdout=out, stderr=err
         )
+        watch(process.pid)
         _, status, usage = os.wait4(process.pid, 0)
         wall = time.perf_counter() - started
         process.returncode = os.waitstatus_to_exitcode(status)
@@ -91,11 +114,27 @@ def write_project(
     """Under --exhaustive it makes one call for each case and model."""
     (folder / "baml_src").mkdir(parents=True)
     (folder / "baml_src/main.baml").write_text(BAML.replace("URL", url))
+    return _write_suite(folder, url, cases, candidates, words, {"function": "Extract"} | settings)
+
+
+def write_app(
+    folder: Path, url: str, cases: int, *, calls: int = 1, stream: bool = False, **settings: Any
+) -> Path:
+    """The same suite for an app on OpenAI's SDK, which makes `calls` calls for each case."""
+    folder.mkdir(parents=True, exist_ok=True)
+    source = APP.format(url=url, instruction=INSTRUCTION, calls=calls, stream=stream)
+    (folder / "app.py").write_text(source)
+    task = {"app": {"call": "app:extract"}, "incumbent": "old"}
+    return _write_suite(folder, url, cases, 1, 0, task | settings)
+
+
+def _write_suite(
+    folder: Path, url: str, cases: int, candidates: int, words: int, settings: dict[str, Any]
+) -> Path:
     write_lines(folder / "cases.jsonl", (case(number, words) for number in range(cases)))
     names = [f"new{number}" for number in range(candidates)]
     entry = {"price": {"input": 1, "output": 2}, "base_url": url}
     migration = {
-        "function": "Extract",
         "corpus": "cases.jsonl",
         "candidates": names,
         "budget": {"accuracy_drop": 0.05, "p95_ratio": 10},
