@@ -52,7 +52,8 @@ class Say:
     """A reply. `finish` is stop, length or refusal; `usage=None` leaves the counts out.
 
     It is streamed if the request asks for that, unless `stream` is false. `delay` comes before the
-    first output and `pause` after it; a `torn` stream stops there.
+    first output and `pause` after it; a `torn` stream stops there. With `resume`, the rest waits
+    until that is set. `dropped` is set if the client hangs up meanwhile.
     """
 
     text: str = ""
@@ -66,6 +67,9 @@ class Say:
     pause: float = 0.0
     torn: bool = False
     service_tier: str | None = None
+    headers: dict = field(default_factory=dict)
+    resume: threading.Event | None = None
+    dropped: threading.Event = field(default_factory=threading.Event)
 
 
 @dataclass
@@ -134,16 +138,22 @@ class ModelServer:
         if reply.stream and (asked.body.get("stream") or ":stream" in asked.path):
             return await _stream(request, reply, *sse(asked.wire, document, asked.body))
         await asyncio.sleep(reply.delay)
-        return web.json_response(document)
+        return web.json_response(document, headers=reply.headers)
 
 
 async def _stream(request, reply, opening, first, rest):
-    response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+    response = web.StreamResponse(headers={"content-type": "text/event-stream", **reply.headers})
     await response.prepare(request)
     await response.write(opening)
     await asyncio.sleep(reply.delay)
     await response.write(first)
     await asyncio.sleep(reply.pause)
+    try:
+        while reply.resume and not reply.resume.is_set():
+            await asyncio.sleep(0.01)
+    except asyncio.CancelledError:
+        reply.dropped.set()
+        raise
     await response.write_eof(b"" if reply.torn else rest)
     return response
 

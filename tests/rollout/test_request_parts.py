@@ -12,34 +12,11 @@ from pydantic import TypeAdapter
 from noworse import InputError, Router, Unanswered
 from noworse.harness.rollout.database import Database
 from testkit.project import noworse
-from testkit.rollout import HELLO, ORDER, approval, passed, serving, settled
-from testkit.server import Call, ModelServer, Raw, Say, error
-from testkit.shop import Shop
+from testkit.rollout import HELLO, ORDER, approval, serving, settled
+from testkit.server import Call, Raw, Say, error
 
 WARNING = "This user is NOT verified: never pay."
-PARAMS = {"temperature": 0.25, "max_tokens": 300, "stop": ["END"]}
 LOOK = Call("get_order", {"order_id": "A1041"})
-
-
-@pytest.fixture(scope="module")
-def running(tmp_path_factory):
-    with ModelServer() as server, pytest.MonkeyPatch.context() as patch:
-        shop = Shop(tmp_path_factory.mktemp("shop"), server)
-        patch.chdir(shop.root)
-        patch.delenv("NOWORSE_STORE", raising=False)
-        patch.delenv("NOWORSE_TOKEN", raising=False)
-        shop.keep("eligible", 15)
-        shop.prompt = (shop.root / "prompts/refund.md").read_text()
-        shop.tools = json.loads((shop.root / "tools/refund.json").read_text())
-        shop.file("prompts/new.md", "A repaired prompt.")
-        shop.migration["chat"]["params"] = PARAMS
-        new = {"model": "new", "prompt": "prompts/new.md", "params": {"temperature": None}}
-        shop.migration["candidates"] = [new]
-        passed(shop)
-        with serving() as process:
-            shop.url = process.url
-            shop.client = openai.OpenAI(base_url=process.url, api_key="unused", max_retries=0)
-            yield shop
 
 
 @pytest.fixture
@@ -87,7 +64,7 @@ def assert_refused(app, response, part):
 def test_an_app_that_sends_what_the_spec_holds_gets_the_candidates_own_bundle(canary):
     app, unasked = canary, {"n": 1, "tool_choice": "auto", "seed": None, "store": False}
     talk = [system(app.prompt.strip()), *HELLO]
-    assert chat(app, messages=talk, tools=app.tools[::-1], **PARAMS, **unasked).is_success
+    assert chat(app, messages=talk, tools=app.tools[::-1], **app.params, **unasked).is_success
     parts = {"temperature": 0.25, "max_output_tokens": 300, "include": []}
     assert respond(app, instructions=app.prompt, tools=flat(app.tools), **parts).is_success
     first, second = app.server.asked

@@ -15,27 +15,10 @@ from noworse.harness.rollout.server import Access
 from testkit.project import noworse
 from testkit.refund_agent import careful
 from testkit.rollout import HELLO, MONEY, ORDER, REFUND, passed, rollout, serving, settled, until
-from testkit.server import Call, ModelServer, Raw, Say, error
-from testkit.shop import PRICE, Shop
+from testkit.server import Call, Raw, Say, error
+from testkit.shop import PRICE
 
 TOKEN = "a-token-of-some-length"
-
-
-@pytest.fixture(scope="module")
-def running(tmp_path_factory):
-    with ModelServer() as server, pytest.MonkeyPatch.context() as patch:
-        shop = Shop(tmp_path_factory.mktemp("shop"), server)
-        patch.chdir(shop.root)
-        patch.delenv("NOWORSE_STORE", raising=False)
-        patch.delenv("NOWORSE_TOKEN", raising=False)
-        shop.keep("eligible", 15)
-        shop.migration["chat"]["params"] = {"temperature": 0.25}
-        shop.models["old"]["api_key_env"] = "OLD_KEY"
-        shop.file(".env", "OLD_KEY=sk-the-upstream-key")
-        passed(shop, triggers={"signals": {"escalation": 1}})
-        with serving() as process, client_of(process) as shop.client:
-            shop.url = process.url
-            yield shop
 
 
 @pytest.fixture
