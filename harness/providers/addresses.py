@@ -35,7 +35,10 @@ def address_of(
     if entry and (entry.base_url or entry.local):
         return Address(GENERIC, key, entry.base_url or LOCAL_URL, None, key_variable)
     if not model or not (provider or entry):
-        remedy = f"{suggest(name, [*models, *others])} Or write it as provider/model."
+        remedy = (
+            f"{suggest(name, [*models, *others])} Write a vendor's model as provider/model. "
+            "List your own under `models:`, with its `base_url` or `local`."
+        )
         raise InputError(f"No model is known as `{name}`.", remedy.lstrip(), where)
     if provider and provider not in BY_NAME:
         remedy = f"{suggest(provider, BY_NAME)} Or give it a `base_url` under `models:`."

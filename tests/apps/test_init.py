@@ -54,6 +54,16 @@ def test_an_app_whose_model_is_not_in_its_files_is_asked_for_it(tmp_path):
     assert written(tmp_path)["incumbent"] == "PROVIDER/MODEL"
 
 
+def test_an_app_on_a_model_of_its_own_is_told_where_to_list_it(tmp_path):
+    (tmp_path / "a.py").write_text("import openai")
+    noworse("init", tmp_path)
+    spec = tmp_path / "migrations.yaml"
+    text = spec.read_text().replace('call: ""', "call: a:b").replace("PROVIDER/MODEL", "ours")
+    spec.write_text(text.replace("[]", "[openai/gpt-4o]"))
+    (tmp_path / "corpus/app.jsonl").write_text('{"input": {}, "expect": 1}')
+    assert "`models:`, with its `base_url` or `local`" in noworse("check", "--spec", spec).text
+
+
 def test_with_the_entry_point_and_cases_filled_in_the_spec_reaches_a_verdict(app):
     app.code(EXTRACTOR.replace('"old"', '"gpt-4o"'))
     app.file(".env", f"OPENAI_BASE_URL={app.server.url}\nOPENAI_API_KEY=real-key-123\n")
