@@ -1,5 +1,6 @@
 """The `noworse` command: it finds the subcommands, and turns every ending into an exit code."""
 
+import atexit
 import gc
 import io
 import os
@@ -104,6 +105,8 @@ def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Cases and observations live to the end, so frequent collections only rescan them.
     gc.set_threshold(50_000, 20, 100)
+    # Nor is there any gain in collecting them as the process ends.
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A pipe in a narrow encoding must not turn a verdict into a crash.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,5 +1,6 @@
 """Prices, context limits and end dates: two installed tables, under the spec's `models:`."""
 
+import mmap
 from collections.abc import Mapping
 from datetime import date
 from functools import cache
@@ -36,8 +37,13 @@ def _litellm() -> Path:
 
 @cache
 def _raw_rows() -> dict[str, msgspec.Raw]:
-    data = (_litellm() / "model_prices_and_context_window_backup.json").read_bytes()
-    return msgspec.json.decode(data, type=dict[str, msgspec.Raw])
+    with (_litellm() / "model_prices_and_context_window_backup.json").open("rb") as file:
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    rows = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
+    # A run reads a few rows of these megabytes, and the system fetches those again.
+    if hasattr(data, "madvise"):
+        data.madvise(mmap.MADV_DONTNEED)
+    return rows
 
 
 @cache

@@ -7,7 +7,7 @@ then run in `re`, which can look behind. No pattern may backtrack far.
 import ipaddress
 import re
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import re2
@@ -176,11 +176,13 @@ _DETECTORS = (
 )
 
 
+@cache
 def _exact(detector: _Detector) -> re.Pattern[str]:
     guards = "".join(f"(?<!{before})" for before in detector.not_after)
     return re.compile(guards + detector.pattern, re.ASCII)
 
 
+@cache
 def _prefilter() -> Any:
     options = re2.Options()
     options.max_mem = 64 << 20
@@ -191,13 +193,9 @@ def _prefilter() -> Any:
     return patterns
 
 
-_EXACT = [_exact(detector) for detector in _DETECTORS]
-_PREFILTER = _prefilter()
-
-
 def detect(text: str) -> Iterator[Find]:
-    for index in sorted(_PREFILTER.Match(text.encode(errors="replace")) or ()):
-        detector, pattern = _DETECTORS[index], _EXACT[index]
+    for index in sorted(_prefilter().Match(text.encode(errors="replace")) or ()):
+        pattern = _exact(detector := _DETECTORS[index])
         position = 0
         while found := pattern.search(text, position):
             start = found.start(pattern.groups)

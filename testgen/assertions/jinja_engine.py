@@ -3,11 +3,12 @@
 import threading
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
-
-import minijinja
+from typing import TYPE_CHECKING, Any
 
 from noworse.testgen.assertions.syntax import EvaluationError
+
+if TYPE_CHECKING:
+    import minijinja
 
 VOCABULARY = {
     kind: frozenset(names.split())
@@ -31,6 +32,8 @@ _per_thread = threading.local()
 
 def render(template: str) -> str:
     """The text of a template, in which `null` is none, so that JSON is a literal."""
+    import minijinja
+
     if (environment := getattr(_per_thread, "environment", None)) is None:
         environment = _per_thread.environment = _environment()
     try:
@@ -56,7 +59,9 @@ def searcher(pattern: str) -> Callable[[str], bool] | None:
         return None
 
 
-def _environment() -> minijinja.Environment:
+def _environment() -> "minijinja.Environment":
+    import minijinja
+
     filters: dict[str, Callable[..., Any]] = {
         "regex_match": _regex_match,
         "sum": _sum,
