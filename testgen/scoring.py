@@ -69,7 +69,7 @@ class Scorer:
         shared = (rule.name for rule in self.rubric.assertions)
         return tuple(dict.fromkeys((*counted, *rules, *shared)))
 
-    def score(self, case: Case, value: Any, ms: float) -> tuple[Miss, ...]:
+    def score(self, case: Case, value: Any, ms: float, usd: float = 0.0) -> tuple[Miss, ...]:
         """What the answer misses; nothing if it passes. Tool calls are judged elsewhere."""
         accepted = outcomes(case) if case.also_accept else (case.expect,)
         misses = self._unexpected(accepted, self.plain(value))
@@ -77,23 +77,23 @@ class Scorer:
             # The app gets the thinking too, so a rule must hold both with it and without.
             spoken = with_thinking_emptied(value)
             for rule in rules:
-                miss = self._miss(rule, case, value, ms)
+                miss = self._miss(rule, case, value, ms, usd)
                 if not miss and spoken != value:
-                    miss = self._miss(rule, case, spoken, ms)
+                    miss = self._miss(rule, case, spoken, ms, usd)
                 if miss:
                     misses.append(miss)
         return tuple(misses)
 
-    def _miss(self, rule: Assertion, case: Case, value: Any, ms: float) -> Miss | None:
+    def _miss(self, rule: Assertion, case: Case, value: Any, ms: float, usd: float) -> Miss | None:
         if isinstance(rule, Expression):
-            return _evaluate(rule, _scope(case.input, value, ms))
+            return _evaluate(rule, _scope(case.input, value, ms, usd))
         return self._judge(rule)(self.plain(value), case)
 
     def meets(
         self, requirements: Sequence[Requirement], arguments: Mapping[str, Any], value: Any
     ) -> bool:
         """Whether a made-up answer, given at once, would pass."""
-        plain, names = self.plain(value), _scope(arguments, value, 1)
+        plain, names = self.plain(value), _scope(arguments, value, 1, 0)
         for requirement in requirements:
             if isinstance(requirement, Expectation):
                 missed: object = self._unexpected(requirement.outcomes, plain)
@@ -142,8 +142,8 @@ class Scorer:
         return each[0] if each and all(each) else []
 
 
-def _scope(arguments: Mapping[str, Any], value: Any, ms: float) -> dict[str, Any]:
-    context = {"result": value, "latency_ms": int(ms), "checks": {}}
+def _scope(arguments: Mapping[str, Any], value: Any, ms: float, usd: float) -> dict[str, Any]:
+    context = {"result": value, "latency_ms": int(ms), "cost_usd": usd, "checks": {}}
     return {"this": value, "_": context, **arguments}
 
 

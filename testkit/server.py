@@ -179,6 +179,7 @@ def _read(request, body):
         wire = {"messages": "anthropic", "responses": "responses"}.get(path.split("/")[-1], "chat")
         model, system = body.get("model"), body.get("system")
         turns = body.get("messages") or body.get("input") or []
+        turns = [{"role": "user", "content": turns}] if isinstance(turns, str) else turns
     messages = [("system", _text(system))] if system else []
     messages += [
         (turn.get("role"), _text(turn.get("content") or turn.get("parts") or turn.get("output")))

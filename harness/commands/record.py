@@ -30,9 +30,9 @@ def command(program: tuple[str, ...], out: Path) -> None:
     import asyncio
 
     from noworse.core.formatting import plain
+    from noworse.files.environment import environment
     from noworse.files.git import keep_out_of_git
     from noworse.harness.proxy.recording import Recorder
-    from noworse.harness.spec.workspace import environment
     from noworse.redaction.redactor import Redactor
 
     out.parent.mkdir(parents=True, exist_ok=True)

@@ -14,7 +14,7 @@ from noworse.logs.sources import read_entries
 def init_from(root: Path, files: Sequence[Path], model: str | None, sample: int | None) -> Scaffold:
     refuse_project(root)
     for path in files:
-        if config := _promptfoo_config(path):
+        if config := promptfoo_config(path):
             if len(files) > 1:
                 problem = "A promptfoo configuration starts a project by itself."
                 raise InputError(problem, "Add the rest with `noworse import`.", Where(str(path)))
@@ -22,7 +22,7 @@ def init_from(root: Path, files: Sequence[Path], model: str | None, sample: int 
     return LogSurvey(files, model).project.write(root, sample)
 
 
-def _promptfoo_config(path: Path) -> dict[str, Any] | None:
+def promptfoo_config(path: Path) -> dict[str, Any] | None:
     if path.suffix.lower() not in (".yaml", ".yml", ".json"):
         return None
     _, first = next(read_entries(path, len), ("", None))

@@ -62,7 +62,8 @@ class PromptfooSurvey:
                     self._note("provider", f"Not taken from `{name}`: {some(provider.unused, 20)}.")
         if model:
             wanted = model_id("", model)
-            chosen = next((each for each in found if each.model == wanted), Provider(wanted, {}))
+            unlisted = Provider(wanted, {}, is_listed=False)
+            chosen = next((each for each in found if each.model == wanted), unlisted)
             return [chosen, *(each for each in found if each is not chosen)]
         if not found:
             reasons = " ".join(each.message for each in self.project.findings[:3])
@@ -126,8 +127,8 @@ class PromptfooSurvey:
         skipped = []
         for name, importer in importers.items():
             draft, prompt = self._prompts[name]
-            form = (settings_of(self._incumbent.config).response_format or {}).get("type")
-            means = Means(judged=True, module=self._module, parses_json=form != "json_object")
+            form = self._incumbent.output_form(loaded(prompt.config, self._path.parent))
+            means = Means(judged=True, module=self._module, form=form)
             importer.target = replace(importer.target, means=means)
             for place, call in self._calls(prompt, importer):
                 if skip := importer.add(place, call):
@@ -143,9 +144,9 @@ class PromptfooSurvey:
 
     def _calls(self, prompt: Prompt, importer: Importer) -> Iterator[tuple[str, LoggedCall | Skip]]:
         signature = importer.target.signature
-        config = self._config | {"prompts": [], "tests": self._config.get("tests") or []}
+        config: dict[str, Any] = self._config | {"prompts": []}
         for place, test in promptfoo.tests(config, self._path, partial(_columns, prompt)):
-            for each in promptfoo.expanded(test, signature):
+            for each in promptfoo.expanded(test, self._path.parent, signature):
                 try:
                     if not isinstance(each, dict):
                         raise each if isinstance(each, Skip) else Skip("not a test")

@@ -9,6 +9,7 @@ from noworse.core.providers import BY_NAME, canonical
 from noworse.files.yaml_tree import read_yaml, untyped
 from noworse.logs import settings
 from noworse.logs.entries import Skip
+from noworse.logs.promptfoo_output import Form
 from noworse.logs.promptfoo_prompts import FILE
 from noworse.logs.requests import SYSTEM_KEYS
 
@@ -25,16 +26,44 @@ _NO_CHAT = re.compile(
 _ADDRESSES = ("apiBaseUrl", "apiHost", "baseUrl")
 _DATA = (".json", ".yaml", ".yml")
 _USED = {*settings.KEYS, *SYSTEM_KEYS, "reasoning", "apiKey"}
+_OWN_OUTPUT = {"functionToolCallbacks", "mcp"}
+"""With these, the output is what some code made of the reply."""
+_NEVER_PARSED = ("gemini", "vertex_ai", "bedrock", "mistral", "ollama")
+_CALL_FORMS: dict[str, Form | None] = {
+    "anthropic": "anthropic",
+    "gemini": "gemini",
+    "vertex_ai": "gemini",
+    "bedrock": None,
+    "ollama": None,
+}
 
 
 class Provider(NamedTuple):
     model: str
     config: dict[str, Any]
     responses: bool = False
+    is_listed: bool = True
+    """False for one that only `--model` names."""
 
     @property
     def unused(self) -> list[str]:
         return sorted(self.config.keys() - _USED)
+
+    def output_form(self, own: dict[str, Any]) -> Form | None:
+        """Of what promptfoo gives an assertion, with a prompt's `own` settings."""
+        config, vendor = self.config | own, self.model.partition("/")[0]
+        has_unread_tools = vendor == "bedrock" and "toolConfig" in config
+        if not self.is_listed or has_unread_tools or config.keys() & _OWN_OUTPUT:
+            return None
+        sent = settings.settings_of(config)
+        if sent.response_format:
+            is_parsed = sent.response_format["type"] == "json_schema" or vendor == "azure"
+            return "data" if is_parsed and vendor not in _NEVER_PARSED else "json"
+        if self.responses:
+            return "responses"
+        if not sent.tools:
+            return "text"
+        return _CALL_FORMS.get(vendor, "functions" if "functions" in config else "text")
 
 
 def provider_name(written: Any) -> str:

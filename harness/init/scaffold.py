@@ -11,12 +11,13 @@ from noworse.baml.project import Project
 from noworse.core.errors import InputError, Where
 from noworse.core.formatting import one_line
 from noworse.core.verdicts import Finding
+from noworse.files.environment import environment
 from noworse.files.yaml_editor import inline
 from noworse.harness.init.from_app import FoundApp, find_app
 from noworse.harness.init.from_baml import BamlSurvey
 from noworse.harness.scan.alternatives import proposals
 from noworse.harness.spec.migration import Spec
-from noworse.harness.spec.workspace import SPEC_NAMES, environment
+from noworse.harness.spec.workspace import SPEC_NAMES
 
 SCHEMA = "migrations.schema.json"
 

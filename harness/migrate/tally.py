@@ -156,13 +156,14 @@ class Tally:
         trial = self._runner.stored(self.job(index, self._shown_repeat[index])) if runs else None
         if trial is None:
             return CaseAnswer(passes=0, runs=0, outcome=Outcome.GAP)
+        cost = max(self.model.costs(trial.turns) or [0.0])
         return CaseAnswer(
             passes=runs - self.failures[index],
             runs=runs,
             outcome=trial.outcome,
             value=trial.value,
             text="" if trial.outcome is Outcome.ANSWERED else trial.turns[-1].text[:_SHOWN_TEXT],
-            misses=self._trial_scorer.misses(self.cases[index], trial),
+            misses=self._trial_scorer.misses(self.cases[index], trial, cost),
             calls=tuple(call for turn in trial.turns for call in turn.calls),
         )
 

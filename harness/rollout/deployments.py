@@ -17,6 +17,7 @@ from pydantic import ValidationError
 
 from noworse.core.bundles import Bundle
 from noworse.core.errors import InputError, NoworseError, Where, suggest
+from noworse.files.environment import environment
 from noworse.harness.plan.plans import Selection, make_plans
 from noworse.harness.plan.proof import require_no_later_fail
 from noworse.harness.plan.repair_preview import require_safe_repair, unchecked_repair
@@ -40,7 +41,7 @@ from noworse.harness.runner.store import Store
 from noworse.harness.scan.deadlines import require_alive
 from noworse.harness.spec.catalog import Catalog
 from noworse.harness.spec.migration import Spec
-from noworse.harness.spec.workspace import Workspace, environment, load_workspace
+from noworse.harness.spec.workspace import Workspace, load_workspace
 from noworse.harness.tasks.interface import CallableModel, ReleasedSide, Task
 from noworse.harness.tasks.kinds import task_class
 from noworse.testgen.corpus.media import with_media

@@ -9,10 +9,10 @@ import msgspec
 from noworse.core.evidence import RECENT_DAYS
 from noworse.core.results import RunResult
 from noworse.core.trials import Outcome, Trial
+from noworse.files.environment import environment
 from noworse.files.sqlite import SqliteFile
 from noworse.files.text import is_writable
 from noworse.harness.runner.old_secrets import OldSecrets
-from noworse.harness.spec.workspace import environment
 
 # The JSON columns hold the records of `noworse.core`.
 _UPGRADES = (

@@ -1,6 +1,5 @@
 """A project on disk: its spec, its keys and its folders."""
 
-import io
 import os
 import re
 from collections.abc import Iterable
@@ -8,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dotenv import dotenv_values
 from pydantic import ValidationError
 
 from noworse.core.errors import InputError, Where, suggest
-from noworse.files.text import private_folder, read_text
+from noworse.files.environment import environment
+from noworse.files.text import private_folder
 from noworse.files.yaml_tree import Mapping, Sequence, read_yaml
 from noworse.harness.spec.catalog import Catalog
 from noworse.harness.spec.migration import CandidateSpec, Spec
@@ -116,13 +115,6 @@ def load_workspace(path: Path | None = None) -> Workspace:
                 f"`{name}` cannot name a migration.", "Use letters, digits, - and _.", where
             )
     return Workspace(path, spec, tree, environment(path.parent), Catalog(spec.models, path.name))
-
-
-def environment(root: Path) -> dict[str, str]:
-    file = root / ".env"
-    text = read_text(file, MAX_SPEC_BYTES) if file.is_file() else ""
-    saved = dotenv_values(stream=io.StringIO(text))
-    return {key: value for key, value in saved.items() if value} | dict(os.environ)
 
 
 def _locate(path: Path, tree: Any, keys: Iterable[str | int]) -> Where:

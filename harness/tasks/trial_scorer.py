@@ -31,17 +31,17 @@ class TrialScorer:
         """Whether it counts toward accuracy. Where free text is judged, the rubric is its label."""
         return self._judged is not None or self.scorer.labelled(case)
 
-    def misses(self, case: Case, trial: Trial) -> tuple[Miss, ...]:
+    def misses(self, case: Case, trial: Trial, usd: float | None = None) -> tuple[Miss, ...]:
         """Empty for a pass. With no answer to score, the outcome's label stands for them all."""
-        return self._misses(case, trial, self.task.tool_use(case, trial))
+        return self._misses(case, trial, self.task.tool_use(case, trial), usd)
 
-    def _misses(self, case: Case, trial: Trial, tool_use: ToolUse) -> tuple[Miss, ...]:
+    def _misses(
+        self, case: Case, trial: Trial, tool_use: ToolUse, usd: float | None
+    ) -> tuple[Miss, ...]:
         if trial.outcome is not Outcome.ANSWERED:
             return (Miss(trial.outcome.value, error=trial.error), *tool_use.misses)
-        return (
-            self.scorer.score(case, self._arranged(case, trial.value, tool_use), trial.ms)
-            + tool_use.misses
-        )
+        value = self._arranged(case, trial.value, tool_use)
+        return self.scorer.score(case, value, trial.ms, usd or 0.0) + tool_use.misses
 
     def observe(
         self, model: CallableModel, case: Case, trial: Trial, first: CacheUse | None = None
@@ -59,7 +59,8 @@ class TrialScorer:
         echo = 0 if first is None else max(0, cache_use(trial).read - first.read)
         costs = model.costs(as_first_call(trial, first) if first and echo else trial.turns)
         typical = not trial.cold and not (echo and echo > _ECHO_SHARE * _prompt_tokens(trial))
-        misses = self._misses(case, trial, tool_use)
+        cost = None if costs is None else max(costs) + tool_use.cost
+        misses = self._misses(case, trial, tool_use, cost)
         if why := _why_unscored(trial, misses):
             return Observation(
                 passed=None, gap=True, unscored=why, unauthorized=tool_use.unauthorized
@@ -68,7 +69,7 @@ class TrialScorer:
         uncovered = self._uncovered(case, trial, tool_use, misses)
         return Observation(
             passed=False if misses else labelled or None,
-            cost=None if costs is None else max(costs) + tool_use.cost,
+            cost=cost,
             cost_spread=costs[1] - costs[0] if costs else 0.0,
             ms=trial.ms if typical and trial.ms else None,
             failed=tuple(miss.requirement for miss in misses),

@@ -16,7 +16,7 @@ from noworse.logs.conversations import Turns, cuts
 from noworse.logs.entries import LoggedCall, RemarkCounts, Skip
 from noworse.logs.fields import value_at
 from noworse.logs.layouts import LogReader
-from noworse.logs.normalize import as_text, normalised, unpacked
+from noworse.logs.normalize import as_spaced_text, normalised, unpacked
 from noworse.logs.pool import Pool, normalised_key
 from noworse.logs.promptfoo_assertions import Means, translate
 from noworse.logs.requests import decoded, with_system
@@ -214,5 +214,7 @@ def _values(source: dict[str, Any], key: str) -> list[str]:
     for holder in (source, *source.values()):
         if (value := value_at(holder, key)) not in (None, ""):
             listed = unpacked(value)
-            return [as_text(item) for item in (listed if isinstance(listed, list) else [value])]
+            return [
+                as_spaced_text(item) for item in (listed if isinstance(listed, list) else [value])
+            ]
     return []

@@ -59,14 +59,17 @@ class LogReader:
         for place, entry in read_entries(path, self.recognise):
             if not isinstance(entry, dict):
                 yield place, entry
-            elif "vars" in entry or ("tests" in entry and "messages" not in entry):
+            elif "vars" in entry or (
+                ("tests" in entry or "scenarios" in entry) and "messages" not in entry
+            ):
                 tests = (
                     [(place, entry)]
                     if "vars" in entry
                     else promptfoo.tests(entry, path, self.recognise)
                 )
                 for at, test in tests:
-                    yield from ((at, each) for each in promptfoo.expanded(test, self.signature))
+                    expanded = promptfoo.expanded(test, path.parent, self.signature)
+                    yield from ((at, each) for each in expanded)
             elif (inner := _contained(entry, self.signature)) is not None:
                 yield from ((f"{place}, part {n}", each) for n, each in enumerate(inner, 1))
             else:

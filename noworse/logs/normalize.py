@@ -39,7 +39,8 @@ def unpacked(value: Any) -> Any:
     return value
 
 
-def as_text(value: Any) -> str:
+def as_spaced_text(value: Any) -> str:
+    """JSON as Python's apps send it. Ids of imported cases depend on the spaces."""
     return str(value) if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
@@ -222,7 +223,7 @@ def _image(url: str) -> Message:
 def _call(call_id: Any, call: dict[str, Any]) -> Message:
     if not isinstance(name := call.get("name"), str):
         raise Skip(_UNKNOWN_MESSAGE)
-    arguments = as_text(_first(call, "arguments", "args", "input") or {})
+    arguments = as_spaced_text(_first(call, "arguments", "args", "input") or {})
     function = {"name": name, "arguments": arguments}
     return {"id": call_id, "type": "function", "function": function}
 
@@ -231,7 +232,7 @@ def _result(call_id: Any, name: Any, content: Any) -> Message:
     match content:
         case [{"type": "text", "text": str(text)}]:
             content = text
-    text = "" if content is None else as_text(content)
+    text = "" if content is None else as_spaced_text(content)
     return {"role": "tool", "tool_call_id": call_id, "name": name, "content": text}
 
 

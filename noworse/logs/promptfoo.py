@@ -3,35 +3,30 @@
 import re
 from collections.abc import Iterator
 from glob import glob
-from itertools import product
+from itertools import chain, product
 from math import prod
 from pathlib import Path
 from typing import Any
 
-from noworse.core.errors import InputError
 from noworse.core.shapes import ListOf, Signature
 from noworse.files.spreadsheets import Recognise
-from noworse.files.text import MAX_CASE_BYTES, read_text
 from noworse.files.yaml_tree import untyped
 from noworse.logs.entries import LoggedCall, Skip
-from noworse.logs.normalize import as_text
-from noworse.logs.promptfoo_assertions import is_trim
 from noworse.logs.promptfoo_code import LANGUAGES
 from noworse.logs.promptfoo_prompts import FILE, VARIABLE, Prompt, prompts_of, rendered
+from noworse.logs.promptfoo_values import TEXT_FILES, filled, loaded, matching_files, resolved
 from noworse.logs.sources import Entries, TableRow, read_entries
 from noworse.testgen.corpus.chat_fields import takes_messages
 
 MAX_EXPANSION = 1000
 _TEST_FILES = (".yaml", ".yml", ".json", ".jsonl", ".csv", ".xlsx")
-_TEXT_FILES = (".txt", ".md", ".html", ".xml", ".eml", ".csv", ".json")
+_DEEPEST_REFERENCE = 3
 _UNSUPPORTED_OPTIONS = (
-    "transform",
     "transformVars",
     "prefix",
     "suffix",
     "storeOutputAs",
     "config",
-    "postprocess",
     "rubricPrompt",
 )
 _UNSUPPORTED_KEYS = ("threshold", "assertScoringFunction", "providerOutput", "provider", "prompts")
@@ -54,21 +49,35 @@ def is_row(entry: dict[str, Any]) -> bool:
 
 def tests(config: dict[str, Any], path: Path, recognise: Recognise) -> Entries:
     """Each test of a configuration, with what `defaultTest` adds to it."""
-    default = config.get("defaultTest") or {}
-    listed = config["tests"] if isinstance(config["tests"], list) else [config["tests"]]
+    default = _referred(config.get("defaultTest") or {}, config)
     prompts = {_PROMPTS: prompts_of(config, path.parent)}
-    if config.get("scenarios"):
-        yield str(path), Skip("`scenarios` are not read; write them out as tests")
-    for number, item in enumerate(listed, 1):
-        place = f"{path}, test {number}"
-        found = [(place, item)] if _is_test(item) else _linked(item, place, path.parent, recognise)
-        for place, test in found:
-            if not isinstance(default, dict):
-                yield place, Skip("`defaultTest` is in another file; write it out")
-            elif isinstance(test, dict):
-                yield place, _with_default(_as_test(test), default) | prompts
-            else:
-                yield place, test
+    own = _listed(config.get("tests"), f"{path}, test", path.parent, recognise)
+    for place, test in chain(own, _of_scenarios(config, path, recognise)):
+        if not isinstance(default, dict):
+            yield place, Skip("`defaultTest` is in another file; write it out")
+        elif isinstance(test, dict):
+            yield place, _with_default(_referred(_as_test(test), config), default) | prompts
+        else:
+            yield place, test
+
+
+def _listed(items: Any, name: str, folder: Path, recognise: Recognise) -> Entries:
+    for number, item in enumerate(_list(items), 1):
+        place = f"{name} {number}"
+        yield from [(place, item)] if _is_test(item) else _linked(item, place, folder, recognise)
+
+
+def _of_scenarios(config: dict[str, Any], path: Path, recognise: Recognise) -> Entries:
+    """Each of a scenario's tests, with each entry of its `config`."""
+    for number, scenario in enumerate(_list(config.get("scenarios")), 1):
+        name, entries = f"{path}, scenario {number}", _list(_object(scenario).get("config"))
+        if not (entries and all(isinstance(entry, dict) for entry in entries)):
+            yield name, Skip("a scenario or its `config` is in another file; write it out")
+            continue
+        listed = list(_listed(scenario.get("tests") or [{}], "test", path.parent, recognise))
+        for (at, entry), (place, test) in product(enumerate(entries, 1), listed):
+            merged = _with_default(_as_test(test), entry) if isinstance(test, dict) else test
+            yield f"{name}, config {at}, {place}", merged
 
 
 def call(
@@ -76,32 +85,32 @@ def call(
 ) -> LoggedCall:
     """`prompt` is one that the spec's own template was made from, if it has one."""
     test = _as_test(test)
-    variables, checks = test["vars"], _list(test.get("assert"))
-    if not isinstance(variables, dict):
+    if not isinstance(test["vars"], dict):
         raise Skip("`vars` is in another file; write it out")
-    options = {**_object(test.get("options")), **{k: test.get(k) for k in _UNSUPPORTED_KEYS}}
-    if is_trim(options.get("transform")):
-        checks = [{"transform": options["transform"]} | _object(check) for check in _flat(checks)]
-        del options["transform"]
-    if name := next(
-        (key for key in (*_UNSUPPORTED_KEYS, *_UNSUPPORTED_OPTIONS) if options.get(key)), None
-    ):
-        raise Skip("has an option with no equivalent", f"`{name}`")
-    if any(name in variables for name in VARIABLE.findall(str(variables))):
-        raise Skip("has a variable that is a template of others")
-    variables = {name: _loaded(value, folder) for name, value in variables.items()}
+    options = _object(test.get("options"))
+    unsupported = (*filter(test.get, _UNSUPPORTED_KEYS), *filter(options.get, _UNSUPPORTED_OPTIONS))
+    if unsupported:
+        raise Skip("has an option with no equivalent", f"`{unsupported[0]}`")
+    variables = resolved(test["vars"], folder)
     arguments = {name: variables[name] for name in signature.parameters if name in variables}
     only = next(iter(variables.values())) if len(variables) == 1 else None
-    filled = [_filled_check(check, variables, folder) for check in _flat(checks)]
     if prompt is None and _lacks_template(signature):
         prompt = next(iter(_prompts(test)), None)
-    unused = _unused(variables, prompt, checks) if prompt else ()
+    unused = (
+        _unused(variables, prompt, [test.get("assert"), test["vars"].values()]) if prompt else ()
+    )
+    checks = [
+        _with_prompt(
+            _filled_check(_with_options(check, options), variables, folder), prompt, variables
+        )
+        for check in _flat(_list(test.get("assert")))
+    ]
     if prompt and not _fills_template(prompt, arguments, variables):
         return LoggedCall(
-            test, "promptfoo", rendered(prompt, variables), checks=filled, unused=unused
+            test, "promptfoo", rendered(prompt, variables), checks=checks, unused=unused
         )
     return LoggedCall(
-        test, "promptfoo", None, arguments or only or variables, checks=filled, unused=unused
+        test, "promptfoo", None, arguments or only or variables, checks=checks, unused=unused
     )
 
 
@@ -132,16 +141,17 @@ def _fills_template(prompt: Prompt, arguments: dict[str, Any], variables: dict[s
     return rendered(prompt, variables) == [message]
 
 
-def expanded(test: Any, signature: Signature) -> Iterator[Any]:
+def expanded(test: Any, folder: Path, signature: Signature) -> Iterator[Any]:
     """A chat with no template of its own is sent each of the configuration's prompts."""
     prompts = _prompts(test) if _lacks_template(signature) else []
     for each in [test | {_PROMPTS: [prompt]} for prompt in prompts] or [test]:
-        yield from _by_values(each, signature)
+        yield from _by_values(each, folder, signature)
 
 
-def _by_values(test: Any, signature: Signature) -> Iterator[Any]:
+def _by_values(test: Any, folder: Path, signature: Signature) -> Iterator[Any]:
     """A list of texts for a parameter that is no list stands for one test with each."""
-    variables = _object(_object(test).get("vars"))
+    written = _object(_object(test).get("vars"))
+    variables = {name: matching_files(value, folder) for name, value in written.items()}
     choices = {
         name: value if _is_choice(name, value, signature) else [value]
         for name, value in variables.items()
@@ -214,17 +224,6 @@ def _from_cell(cell: str) -> dict[str, Any]:
     return {"type": _SPELLINGS.get(kind, kind), "value": type(cell)(value), "threshold": threshold}
 
 
-def _loaded(value: Any, folder: Path) -> Any:
-    if not (isinstance(value, str) and value.startswith(FILE)):
-        return value
-    if not value.lower().endswith(_TEXT_FILES):
-        raise Skip("takes a value from a file that is not plain text")
-    try:
-        return read_text(folder / value.removeprefix(FILE), MAX_CASE_BYTES).strip()
-    except (InputError, ValueError):
-        raise Skip("takes a value from a file that cannot be read") from None
-
-
 def _flat(checks: list[Any]) -> Iterator[Any]:
     """A set with no threshold or weight passes if all of its assertions do."""
     for check in checks:
@@ -239,26 +238,47 @@ def _filled_check(check: Any, variables: dict[str, Any], folder: Path) -> Any:
     if not isinstance(check, dict):
         return check
     value, is_code = check.get("value"), check.get("type") in LANGUAGES
-    if not (isinstance(value, str) and value.startswith(FILE)):
-        value = _filled(value, variables)
-    elif value.lower().endswith(_TEXT_FILES) or not is_code:
-        value = _filled(_loaded(value, folder), variables)
+    if not (is_code and str(value).startswith(FILE)) or str(value).lower().endswith(TEXT_FILES):
+        value = filled(loaded(value, folder), variables)
+    runs_code = is_code or check["transforms"]
     return (
-        check | {"value": value} | ({"vars": variables, "folder": str(folder)} if is_code else {})
+        check | {"value": value} | ({"vars": variables, "folder": str(folder)} if runs_code else {})
     )
 
 
-def _filled(value: Any, variables: dict[str, Any]) -> Any:
-    if isinstance(value, dict):
-        return {key: _filled(item, variables) for key, item in value.items()}
+def _with_options(check: Any, options: dict[str, Any]) -> Any:
+    """The test's transform comes before the assertion's own."""
+    if not isinstance(check, dict):
+        return check
+    transforms = options.get("transform") or options.get("postprocess"), check.get("transform")
+    grader = check.get("provider") or options.get("provider")
+    own = {key: item for key, item in check.items() if key != "provider"}
+    if str(check.get("type")).endswith("similar"):
+        own["provider"] = grader
+    return own | {"transforms": list(filter(None, transforms))}
+
+
+def _with_prompt(check: Any, prompt: Prompt | None, variables: dict[str, Any]) -> Any:
+    """Code may read the prompt that was sent, if that was one text."""
+    if prompt and isinstance(prompt.body, str) and _object(check).get("type") in LANGUAGES:
+        match rendered(prompt, variables):
+            case [{"role": "user", "content": str(text)}]:
+                return check | {"prompt": text}
+    return check
+
+
+def _referred(value: Any, config: dict[str, Any], depth: int = 0) -> Any:
+    """With what each `$ref` to a place in the configuration stands for. A schema keeps its own."""
     if isinstance(value, list):
-        return [_filled(item, variables) for item in value]
-    if not isinstance(value, str):
+        return [_referred(item, config, depth) for item in value]
+    if not isinstance(value, dict) or depth > _DEEPEST_REFERENCE:
         return value
-    rest = VARIABLE.sub(lambda found: "" if found[1] in variables else found[0], value)
-    if "{{" in rest or "{%" in rest or value.startswith(FILE):
-        raise Skip("has an assertion whose value is a file or a template beyond `{{name}}`")
-    return type(value)(VARIABLE.sub(lambda found: as_text(variables[found[1]]), value))
+    if str(reference := value.get("$ref")).startswith("#/"):
+        found: Any = config
+        for key in str(reference).split("/")[1:]:
+            found = _object(found).get(key)
+        return _referred(found, config, depth + 1) if found else value
+    return value | {k: _referred(value[k], config, depth) for k in ("assert", "vars") if k in value}
 
 
 def _list(value: Any) -> list[Any]:

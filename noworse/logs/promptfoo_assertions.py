@@ -2,32 +2,38 @@
 
 import re
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
+from noworse.core.providers import BY_NAME
 from noworse.core.shapes import Signature
 from noworse.files.yaml_tree import untyped
 from noworse.logs.entries import Skip
-from noworse.logs.normalize import as_text, unpacked
+from noworse.logs.normalize import as_spaced_text, unpacked
+from noworse.logs.promptfoo_builtins import CONTAINS
 from noworse.logs.promptfoo_code import LANGUAGES, CheckModule
+from noworse.logs.promptfoo_output import Form
 from noworse.testgen.assertions.jinja_engine import searcher
 from noworse.testgen.assertions.variants import is_text
 from noworse.testgen.blocks.conditions import text_literal, text_pattern
 from noworse.testgen.corpus.chat_fields import replies_in_text
 from noworse.testgen.corpus.convert import fold, labels_of
 
-COST = "A `cost` limit on one call is not kept: the budget's `cost_ratio` judges cost"
-SIMILAR = "`similar` became a rubric on meaning, in place of a distance between embeddings"
+SIMILAR = "`similar` sends each answer to the embeddings of {}, which `max_spend` does not cover"
 SCORE = "A rubric's `threshold` is not kept: an answer is acceptable or it is not"
+_EMBEDDINGS, _SIMILARITY = "openai/text-embedding-3-large", 0.75
+"""promptfoo's defaults."""
+_EMBEDDING_ID = re.compile(r"(\w+):embeddings?:(.+)")
+_LIMITS = {"latency": "_.latency_ms", "cost": "_.cost_usd"}
+_JSON = ("is-json", "contains-json")
 _RUBRICS = {
     **dict.fromkeys(("llm-rubric", "g-eval", "model-graded-closedqa"), "{}"),
     **dict.fromkeys(
         ("factuality", "model-graded-factuality"),
         "The answer does not disagree on any fact with this reference: {}",
     ),
-    "similar": "The answer means much the same as this: {}",
 }
 _VALID_CALLS = re.compile(r"is-valid-(openai-)?(tools|function)-call")
-_CONTAINS = re.compile(r"(i?)contains(?:-(any|all))?")
 _LISTED = re.compile(r'"((?:\\.|""|[^"])*+)"|([^,\s][^,]*)', re.DOTALL)
 """A word between commas, or in quotes, inside which a comma is text."""
 _ESCAPE = re.compile(r'["\\](["\\])')
@@ -41,8 +47,8 @@ class Means:
     judged: bool = False
     module: CheckModule | None = None
     """Only a new project has one."""
-    parses_json: bool = True
-    """promptfoo parses a reply that has a schema, and no other."""
+    form: Form | None = None
+    """Of the `output` that the suite's provider gave. None if that is not known."""
     rubrics: int = 0
 
 
@@ -72,75 +78,115 @@ class _Translator:
         self.is_text = self.is_reply or all(map(is_text, options))
 
     def add(self, check: Any) -> None:
-        written = str(check.get("type")) if isinstance(check, dict) else ""
-        trims = bool(written) and is_trim(check.get("transform")) and self.is_text
-        self.subject = ("this.text" if self.is_reply else "this") + "|trim" * trims
-        if not written or ("transform" in check and (not trims or written in LANGUAGES)):
-            raise Skip(_NO_EQUIVALENT, "`transform`" if written else "no `type`")
+        if not (isinstance(check, dict) and check.get("type")):
+            raise Skip(_NO_EQUIVALENT, "no `type`")
+        written = str(check["type"])
         # Without a test's `threshold`, a weight counts only when it is 0: that one always passes.
         if untyped(check.get("weight")) == 0:
             return
-        if written == "cost":
-            self.notes.add(COST)
+        steps = check["transforms"]
+        trims = bool(steps) and self.is_text and all(map(_is_trim, steps))
+        self.subject = ("this.text" if self.is_reply else "this") + "|trim" * trims
+        is_changed = bool(steps) and not trims
+        if written.removeprefix("not-") in _LIMITS:
+            self._add_limit(written, check)
+        elif written in LANGUAGES:
+            form = self._form(check) if steps or self.has_tools else self.means.form
+            form = form or ("text" if self.is_reply else "data")
+            self._assert(written, self._module(written).code(check, _threshold(check), form))
+        elif written in ("similar", "not-similar"):
+            self._add_similar(written, check if is_changed else check | {"transforms": []})
+        elif written == "finish-reason":
+            self._add_finish_reason(str(check.get("value")).lower())
+        elif is_changed and (written in _RUBRICS or _VALID_CALLS.fullmatch(written)):
+            raise Skip(_NO_EQUIVALENT, f"`{written}` after a `transform`")
         elif written in _RUBRICS:
             self._add_rubric(written, check)
-        elif written in LANGUAGES:
-            output = "text" if self.is_reply else "data" if self.means.parses_json else "json"
-            self._assert(written, self._module(written).code(check, _threshold(check), output))
         elif _VALID_CALLS.fullmatch(written) and self.has_tools:
             # A call that breaks its tool's schema fails every case.
             self._assert(written, "this.calls|length > 0")
-        else:
-            self._add_plain(written, check)
+        elif is_changed or not self._add_plain(written, check.get("value")):
+            self._add_builtin(written, check)
+
+    def _add_limit(self, written: str, check: dict[str, Any]) -> None:
+        if not 0 < (limit := _threshold(check)) < float("inf"):
+            raise Skip(_NO_EQUIVALENT, f"`{written}` with no `threshold`")
+        kind = written.removeprefix("not-")
+        source = f"{_LIMITS[kind]} <= {Decimal(repr(limit)).normalize():f}"
+        self._assert(written, source if kind == written else f"not ({source})")
+
+    def _add_finish_reason(self, reason: str) -> None:
+        """An answer that was cut off or filtered fails every case."""
+        if reason not in ("stop", "tool_calls")[: 1 + self.has_tools]:
+            raise Skip(_NO_EQUIVALENT, f"`finish-reason` of `{reason[:40]}`")
+        if self.has_tools:
+            self._assert(
+                "finish-reason", f"this.calls|length {'==' if reason == 'stop' else '>'} 0"
+            )
 
     def _add_rubric(self, kind: str, check: dict[str, Any]) -> None:
         if not self.means.judged:
             raise Skip("has a rubric, and the migration has no `judge:`", f"`{kind}`")
         if not (value := check.get("value")) or "rubricPrompt" in check:
             raise Skip(_NO_EQUIVALENT, f"`{kind}` with no `value`, or with a `rubricPrompt`")
-        texts = [as_text(each).strip() for each in (value if isinstance(value, list) else [value])]
-        if kind == "similar":
-            self.notes.add(SIMILAR)
-            texts = ["\nOr as this: ".join(texts)]
-        elif _threshold(check):
+        if _threshold(check):
             self.notes.add(SCORE)
-        self.rubrics += map(_RUBRICS[kind].format, texts)
+        self.rubrics += (_RUBRICS[kind].format(text.strip()) for text in _words(value, None))
+
+    def _add_similar(self, written: str, check: dict[str, Any]) -> None:
+        if not check.get("value"):
+            raise Skip(_NO_EQUIVALENT, "`similar` with no `value`")
+        module, model = self._module(written), _embedding_model(check.get("provider"))
+        least = _SIMILARITY if check.get("threshold") is None else _threshold(check)
+        texts = _words(check["value"], None)
+        self._assert(written, module.similar(check, texts, least, model, self._form(check)))
+        self.notes.add(SIMILAR.format(model))
+
+    def _add_plain(self, written: str, value: Any) -> bool:
+        """False if neither `expect` nor an expression says the same."""
+        kind = written.removeprefix("not-")
+        if self.has_tools and self.means.module is not None:
+            return False
+        if kind == "equals" and self.is_text and isinstance(value, dict | list):
+            return False
+        if written == "equals" and value is not None and "expect" not in self.record:
+            self.record["expect"] = as_spaced_text(value) if self.is_text else unpacked(value)
+        elif written == "is-json" and not (self.is_text or self.labels):
+            # Without a schema it asks only that the reply parses, which every case asks.
+            if value:
+                self._assert(written, {"type": "schema", "schema": untyped(unpacked(value))})
+        elif source := self._expression(kind, value):
+            self._assert(written, source if kind == written else f"not ({source})")
+        else:
+            return False
+        return True
+
+    def _add_builtin(self, written: str, check: dict[str, Any]) -> None:
+        kind, value = written.removeprefix("not-"), _builtin_value(written, check.get("value"))
+        module, form = self._module(written), self._form(check)
+        reads_data = kind in _JSON or isinstance(value, dict)
+        if form == "json" and not (reads_data or check["transforms"]):
+            raise Skip("has an assertion on the spelling of JSON, which is not kept", f"`{kind}`")
+        self._assert(written, module.builtin(check, value, form))
 
     def _module(self, kind: str) -> CheckModule:
         if self.means.module is None:
             raise Skip("has an assertion that needs code, which `init --from` writes", f"`{kind}`")
         return self.means.module
 
-    def _add_plain(self, written: str, check: dict[str, Any]) -> None:
-        kind, value = written.removeprefix("not-"), check.get("value")
-        if self.has_tools and self.means.module is not None and kind != "latency":
-            raise Skip(
-                "has an assertion on text, where the output may be a tool call", f"`{kind[:40]}`"
-            )
-        if kind == "is-json" and self.is_reply and (written == kind or not value):
-            schema = untyped(unpacked(value))
-            if schema and not isinstance(schema, dict):
-                raise Skip(_NO_EQUIVALENT, "`is-json` with a schema that is no JSON")
-            self._assert(written, self._module(kind).is_json(schema, written != kind))
-        elif written == "equals" and value is not None and "expect" not in self.record:
-            self.record["expect"] = as_text(value) if self.is_text else unpacked(value)
-        elif written == "is-json" and not (self.is_text or self.labels):
-            # Without a schema it asks only that the reply parses, which every case asks.
-            if value:
-                self._assert(written, {"type": "schema", "schema": untyped(unpacked(value))})
-        elif source := self._expression(kind, value, check):
-            self._assert(written, source if kind == written else f"not ({source})")
-        else:
-            raise Skip(_NO_EQUIVALENT, f"`{written[:40]}`")
+    def _form(self, check: dict[str, Any]) -> Form:
+        self._module(str(check["type"]))
+        if self.means.form:
+            return self.means.form
+        if self.has_tools or not all(map(_is_trim, check["transforms"])):
+            raise Skip("reads the output of a provider whose form of output is not known")
+        return "text" if self.is_reply else "data"
 
     def _assert(self, kind: str, body: Any) -> None:
         rules = self.record.setdefault("assert", {})
         rules[f"{kind.replace('-', '_')}_{len(rules) + 1}"] = body
 
-    def _expression(self, kind: str, value: Any, check: dict[str, Any]) -> str | None:
-        if kind == "latency":
-            limit = str(check.get("threshold"))
-            return f"_.latency_ms <= {limit}" if re.fullmatch(r"[0-9]+(\.[0-9]+)?", limit) else None
+    def _expression(self, kind: str, value: Any) -> str | None:
         if value in (None, "", []):
             return None
         if self.labels:
@@ -150,19 +196,21 @@ class _Translator:
     def _on_label(self, kind: str, value: Any) -> str | None:
         """The result is a label's name, but promptfoo saw its alias: list the labels that pass."""
         if kind == "equals":
-            passing = [text for text in self.labels if fold(text) == fold(as_text(value))]
-        elif contains := _CONTAINS.fullmatch(kind):
+            passing = [text for text in self.labels if fold(text) == fold(as_spaced_text(value))]
+        elif contains := CONTAINS.fullmatch(kind):
             case = str.lower if contains[1] else str
             enough = any if contains[2] == "any" else all
             words = [case(word) for word in _words(value, contains[2])]
             passing = [text for text in self.labels if enough(w in case(text) for w in words)]
         else:
             return None
-        return f"this in {as_text(list(dict.fromkeys(self.labels[text] for text in passing)))}"
+        return (
+            f"this in {as_spaced_text(list(dict.fromkeys(self.labels[text] for text in passing)))}"
+        )
 
     def _on_text(self, kind: str, value: Any) -> str | None:
-        text = as_text(value)
-        if contains := _CONTAINS.fullmatch(kind):
+        text = as_spaced_text(value)
+        if contains := CONTAINS.fullmatch(kind):
             words = _words(value, contains[2])
             terms = [self._has(word, ignore_case=bool(contains[1])) for word in words]
             return (" or " if contains[2] == "any" else " and ").join(terms)
@@ -187,8 +235,45 @@ class _Translator:
         return f'{self.subject}|regex_match("{quotable}")'
 
 
-def is_trim(transform: Any) -> bool:
+def _is_trim(transform: Any) -> bool:
     return str(transform).strip().removesuffix(";") == "output.trim()"
+
+
+def _builtin_value(written: str, value: Any) -> Any:
+    """In the form that `text_test` takes."""
+    kind = written.removeprefix("not-")
+    if kind in _JSON:
+        schema = untyped(unpacked(value)) or None
+        if schema is None or (isinstance(schema, dict) and kind == written):
+            return schema
+    elif value in (None, "", []):
+        pass
+    elif contains := CONTAINS.fullmatch(kind):
+        return _words(value, contains[2])
+    elif kind == "equals" and isinstance(value, dict | list):
+        return untyped(value)
+    elif kind in ("equals", "starts-with") or (kind == "regex" and searcher(str(value))):
+        return as_spaced_text(value)
+    raise Skip(_NO_EQUIVALENT, f"`{written[:40]}`")
+
+
+def _embedding_model(grader: Any) -> str:
+    """promptfoo passes over a grader that is a chat model, and takes its default."""
+    chosen = grader.get("embedding") if isinstance(grader, dict) else None
+    match chosen or grader:
+        case None | {"text": _}:
+            return _EMBEDDINGS
+        case {"id": str(name), "config": config} if config:
+            found = None
+        case {"id": str(name)} | str(name):
+            found = _EMBEDDING_ID.fullmatch(name)
+        case _:
+            name, found = "embedding", None
+    if not (chosen or re.search("embed|similarity|voyage|file:", name)):
+        return _EMBEDDINGS
+    if found and (served := BY_NAME.get(found[1])) and served.url and served.wire == "openai":
+        return f"{served.name}/{found[2]}"
+    raise Skip("has `similar` with embeddings that are not at a known address in OpenAI's format")
 
 
 def _threshold(check: dict[str, Any]) -> float:
@@ -200,8 +285,8 @@ def _threshold(check: dict[str, Any]) -> float:
 
 def _words(value: Any, several: str | None) -> list[str]:
     if isinstance(value, list):
-        return [as_text(word) for word in value]
+        return [as_spaced_text(word) for word in value]
     if not several:
-        return [as_text(value)]
-    found = _LISTED.findall(as_text(value))
+        return [as_spaced_text(value)]
+    found = _LISTED.findall(as_spaced_text(value))
     return [_ESCAPE.sub(r"\1", quoted) or bare.strip() for quoted, bare in found]

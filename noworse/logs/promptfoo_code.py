@@ -7,6 +7,7 @@ from typing import Any
 
 from noworse.files.yaml_tree import untyped
 from noworse.logs.entries import Skip
+from noworse.logs.promptfoo_output import Form
 from noworse.logs.promptfoo_prompts import FILE
 
 MODULE = "promptfoo_checks"
@@ -21,9 +22,11 @@ from noworse.logs import promptfoo_runtime as promptfoo
 HERE = Path(__file__).parent
 '''
 _LINK = re.compile(r"(.+\.(?:py|[cm]?js))(?::(\w+))?")
-_OF_THE_RUN = re.compile(
-    r"""context(\??\.|\[['"]|\.get\(['"])(provider|trace|logProbs|metadata|prompt|test)"""
-)
+_PYTHON_FILE = re.compile(r"file://.+\.py(:\w+)?")
+_CONTEXT = r"""context(\??\.|\[['"]|\.get\(['"])"""
+_OF_THE_RUN = re.compile(f"{_CONTEXT}(provider|trace|logProbs|metadata|test)")
+_PROMPT = re.compile(f"{_CONTEXT}prompt")
+_MORE_CONTEXT = "has code that reads a part of promptfoo's `context` that is not kept"
 
 
 class CheckModule:
@@ -41,25 +44,37 @@ class CheckModule:
     def text(self) -> str:
         return _HEAD + "".join(f"\n{name} = promptfoo.{c}\n" for c, name in self._names.items())
 
-    def code(self, check: dict[str, Any], threshold: float, output: str) -> dict[str, str]:
-        language, source = str(check["type"]), str(check.get("value"))
-        arguments = [repr(source)]
-        if source.startswith(FILE):
-            arguments, source = self._linked(source.removeprefix(FILE), Path(check["folder"]))
-        elif language == "javascript" and "\n" in source.rstrip() and "return" not in source:
-            raise Skip("has JavaScript of several lines with no `return`, which promptfoo fails")
-        if _OF_THE_RUN.search(source):
-            raise Skip("has code that reads more of promptfoo's `context` than `vars` and `config`")
-        if "context" in source or len(arguments) > 1:
-            context = {"vars": untyped(check["vars"]), "config": untyped(check.get("config", {}))}
-            arguments.append(f"context={context!r}")
+    def code(self, check: dict[str, Any], threshold: float, form: Form) -> dict[str, str]:
+        language = str(check["type"])
+        arguments, source = self._source(language, str(check.get("value")), check)
         arguments += [f"threshold={threshold!r}"] * bool(threshold)
-        arguments += [f"output={output!r}"] * (output != "text")
-        self.has_users_code = True
-        return self._rule(language, arguments)
+        return self._rule(language, arguments, check, form, source)
 
-    def is_json(self, schema: Any, negated: bool) -> dict[str, str]:
-        return self._rule("is_json", [repr(schema)] * bool(schema) + ["negated=True"] * negated)
+    def builtin(self, check: dict[str, Any], value: Any, form: Form) -> dict[str, str]:
+        arguments = [repr(str(check["type"])), *[repr(value)] * (value is not None)]
+        return self._rule("builtin", arguments, check, form)
+
+    def similar(
+        self, check: dict[str, Any], texts: list[str], least: float, model: str, form: Form
+    ) -> dict[str, str]:
+        arguments = [repr(texts), repr(least), repr(model), "HERE"]
+        arguments += ["negated=True"] * (check["type"] != "similar")
+        return self._rule("similar", arguments, check, form)
+
+    def _source(self, language: str, code: str, check: dict[str, Any]) -> tuple[list[str], str]:
+        """The arguments that name some code, and its text."""
+        if code.startswith(FILE):
+            return self._linked(code.removeprefix(FILE), Path(check["folder"]))
+        if language == "javascript" and "\n" in code.rstrip() and "return" not in code:
+            raise Skip("has JavaScript of several lines with no `return`, which promptfoo fails")
+        return [repr(code)], code
+
+    def _transform(self, code: str, check: dict[str, Any]) -> tuple[str, str]:
+        language = "python" if _PYTHON_FILE.fullmatch(code) else "javascript"
+        arguments, source = self._source(language, code, check)
+        if _OF_THE_RUN.search(source) or _PROMPT.search(source):
+            raise Skip(_MORE_CONTEXT)
+        return f"promptfoo.{language}_function({', '.join(arguments)})", source
 
     def _linked(self, link: str, folder: Path) -> tuple[list[str], str]:
         if not ((found := _LINK.fullmatch(link)) and (path := folder / found[1]).is_file()):
@@ -68,7 +83,26 @@ class CheckModule:
         arguments = [f"file=HERE / {place!r}", f"name={str(found[2] or '')!r}"]
         return arguments, path.read_text("utf-8", "replace")
 
-    def _rule(self, function: str, arguments: list[str]) -> dict[str, str]:
+    def _rule(
+        self, function: str, arguments: list[str], check: dict[str, Any], form: Form, code: str = ""
+    ) -> dict[str, str]:
+        steps = [self._transform(str(each), check) for each in check["transforms"]]
+        if steps:
+            arguments.append(f"transforms=[{', '.join(call for call, _ in steps)}]")
+        is_linked = "file=HERE" in "".join(arguments)
+        if is_linked or "context" in "".join([code, *(source for _, source in steps)]):
+            arguments.append(f"context={_context(check, code)!r}")
+        arguments += [f"output={form!r}"] * (form != "text")
+        self.has_users_code |= bool(steps) or function in LANGUAGES
         call = f"{function}({', '.join(arguments)})"
-        name = self._names.setdefault(call, f"{function}_{len(self._names) + 1}")
+        stem = re.sub(r"\W", "_", str(check["type"]))
+        name = self._names.setdefault(call, f"{stem}_{len(self._names) + 1}")
         return {"type": "python", "ref": f"{MODULE}:{name}"}
+
+
+def _context(check: dict[str, Any], code: str) -> dict[str, Any]:
+    reads_prompt = _PROMPT.search(code)
+    if _OF_THE_RUN.search(code) or (reads_prompt and "prompt" not in check):
+        raise Skip(_MORE_CONTEXT)
+    context = {"vars": untyped(check["vars"]), "config": untyped(check.get("config", {}))}
+    return context | ({"prompt": str(check["prompt"])} if reads_prompt else {})

@@ -12,7 +12,8 @@ from noworse.core.errors import InputError
 from noworse.files.text import MAX_CASE_BYTES, read_text
 from noworse.files.yaml_tree import read_yaml, untyped
 from noworse.logs.entries import Skip
-from noworse.logs.normalize import as_text, unpacked
+from noworse.logs.normalize import as_spaced_text, unpacked
+from noworse.logs.promptfoo_output import stringified
 from noworse.logs.requests import lists_objects
 
 if TYPE_CHECKING:
@@ -123,15 +124,10 @@ def _template(source: str) -> "Template":
     jinja = ImmutableSandboxedEnvironment(
         undefined=ChainableUndefined, finalize=_printed, keep_trailing_newline=True
     )
-    jinja.filters |= {"dump": _dump, "load": json.loads}
+    jinja.filters |= {"dump": stringified, "load": json.loads}
     if meta.find_undeclared_variables(jinja.parse(source)).intersection(_FROM_THE_RUN):
         raise Skip("its prompt reads the environment or earlier replies")
     return jinja.from_string(source)
-
-
-def _dump(value: Any, indent: int | None = None) -> str:
-    separators = None if indent else (",", ":")
-    return json.dumps(value, ensure_ascii=False, indent=indent, separators=separators)
 
 
 def _printed(value: Any) -> Any:
@@ -139,7 +135,7 @@ def _printed(value: Any) -> Any:
     if isinstance(value, list) and not any(isinstance(item, dict) for item in value):
         return ",".join(str(_printed(item)) for item in value)
     if isinstance(value, dict | list):
-        return _dump(value)
+        return stringified(value)
     if isinstance(value, float) and value.is_integer():
         return int(value)
-    return "" if value is None else as_text(value) if isinstance(value, bool) else value
+    return "" if value is None else as_spaced_text(value) if isinstance(value, bool) else value

@@ -1,4 +1,4 @@
-"""Runs the promptfoo assertions that are code. Modules that `init --from` wrote import these."""
+"""Runs the promptfoo assertions that need code. Modules that `init --from` wrote import these."""
 
 import json
 import os
@@ -6,17 +6,20 @@ import runpy
 import shutil
 import subprocess
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from jiter import from_json
-
-from noworse.core.cases import SchemaRule
-from noworse.testgen.assertions.schema_validation import schema_judge
+from noworse.files.environment import environment
+from noworse.logs.promptfoo_builtins import cosine, text_test
+from noworse.logs.promptfoo_output import Form, output_of, output_text
 
 Check = Callable[[Any, Any], bool]
+Function = Callable[[Any, dict[str, Any]], Any]
+"""Of an output and a context."""
 
+_ROUNDING = 1e-12
 _SECONDS = 60
 # The verdict is the last line, since the code may print too.
 _NODE = """
@@ -33,18 +36,53 @@ load().then((check) => check(given.output, given.context)).then(
 """
 
 
-def javascript(
-    code: str = "", *, file: Path | None = None, name: str = "", **settings: Any
+def javascript(code: str = "", *, file: Path | None = None, name: str = "", **given: Any) -> Check:
+    function = javascript_function(code, file=file, name=name)
+
+    def run(output: Any, context: dict[str, Any]) -> Any:
+        if isinstance(result := function(output, context), str):
+            raise TypeError("the code returned text, not a boolean, a score or a result")
+        return result
+
+    return _check(run, **given)
+
+
+def python(code: str = "", *, file: Path | None = None, name: str = "", **given: Any) -> Check:
+    if file:
+        return _check(python_function(file=file, name=name or "get_assert"), **given)
+    names: dict[str, Any] = {}
+    body = textwrap.indent(_body(code), "    ")
+    exec(f"import json, math\ndef main(output, context):\n{body}", names)
+    return _check(names["main"], **given)
+
+
+def builtin(kind: str, value: Any = None, **given: Any) -> Check:
+    holds, negated = text_test(kind.removeprefix("not-"), value), kind.startswith("not-")
+    return _check(lambda output, _: holds(output_text(output)) != negated, **given)
+
+
+def similar(
+    texts: list[str], least: float, model: str, root: Path, *, negated: bool = False, **given: Any
 ) -> Check:
+    """One text that is near enough will do. `root` is the folder of `.env`."""
+    env = environment(root)
+
+    def run(output: Any, _context: dict[str, Any]) -> bool:
+        scores = (cosine(text, output_text(output), model, env) for text in texts)
+        return any((least - score if negated else score - least) >= -_ROUNDING for score in scores)
+
+    return _check(run, **given)
+
+
+def javascript_function(code: str = "", *, file: Path | None = None, name: str = "") -> Function:
     if not (node := shutil.which("node")):
-        raise RuntimeError("a `javascript` assertion needs Node.js, and `node` is not on PATH")
+        raise RuntimeError("promptfoo's JavaScript needs Node.js, and `node` is not on PATH")
     if file:
         # Reading it here also makes a later change to it end a PASS.
         file.read_bytes()
-    body = code if "\n" in code.rstrip() else f"return {code}"
 
     def run(output: Any, context: dict[str, Any]) -> Any:
-        given = {"code": body, "file": file and str(file), "name": name}
+        given = {"code": _body(code), "file": file and str(file), "name": name}
         ended = subprocess.run(
             [node, "-e", _NODE],
             input=json.dumps(given | {"output": output, "context": context}).encode(),
@@ -56,58 +94,36 @@ def javascript(
         end = json.loads(ended.stdout.rpartition(b"\n")[2])
         if "error" in end:
             raise RuntimeError(end["error"])
-        if isinstance(result := end.get("result"), str):
-            raise TypeError("the code returned text, not a boolean, a score or a result")
-        return result
+        return end.get("result")
 
-    return _check(run, **settings)
+    return run
 
 
-def python(code: str = "", *, file: Path | None = None, name: str = "", **settings: Any) -> Check:
-    if file:
-        file.read_bytes()
-        return _check(runpy.run_path(str(file))[name or "get_assert"], **settings)
-    body = code if "\n" in code.rstrip() else f"return {code}"
-    names: dict[str, Any] = {}
-    exec(f"import json, math\ndef main(output, context):\n{textwrap.indent(body, '    ')}", names)
-    return _check(names["main"], **settings)
+def python_function(*, file: Path, name: str = "") -> Function:
+    file.read_bytes()
+    function: Function = runpy.run_path(str(file))[name or "get_transform"]
+    return function
 
 
-def is_json(schema: Any = None, *, negated: bool = False) -> Check:
-    judge = schema_judge(SchemaRule("is_json", schema, None)) if schema else None
-
-    def check(result: Any, _case: Any) -> bool:
-        try:
-            value = from_json(result["text"].encode(), allow_inf_nan=False)
-        except ValueError:
-            return negated
-        return not negated and not (judge and judge(value, None))
-
-    return check
+def _body(code: str) -> str:
+    return code if "\n" in code.rstrip() else f"return {code}"
 
 
 def _check(
-    run: Callable[[Any, dict[str, Any]], Any],
+    run: Function,
     context: dict[str, Any] | None = None,
     threshold: float = 0,
-    output: str = "text",
+    output: Form = "text",
+    transforms: Sequence[Function] = (),
 ) -> Check:
     def check(result: Any, _case: Any) -> bool:
-        given = json.loads(json.dumps(context or {}))
-        return _passes(run(_output(result, output), given), threshold)
+        given, value = deepcopy(context or {}), output_of(result, output)
+        for transform in transforms:
+            if (value := transform(value, given)) is None:
+                raise TypeError("the transform returned nothing")
+        return _passes(run(value, given), threshold)
 
     return check
-
-
-def _output(result: Any, form: str) -> Any:
-    """What promptfoo calls `output`: the text, the parsed JSON, or the tool calls."""
-    if form != "text":
-        return result if form == "data" else json.dumps(result, ensure_ascii=False)
-    calls = [
-        {"type": "function", "function": {"name": c["name"], "arguments": json.dumps(c["args"])}}
-        for c in result.get("calls", ())
-    ]
-    return calls or result["text"]
 
 
 def _passes(result: Any, threshold: float) -> bool:

@@ -43,6 +43,7 @@ _REPORT = (
     "{% if it is string or not ('undefined' in text or 'inf' in text or 'NaN' in text) %}"
     "{{ [it]|tojson }}{% endif %}{% endif %}"
 )
+_OF_THE_CALL = {"latency_ms", "cost_usd"}
 _json = msgspec.json.Encoder().encode
 
 MAX_GROWTH = 5_000_000
@@ -81,7 +82,7 @@ class Program:
     @property
     def reads_answer(self) -> bool:
         context = self.reads.get("_", {})
-        return "this" in self.reads or context is None or bool(context.keys() - {"latency_ms"})
+        return "this" in self.reads or context is None or bool(context.keys() - _OF_THE_CALL)
 
     def holds(self, names: Mapping[str, Any]) -> bool:
         text = render(f"{self._bindings(names)}{{{{ {self._body} }}}}")

@@ -25,7 +25,7 @@ class Scope:
     def of_test(cls, signature: Signature, checks: Collection[str] = ()) -> "Scope":
         passed = ClassDef("checks", tuple(Field(name, Scalar("bool")) for name in checks))
         fields = Field("result", signature.result), Field("latency_ms", Scalar("int"))
-        context = ClassDef("_", (*fields, Field("checks", ANY)))
+        context = ClassDef("_", (*fields, Field("cost_usd", Scalar("float")), Field("checks", ANY)))
         names = {"this": variants(signature, signature.result), "_": [Variant(context)]}
         for name, shape in signature.parameters.items():
             names[name] = [Variant(one.form) for one in variants(signature, shape)]

@@ -97,9 +97,11 @@ def _expression(rule: Assertion) -> str:
     if "{{" in rule.source or "}}" in rule.source:
         raise Inexpressible("BAML allows no `{{` or `}}` inside an assertion.")
     try:
-        compiled(rule.source)
+        reads = compiled(rule.source).reads
     except EvaluationError as error:
         raise Inexpressible(f"It is not a valid expression: {error}") from None
+    if "cost_usd" in (reads.get("_") or ()):
+        raise Inexpressible("BAML does not know the cost of a call.")
     return rule.source
 
 

@@ -12,6 +12,7 @@ from noworse.harness.plan.plans import Selection, make_plans
 from noworse.harness.spec.workspace import load_workspace
 from testkit import vendors
 from testkit.project import noworse
+from testkit.server import Raw, error
 from tests.logs.entries import TOOLS, user
 
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="There is no Node.js.")
@@ -50,9 +51,14 @@ def trust():
         spec.write("trust: [promptfoo_checks]\n")
 
 
-def passes(text):
+def passes(answer):
     (plan,) = plans()
-    return not plan.scorer.score(plan.cases[0], {"text": text}, 1)
+    result = {"text": answer} if isinstance(answer, str) else answer
+    return not plan.scorer.score(plan.cases[0], result, 1)
+
+
+def calling(order):
+    return {"text": "", "calls": [{"name": "get_order", "args": {"order_id": order}}]}
 
 
 def test_a_suite_with_a_table_fails_a_worse_provider_with_no_edit(server):
@@ -129,6 +135,10 @@ def test_code_does_not_run_until_the_spec_trusts_it():
         ({"type": "is-json", "value": {"required": ["a"]}}, '{"a": 1}', '{"b": 1}'),
         ({"type": "is-json"}, "[1]", "NaN"),
         ({"type": "not-is-json"}, "a", "[1]"),
+        ({"type": "contains-json"}, 'So: {"a": 1}.', "So: [1]."),
+        ({"type": "contains-json", "value": {"required": ["a"]}}, '{"b": 1} {"a": 1}', '{"b": 1}'),
+        ({"type": "equals", "value": {"a": 1, "b": True}}, '{"b":true,"a":1}', '{"a":1,"b":1}'),
+        ({"type": "python", "value": "output in context['prompt']"}, "German: cat", "dog"),
         ({"type": "starts-with", "value": "a", "transform": "output.trim()"}, " a", "ba"),
         (
             {"type": "assert-set", "assert": [{"type": "contains", "value": "a", "weight": 2}]},
@@ -155,6 +165,121 @@ def test_an_assertion_keeps_its_meaning(check, good, bad):
     if check["type"] in ("python", "javascript"):
         trust()
     assert (passes(good), passes(bad)) == (True, False)
+
+
+@needs_node
+@pytest.mark.parametrize(
+    ("provider", "key", "transform"),
+    [
+        ("openai:gpt-4o", "tools", "JSON.parse(output[0].function.arguments).order_id"),
+        ("openai:gpt-4o", "functions", "JSON.parse(output.arguments).order_id"),
+        ("openai:responses:gpt-4o", "tools", "JSON.parse(JSON.parse(output).arguments).order_id"),
+        ("anthropic:claude-haiku-4-5", "tools", "JSON.parse(output).input.order_id"),
+        ("google:gemini-2.5-pro", "tools", "output[0].functionCall.args.order_id"),
+    ],
+)
+def test_a_transform_sees_tool_calls_as_the_suites_provider_gave_them(provider, key, transform):
+    check = {"type": "equals", "value": "A1", "transform": transform}
+    start([asking(check)], providers=[{"id": provider, "config": {key: TOOLS}}])
+    assert "not trusted" in noworse("check", "say_language_text").text
+    trust()
+    assert (passes(calling("A1")), passes(calling("B2")), passes("A1")) == (True, False, False)
+
+
+@needs_node
+def test_the_tests_transform_comes_before_the_assertions_own():
+    Path("first.py").write_text("def get_transform(output, context): return output.split()")
+    check = {"type": "not-icontains-any", "value": "x, y", "transform": "output[1]"}
+    start([asking(check, options={"transform": "file://first.py"})])
+    trust()
+    assert (passes("x a"), passes("a X"), passes("a")) == (True, False, False)
+
+
+@pytest.mark.parametrize(
+    ("check", "good", "bad"),
+    [
+        ({"type": "contains", "value": '"name":"get_order"'}, calling("A1"), "get_order"),
+        ({"type": "not-contains", "value": "A1"}, "Sorry", calling("A1")),
+        ({"type": "finish-reason", "value": "tool_calls"}, calling("A1"), {"calls": []}),
+        ({"type": "finish-reason", "value": "stop"}, {"calls": []}, calling("A1")),
+    ],
+)
+def test_an_assertion_on_text_reads_the_tool_calls_too(check, good, bad):
+    start([asking(check)], providers=[{"id": "openai:gpt-4o", "config": {"tools": TOOLS}}])
+    assert (passes(good), passes(bad)) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("check", "config"),
+    [
+        ({"type": "contains", "value": "a"}, {"tools": TOOLS, "functionToolCallbacks": {"a": "b"}}),
+        ({"type": "llm-rubric", "value": "kind", "transform": "output.reply"}, {}),
+        ({"type": "similar", "value": "a", "provider": "cohere:embedding:embed-v4.0"}, {}),
+        ({"type": "contains", "value": '"a":1'}, {"response_format": {"type": "json_object"}}),
+        ({"type": "finish-reason", "value": "length"}, {}),
+        ({"type": "cost"}, {}),
+    ],
+)
+def test_an_assertion_that_would_mean_something_else_leaves_its_test_out(check, config):
+    start([asking(check), asking(text="b")], providers=[{"id": "openai:gpt-4o", "config": config}])
+    assert "test 1," in Path("promptfoo_skipped.txt").read_text()
+
+
+def test_a_candidate_that_costs_more_than_a_tests_limit_misses_it(server):
+    checks = [{"type": "cost", "threshold": 5e-05}, {"type": "contains", "value": "Ja"}]
+    models = ["gpt-4.1-nano", "gpt-4o-mini", "gpt-4o"]
+    start([asking(*checks, text=n) for n in range(80)], providers=[f"openai:{m}" for m in models])
+    server.models = dict.fromkeys(models, "Ja " * 10)
+    cheap, expensive = noworse("migrate", "--no-optimize", "--json").migration["candidates"]
+    assert ("cost_1" in str(cheap["reasons"]), cheap["accuracy"]) == (False, 1)
+    assert (expensive["verdict"], expensive["accuracy"]) == ("fail", 0)
+
+
+def embedded(asked):
+    vectors = {"cat": [1, 0], "kitten": [4, 3], "dog": [3, 4], "car": [0, 1]}
+    return Raw(body={"data": [{"embedding": vectors[asked.body["input"]]}]})
+
+
+@pytest.mark.parametrize(
+    ("check", "good", "bad"),
+    [
+        ({"type": "similar", "value": "cat"}, "kitten", "dog"),
+        ({"type": "similar", "value": "cat", "threshold": 0.6}, "dog", "car"),
+        ({"type": "similar", "value": ["cat", "car"], "threshold": 0.9}, "car", "dog"),
+        ({"type": "not-similar", "value": "cat"}, "dog", "kitten"),
+    ],
+)
+def test_similar_compares_embeddings_with_its_threshold(server, check, good, bad):
+    start([asking(check)])
+    noworse("check")
+    assert server.asked == []
+    server.models["text-embedding-3-large"] = embedded
+    assert (passes(good), passes(bad)) == (True, False)
+
+
+def test_embeddings_that_are_refused_count_against_neither_model(server):
+    start([asking({"type": "similar", "value": "cat"})])
+    server.models["text-embedding-3-large"] = error(401, "Bad key")
+    (plan,) = plans()
+    assert [miss.outage for miss in plan.scorer.score(plan.cases[0], {"text": "a"}, 1)] == [True]
+
+
+def test_variables_come_from_files_and_from_each_other():
+    for name, text in {"a.sql": "SELECT 1\n", "b.sql": "SELECT 2", "c.yaml": "a: 1"}.items():
+        Path(name).write_text(text)
+    texts = ["file://*.sql", "file://c.yaml", "in {{language}}\n", "file://.env"]
+    start([asking(text=text) for text in texts])
+    found = [case.input["text"] for case in plans()[0].cases]
+    assert found == ["SELECT 1", "SELECT 2", '{"a":1}', "in German"]
+
+
+def test_scenarios_and_references_are_written_out():
+    test = {"vars": {"text": "cat"}, "assert": [{"$ref": "#/assertionTemplates/word"}]}
+    words = {"German": "Katze", "French": "chat"}
+    config = [{"vars": {"language": name, "word": word}} for name, word in words.items()]
+    templates = {"word": {"type": "equals", "value": "{{word}}"}}
+    start([], scenarios=[{"config": config, "tests": [test]}], assertionTemplates=templates)
+    assert {case.input["language"]: case.expect["text"] for case in plans()[0].cases} == words
 
 
 def test_every_test_that_is_left_out_is_named():

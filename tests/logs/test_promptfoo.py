@@ -82,7 +82,7 @@ def test_a_test_with_an_assertion_that_has_no_equivalent_is_refused_whole(texts,
         "note,__expected\na,g-eval: is kind",
         "note,__expected\na,trajectory:tool-used:search",
         "note,__expected,__prefix\na,b,Answer in French.",
-        "note,name,__expected\nHello {{name}},Jo,b",
+        "note,name,__expected\nHello {{name}},a {{note}},b",
     ],
 )
 def test_a_row_that_means_more_than_its_text_is_not_taken_as_text(texts, table):

@@ -1,0 +1,80 @@
+"""The values of a promptfoo test: its files are read, and its templates are filled."""
+
+from glob import glob, has_magic
+from pathlib import Path
+from typing import Any
+
+from noworse.core.errors import InputError
+from noworse.files.text import MAX_CASE_BYTES, read_text
+from noworse.files.yaml_tree import read_yaml, untyped
+from noworse.logs.entries import Skip
+from noworse.logs.normalize import as_spaced_text
+from noworse.logs.promptfoo_output import stringified
+from noworse.logs.promptfoo_prompts import FILE, VARIABLE
+
+# The corpus is committed, so a link to any other file, such as one of keys, is not followed.
+TEXT_FILES = (".txt", ".md", ".rst", ".html", ".xml", ".eml", ".csv", ".tsv", ".json", ".sql")
+_YAML = (".yaml", ".yml")
+_MOST_ROUNDS = 5
+
+
+def matching_files(value: Any, folder: Path) -> Any:
+    """A link with a wildcard stands for a list of links."""
+    if not (_is_link(value) and has_magic(value)):
+        return value
+    names = glob(value.removeprefix(FILE), root_dir=folder, recursive=True)  # noqa: PTH207
+    return [FILE + name for name in sorted(names)] or value
+
+
+def resolved(variables: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """promptfoo drops a text's last newline, and fills one variable from the others."""
+    found = {
+        name: _without_last_newline(loaded(value, folder)) for name, value in variables.items()
+    }
+    for _ in range(_MOST_ROUNDS):
+        nested = {name: text for name, text in found.items() if _names_any(text, found)}
+        if not nested:
+            return found
+        found |= {name: filled(text, found) for name, text in nested.items()}
+        if any(len(found[name]) > MAX_CASE_BYTES // 1000 for name in nested):
+            break
+    raise Skip("has variables that are templates of each other without end")
+
+
+def loaded(value: Any, folder: Path) -> Any:
+    if not _is_link(value):
+        return value
+    path = folder / value.removeprefix(FILE)
+    try:
+        if value.lower().endswith(_YAML):
+            return stringified(untyped(read_yaml(path)))
+        if value.lower().endswith(TEXT_FILES):
+            return read_text(path, MAX_CASE_BYTES).strip()
+    except (InputError, ValueError):
+        raise Skip("takes a value from a file that cannot be read") from None
+    raise Skip("takes a value from a file that is not plain text")
+
+
+def filled(value: Any, variables: dict[str, Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: filled(item, variables) for key, item in value.items()}
+    if isinstance(value, list):
+        return [filled(item, variables) for item in value]
+    if not isinstance(value, str):
+        return value
+    rest = VARIABLE.sub(lambda found: "" if found[1] in variables else found[0], value)
+    if "{{" in rest or "{%" in rest or value.startswith(FILE):
+        raise Skip("has a value that is a file, or a template beyond `{{name}}` of its variables")
+    return type(value)(VARIABLE.sub(lambda found: as_spaced_text(variables[found[1]]), value))
+
+
+def _is_link(value: Any) -> bool:
+    return isinstance(value, str) and value.startswith(FILE)
+
+
+def _names_any(value: Any, variables: dict[str, Any]) -> bool:
+    return isinstance(value, str) and not variables.keys().isdisjoint(VARIABLE.findall(value))
+
+
+def _without_last_newline(value: Any) -> Any:
+    return type(value)(value[:-1]) if isinstance(value, str) and value.endswith("\n") else value
