@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from noworse.harness.spec.catalog import Catalog, table
+from noworse.harness.spec.catalog import Catalog, table_keys
 
 _CACHE_HEADERS = (
     "x-openrouter-cache-status",
@@ -58,7 +58,7 @@ def _is_another(identity: Identity, name: str) -> bool:
 
 @cache
 def _listed() -> frozenset[str]:
-    return frozenset(map(_bare, table()))
+    return frozenset(map(_bare, table_keys()))
 
 
 def _same(one: str, other: str) -> bool:

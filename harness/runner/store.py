@@ -34,7 +34,7 @@ RECENT_SECONDS = RECENT_DAYS * 24 * 3600
 _ASIDE = "@"
 """In the series of a call that no job is served from, and that is kept while it is recent."""
 _STARTS_WITH = "entrant >= ?1 AND entrant < ?1 || '~'"
-_BATCH = 2048
+_BATCH = 256
 
 _encode = msgspec.json.encode
 _decode_trial = msgspec.json.Decoder(Trial).decode

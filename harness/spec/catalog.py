@@ -1,12 +1,12 @@
 """Prices, context limits and end dates: two installed tables, under the spec's `models:`."""
 
 import mmap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import date
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, TypedDict, TypeVar
 
 import msgspec
 from msgspec import structs
@@ -18,6 +18,8 @@ from noworse.harness.spec.prices import Row, cross_checked, price_of
 
 if TYPE_CHECKING:
     from noworse.harness.spec.migration import ModelSpec
+
+_T = TypeVar("_T")
 
 
 class Listing(TypedDict, total=False):
@@ -36,10 +38,13 @@ def _litellm() -> Path:
 
 
 @cache
-def _raw_rows() -> dict[str, msgspec.Raw]:
+def _mapped() -> mmap.mmap:
     with (_litellm() / "model_prices_and_context_window_backup.json").open("rb") as file:
-        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    rows = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def _by_key(row: type[_T]) -> dict[str, _T]:
+    rows = msgspec.json.decode(data := _mapped(), type=dict[str, row])  # type: ignore[valid-type]
     # A run reads a few rows of these megabytes, and the system fetches those again.
     if hasattr(data, "madvise"):
         data.madvise(mmap.MADV_DONTNEED)
@@ -47,10 +52,18 @@ def _raw_rows() -> dict[str, msgspec.Raw]:
 
 
 @cache
+def _raw_rows() -> dict[str, msgspec.Raw]:
+    return _by_key(msgspec.Raw)
+
+
+@cache
 def table() -> dict[str, Listing]:
     """What each row is, by the table's own key. Decoding their prices too would take 15 MB."""
-    decode = msgspec.json.Decoder(Listing).decode
-    return {key: decode(row) for key, row in _raw_rows().items()}
+    return _by_key(Listing)
+
+
+def table_keys() -> Iterable[str]:
+    return _raw_rows().keys()
 
 
 def table_version() -> str:
