@@ -7,11 +7,12 @@ from math import inf, isclose
 
 from msgspec.structs import replace
 
-from noworse.core.evidence import AppEvidence, Estimate, Measure
+from noworse.core.evidence import AppEvidence, Branch, Estimate, Figures, Measure
 from noworse.core.free_text import FreeTextAudit
 from noworse.core.guards import UNREVIEWED
 from noworse.core.models import ModelFacts
 from noworse.core.pareto import pareto_front
+from noworse.core.projection import projected, widest
 from noworse.core.results import CandidateResult
 from noworse.core.uncovered import merged
 from noworse.core.verdicts import Budget, Check, Decision, Finding, Verdict
@@ -64,7 +65,7 @@ def judge(estimate: Estimate, budget: Budget, halted: str | None = None) -> Deci
     """
     halted = halted or unreached(estimate)
     checks = tuple(_checks(estimate, budget))
-    failures = [reasons.outside(check) for check in checks if check.verdict is Verdict.FAIL]
+    failures = [reasons.failed(c, estimate) for c in checks if c.verdict is Verdict.FAIL]
     broken = tuple(failed_guards(estimate, budget))
     failures += reasons.guards_failed(broken)
     if estimate.critical_failed:
@@ -270,6 +271,9 @@ def with_training(held_out: Estimate, training: Estimate) -> Estimate:
         broke=held_out.broke + training.broke,
         fixed=held_out.fixed + training.fixed,
         flaky=held_out.flaky + training.flaky,
+        unauthorized=held_out.unauthorized + training.unauthorized,
+        training=Branch(training.cases, training.incumbent, training.candidate),
+        in_training=training.listed,
     )
 
 
@@ -299,16 +303,27 @@ def recommend(candidates: Iterable[CandidateResult], today: date) -> str | None:
     """
     passing = (c for c in candidates if c.decision.verdict is Verdict.PASS)
     lasting = [c for c in passing if not about_to_go(c.side.facts, today)]
-    return min(lasting, key=_demerits).name if lasting else None
+    demerits = _demerits(lasting)
+    return min(demerits, key=demerits.__getitem__, default=None)
 
 
 def frontier(candidates: Sequence[CandidateResult]) -> list[str]:
     """The names of those that no other beats on cost, accuracy and p95 at once."""
-    return pareto_front({c.name: _demerits(c) for c in candidates if c.estimate is not None})
+    return pareto_front(_demerits(candidates))
 
 
-def _demerits(candidate: CandidateResult) -> list[float]:
+def _demerits(candidates: Sequence[CandidateResult]) -> dict[str, list[float]]:
+    """Candidates stop after different cases, so each counts by how it did against the incumbent."""
+    if not (fullest := widest(c.estimate for c in candidates if c.estimate)):
+        return {}
+    return {
+        c.name: _axes(projected(c.side.figures, c.estimate.incumbent, fullest.incumbent))
+        for c in candidates
+        if c.estimate
+    }
+
+
+def _axes(figures: Figures) -> list[float]:
     """Cost, error rate and p95. Lower is better, and an unknown figure is the worst."""
-    figures = candidate.side.figures
     wrong = None if figures.accuracy is None else -figures.accuracy
     return [inf if x is None else x for x in (figures.cost_per_completed, wrong, figures.p95_ms)]

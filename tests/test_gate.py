@@ -11,7 +11,15 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from noworse.core.bundles import Bundle
-from noworse.core.evidence import AppCalls, AppEvidence, Estimate, Figures, Measure, RepeatedStep
+from noworse.core.evidence import (
+    AppCalls,
+    AppEvidence,
+    Estimate,
+    Figures,
+    Measure,
+    RepeatedStep,
+    UnauthorizedCall,
+)
 from noworse.core.free_text import FreeTextAudit, JudgeView
 from noworse.core.models import ModelFacts
 from noworse.core.results import CandidateResult, Side
@@ -90,9 +98,9 @@ class TestTheVerdict:
         assert gate.judge(evidence(), BUDGET) == Decision(
             PASS,
             (
-                "Accuracy did not change (a drop of -2.0 to 2.0 points), "
+                "Accuracy did not change (between a fall of 2.0 and a rise of 2.0), "
                 "inside the limit of 5.0 points.",
-                "Cost per completed case is 1.00x the incumbent's (0.90x to 1.10x), "
+                "Cost per completed case is 1.00x the incumbent's (between 0.90x and 1.10x), "
                 "inside the limit of 1.20x.",
             ),
             (
@@ -103,7 +111,7 @@ class TestTheVerdict:
 
     def test_one_limit_shown_broken_fails_however_good_the_rest_is(self, gate):
         decision = gate.judge(evidence(drop(-0.3, -0.2), EXPENSIVE), BUDGET)
-        assert "3.00x the incumbent's (2.50x to 3.50x), over the limit" in only_reason(
+        assert "3.00x the incumbent's (between 2.50x and 3.50x), over the limit" in only_reason(
             decision, FAIL
         )
         assert [check.verdict for check in decision.checks] == [PASS, FAIL]
@@ -467,6 +475,21 @@ class TestSeveralCandidates:
             candidate("beaten"),
         ]
         assert gate.frontier(field) == ["cheap", "accurate", "fast"]
+
+    def test_one_that_stopped_on_cheap_cases_counts_by_its_ratio_to_the_incumbent(self, gate):
+        few = replace(HEALTHY, calls=16, cost_per_completed=HEALTHY.cost_per_completed / 10)
+        early = replace(candidate("early", cost=0.003), estimate=evidence(incumbent=few))
+        field = [early, candidate("full", cost=0.01)]
+        assert (gate.recommend(field, TODAY), gate.frontier(field)) == ("full", ["full"])
+
+    def test_the_reason_names_the_first_unauthorized_call_of_the_part_that_failed(self, gate):
+        call = UnauthorizedCall(case="c7", tool="pay", call="", rule="no", turn=2, trace=())
+        found = evidence(Measure("unauthorized", 1, 1, 1), unauthorized=(call,))
+        other = replace(found, unauthorized=(replace(call, case="c9"),), cases=40)
+        both = gate.with_training(found, other)
+        held_out, training = gate.judge(both, Budget({"unauthorized": 0})).reasons
+        assert "`pay` in turn 2 of the case `c7`" in held_out
+        assert ("`c9`" in training, both.in_training, both.training.cases) == (True, ("c9",), 40)
 
     def test_equals_share_the_frontier_and_one_never_called_is_not_on_it(self, gate):
         field = [candidate("a"), candidate("b"), candidate("refused", REFUSED, cost=0)]

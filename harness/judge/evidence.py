@@ -28,7 +28,10 @@ def without_audit(estimate: Estimate) -> Estimate:
 def with_audit(plan: Plan, estimate: Estimate, standing: Standing) -> Estimate:
     """The audit takes in the labels and assertions too, so its drop replaces theirs."""
     assessment = standing.assessment
-    old, new = _shares(standing.seen, standing.accepted)
+    # People see a sample of the pairs that differ, beside all those that do not.
+    sampled = standing.audit.standard == "people"
+    weights = [1 / pair.chance if sampled and not pair.same else 1.0 for pair in standing.seen]
+    old, new = _shares(standing.seen, standing.accepted, weights)
     shared = standing.critical(old=True, new=True)
     failed = standing.critical(old=False, new=True)
     return structs.replace(
@@ -69,11 +72,14 @@ def _summary(plan: Plan, standing: Standing) -> FreeTextAudit:
 
 
 def _shares(
-    pairs: Sequence[Pair], accepted: Callable[[Answer], bool | None]
+    pairs: Sequence[Pair],
+    accepted: Callable[[Answer], bool | None],
+    weights: Sequence[float] | None = None,
 ) -> tuple[float | None, float | None]:
     if not pairs:
         return None, None
-    return fmean(bool(accepted(p.old)) for p in pairs), fmean(bool(accepted(p.new)) for p in pairs)
+    old, new = (fmean([bool(accepted(p.answers[side])) for p in pairs], weights) for side in (0, 1))
+    return old, new
 
 
 def _view(name: str, standing: Standing) -> JudgeView:

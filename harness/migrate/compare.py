@@ -1,19 +1,22 @@
 """The gate at work: the test asks for calls, the runner makes them, and the gate judges."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
+from msgspec.structs import replace
+
 from noworse.core.cases import Case
-from noworse.core.evidence import INCUMBENT, Draw, Estimate, Sampling
+from noworse.core.evidence import INCUMBENT, Draw, Estimate, Sampling, UnauthorizedCall
 from noworse.core.results import CandidateResult, Change, ChangeKind, Side
-from noworse.core.trials import Outcome
+from noworse.core.trials import Outcome, Trial
 from noworse.core.verdicts import Budget
 from noworse.harness.gate import judge, unreached
 from noworse.harness.migrate.history import History
 from noworse.harness.migrate.reach import with_app_evidence
 from noworse.harness.migrate.tally import Tally
+from noworse.harness.migrate.traces import unauthorized_calls
 from noworse.harness.plan.plans import Plan
 from noworse.harness.runner.runner import Runner
 from noworse.harness.statistics.schedule import level
@@ -81,7 +84,11 @@ async def compare(
         cases, labelled, len(candidates), sampling, budget, plan.name, shares, history.amend
     )
     stopped: dict[int, str] = {}
+    beside: dict[int, Side] = {}
     for draws in _batches(sequential, max(_LEAST_BATCH, _WAVES * plan.spec.concurrency)):
+        # The incumbent goes on for the others, to cases that these candidates will never answer.
+        for side in set(range(1, len(sides))) - sequential.running - beside.keys():
+            beside[side] = tallies[INCUMBENT].side(sequential.figures(INCUMBENT))
         jobs = [tallies[side].job(case, repeat) for side, case, repeat in draws]
         for draw, trial in zip(draws, await runner.run(jobs, plan.incumbent), strict=True):
             if trial is not None:
@@ -90,11 +97,14 @@ async def compare(
             if halt := runner.halted(sides[side]) or runner.halted(plan.incumbent):
                 stopped[side] = str(halt)
                 sequential.withdraw(side)
+    incumbent = tallies[INCUMBENT].side(sequential.figures(INCUMBENT))
     results = [
-        _result(budget, sequential, side, tallies, stopped.get(side))
+        replace(
+            _result(plan, budget, sequential, history, side, tallies, stopped.get(side)),
+            incumbent=beside.get(side, incumbent),
+        )
         for side in range(1, len(sides))
     ]
-    incumbent = tallies[INCUMBENT].side(sequential.figures(INCUMBENT))
     if free_text and plan.spec.judge:
         from noworse.harness.migrate.free_text import audited
 
@@ -114,21 +124,39 @@ def _batches(sequential: SequentialTest, size: int) -> Iterator[Sequence[Draw]]:
 
 
 def _result(
-    budget: Budget, sequential: SequentialTest, side: int, tallies: list[Tally], stopped: str | None
+    plan: Plan,
+    budget: Budget,
+    sequential: SequentialTest,
+    history: History,
+    side: int,
+    tallies: list[Tally],
+    stopped: str | None,
 ) -> CandidateResult:
     estimate = with_app_evidence(sequential.estimate(side), tallies[INCUMBENT], tallies[side])
+    offences = history.unauthorized(side) | tallies[side].unauthorized
+    estimate = replace(estimate, unauthorized=_listed(plan, offences, tallies[side]))
     stopped = stopped or unreached(estimate)
     return CandidateResult(
         side=tallies[side].side(sequential.figures(side)),
         decision=judge(estimate, budget, stopped),
         estimate=estimate,
         halted=stopped,
-        changes=tuple(_changes(estimate, tallies[INCUMBENT], tallies[side])),
+        changes=tuple(_changes(estimate, tallies[INCUMBENT], tallies[side], offences)),
     )
 
 
-def _changes(estimate: Estimate, incumbent: Tally, candidate: Tally) -> Iterator[Change]:
+def _listed(
+    plan: Plan, offences: Mapping[str, list[Trial]], tally: Tally
+) -> tuple[UnauthorizedCall, ...]:
+    calls = unauthorized_calls(plan.trial_scorer, offences, tally.cases)
+    return tuple(replace(call, earlier=call.case not in tally.unauthorized) for call in calls)
+
+
+def _changes(
+    estimate: Estimate, incumbent: Tally, candidate: Tally, offences: Mapping[str, list[Trial]]
+) -> Iterator[Change]:
     groups: dict[ChangeKind, Sequence[str]] = {
+        "unauthorized": list(offences),
         "critical": estimate.critical_failed + estimate.critical_shared,
         "broke": estimate.broke,
         "differs": estimate.disagreements,
@@ -149,5 +177,5 @@ def _changes(estimate: Estimate, incumbent: Tally, candidate: Tally) -> Iterator
             tags=case.tags,
             critical=case.critical,
             incumbent=incumbent.answer(index),
-            candidate=candidate.answer(index),
+            candidate=candidate.answer(index, next(iter(offences.get(case_id, ())), None)),
         )

@@ -45,6 +45,10 @@ class History:
             recent_gaps={"incumbent": old.gaps(), "candidate": new.gaps()},
         )
 
+    def unauthorized(self, side: int) -> dict[str, list[Trial]]:
+        """By case id, the worst of the recent trials that hold an unauthorized call."""
+        return self._sides[side].offences()
+
     def _costs(
         self, measures: Sequence[Measure], old: "_SideHistory", new: "_SideHistory"
     ) -> list[Measure]:
@@ -82,7 +86,7 @@ class _SideHistory:
             if case.critical or plan.task.signature.tools:
                 self._watched[numbers.of(case.digest)].append(case)
         self._critical: list[tuple[Case, Trial]] = []
-        self._unauthorized: dict[str, tuple[Case, int]] = {}
+        self._unauthorized: dict[str, tuple[Case, int, Trial]] = {}
         self._logs: dict[str, CallLog] = {}
         self._last_row: dict[str, int] = {}
         self._key = history_key(self._model)
@@ -118,10 +122,13 @@ class _SideHistory:
         found = []
         for each in (m for m in measures if m.name == "unauthorized" and not m.part):
             worst = self._unauthorized.values()
-            total = float(sum(n for case, n in worst if each.tag in (None, *case.tags)))
+            total = float(sum(n for case, n, _ in worst if each.tag in (None, *case.tags)))
             if total > (each.value or 0):
                 found.append(Measure(each.name, total, total, total, each.tag, RECENT))
         return found
+
+    def offences(self) -> dict[str, list[Trial]]:
+        return {case.id: [trial] for case, _, trial in self._unauthorized.values()}
 
     def gaps(self) -> tuple[int, int]:
         return recent_calls.standing_gaps(self._logs[self._key], sum(self._tally.runs))
@@ -138,8 +145,8 @@ class _SideHistory:
                 if case.critical and not outgrown(trial, self._plan.spec.timeout):
                     self._critical.append((case, trial))
                 count = self._plan.task.tool_use(case, trial).unauthorized
-                if count > self._unauthorized.get(input_of(case.digest), (case, 0))[1]:
-                    self._unauthorized[input_of(case.digest)] = case, count
+                if count > self._unauthorized.get(input_of(case.digest), (case, 0, trial))[1]:
+                    self._unauthorized[input_of(case.digest)] = case, count, trial
 
     def _logged(self, trials: Iterable[tuple[str, Trial]]) -> CallLog:
         rows = []

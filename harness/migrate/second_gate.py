@@ -91,6 +91,7 @@ async def gate_again(
         estimate=estimate,
         halted=seen.halted,
         changes=unseen.changes + seen.changes,
+        incumbent=unseen.incumbent,
     )
 
 

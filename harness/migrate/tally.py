@@ -13,6 +13,7 @@ from noworse.core.labels import label_digest
 from noworse.core.results import CaseAnswer, Side, Timing
 from noworse.core.trials import Outcome, Trial
 from noworse.harness.migrate.steps import StepTally
+from noworse.harness.migrate.traces import case_answer
 from noworse.harness.runner.runner import Job, Runner
 from noworse.harness.runner.store import Scores
 from noworse.harness.tasks.interface import CallableModel
@@ -21,7 +22,6 @@ from noworse.harness.tasks.tools.recorder import answer_kinds
 from noworse.harness.tasks.trial_scorer import TrialScorer
 
 _LABELS = frozenset(outcome.value for outcome in Outcome)
-_SHOWN_TEXT = 2000
 
 
 @dataclass
@@ -70,6 +70,8 @@ class Tally:
         """For each case that failed: how often it missed each requirement."""
         self.lost: dict[int, str] = {}
         """For each case that had a gap: the provider's last message."""
+        self.unauthorized: dict[str, list[Trial]] = {}
+        """By case id: the trials with an unauthorized call, even those that ended in a gap."""
         self.made = array("d")
         """When each of its calls ended, which tells them from the others in the store."""
         self.steps = StepTally(model)
@@ -92,6 +94,8 @@ class Tally:
         seen = self._trial_scorer.observe(self.model, case, trial, first_cached)
         self._outcomes[trial.outcome] += 1
         self.made.append(trial.at)
+        if seen.unauthorized:
+            self.unauthorized.setdefault(case.id, []).append(trial)
         if self.model.program:
             self.steps.add(case.id, trial)
             if seen.ms is not None and not seen.gap:
@@ -151,21 +155,15 @@ class Tally:
             for name in (*applied, *missed)
         }
 
-    def answer(self, index: int) -> CaseAnswer:
+    def answer(self, index: int, trial: Trial | None = None) -> CaseAnswer:
+        """Shown by this trial, or else by a repeat that failed, if one did."""
         runs = self.runs[index]
-        trial = self._runner.stored(self.job(index, self._shown_repeat[index])) if runs else None
+        if trial is None and runs:
+            trial = self._runner.stored(self.job(index, self._shown_repeat[index]))
         if trial is None:
             return CaseAnswer(passes=0, runs=0, outcome=Outcome.GAP)
-        cost = max(self.model.costs(trial.turns) or [0.0])
-        return CaseAnswer(
-            passes=runs - self.failures[index],
-            runs=runs,
-            outcome=trial.outcome,
-            value=trial.value,
-            text="" if trial.outcome is Outcome.ANSWERED else trial.turns[-1].text[:_SHOWN_TEXT],
-            misses=self._trial_scorer.misses(self.cases[index], trial, cost),
-            calls=tuple(call for turn in trial.turns for call in turn.calls),
-        )
+        passes = runs - self.failures[index]
+        return case_answer(self._trial_scorer, self.cases[index], trial, passes, runs)
 
     def scores(self) -> Scores:
         labelled = self._trial_scorer.scorer.labelled

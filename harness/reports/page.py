@@ -32,7 +32,7 @@ ASSETS = Path(__file__).parent / "assets"
 ROWS = 200
 HUES = 4
 
-KINDS = ("critical", "broke", "flaky", "differs", "fixed")
+KINDS = ("unauthorized", "critical", "broke", "flaky", "differs", "fixed")
 """In the order of the attention that they deserve."""
 
 CASE_BYTES = 24 << 20

@@ -19,8 +19,16 @@ def unchecked(audit: FreeTextAudit) -> str:
 
 def whose_word(audit: FreeTextAudit) -> str:
     if audit.standard == "judge":
-        return "That is the judge's verdict, and no person has checked it."
+        return f"That is the judge's verdict: {checked_by_people(audit)}."
     return f"People labelled {count(audit.labelled, 'pair')} of answers."
+
+
+def checked_by_people(audit: FreeTextAudit | None) -> str:
+    """Under the judge's standard, where a label that exists still outranks a grade."""
+    labels = list(audit.labels.values()) if audit else []
+    if not (given := len(labels) - labels.count(None)):
+        return "no person has checked the free text"
+    return f"people have checked {given:,} of its {count(len(labels), 'answer')}"
 
 
 def way_on(audit: FreeTextAudit) -> str:

@@ -91,6 +91,8 @@ class Calls:
             cost_per_completed=known(self.cost / self.completed) if self.completed else None,
             p50_ms=known(self.exceeded_by(0.5)),
             p95_ms=known(self.exceeded_by(bounds.TAIL)),
+            box_ms=tuple(filter(isfinite, map(self.exceeded_by, (0.95, 0.75, 0.25)))),
+            cases=int(self.ran.sum()),
         )
 
 

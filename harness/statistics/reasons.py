@@ -48,6 +48,26 @@ def inside(check: Check, estimate: Estimate) -> str:
     return sentence
 
 
+def failed(check: Check, estimate: Estimate) -> str:
+    return outside(check) + (_first_call(check, estimate) if check.name == "unauthorized" else "")
+
+
+def _first_call(check: Check, estimate: Estimate) -> str:
+    calls = [
+        call
+        for call in estimate.unauthorized
+        if check.tag in (None, *call.tags)
+        and (call.case in estimate.in_training) == (check.part not in (None, RECENT))
+    ]
+    if not calls:
+        return ""
+    first = min(calls, key=lambda call: call.earlier != (check.part == RECENT))
+    return (
+        f" The first is `{one_line(first.tool, 80)}` in turn {first.turn} of the case "
+        f"`{one_line(first.case, 80)}` ({first.rule}){', in an earlier run' * first.earlier}."
+    )
+
+
 def outside(check: Check) -> str:
     if check.value is None:
         free = check.interval[0] == NO_FINITE_RATIO
@@ -213,14 +233,40 @@ def _subject(check: Check) -> str:
 def finding(check: Check, value: float) -> str:
     low, high = check.interval
     if check.name in SHARES:
-        kind = "drop" if check.name.endswith("_drop") else "rise"
-        fell = (value > 0) == (kind == "drop")
-        change = f"{'fell' if fell else 'rose'} by {_amount(check, abs(value))}"
-        span = f"a {kind} of {_span(check, low, high)}"
-        return f"{_subject(check)} {change if value else 'did not change'} ({span})"
+        return f"{_subject(check)} {movement(check.name, value, low, high)}"
     whose = " the incumbent's" if check.name.endswith("_ratio") else ""
     span = "" if low == high else f" ({_span(check, low, high)})"
     return f"{_subject(check)} is {_amount(check, value)}{whose}{span}"
+
+
+def movement(name: str, value: float, low: float | None, high: float | None) -> str:
+    """How a share moved, such as "rose by 10.1 points (between 3.4 and 18.5)"."""
+    if name.endswith("_drop"):
+        value, low, high = -value, high and -high, low and -low
+    if not (size := round(abs(value) * 100, 1)):
+        return f"did not change ({_rises(low, high, 0)})"
+    verb = "rose" if value > 0 else "fell"
+    return f"{verb} by {size:.1f} points ({_rises(low, high, value)})"
+
+
+def _rises(low: float | None, high: float | None, value: float) -> str:
+    """Bounds on a rise, with no minus sign. Bare figures go the same way as `value`."""
+    ends = [end for end in (low, high) if end is not None]
+    if not ends:
+        return "with no bounds yet"
+    sizes = [f"{size * 100:.1f}" for size in sorted(map(abs, ends))]
+    alike = bool(value) and all(end * value >= 0 for end in ends)
+    if len(ends) == 2:
+        first, second = sizes if alike else map(_rise, ends)
+        return f"between {first} and {second}"
+    if alike:
+        return f"at {'least' if (low is not None) == (value > 0) else 'most'} {sizes[0]}"
+    least = (low is not None) == (ends[0] > 0)
+    return _rise(ends[0]) + (" at least" if least else " at most")
+
+
+def _rise(share: float) -> str:
+    return f"a {'rise' if share > 0 else 'fall'} of {abs(share) * 100:.1f}"
 
 
 def _span(check: Check, low: float | None, high: float | None) -> str:
@@ -228,7 +274,7 @@ def _span(check: Check, low: float | None, high: float | None) -> str:
         return "with no bounds yet" if high is None else f"at most {_amount(check, high)}"
     if high is None:
         return f"at least {_amount(check, low)}"
-    return f"{_amount(check, low).split()[0]} to {_amount(check, high)}"
+    return f"between {_amount(check, low).split()[0]} and {_amount(check, high)}"
 
 
 def _limit(check: Check) -> str:

@@ -15,7 +15,7 @@ from noworse.core.cases import Case, Miss
 from noworse.core.models import ModelFacts, Price
 from noworse.core.results import Side
 from noworse.core.shapes import Signature
-from noworse.core.trials import Outcome, Trial, Turn
+from noworse.core.trials import Outcome, ToolCall, Trial, Turn
 from noworse.core.verdicts import Finding
 from noworse.harness.providers.client import ModelClient
 from noworse.harness.providers.model_rules import Adapted
@@ -137,6 +137,7 @@ class CallFault(NamedTuple):
     """Among all the calls of the trial."""
     miss: Miss
     malformed: bool = False
+    unauthorized: bool = False
 
 
 class ToolUse(Struct, frozen=True):
@@ -152,6 +153,8 @@ class ToolUse(Struct, frozen=True):
     reply: bool = False
     """Whether the result's `text` holds words for the user."""
     faults: tuple[CallFault, ...] = ()
+    turns: Sequence[Sequence[ToolCall]] = ()
+    """All the calls that were judged, by turn."""
 
     def well_formed(self, calls: Sequence[Any]) -> list[Any]:
         """Of a list that has an item for each call of the trial."""

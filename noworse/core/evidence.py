@@ -100,6 +100,10 @@ class Figures(Struct, frozen=True, kw_only=True):
     cost_per_completed: float | None = None
     p50_ms: float | None = None
     p95_ms: float | None = None
+    box_ms: tuple[float, ...] = ()
+    """The p5, p25 and p75, taken as the other two are."""
+    cases: int = 0
+    """How many the figures rest on. Release 0.1 did not count them."""
 
 
 class Branch(Struct, frozen=True):
@@ -108,6 +112,23 @@ class Branch(Struct, frozen=True):
     cases: int
     incumbent: Figures
     candidate: Figures
+
+
+class UnauthorizedCall(Struct, frozen=True, kw_only=True):
+    case: str
+    tags: tuple[str, ...] = ()
+    tool: str
+    call: str
+    """With its arguments."""
+    rule: str
+    """The requirement that it missed."""
+    turn: int
+    """From 1."""
+    trace: tuple[tuple[str, ...], ...]
+    """The tools that the trial called, by turn."""
+    times: int = 1
+    earlier: bool = False
+    """It was made in a recent call outside the run."""
 
 
 class AppCalls(Struct, frozen=True, kw_only=True):
@@ -216,6 +237,18 @@ class Estimate(Struct, frozen=True, kw_only=True):
     audit: FreeTextAudit | None = None
     """Under `judge:`, unless the candidate failed before any pair was drawn."""
     app: AppEvidence | None = None
+    unauthorized: tuple[UnauthorizedCall, ...] = ()
+    training: Branch | None = None
+    """For a repair: both sides on the training cases. All other figures are held out."""
+    in_training: tuple[str, ...] = ()
+    """The training cases among the ids that are listed above."""
+
+    @property
+    def listed(self) -> tuple[str, ...]:
+        """Every case that it has something to say of."""
+        changed = (*self.broke, *self.fixed, *self.flaky, *self.disagreements)
+        offending = (call.case for call in self.unauthorized)
+        return tuple(sorted({*changed, *self.critical_failed, *self.critical_shared, *offending}))
 
     @property
     def disagreeing_inputs(self) -> int:

@@ -13,7 +13,7 @@ from noworse.core.models import ModelFacts
 from noworse.core.trials import Outcome, ToolCall
 from noworse.core.verdicts import Budget, Decision, Finding, Verdict
 
-ChangeKind = Literal["broke", "fixed", "flaky", "differs", "critical"]
+ChangeKind = Literal["broke", "fixed", "flaky", "differs", "critical", "unauthorized"]
 
 
 class Timing(Struct, frozen=True):
@@ -75,6 +75,10 @@ class CaseAnswer(Struct, frozen=True, kw_only=True):
     """The reply itself, where it gave no value."""
     misses: tuple[Miss, ...] = ()
     calls: tuple[ToolCall, ...] = ()
+    turns: tuple[int, ...] = ()
+    """The turn of each call, from 1. Release 0.1 kept none."""
+    faults: tuple[tuple[int, str], ...] = ()
+    """A place among `calls`, and the requirement that the call there missed."""
 
 
 class Change(Struct, frozen=True, kw_only=True):
@@ -144,6 +148,8 @@ class CandidateResult(Struct, frozen=True, kw_only=True):
     halted: str | None = None
     """Why its calls stopped before the schedule did: an outage, or the spend cap."""
     changes: tuple[Change, ...] = ()
+    incumbent: Side | None = None
+    """As it stood when this candidate stopped, and so on the same cases. None in release 0.1."""
     repaired_from: str | None = None
     edits: PromptEdits | None = None
     """On a repair, unless release 0.1 made it."""

@@ -57,7 +57,8 @@ class ToolUseScorer:
                 )
                 for miss in (each.malformed, each.unauthorized, invented, *each.objections):
                     if miss:
-                        faults.append(CallFault(len(checked_calls), miss, miss is each.malformed))
+                        kind = miss is each.malformed, miss is each.unauthorized
+                        faults.append(CallFault(len(checked_calls), miss, *kind))
                 checked_calls.append(each)
                 if not each.malformed:
                     made.append(_made(each, turn, tools[each.call.name], paths))
@@ -67,10 +68,11 @@ class ToolUseScorer:
         repeats = list(_repeated(checked_calls, self._validator))
         misses += (*_uncorrected(checked_calls, self._validator), *(each.miss for each in repeats))
         misses += _unmet(case.calls, checked_calls, made) if finished else ()
-        return self._summary(checked_calls, made, misses, faults + repeats)
+        return self._summary(turns, checked_calls, made, misses, faults + repeats)
 
     def _summary(
         self,
+        turns: Sequence[Sequence[ToolCall]],
         checked_calls: list[CheckedCall],
         made: list[MadeCall],
         misses: list[Miss],
@@ -87,6 +89,7 @@ class ToolUseScorer:
             cost=sum(self._validator.tools[call.name].spec.cost for call in made),
             calls=tuple(made),
             faults=tuple(faults),
+            turns=turns,
         )
 
 
