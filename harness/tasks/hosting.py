@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from msgspec.structs import replace
 
@@ -19,6 +19,17 @@ if TYPE_CHECKING:
 
 Send = Callable[[ModelClient], Awaitable["Forwarded"]]
 RunCase = Callable[[Case], Awaitable[Trial]]
+
+ALTERED = "altered-"
+"""Begins the digest of a case whose input noworse has changed, and which the program may reject."""
+
+
+class SourcePrompt(NamedTuple):
+    """A system prompt as it stands in a program's source."""
+
+    step: str
+    keys: frozenset[str]
+    """Of its constant pieces, as in `Turn.constant`."""
 
 
 class Refusal(InputError):

@@ -3,19 +3,24 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from inspect import cleandoc
 from pathlib import Path
 from textwrap import indent
 from typing import NamedTuple
 
 from noworse.core.bundles import Bundle
 from noworse.core.errors import InputError
+from noworse.core.formatting import some
 from noworse.files.text import read_text
 from noworse.harness.providers.addresses import address_of
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.tasks.app.literals import constants_in, strings_in
 from noworse.harness.tasks.app.prompt_form import replacements
+from noworse.harness.tasks.app.python_uses import Use
+from noworse.harness.tasks.app.repaired_texts import OWN_STRING
 from noworse.harness.tasks.app.sources import AppSource, is_code
+from noworse.harness.tasks.app.string_uses import StringUses, other_uses, reachable
 from noworse.harness.tasks.source_edits import NeedsHand, SourceEdits
 
 _ENV = ".env"
@@ -46,6 +51,10 @@ class AppEditor:
             if root / name != edits.workspace.path and _is_text(root / name):
                 self._texts[name] = edits.text(root / name)
         self._before = dict(self._texts)
+        app = edits.workspace.spec.migrations[migration].app
+        assert app
+        self._app, self._uses = app, StringUses(self._before)
+        self._unjudged = set(filter(is_code, self._before)) - reachable(self._before, app).keys()
         self._steps: list[str] = []
         self._obstacles: list[str] = []
 
@@ -72,8 +81,7 @@ class AppEditor:
         self._edits.notes += own_settings(choice)
 
     def _move_model(self, old: str, new: str) -> None:
-        app = self._edits.workspace.spec.migrations[self._migration].app
-        variable = app and app.model_env
+        variable = self._app.model_env
         places = [each for name, text in self._texts.items() for each in _places(name, text, old)]
         # The variable outranks a default in the code.
         places = [each for each in places if variable and self._sets(each, variable)] or places
@@ -86,16 +94,27 @@ class AppEditor:
         where = [*(f"{each.file}:{each.line}" for each in places), *(f"${n}" for n in outside)]
         listed = f": {', '.join(where)}" if where else ""
         self._steps.append(f"Change `{old}` to `{new}` where the app chooses its model{listed}.")
-        if outside:
+        uses = self._uses.of_text(lambda text: bool(re.fullmatch(_PREFIX + re.escape(old), text)))
+        if not variable and (read := sorted({use.place for use in uses if use.kind == "read"})):
+            self._obstacles.append(
+                f"The app looks at its model's id ({some(read)}), and has only ever seen `{old}`, "
+                "so the PASS may not hold. With `model_env`, it is judged with the new id."
+            )
+        elif outside:
             self._obstacles.append(f"Its model is set outside its files, in {outside[0]}.")
         elif len(places) > 1:
             self._obstacles.append(f"`{old}` stands in {len(places)} places.")
-        elif not (places and places[0].chooses):
+        elif not (places and places[0].chooses) or places[0].file in self._unjudged:
             self._obstacles.append(f"No line of its source or `.env` chooses `{old}`.")
+        elif others := self._outside_the_app(uses):
+            self._obstacles.append(f"Code that was not judged uses that id too: {some(others)}.")
         else:
             name, start = places[0][:2]
             text = self._texts[name]
             self._texts[name] = text[:start] + new + text[start + len(old) :]
+
+    def _outside_the_app(self, uses: Iterable[Use]) -> list[str]:
+        return sorted({u.place for u in uses if u.place.rpartition(":")[0] in self._unjudged})
 
     def _sets(self, place: _Place, variable: str) -> bool:
         line = self._texts[place.file].split("\n")[place.line - 1]
@@ -108,7 +127,13 @@ class AppEditor:
             f"  with this:\n{indent(new, '    ')}"
         )
         edited = len(files) == 1 and _with_text(files[0], self._texts[files[0]], old, new)
-        if edited:
+        uses = self._uses.of_text(lambda text: old in text or old in cleandoc(text))
+        if len(files) == 1 and (shared := other_uses(uses) or self._outside_the_app(uses)):
+            self._obstacles.append(
+                f"The app also uses a repaired text at {some(shared)}, where it was judged "
+                f"unchanged. {OWN_STRING}, and change only that."
+            )
+        elif edited:
             self._texts[files[0]] = edited
         else:
             self._obstacles.append("A repaired prompt has no one place where it can be written.")

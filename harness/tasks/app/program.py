@@ -176,6 +176,7 @@ class _Side:
                 if answer and answer.misfit:
                     problem = f"Case `{case.id}`: `{self._program.app.call}` {answer.error}."
                     raise InputError(problem, "`input` gives its keyword arguments.", case.where)
+                self._handler.repaired.check(answer and answer.value, run, "its result")
                 if not alone and answer and self._is_tied_to_a_thread(member, answer):
                     return None
                 if not self._client.error and self._must_repeat(member, run, answer):

@@ -11,7 +11,6 @@ from msgspec import structs
 
 from noworse.core.cases import Case
 from noworse.core.errors import Halt, InputError, Where
-from noworse.core.formatting import one_line
 from noworse.core.messages import as_text
 from noworse.core.trials import Outcome, ToolCall, Turn
 from noworse.core.verdicts import Finding
@@ -27,6 +26,7 @@ from noworse.harness.tasks.app.case_run import CaseRun
 from noworse.harness.tasks.app.models import same_id
 from noworse.harness.tasks.app.pool import Member, Pool
 from noworse.harness.tasks.app.processes import CASE_HEADER
+from noworse.harness.tasks.app.repaired_texts import RepairedTexts
 from noworse.harness.tasks.app.tools import as_requested, scalars
 from noworse.harness.tasks.hosting import Meter, Refusal
 from noworse.harness.tasks.interface import CallableModel
@@ -50,6 +50,7 @@ class RequestHandler:
         self._program, self._meter, self._pool = program, meter, pool
         self._own = Upstream(program.route, program.fitting)
         self._constants = program.constants()
+        self.repaired = RepairedTexts(program.replacements, self._constants, meter)
         self._others: dict[str, Upstream] = {}
         self._starts: dict[str, CaseRun] = {}
 
@@ -100,7 +101,7 @@ class RequestHandler:
             require_checkable(asked)
             run.read_results(asked)
             began = time.monotonic()
-            forwarded = await self._forwarded(asked)
+            forwarded = await self._forwarded(asked, run)
             self._book(asked, forwarded, run)
             if arrival.abandoned and _mostly_waited(forwarded.turn, time.monotonic() - began):
                 run.end(Outcome.GAP, "The app gave up on a call that noworse held back or retried.")
@@ -118,7 +119,7 @@ class RequestHandler:
         run.end(Outcome.GAP, str(self.error or "The spend cap was reached."))
         return None
 
-    async def _forwarded(self, asked: AppRequest) -> Forwarded:
+    async def _forwarded(self, asked: AppRequest, run: CaseRun) -> Forwarded:
         free, label = asked.wire == "free", None
         if not free and same_id(asked.model, asked.origin, self._program.moved):
             model, upstream = self._meter.side, self._own
@@ -130,6 +131,7 @@ class RequestHandler:
             if label not in self._others:
                 self._others[label] = Upstream(route)
             upstream = self._others[label]
+        self.repaired.check(asked.body, run, "another part of a request")
         tokens = min(len(asked.content) // BYTES_PER_TOKEN, _MOST_TOKENS_GUESSED)
         return await self._meter.paid(model, tokens, partial(upstream.send, asked, label=label))
 
@@ -153,8 +155,10 @@ class RequestHandler:
         offered = offered_tools(asked) if turn.calls else {}
         calls = tuple(as_requested(call, offered, asked.content) for call in turn.calls)
         run.changes |= dict.fromkeys(forwarded.changes)
-        constant = self._constants.key_in(system_text(asked))
-        run.add(structs.replace(turn, calls=calls, step=_step(asked), constant=constant))
+        system, is_chat = system_text(asked), asked.wire not in ("embeddings", "free")
+        step = self._constants.step_of(system) if is_chat else asked.endpoint
+        constant = self._constants.key_in(system)
+        run.add(structs.replace(turn, calls=calls, step=step, constant=constant))
 
     def _recorded(self, content: bytes, run: CaseRun) -> Any:
         """What a replaced function returns. It is a call of its own, unless the model made it."""
@@ -179,11 +183,3 @@ class RequestHandler:
 def _mostly_waited(turn: Turn, seconds: float) -> bool:
     """Whether the model's last attempt took less than half of the time."""
     return not turn.attempts or turn.attempts[-1].ms < 500 * seconds
-
-
-def _step(asked: AppRequest) -> str:
-    """A call site is known by how its instructions begin."""
-    if asked.wire in ("embeddings", "free"):
-        return asked.endpoint
-    opening = system_text(asked).strip()[:200].partition("\n")[0]
-    return one_line(re.sub(r"\d+", "#", opening.partition(". ")[0]), 60).removesuffix(".")
