@@ -10,6 +10,7 @@ from noworse.core.formatting import count, one_line, some
 from noworse.harness.init.drafted_project import DraftedProject, note
 from noworse.harness.init.site_drafts import ChatDraft, model_id, short_name, site_draft, site_title
 from noworse.harness.tasks.json_schema import chat_signature
+from noworse.logs import vercel
 from noworse.logs.call_sites import CallSite, CallSites, site_request
 from noworse.logs.entries import NO_MODEL_CALL, LoggedCall, RemarkCounts, Skip
 from noworse.logs.importer import TOO_DEEP, Importer
@@ -19,6 +20,7 @@ from noworse.testgen.blocks.block import Names
 
 _MOST_MIGRATIONS = 50
 _RECORD = "`noworse record -- COMMAND` writes a whole log of any app."
+_WITH_TOOLS = f"Write a migration with `chat.tools`, and `noworse import` the log. Or: {_RECORD}"
 _NO_MODEL = "the log does not name its model"
 
 
@@ -31,6 +33,7 @@ class LogSurvey:
         self._redactor, self._names = Redactor(), Names()
         self._sites, self._skipped = CallSites(), RemarkCounts()
         self._drafts: dict[CallSite, ChatDraft] = {}
+        self._objects = 0
         self.project = DraftedProject("logs", self._feed)
         for _, call in self._calls():
             with suppress(Skip, RecursionError):
@@ -61,6 +64,7 @@ class LogSurvey:
                 self._skipped.add(TOO_DEEP, place)
             else:
                 self._sites.site_of(request).count(call, request)
+                self._objects += call.layout == vercel.LAYOUT and "response_format" in call.fields
 
     def _draft(self, site: CallSite) -> None:
         title = site_title(site, self._redactor)
@@ -73,7 +77,7 @@ class LogSurvey:
         ranked = [each for each, _ in models.most_common()]
         if site.lacks_tools:
             # Its first requests would look whole, and be sent with no tool on offer.
-            self.project.leave_out(name, "the log does not hold its tools", _RECORD)
+            self.project.leave_out(name, "the log does not hold its tools", _WITH_TOOLS)
         elif not (ranked or self._model):
             self.project.leave_out(name, _NO_MODEL, "Start again with --model PROVIDER/MODEL.")
         elif len(self._drafts) == _MOST_MIGRATIONS:
@@ -92,6 +96,9 @@ class LogSurvey:
 
     def _name_the_skipped(self) -> None:
         for remark in self._skipped:
+            if remark.reason == vercel.WITHIN_AN_OBJECT and remark.count <= self._objects:
+                # The spans around them stand for the same calls.
+                continue
             name = self._names.claim("unread")
             entries = f"{remark.count:,} {'entry' if remark.count == 1 else 'entries'}"
             self.project.call_sites[name] = f"{entries}, first at {Path(remark.examples[0]).name}"

@@ -21,6 +21,8 @@ from noworse.logs.settings import Settings
 from noworse.redaction.redactor import Redactor
 
 _FILLER = frozenset("a an and are as at be for i in is it of on the this to you your".split())  # noqa: SIM905
+_ANSWER = re.compile(r"final_(result|answer)")
+_AT_VERTEX = re.compile(r"(projects/[^/]+/locations/[^/]+/)?publishers/[^/]+/models/")
 _PLACEHOLDER = "{{ value_%d }}"
 
 
@@ -56,13 +58,23 @@ def site_draft(site: CallSite, name: str, incumbent: str, redactor: Redactor) ->
     if prompt := prompt_of(site, redactor):
         draft.attach("system", f"prompts/{name}.md", prompt)
     draft.take(structs.replace(site.settings, params=site.usual_params))
-    if tools := site.settings.tools:
-        names = (str(tool["function"].get("name")) for tool in tools)
-        if final := {tool: {"final": True} for tool in names if HAND_OFF.match(tool)}:
-            draft.more["tools"] = final
+    if final := _final_tools(site):
+        draft.more["tools"] = {tool: {"final": True} for tool in final}
     if site.apis.most_common(1)[0][0] == "responses":
         draft.chat["api"] = "responses"
     return draft
+
+
+def _final_tools(site: CallSite) -> list[str]:
+    """A tool that must be called is the answer, or else the model could never end its turn."""
+    names = [str(tool["function"].get("name")) for tool in site.settings.tools or ()]
+    ending = [name for name in names if HAND_OFF.match(name) or _ANSWER.match(name)]
+    match site.usual_params.get("tool_choice"):
+        case {"function": {"name": forced}}:
+            return [name for name in names if name == forced or name in ending]
+        case "required" if len(names) == 1:
+            return names
+    return ending
 
 
 def prompt_of(site: CallSite, redactor: Redactor) -> str:
@@ -102,6 +114,8 @@ def short_name(title: str) -> str:
 
 def model_id(provider: str, model: str) -> str:
     """As a spec writes it. An id that nobody lists is taken to be served in OpenAI's format."""
+    if path := _AT_VERTEX.match(model):
+        return f"vertex_ai/{model[path.end() :]}"
     model = model.removeprefix("models/")
     if (provider := canonical(provider)) in BY_NAME:
         return f"{provider}/{model.removeprefix(f'{provider}/')}"

@@ -203,14 +203,14 @@ class LogReader:
             if call.messages:
                 call.messages, call.fields = with_system(call.messages, entry), entry | call.fields
                 used |= _OF_A_REQUEST
-            if key == "inputs" and "dataset_id" in entry:
-                call = _labelled(call, _only_value(entry.get("outputs"), self.header.fields))
-                used.add("outputs")
         elif "choices" in entry:
             raise Skip("a response without its request; log the messages too")
         else:
             reason = "in no known layout: it has no `messages`, `input` or parameter's name"
             raise Skip(f"{reason}; say which field is which with --map")
+        if "dataset_id" in entry and "inputs" in entry:
+            call = _labelled(call, _reply(_only_value(entry.get("outputs"), self.header.fields)))
+            used.add("outputs")
         self._read_label(call, entry, used)
         return call
 
@@ -274,6 +274,16 @@ def _only_value(value: Any, names: Any = ()) -> Any:
     if isinstance(value, dict) and len(value) == 1 and not value.keys() & {*names, "calls"}:
         return next(iter(value.values()))
     return value
+
+
+def _reply(label: Any) -> Any:
+    """In a data set of chats, the label is a message."""
+    match label:
+        case {"role": "assistant", "content": str(text)} | [
+            {"role": "assistant", "content": str(text)}
+        ]:
+            return text or label
+    return label
 
 
 def _names_any(value: Any, signature: Signature) -> bool:

@@ -88,6 +88,22 @@ def request_fields(attributes: dict[str, Any]) -> dict[str, Any]:
             functions.setdefault(found[1], {})[found[2]] = value
     if tools := attributes.get("gen_ai.tool.definitions") or list(functions.values()):
         fields["tools"] = tools
+    own = unpacked(attributes.get("model_request_parameters"))
+    return _of_pydantic_ai(own) | fields if isinstance(own, dict) else fields
+
+
+def _of_pydantic_ai(own: dict[str, Any]) -> dict[str, Any]:
+    """It keeps the tools and the schema in an attribute of its own."""
+    if own.get("output_mode") == "prompted":
+        raise Skip("Pydantic AI put the schema into the prompt, and the span does not show where")
+    lists = (own.get(key) for key in ("function_tools", "output_tools", "builtin_tools"))
+    tools = [tool for listed in lists if isinstance(listed, list) for tool in listed]
+    fields: dict[str, Any] = {"tools": tools}
+    if tools and own.get("allow_text_output") is False:
+        fields["tool_choice"] = "required"
+    match own:
+        case {"output_mode": "native", "output_object": {"json_schema": schema, **named}}:
+            fields["response_format"] = {"schema": schema, **named}
     return fields
 
 

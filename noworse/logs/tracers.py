@@ -22,7 +22,7 @@ def span(entry: dict[str, Any], attributes: dict[str, Any]) -> tuple[str, Reques
     if openinference.is_span(attributes):
         return "OpenInference", openinference.span_request(attributes)
     if vercel.is_span(attributes):
-        return "Vercel AI SDK", vercel.span_request(attributes)
+        return vercel.LAYOUT, vercel.span_request(attributes)
     request = Request(otel.span_messages(entry, attributes), otel.request_fields(attributes))
     return "OpenTelemetry", _whole(request)
 
@@ -31,9 +31,8 @@ def langfuse(entry: dict[str, Any]) -> Request:
     """A generation that came as a span keeps the span's attributes, which say more."""
     metadata = _object(entry.get("metadata"))
     attributes = _object(metadata.get("attributes"))
-    fields = otel.request_fields(attributes) | _object(
-        entry.get("modelParameters") or entry.get("model_parameters")
-    )
+    fields = _echoed(entry.get("output")) | otel.request_fields(attributes)
+    fields |= _object(entry.get("modelParameters") or entry.get("model_parameters"))
     fields["model"] = entry.get("model") or entry.get("provided_model_name") or fields.get("model")
     fields |= {key: metadata[key] for key in ("tools", "response_format") if key in metadata}
     if openinference.is_span(attributes):
@@ -81,6 +80,13 @@ def batch(entry: dict[str, Any]) -> Request:
     if is_embedding or (request := wrapped_request(entry)) is None:
         raise Skip(NO_MODEL_CALL)
     return Request(request.messages, {"tools": []} | request.fields)
+
+
+def _echoed(output: Any) -> dict[str, Any]:
+    """A reply of the Responses API repeats these parts of its request."""
+    reply = _object(output)
+    keys = ("instructions", "tools", "text", "previous_response_id", "prompt")
+    return {k: reply[k] for k in keys if k in reply} if reply.get("object") == "response" else {}
 
 
 def _request(logged: Any, fields: dict[str, Any]) -> Request:

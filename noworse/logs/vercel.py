@@ -6,6 +6,9 @@ from noworse.logs.entries import CAPTURE_OFF, NO_MODEL_CALL, TRUNCATED, Skip
 from noworse.logs.normalize import unpacked
 from noworse.logs.requests import Request, with_system
 
+LAYOUT = "Vercel AI SDK"
+WITHIN_AN_OBJECT = "lacks its schema, which is in the `generateObject` or `streamObject` span"
+
 _OBJECTS = ("ai.generateObject", "ai.streamObject")
 _SETTING = "ai.settings."
 
@@ -22,9 +25,7 @@ def span_request(attributes: dict[str, Any]) -> Request:
     if operation in _OBJECTS:
         return _object_request(attributes, fields)
     if operation.startswith(_OBJECTS):
-        raise Skip(
-            "lacks its schema; the `generateObject` or `streamObject` span has it, and is read"
-        )
+        raise Skip(WITHIN_AN_OBJECT)
     if not operation.endswith((".doGenerate", ".doStream")):
         raise Skip(NO_MODEL_CALL)
     fields["tools"] = attributes.get("ai.prompt.tools") or []

@@ -1,4 +1,4 @@
-"""From a log to a first verdict, with no edit."""
+"""The migrations that `init --from` makes of a log."""
 
 import json
 from pathlib import Path
@@ -12,9 +12,9 @@ from noworse.logs.constant_text import ConstantText
 from testkit import vendors
 from testkit.project import noworse
 from testkit.server import Call
+from tests.init.log_layouts import LOGS, SORT, vercel
 from tests.logs.entries import TOOLS, user
 
-SORT = "Sort the ticket into billing or shipping."
 SCHEMA = {"type": "object", "properties": {"urgent": {"type": "boolean"}}, "required": ["urgent"]}
 FORMAT = {"type": "json_schema", "json_schema": {"name": "ticket", "schema": SCHEMA}}
 
@@ -24,53 +24,8 @@ def request(text, system=SORT, model="gpt-4o", **fields):
     return {"model": model, "messages": [*first, user(text)], **fields}
 
 
-def span(attributes):
-    return {"name": "llm", "attributes": attributes}
-
-
-LAYOUTS = {
-    "chat": lambda r: {"request": r},
-    "responses": lambda r: {"model": "gpt-4o", "instructions": SORT, "input": r["messages"][1:]},
-    "anthropic": lambda r: (
-        r | {"model": "claude-sonnet-4-5", "system": SORT, "messages": r["messages"][1:]}
-    ),
-    "gemini": lambda r: {
-        "model": "models/gemini-2.5-pro",
-        "systemInstruction": {"parts": [{"text": SORT}]},
-        "contents": [{"role": "user", "parts": [{"text": r["messages"][1]["content"]}]}],
-    },
-    "batch": lambda r: {"custom_id": "1", "url": "/v1/chat/completions", "body": r},
-    "litellm": lambda r: {"call_type": "acompletion", "custom_llm_provider": "openai", **r},
-    "langfuse": lambda r: {"type": "GENERATION", "traceId": "t", "model": "gpt-4o", "input": r},
-    "langsmith": lambda r: {"run_type": "llm", "inputs": r},
-    "braintrust": lambda r: {
-        "span_attributes": {"type": "llm"},
-        "input": r["messages"],
-        "metadata": {"model": "gpt-4o"},
-    },
-    "otel": lambda r: span(
-        {
-            "gen_ai.operation.name": "chat",
-            "gen_ai.request.model": "gpt-4o",
-            "gen_ai.input.messages": json.dumps(r["messages"]),
-        }
-    ),
-    "openinference": lambda r: span(
-        {"openinference.span.kind": "LLM", "llm.model_name": "gpt-4o"}
-        | {
-            f"llm.input_messages.{n}.message.{key}": value
-            for n, message in enumerate(r["messages"])
-            for key, value in message.items()
-        }
-    ),
-    "vercel": lambda r: span(
-        {
-            "ai.operationId": "ai.generateText.doGenerate",
-            "ai.model.id": "gpt-4o",
-            "ai.prompt.messages": json.dumps(r["messages"]),
-        }
-    ),
-}
+def generation(request):
+    return {"type": "GENERATION", "traceId": "t", "model": "gpt-4o", "input": request}
 
 
 @pytest.fixture(autouse=True)
@@ -101,15 +56,21 @@ def migrate(server, reply):
     return noworse("migrate", "--no-optimize", "--json")
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_a_log_of_each_format_gives_a_project_that_is_ready(layout):
-    assert start(LAYOUTS[layout](request(f"Ticket {n}")) for n in range(80)).code == 0
-    ((name, migration),) = migrations().items()
-    assert Path(migration["chat"]["system"]).read_text() == SORT
-    assert migration["candidates"]
-    assert migration["chat"].get("api") == ("responses" if layout == "responses" else None)
-    assert len(Path(f"corpus/{name}.imported.jsonl").read_text().splitlines()) == 80
-    assert noworse("check").code == 0
+def test_a_site_keeps_the_responses_api():
+    start([LOGS["openai responses"]("a")])
+    assert migrations()["sort_ticket_into"]["chat"]["api"] == "responses"
+
+
+def test_a_model_that_vertex_names_by_its_path_is_found():
+    start([request("a", model="projects/p/locations/eu/publishers/google/models/gemini-2.5-pro")])
+    assert migrations()["sort_ticket_into"]["incumbent"] == "vertex_ai/gemini-2.5-pro"
+
+
+@pytest.mark.parametrize(("calls", "named"), [(1, False), (2, True)])
+def test_a_span_within_one_that_was_read_is_no_uncovered_call_site(calls, named):
+    inner = vercel("generateObject.doGenerate")
+    ran = start([*[inner] * calls, LOGS["vercel generateObject"]("a")])
+    assert ("No migration covers" in ran.text) == named
 
 
 def test_each_call_site_is_sent_again_as_it_was_logged(server):
@@ -207,14 +168,14 @@ def test_an_agent_whose_tools_were_not_logged_is_not_run_without_them():
     call = {"id": "1", "type": "function", "function": {"name": "get_order", "arguments": "{}"}}
     turn = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": "Sent"}]
     later = first | {"messages": first["messages"] + turn}
-    ran = start(map(LAYOUTS["langfuse"], [first, later, request("a")]))
+    ran = start(map(generation, [first, later, request("a")]))
     assert list(migrations()) == ["sort_ticket_into"]
     assert "No migration covers `handle_orders`" in ran.text
 
 
 def test_a_setting_that_is_not_carried_over_is_named():
     config = {"generationConfig": {"thinkingConfig": {"thinkingBudget": 0}}}
-    assert "thinkingConfig" in start([LAYOUTS["gemini"](request("a")) | config]).text
+    assert "thinkingConfig" in start([LOGS["gemini"]("a") | config]).text
 
 
 def test_a_project_is_never_overwritten():

@@ -114,6 +114,20 @@ ENTRIES = {
     "langsmith with dumps": run({"messages": [message.model_dump() for message in CHAIN]}),
     "braintrust": {"span_attributes": {"type": "llm"}, "input": MESSAGES, "metadata": SETTINGS},
     "langfuse with a span": generation(repr(CHAIN), metadata={"attributes": OPENINFERENCE}),
+    "langfuse with the reply of the Responses API": generation(
+        TALK,
+        model="gpt-4o",
+        modelParameters={"temperature": 0.2},
+        output={"object": "response", "instructions": SYSTEM["content"], "tools": [FUNCTION]},
+    ),
+    "pydantic ai": span(
+        {
+            "gen_ai.request.model": "gpt-4o",
+            "gen_ai.request.temperature": 0.2,
+            "gen_ai.input.messages": json.dumps(MESSAGES),
+            "model_request_parameters": {"function_tools": [FUNCTION], "allow_text_output": True},
+        }
+    ),
     "printed dicts": generation(repr({"messages": MESSAGES} | SETTINGS)),
     "litellm": {"call_type": "completion", "messages": MESSAGES, "model_parameters": SETTINGS},
     "anthropic": {
@@ -155,6 +169,15 @@ NAMED = {"name": "result", "schema": SCHEMA}
     "entry",
     [
         asked("a", response_format={"type": "json_schema", "json_schema": NAMED}),
+        span(
+            {
+                "gen_ai.prompt": "a",
+                "model_request_parameters": {
+                    "output_mode": "native",
+                    "output_object": {"json_schema": SCHEMA, "name": None},
+                },
+            }
+        ),
         {"model": "m", "input": "a", "text": {"format": {"type": "json_schema", **NAMED}}},
         asked("a", output_config={"format": {"type": "json_schema", "schema": SCHEMA}}),
         asked(
