@@ -79,7 +79,8 @@ def judge(estimate: Estimate, budget: Budget, halted: str | None = None) -> Deci
     doubts = list(obstacles(estimate, budget)) or [*unfinished(estimate), *unsettled]
     if doubts:
         return Decision(Verdict.INCONCLUSIVE, tuple(doubts), checks)
-    return Decision(Verdict.PASS, tuple(reasons.inside(c, estimate) for c in checks), checks)
+    met = [reasons.inside(check, estimate) for check in checks]
+    return Decision(Verdict.PASS, (*met, *reasons.how_many_ran(estimate)), checks)
 
 
 def unreached(estimate: Estimate) -> str | None:
@@ -190,8 +191,8 @@ def _ungraded(estimate: Estimate, audit: FreeTextAudit, budget: Budget) -> Itera
 def unreviewed(estimate: Estimate, budget: Budget) -> Iterator[str]:
     """Disagreements that a label could turn into a FAIL: in all, in one part, or on one case."""
     margin = budget.limits.get("accuracy_drop", inf)
-    drop, inputs = _allowed_drop(estimate, margin), estimate.cases - estimate.copies
-    if estimate.disagreements and drop + estimate.disagreeing_inputs / inputs > margin:
+    drop, inputs = _allowed_drop(estimate, margin), estimate.compared_inputs
+    if estimate.disagreeing_inputs and drop + estimate.disagreeing_inputs / inputs > margin:
         yield reasons.unreviewed(estimate, margin, drop)
         return
     by_tag: dict[str | None, dict[str, float]] = dict(budget.tags.items())
@@ -204,6 +205,14 @@ def unreviewed(estimate: Estimate, budget: Budget) -> Iterator[str]:
             return
     if estimate.critical_differs and margin < inf:
         yield reasons.critical_unreviewed(estimate)
+    elif sampled_harm(estimate, budget) is not Verdict.PASS:
+        yield reasons.unreviewed_elsewhere(estimate, margin)
+
+
+def sampled_harm(estimate: Estimate, budget: Budget) -> Verdict:
+    """Cases that did not run may disagree too, so a sample must show their share to be inside."""
+    harm = estimate.sample and estimate.sample.harm
+    return within(harm, budget.limits.get("accuracy_drop", inf)) if harm else Verdict.PASS
 
 
 def _allowed_drop(estimate: Estimate, margin: float) -> float:
@@ -251,8 +260,10 @@ def with_training(held_out: Estimate, training: Estimate) -> Estimate:
         for measure in training.measures
         if measure.name in ON_TRAINING
     ]
-    share = training.disagreeing_inputs / (training.cases - training.copies)
-    shares = (Measure(UNREVIEWED, share, share, share), *training.unreviewed)
+    share = training.disagreeing_inputs / training.compared_inputs
+    harm = training.sample and training.sample.harm
+    most = harm.high if harm else share
+    shares = (Measure(UNREVIEWED, share, most, most), *training.unreviewed)
     return replace(
         held_out,
         disagreements=held_out.disagreements + training.disagreements,
@@ -262,6 +273,8 @@ def with_training(held_out: Estimate, training: Estimate) -> Estimate:
         critical_differs=held_out.critical_differs + training.critical_differs,
         measures=(*held_out.measures, *extra),
         guards=(*held_out.guards, *(replace(m, part=TRAINING) for m in training.guards)),
+        cases_run=(held_out.cases_run or 0) + (training.cases_run or 0),
+        skipped=held_out.skipped + training.skipped,
         unrun=held_out.unrun + training.unrun,
         unscored=dict(Counter(held_out.unscored) + Counter(training.unscored)),
         critical_failed=held_out.critical_failed + training.critical_failed,

@@ -18,6 +18,7 @@ from noworse.core.evidence import (
     Figures,
     Measure,
     RepeatedStep,
+    Sample,
     UnauthorizedCall,
 )
 from noworse.core.free_text import FreeTextAudit, JudgeView
@@ -616,3 +617,44 @@ class TestFreeText:
     def test_the_text_of_every_critical_case_must_be_judged(self, gate):
         decision = gate.judge(audited(critical_open=("c1",), awaiting=1), BUDGET)
         assert "`c1`" in only_reason(decision, INCONCLUSIVE)
+
+
+def sampled(high=None, low=0.0, inputs=200, **changes):
+    """Both models ran on 200 of 5,000 cases. `high` bounds the share that could disagree."""
+    harm = None if high is None else Measure("unreviewed", low, low, high)
+    counts = {"cases": 5000, "cases_run": 500, "skipped": 4500} | changes
+    return evidence(sample=Sample(200, inputs, harm), **counts)
+
+
+class TestASampleOfALargeCorpus:
+    def test_it_can_pass_and_the_last_reason_says_how_many_cases_ran(self, gate):
+        decision = gate.judge(sampled(), BUDGET)
+        assert decision.verdict is PASS
+        assert "500 of the 5,000 cases had run" in decision.reasons[-1]
+
+    def test_it_cannot_pass_while_a_case_that_must_run_has_not(self, gate):
+        reason = only_reason(gate.judge(sampled(unrun=1), BUDGET), INCONCLUSIVE)
+        assert "cases that a pass needs" in reason
+
+    def test_disagreements_count_against_the_sample_and_not_the_corpus(self, gate):
+        assert gate.judge(sampled(disagreements=ids(10)), BUDGET).verdict is PASS
+        reason = only_reason(gate.judge(sampled(disagreements=ids(11)), BUDGET), INCONCLUSIVE)
+        assert "11 unlabelled cases of a sample of 200" in reason
+
+    def test_their_share_in_the_whole_corpus_must_be_shown_inside_the_margin(self, gate):
+        assert gate.judge(sampled(high=0.05), BUDGET).verdict is PASS
+        assert "too small" in only_reason(gate.judge(sampled(high=0.051), BUDGET), INCONCLUSIVE)
+        assert gate.judge(sampled(high=1), Budget({"cost_ratio": 1.2})).verdict is PASS
+
+    def test_a_share_that_is_shown_outside_it_needs_no_more_cases(self, gate):
+        assert gate.sampled_harm(sampled(low=0.06, high=0.2), BUDGET) is FAIL
+
+    def test_the_same_holds_for_a_sample_of_training_cases(self, gate):
+        for high, verdict in ((0.05, PASS), (0.051, INCONCLUSIVE)):
+            whole = gate.with_training(sampled(), sampled(high=high))
+            assert gate.judge(whole, BUDGET).verdict is verdict
+
+    def test_a_repair_counts_the_cases_of_both_parts(self, gate):
+        whole = gate.with_training(sampled(), sampled(cases_run=600, skipped=400))
+        assert (whole.cases_run, whole.skipped) == (1100, 4900)
+        assert gate.with_training(evidence(), evidence()).cases_run == 0

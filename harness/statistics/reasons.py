@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from math import ceil, inf
 
 from noworse.core.evidence import (
+    ALL_UP_TO,
     NO_FINITE_RATIO,
     RECENT,
     RECENT_DAYS,
@@ -132,7 +133,25 @@ def critical_open(estimate: Estimate) -> str:
     return f"Repeats are missing for {_named(estimate.critical_open)}. Run again to finish them."
 
 
+def how_many_ran(estimate: Estimate) -> list[str]:
+    """Nothing if both models ran every case."""
+    ran = estimate.cases_run or 0
+    if estimate.skipped:
+        return [
+            f"The verdict held once {ran:,} of the {ran + estimate.skipped:,} cases had run, and "
+            "its bounds allow for the others. `coverage: all` runs them all."
+        ]
+    if estimate.sample:
+        return [
+            f"All {ran:,} cases ran on the candidate. The incumbent ran on those that it failed, "
+            f"and on {estimate.sample.cases:,} at random."
+        ]
+    return []
+
+
 def unrun(estimate: Estimate) -> str:
+    if estimate.sample:
+        return "Some cases that a pass needs lack an answer from one model or both. Run again."
     return (
         f"{estimate.unrun:,} of {count(estimate.cases, 'case')} lack an answer from one model "
         f"or both, and a pass needs them all. Run again ({_bill(estimate.unrun, estimate)})."
@@ -177,14 +196,23 @@ def too_few_inputs(cases: int, copies: int, needed: int) -> str:
 
 def unreviewed(estimate: Estimate, margin: float, drop: float) -> str:
     differing = estimate.disagreeing_inputs
-    allowed = int((margin - drop) * (estimate.cases - estimate.copies))
+    allowed = int((margin - drop) * estimate.compared_inputs)
     beside = f"with the drop of {drop * 100:.1f} points" if drop else "alone"
     cases = count(differing, "case" if estimate.differences else "unlabelled case")
+    among = "a sample of " if estimate.sample else ""
     return (
-        f"The models disagree on {cases} of {estimate.cases - estimate.copies:,}, "
+        f"The models disagree on {cases} of {among}{estimate.compared_inputs:,}, "
         f"which {beside} could exceed the margin of {margin * 100:g} points.{_subjects(estimate)} "
         f"Label at least {differing - allowed:,} with `noworse review`"
         f"{other_ways_out(estimate.differences)}."
+    )
+
+
+def unreviewed_elsewhere(estimate: Estimate, margin: float) -> str:
+    return (
+        f"A sample of {count(estimate.compared_inputs, 'case')} is too small to show that the "
+        f"models' disagreements stay inside the margin of {margin * 100:g} points. "
+        "`noworse migrate` with this limit runs more."
     )
 
 
@@ -309,6 +337,10 @@ def _remedy(check: Check, value: float, estimate: Estimate) -> str:
         return f"Settle {unsure} with `noworse review`: until then, each may go either way."
     unlabelled = estimate.unlabelled if check.name == "accuracy_drop" and not pooled else 0
     cases = max(branch.cases if branch else estimate.cases - unlabelled, 1)
+    # Only a run that was cut short, or judged anew, leaves a check open with cases to spare.
+    ran = branch.incumbent.cases if branch else estimate.sample and estimate.sample.cases
+    if estimate.sample and cases > max(ALL_UP_TO, ran or 0):
+        return "Only a sample of its cases has run. `noworse migrate` with this limit runs more."
     rounds = (branch.candidate.calls / cases if branch else estimate.rounds) or 1
     traffic = estimate.claim == "traffic"
     growth = _growth(check, value, estimate, cases if traffic else cases * rounds)

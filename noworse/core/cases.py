@@ -119,6 +119,11 @@ class Case(Struct, frozen=True, kw_only=True, gc=False):
         return self[key] if key in self.__struct_fields__ else default
 
     @property
+    def incident(self) -> bool:
+        history = self.history
+        return bool(history and (history.provenance == "incident" or history.incident_ref))
+
+    @property
     def harvested(self) -> bool:
         """Whether it was unlabelled until a harvest put it up for review. Nobody picked it."""
         history = self.history

@@ -20,6 +20,9 @@ NO_FINITE_RATIO = 1e9
 SHARES = ("accuracy_drop", "malformed_rise", REQUIREMENT_DROP, UNUSABLE_RISE)
 """The budget keys and guards whose limit is a share of the cases, which is told in points."""
 
+ALL_UP_TO = 500
+"""A candidate answers at least so many cases before a PASS, or all that there are."""
+
 RECENT_DAYS = 7
 """For so long, what a bundle did counts in its later verdicts."""
 
@@ -28,6 +31,9 @@ RECENT = "recent"
 
 Claim = Literal["corpus", "traffic"]
 
+Coverage = Literal["sample", "candidate", "all"]
+"""What runs on a large corpus: a sample, every case on the candidate, or every case on both."""
+
 
 class Sampling(Struct, frozen=True):
     repeats: int = 3
@@ -35,6 +41,7 @@ class Sampling(Struct, frozen=True):
     confidence: float = 0.95
     claim: Claim = "corpus"
     exhaustive: bool = False
+    coverage: Coverage = "sample"
 
 
 class Draw(NamedTuple):
@@ -114,6 +121,15 @@ class Branch(Struct, frozen=True):
     candidate: Figures
 
 
+class Sample(Struct, frozen=True):
+    """The random part of a large corpus on which both models ran."""
+
+    cases: int
+    inputs: int
+    harm: Measure | None = None
+    """The share that disagree, with any drop in accuracy. None if requirements cover everything."""
+
+
 class UnauthorizedCall(Struct, frozen=True, kw_only=True):
     case: str
     tags: tuple[str, ...] = ()
@@ -183,6 +199,10 @@ class Estimate(Struct, frozen=True, kw_only=True):
     cases: int
     cases_run: int | None = None
     """Cases that the candidate answered. None in release 0.1."""
+    skipped: int = 0
+    """Cases of a large corpus that the candidate did not need to run."""
+    sample: Sample | None = None
+    """None once both models have run every case, and on a corpus that is too small to sample."""
     copies: int = 0
     """Cases whose input an earlier one has."""
     scored_copies: int = 0
@@ -200,7 +220,7 @@ class Estimate(Struct, frozen=True, kw_only=True):
     recent_gaps: dict[str, tuple[int, int]] = {}
     """By side: gaps and calls among its latest, in this run or before it."""
     unrun: int = 0
-    """Cases that a side has not yet answered."""
+    """Cases that a pass needs, and that a side has not yet answered."""
     unscored: dict[str, int] = {}
     """How many answers of either side could not be scored, by the reason."""
     critical_failed: tuple[str, ...] = ()
@@ -215,7 +235,7 @@ class Estimate(Struct, frozen=True, kw_only=True):
     disagreements: tuple[str, ...] = ()
     """The cases on which the sides differ in something that no requirement covers."""
     disagreements_apart: int = 0
-    """Those of them that repeat another one's input, or that are training cases."""
+    """Those of them that repeat an input, are training cases, or are outside `sample`."""
     unreviewed: tuple[Measure, ...] = ()
     """Their share among the cases of a tag, or among the training cases."""
     critical_differs: tuple[str, ...] = ()
@@ -249,6 +269,10 @@ class Estimate(Struct, frozen=True, kw_only=True):
         changed = (*self.broke, *self.fixed, *self.flaky, *self.disagreements)
         offending = (call.case for call in self.unauthorized)
         return tuple(sorted({*changed, *self.critical_failed, *self.critical_shared, *offending}))
+
+    @property
+    def compared_inputs(self) -> int:
+        return self.sample.inputs if self.sample else self.cases - self.copies
 
     @property
     def disagreeing_inputs(self) -> int:
