@@ -40,6 +40,10 @@ CACHED_STEP_SHARE = 0.25
 CACHED_STEP_REPEATS = 0.1
 """A step that many cases take at first, and hardly any on a repeat, is answered from a cache."""
 
+CACHED_PROBES = 6
+CACHED_PROBES_OF_A_NEW_STEP = 3
+"""So many new inputs must take a step just once. Fewer do, if no real case took it at all."""
+
 _REASONS_SHOWN = 5
 
 
@@ -99,6 +103,9 @@ def _unreached(app: AppEvidence) -> Iterator[str]:
         common = step.first >= max(MIN_CASES, CACHED_STEP_SHARE * step.cases)
         if common and step.second <= CACHED_STEP_REPEATS * step.first:
             yield app_reasons.cached_step(step)
+    for probed in app.probed:
+        if probed.once >= (CACHED_PROBES if probed.in_cases else CACHED_PROBES_OF_A_NEW_STEP):
+            yield app_reasons.full_cache(probed)
     # A step that was on the candidate's model all along must not pass for the one that moved.
     if old.model != new.model and old.model in new.others and new.model in old.others:
         yield app_reasons.unmoved(old, new)
@@ -165,8 +172,17 @@ def obstacles(estimate: Estimate, budget: Budget) -> Iterator[str]:
     if estimate.audit:
         yield from _audit_obstacles(estimate.audit)
         yield from _ungraded(estimate, estimate.audit, budget)
+    if estimate.app:
+        yield from _app_obstacles(estimate, estimate.app, budget)
+
+
+def _app_obstacles(estimate: Estimate, app: AppEvidence, budget: Budget) -> Iterator[str]:
+    # Each further case that another model took over may be one that the candidate failed.
+    margin = budget.limits.get("accuracy_drop", inf)
+    if sum(app.leaned_on.values()) > margin - _allowed_drop(estimate, margin):
+        yield app_reasons.leaned_on(app)
     # Cases that queue all take equally long, whatever the model.
-    for ratio in estimate.app.unqueued if estimate.app else ():
+    for ratio in app.unqueued:
         limits = budget.tags.get(ratio.tag, {}) if ratio.tag else budget.limits
         if ratio.high and ratio.high > (limit := limits.get(ratio.name, inf)):
             yield app_reasons.queued(ratio, limit)

@@ -17,6 +17,7 @@ from noworse.core.evidence import (
     Estimate,
     Figures,
     Measure,
+    ProbedStep,
     RepeatedStep,
     Sample,
     UnauthorizedCall,
@@ -351,6 +352,28 @@ class TestAnApp:
     ):
         step = RepeatedStep("Sort it", cases, first, second)
         assert gate.judge(of_an_app(repeated=(step,)), BUDGET).verdict is verdict
+
+    @pytest.mark.parametrize(("in_cases", "least"), [(True, 6), (False, 3)])
+    def test_a_step_that_new_inputs_take_only_once_is_in_a_full_cache(self, gate, in_cases, least):
+        def judged(once):
+            step = ProbedStep("Sort it", 8, once, in_cases)
+            return gate.judge(of_an_app(probed=(step,)), BUDGET)
+
+        assert "`Sort it` from a cache" in only_reason(judged(least), INCONCLUSIVE)
+        assert judged(least - 1).verdict is PASS
+
+    def test_cases_that_other_models_took_over_share_the_margin_with_the_drop(self, gate):
+        def judged(fell, **shares):
+            seen = replace(of_an_app(leaned_on=shares), measures=(fell, CHEAP))
+            return gate.judge(seen, BUDGET)
+
+        none, some = drop(-0.01, 0.01), drop(0.02, 0.04)
+        assert judged(none, spare=0.05).verdict is judged(some, spare=0.01).verdict is PASS
+        assert "turned to a, b in 6%" in only_reason(judged(none, a=0.03, b=0.03), INCONCLUSIVE)
+        assert judged(some, spare=0.03).verdict is INCONCLUSIVE
+        assert (
+            gate.judge(of_an_app(leaned_on={"spare": 1}), Budget({"cost_ratio": 2})).verdict is PASS
+        )
 
     def test_the_incumbent_may_not_stand_in_for_the_candidate(self, gate):
         decision = gate.judge(of_an_app(candidate={"stand_ins": {"old": "Sort it"}}), BUDGET)

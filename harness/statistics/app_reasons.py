@@ -1,6 +1,6 @@
 """The gate's reasons about an app, as sentences. Nothing here decides anything."""
 
-from noworse.core.evidence import AppCalls, Measure, RepeatedStep
+from noworse.core.evidence import AppCalls, AppEvidence, Measure, ProbedStep, RepeatedStep
 from noworse.core.formatting import some
 
 
@@ -26,6 +26,23 @@ def cached_step(step: RepeatedStep) -> str:
         f"The app called its model for {_step(step.name)} in {step.first:,} cases, and in only "
         f"{step.second:,} when they ran again. A cache would pass one model's answers off as "
         "another's. Turn it off, and run again with --fresh."
+    )
+
+
+def full_cache(step: ProbedStep) -> str:
+    return (
+        f"The app seems to answer {_step(step.name)} from a cache, so the candidate was not judged "
+        f"on it. For {step.once} of {step.probes} inputs that it had never seen, it called its "
+        "model at first, and not again. Turn the cache off, and run again with --fresh."
+    )
+
+
+def leaned_on(app: AppEvidence) -> str:
+    return (
+        f"With {app.candidate.name}, the app turned to {some(list(app.leaned_on))} in "
+        f"{min(sum(app.leaned_on.values()), 1):.0%} more of the cases than with "
+        f"{app.incumbent.name}. Those answers are not the candidate's, and may hide a drop over "
+        "the limit. Turn the fallback off, and run again."
     )
 
 

@@ -172,6 +172,16 @@ class RepeatedStep(Struct, frozen=True):
     second: int
 
 
+class ProbedStep(Struct, frozen=True):
+    """Of inputs that no cache had seen: for how many a step was taken at first, and not again."""
+
+    name: str
+    probes: int
+    once: int
+    in_cases: bool
+    """Whether the candidate took it in any of the real cases."""
+
+
 class AppEvidence(Struct, frozen=True):
     """What shows whether a run of an app compared the two models."""
 
@@ -182,6 +192,11 @@ class AppEvidence(Struct, frozen=True):
     unqueued: tuple[Measure, ...] = ()
     """`high` is what `p95_ratio` could be if no case had queued in the app."""
     repeated: tuple[RepeatedStep, ...] = ()
+    probed: tuple[ProbedStep, ...] = ()
+    untaken: tuple[str, ...] = ()
+    """The incumbent's steps, and the source's system prompts, that the candidate never took."""
+    leaned_on: dict[str, float] = {}
+    """For another model: in how many more cases the candidate's side called it, as a share."""
 
 
 class Estimate(Struct, frozen=True, kw_only=True):
