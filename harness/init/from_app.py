@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from noworse.core.providers import BY_NAME
+from noworse.files.text import read_bytes
 from noworse.files.walk import Source, sources
 from noworse.harness.scan.listings import listings
 from noworse.harness.scan.survey import Use, survey
@@ -15,6 +16,11 @@ from noworse.harness.spec.catalog import Catalog
 _PYTHON = re.compile(r"(?m)^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+([\w., ]+)")
 _NODE = re.compile(r"""\b(?:from|import|require)\s*\(?\s*["']([@\w./-]+)["']""")
 _SCRIPT = re.compile(r"\.[mc]?[jt]sx?$")
+_SETS_VARIABLE = r"""(?m)^\s*(?:export\s+)?([A-Za-z_]\w*)\s*=\s*["']?(?:[\w-]+[:/])?"""
+_READS_VARIABLE = (
+    r"""(?:getenv\(|environ\.get\(|process\.env\.)\s*["']?([A-Za-z_]\w*)["']?"""
+    r"""\s*(?:,|\)\s*or\b|\|\||\?\?)\s*"""
+)
 _SDKS = {
     "the OpenAI Agents SDK": r"agents\.(Agent|Runner)|@openai/agents",
     "Pydantic AI": r"pydantic_ai\b",
@@ -37,6 +43,8 @@ class FoundApp(NamedTuple):
     """One that imports it."""
     models: list[Use]
     """One use of each, the likeliest first."""
+    variable: str | None
+    """From which it reads the first. A framework then shapes each request for the real model."""
 
     @property
     def is_python(self) -> bool:
@@ -48,8 +56,20 @@ def find_app(root: Path) -> FoundApp | None:
     imports = {each.file: _imports(each) for each in walked if isinstance(each, Source)}
     for sdk, pattern in _SDKS.items():
         if files := [f for f, names in imports.items() if any(re.match(pattern, n) for n in names)]:
-            return FoundApp(sdk, min(files, key=lambda f: (f.count("/"), f)), _models(root))
+            file, models = min(files, key=lambda f: (f.count("/"), f)), _models(root)
+            return FoundApp(sdk, file, models, _variable(root, models[0]) if models else None)
     return None
+
+
+def _variable(root: Path, use: Use) -> str | None:
+    """The one that `.env` sets to the model, or whose default in the code it is."""
+    text, model = read_bytes(root / use.file).decode(errors="replace"), re.escape(use.model)
+    if use.file == ".env":
+        pattern = rf"{_SETS_VARIABLE}{model}(?![\w.-])"
+    else:
+        pattern = rf"""{_READS_VARIABLE}["'`]{model}["'`]"""
+    names = set(re.findall(pattern, text))
+    return names.pop() if len(names) == 1 else None
 
 
 def _imports(source: Source) -> list[str]:

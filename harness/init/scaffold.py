@@ -88,7 +88,12 @@ def _from_app(app: FoundApp) -> Scaffold:
         "Gate the candidates. The app's tools really run, so use test data: noworse migrate",
     ]
     spec = render(
-        "app", python=app.is_python, incumbent=incumbent, origin=origin, candidates=[*candidates]
+        "app",
+        python=app.is_python,
+        incumbent=incumbent,
+        origin=origin,
+        candidates=[*candidates],
+        variable=app.variable,
     )
     return Scaffold("app", {"corpus/app.jsonl": "", SPEC_NAMES[0]: spec}, steps)
 

@@ -48,6 +48,27 @@ def test_env_outranks_a_default_and_prose_tests_and_embeddings_count_for_nothing
     assert "gpt-4o (a.py:2)" in said and "gpt-4.1" not in said and "embedding" not in said
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "variable"),
+    [
+        (".env", "export M='openai:gpt-4o'\nSMALL=gpt-4o-mini\nM=gpt-4o", "M"),
+        (".env", "M=gpt-4o\nN=gpt-4o", None),
+        ("b.py", "model = os.getenv('M', 'gpt-4o')", "M"),
+        ("b.py", "model = os.environ.get('M') or 'gpt-4o'", "M"),
+        ("b.mjs", "const model = process.env.M ?? 'gpt-4o'", "M"),
+        ("b.py", "model = 'gpt-4o'", None),
+    ],
+)
+def test_an_app_that_reads_its_model_from_a_variable_is_given_the_real_id(
+    tmp_path, name, text, variable
+):
+    """Frameworks add parameters by the id, so a swap in the proxy would judge other requests."""
+    (tmp_path / "a.py").write_text("import openai")
+    (tmp_path / name).write_text(text)
+    assert noworse("init", tmp_path).code == 0
+    assert written(tmp_path)["app"].get("model_env") == variable
+
+
 def test_an_app_whose_model_is_not_in_its_files_is_asked_for_it(tmp_path):
     (tmp_path / "a.py").write_text("import openai")
     assert "`incumbent`" in noworse("init", tmp_path).text

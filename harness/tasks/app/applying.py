@@ -28,6 +28,10 @@ _PREFIX = r"(?:[\w-]+[:/])?"
 """A framework's name for the vendor, as in `openai:gpt-4o`."""
 _SETTINGS = (_ENV, ".yaml", ".yml", ".ini", ".cfg", ".conf", ".properties", ".sh", ".prompty")
 _IN_A_COMMENT = re.compile(r"""\s*\* |(?:"[^"]*"|'[^']*'|[^"'])*?(?<!\S)(?:#|//|/\*)""")
+_SHAPES_BY_ID = re.compile(
+    r"""(?m)^\s*(from|import) (agents|langchain\w*|pydantic_ai|litellm|llama_index)\b"""
+    r"""|["']@(ai-sdk/|langchain/|openai/agents)"""
+)
 _ONLY_LOOKED_AT = re.compile(r"""[=!]=\s*["'`][^"'`]*$|\bcase\s+["'`][^"'`]*$""")
 
 
@@ -79,6 +83,11 @@ class AppEditor:
             self._edits.put(self._root / name, text)
         self._edits.set_key(self._migration, ["incumbent"], entry)
         self._edits.notes += own_settings(choice)
+        if not self._app.model_env and _SHAPES_BY_ID.search(self._source.text):
+            self._edits.notes.append(
+                f"The app's framework sets parameters by the model's id, and was judged while it "
+                f"saw `{old.model}`. To judge just what it sends now, use `model_env`."
+            )
 
     def _move_model(self, old: str, new: str) -> None:
         variable = self._app.model_env
