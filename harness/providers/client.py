@@ -20,6 +20,7 @@ from noworse.harness.providers.usage_estimate import UsageEstimator
 
 _started: ContextVar[float] = ContextVar("started")
 """When the attempt that the current task is making began."""
+_deadline: ContextVar[asyncio.Timeout] = ContextVar("deadline")
 
 if TYPE_CHECKING:
     from noworse.harness.providers.http import Http
@@ -43,6 +44,12 @@ _backoff = wait_random_exponential(multiplier=0.5, max=30)
 
 def start_clock() -> None:
     _started.set(perf_counter())
+
+
+def set_deadline(seconds: float | None) -> None:
+    """For the attempt that the current task is making: from now, in place of its policy's."""
+    if not (deadline := _deadline.get()).expired():
+        deadline.reschedule(seconds and asyncio.get_running_loop().time() + seconds)
 
 
 def elapsed_ms() -> float:
@@ -163,7 +170,8 @@ class ModelClient:
 
     async def _within_timeout(self, request: Request) -> Reply:
         try:
-            async with asyncio.timeout(self.policy.timeout):
+            async with asyncio.timeout(self.policy.timeout) as deadline:
+                _deadline.set(deadline)
                 return await request()
         except TimeoutError:
             raise Fault(Kind.TIMEOUT, f"No reply within {self.policy.timeout:g} s") from None

@@ -131,6 +131,9 @@ class Fault(Exception):
         self.code: str | None = None
         """The provider's own name for the error. `param` is the part that it blames."""
         self.param: str | None = None
+        self.headers: Mapping[str, str] = {}
+        self.body: bytes | None = None
+        """Of an HTTP error, as it came. It may quote a key."""
 
 
 def classify(status: int, headers: Mapping[str, str], body: str) -> Fault:

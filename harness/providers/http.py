@@ -46,6 +46,13 @@ async def read_whole(response: aiohttp.ClientResponse) -> Reply:
         raise Fault(Kind.SERVER, message, response.status) from None
 
 
+async def _error(response: aiohttp.ClientResponse) -> Fault:
+    body = b"".join([chunk async for chunk in chunks(response)])
+    fault = classify(response.status, response.headers, body[:20_000].decode(errors="replace"))
+    fault.headers, fault.body = response.headers, body
+    return fault
+
+
 class Http:
     """A pool of connections. Make it inside the event loop that uses it."""
 
@@ -76,8 +83,7 @@ class Http:
                 target, data=body, headers=headers, proxy=proxy, allow_redirects=False
             ) as response:
                 if response.status >= 300:
-                    text = b"".join([chunk async for chunk in chunks(response)])[:20_000]
-                    raise classify(response.status, response.headers, text.decode(errors="replace"))
+                    raise await _error(response)
                 reply = await read(response)
                 return structs.replace(reply, headers=response.headers, request=body)
         except Fault as fault:

@@ -1,6 +1,6 @@
 """A streamed reply, timed to its first usable output and put together as if it had come whole."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import aiohttp
@@ -17,7 +17,11 @@ _STREAM_STARTS = (b"data:", b"event:", b"id:", b"retry:", b":")
 _UNREADABLE = (NotAReply, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
-async def read_stream(response: aiohttp.ClientResponse, on_text: OnText | None = None) -> Reply:
+async def read_stream(
+    response: aiohttp.ClientResponse,
+    on_text: OnText | None = None,
+    on_chunk: Callable[[], None] | None = None,
+) -> Reply:
     """Reads server-sent events, or the plain JSON of a server that ignores `stream`.
 
     `on_text` gets each piece of a streamed reply's text as it arrives.
@@ -27,36 +31,65 @@ async def read_stream(response: aiohttp.ClientResponse, on_text: OnText | None =
     try:
         async for chunk in chunks(response):
             body += chunk
+            if on_chunk:
+                on_chunk()
             # Once the first output is timed, the rest can wait and be decoded in one go.
             wanted = on_text or first_ms is None
-            if wanted and (end := _last_event_end(body, len(chunk))) and _is_stream(body):
+            if wanted and (end := last_event_end(body, len(chunk))) and is_stream(body):
                 fresh, read = list(_events(body[read:end])), end
                 events += fresh
                 if first_ms is None and any(map(_is_usable, fresh)):
                     first_ms = elapsed_ms()
                 await _pass_on(fresh, events, on_text)
-        if not _is_stream(body):
-            return structs.replace(read_document(without_error(decode(body))), body=bytes(body))
-        events += (fresh := list(_events(body[read:])))
-        await _pass_on(fresh, events, on_text)
-        whole = assemble(list(map(without_error, events)), b"[DONE]" in body[-20:])
-        return structs.replace(read_document(whole), first_ms=first_ms, body=bytes(body))
+        if is_stream(body):
+            events += (fresh := list(_events(body[read:])))
+            await _pass_on(fresh, events, on_text)
+        return _reply(body, events, first_ms)
     except _UNREADABLE:
-        shown = body[-400:].decode(errors="replace")
-        message = f"HTTP {response.status}, but the reply is torn or unreadable: {shown}"
-        raise Fault(Kind.SERVER, message, response.status) from None
+        raise _unreadable(body, response.status) from None
 
 
-def _is_stream(body: bytearray) -> bool:
+def read_received(body: bytearray, status: int) -> Reply:
+    """Like `read_stream`, for a body that has arrived. Raises `Fault`."""
+    try:
+        return _reply(body, list(_events(body)) if is_stream(body) else [], None)
+    except _UNREADABLE:
+        raise _unreadable(body, status) from None
+
+
+def output_of(event: bytes) -> tuple[str, bool]:
+    """An event's text, and whether it may hold a piece of a call. An unreadable one may."""
+    try:
+        return next(map(event_output, _events(event)), ("", False))
+    except _UNREADABLE:
+        return "", True
+
+
+def _reply(body: bytearray, events: list[Json], first_ms: float | None) -> Reply:
+    if not is_stream(body):
+        return structs.replace(read_document(without_error(decode(body))), body=bytes(body))
+    whole = assemble(list(map(without_error, events)), b"[DONE]" in body[-20:])
+    return structs.replace(read_document(whole), first_ms=first_ms, body=bytes(body))
+
+
+def _unreadable(body: bytearray, status: int) -> Fault:
+    shown = body[-400:].decode(errors="replace")
+    message = f"HTTP {status}, but the reply is torn or unreadable: {shown}"
+    return Fault(Kind.SERVER, message, status)
+
+
+def is_stream(body: bytearray) -> bool:
     return body[:64].lstrip().startswith(_STREAM_STARTS)
 
 
-def _last_event_end(body: bytearray, fresh: int) -> int:
+def last_event_end(body: bytearray, fresh: int) -> int:
+    """Past the last blank line that the `fresh` bytes at the end complete, or 0."""
     start = max(0, len(body) - fresh - 3)
-    return max(body.rfind(b"\n\n", start), body.rfind(b"\n\r\n", start), -1) + 1
+    found = [(body.rfind(mark, start), len(mark)) for mark in (b"\n\n", b"\n\r\n")]
+    return max([at + size if at >= 0 else 0 for at, size in found])
 
 
-def _events(data: bytearray) -> Iterator[Any]:
+def _events(data: bytes | bytearray) -> Iterator[Any]:
     """An event's data may take several lines, and a blank line ends it."""
     text = bytearray()
     for line in (*bytes(data).splitlines(), b""):

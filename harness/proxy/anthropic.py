@@ -10,6 +10,7 @@ from noworse.harness.providers.formats.reply import Json
 from noworse.harness.proxy.exchange import (
     ClientRequest,
     Completion,
+    Failure,
     RefusedPart,
     arguments_object,
     event,
@@ -109,49 +110,65 @@ def _part(block: Json, place: str) -> Json:
     raise RefusedPart(place, "is neither text, an image nor a document that is sent whole.")
 
 
-def whole(completion: Completion) -> Json:
-    text = completion.text or completion.refusal
-    blocks: list[Json] = [{"type": "text", "text": text}] if text else []
-    blocks += [
-        {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments_object(call)}
-        for call in completion.calls
-    ]
-    stops = {Outcome.TRUNCATED: "max_tokens", Outcome.REFUSAL: "refusal"}
-    usage = completion.usage or Usage()
-    return {
-        "id": f"msg_{os.urandom(12).hex()}",
-        "type": "message",
-        "role": "assistant",
-        "model": completion.model,
-        "content": blocks,
-        "stop_reason": stops.get(completion.outcome)
-        or ("tool_use" if completion.calls else "end_turn"),
-        "stop_sequence": None,
-        "usage": {
-            "input_tokens": usage.input,
-            "output_tokens": usage.output,
-            "cache_read_input_tokens": usage.cached,
-            "cache_creation_input_tokens": usage.cache_write + usage.cache_write_1h,
-        },
-    }
+class AnthropicWriter:
+    def __init__(self, request: ClientRequest) -> None:
+        self._id = f"msg_{os.urandom(12).hex()}"
+        self._speaking = False
 
+    def whole(self, completion: Completion) -> Json:
+        text = completion.text or completion.refusal
+        blocks: list[Json] = [{"type": "text", "text": text}] if text else []
+        stops = {Outcome.TRUNCATED: "max_tokens", Outcome.REFUSAL: "refusal"}
+        usage = completion.usage or Usage()
+        return {
+            "id": self._id,
+            "type": "message",
+            "role": "assistant",
+            "model": completion.model,
+            "content": [*blocks, *map(_tool_use, completion.calls)],
+            "stop_reason": stops.get(completion.outcome)
+            or ("tool_use" if completion.calls else "end_turn"),
+            "stop_sequence": None,
+            "usage": {
+                "input_tokens": usage.input,
+                "output_tokens": usage.output,
+                "cache_read_input_tokens": usage.cached,
+                "cache_creation_input_tokens": usage.cache_write + usage.cache_write_1h,
+            },
+        }
 
-def streamed(completion: Completion) -> bytes:
-    message = whole(completion)
-    opening = {"content": [], "stop_reason": None, "usage": message["usage"] | {"output_tokens": 0}}
-    events = _event("message_start", message=message | opening)
-    for index, block in enumerate(message["content"]):
-        blank: Json = {"text": ""}
-        delta = {"type": "text_delta", "text": block.get("text")}
-        if block["type"] == "tool_use":
-            blank = {"input": {}}
+    def start(self, model: str) -> bytes:
+        """Other vendors count the tokens at the end, so the last event has them."""
+        message = self.whole(Completion(model=model)) | {"stop_reason": None}
+        return _event("message_start", message=message)
+
+    def text(self, piece: str) -> bytes:
+        blank: Json = {"type": "text", "text": ""}
+        opening = _event("content_block_start", index=0, content_block=blank) * (not self._speaking)
+        self._speaking = True
+        delta = {"type": "text_delta", "text": piece}
+        return opening + _event("content_block_delta", index=0, delta=delta)
+
+    def end(self, completion: Completion) -> bytes:
+        events = self.text(completion.refusal) if completion.refusal else b""
+        events += _event("content_block_stop", index=0) * self._speaking
+        for index, block in enumerate(map(_tool_use, completion.calls), int(self._speaking)):
             delta = {"type": "input_json_delta", "partial_json": as_text(block["input"])}
-        events += _event("content_block_start", index=index, content_block=block | blank)
-        events += _event("content_block_delta", index=index, delta=delta)
-        events += _event("content_block_stop", index=index)
-    stop = {"stop_reason": message["stop_reason"], "stop_sequence": None}
-    events += _event("message_delta", delta=stop, usage=message["usage"])
-    return events + _event("message_stop")
+            blank: Json = block | {"input": {}}
+            events += _event("content_block_start", index=index, content_block=blank)
+            events += _event("content_block_delta", index=index, delta=delta)
+            events += _event("content_block_stop", index=index)
+        message = self.whole(completion)
+        stop = {"stop_reason": message["stop_reason"], "stop_sequence": None}
+        events += _event("message_delta", delta=stop, usage=message["usage"])
+        return events + _event("message_stop")
+
+    def fail(self, failure: Failure) -> bytes:
+        return _event("error", error={"type": "api_error", "message": failure.message})
+
+
+def _tool_use(call: ToolCall) -> Json:
+    return {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments_object(call)}
 
 
 def _event(name: str, **fields: object) -> bytes:

@@ -35,6 +35,10 @@ _GEMINI = re.compile(r"(?:^|/)models/([\w.@-]+):(\w+)$")
 _VERSIONS = re.compile(r"^(?:(?:v1|v1beta|openai)/)+")
 
 
+class NotServed(RefusedPart):
+    """An endpoint that is no model call."""
+
+
 class AppRequest(Struct, frozen=True, kw_only=True):
     origin: str
     """The provider that the app takes itself to be calling."""
@@ -62,7 +66,7 @@ def read_app_request(
         wire, dialect = _ENDINGS[endpoint]
     else:
         remedy = "It serves chat, Responses, Messages, generateContent and embeddings."
-        raise RefusedPart(f"/{path}", "is an endpoint that the proxy cannot price.", remedy)
+        raise NotServed(f"/{path}", "is an endpoint that the proxy cannot price.", remedy)
     try:
         body = require_object(decode(content), "body")
     except (ValueError, RecursionError):

@@ -1,8 +1,11 @@
 """Google's generateContent, as a server reads and writes it."""
 
 import re
+from base64 import b64encode
 from collections.abc import Iterator
 from typing import Any
+
+from msgspec import structs
 
 from noworse.core.messages import Message, as_text, proposal
 from noworse.core.trials import Outcome, ToolCall, Usage
@@ -10,6 +13,7 @@ from noworse.harness.providers.formats.reply import Json
 from noworse.harness.proxy.exchange import (
     ClientRequest,
     Completion,
+    Failure,
     RefusedPart,
     arguments_object,
     event,
@@ -35,6 +39,8 @@ PARAMETERS = {
 _FORM = ("responseMimeType", "responseSchema", "responseJsonSchema", "candidateCount")
 _PARTS = ("contents", "systemInstruction", "tools", "toolConfig", "generationConfig", "model")
 _MODES = {"AUTO": "auto", "VALIDATED": "auto", "ANY": "required", "NONE": "none"}
+_UNSIGNED = b64encode(b"skip_thought_signature_validator").decode()
+"""Google's mark for another model's call. Without it, Gemini 3 could not take a tool loop over."""
 
 
 def camel(fields: Any) -> Json:
@@ -157,26 +163,43 @@ def _part(part: Json, place: str) -> Json:
     return {"type": "file", "file": {"filename": "document.pdf", "file_data": url}}
 
 
-def whole(completion: Completion) -> Json:
-    text = completion.text or completion.refusal
-    parts: list[Json] = [{"text": text}] if text or not completion.calls else []
-    parts += [
-        {"functionCall": {"id": call.id, "name": call.name, "args": arguments_object(call)}}
-        for call in completion.calls
-    ]
-    finishes = {Outcome.TRUNCATED: "MAX_TOKENS", Outcome.REFUSAL: "SAFETY"}
-    finish, usage = finishes.get(completion.outcome, "STOP"), completion.usage or Usage()
-    return {
-        "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": finish}],
-        "modelVersion": completion.model,
-        "usageMetadata": {
-            "promptTokenCount": usage.prompt,
-            "candidatesTokenCount": usage.output,
-            "cachedContentTokenCount": usage.cached,
-            "totalTokenCount": usage.prompt + usage.output,
-        },
-    }
+class GeminiWriter:
+    def __init__(self, request: ClientRequest) -> None:
+        self._model = request.model
+
+    def whole(self, completion: Completion) -> Json:
+        text = completion.text or completion.refusal
+        parts: list[Json] = [{"text": text}] if text or not completion.calls else []
+        parts += map(_function_call, completion.calls)
+        finishes = {Outcome.TRUNCATED: "MAX_TOKENS", Outcome.REFUSAL: "SAFETY"}
+        finish, usage = finishes.get(completion.outcome, "STOP"), completion.usage or Usage()
+        return {
+            "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": finish}],
+            "modelVersion": completion.model,
+            "usageMetadata": {
+                "promptTokenCount": usage.prompt,
+                "candidatesTokenCount": usage.output,
+                "cachedContentTokenCount": usage.cached,
+                "totalTokenCount": usage.prompt + usage.output,
+            },
+        }
+
+    def start(self, model: str) -> bytes:
+        self._model = model
+        return b""
+
+    def text(self, piece: str) -> bytes:
+        content = {"role": "model", "parts": [{"text": piece}]}
+        return event({"candidates": [{"content": content}], "modelVersion": self._model})
+
+    def end(self, completion: Completion) -> bytes:
+        return event(self.whole(structs.replace(completion, text="")))
+
+    def fail(self, failure: Failure) -> bytes:
+        error = {"code": failure.status, "message": failure.message, "status": "UNAVAILABLE"}
+        return event({"error": error})
 
 
-def streamed(completion: Completion) -> bytes:
-    return event(whole(completion))
+def _function_call(call: ToolCall) -> Json:
+    made = {"id": call.id, "name": call.name, "args": arguments_object(call)}
+    return {"functionCall": made, "thoughtSignature": _UNSIGNED}

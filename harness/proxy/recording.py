@@ -21,6 +21,7 @@ from noworse.core.providers import BY_NAME
 from noworse.harness.proxy.app_request import read_app_request
 from noworse.harness.proxy.environment import address_variables, with_sdk_addresses
 from noworse.harness.proxy.exchange import RefusedPart
+from noworse.harness.proxy.passing import OF_ONE_HOP
 from noworse.harness.proxy.server import Arrival, listening, refusal
 from noworse.logs.requests import MESSAGE_KEYS, SYSTEM_KEYS
 from noworse.redaction.redactor import Redactor
@@ -28,10 +29,6 @@ from noworse.redaction.redactor import Redactor
 _VERSIONS = {"openai": "v1", "anthropic": "v1", "gemini": "v1beta"}
 _OTHER_ROOT = re.compile(r"(v\d\w*|upload)/")
 _CONVERSATION = (*MESSAGE_KEYS, *SYSTEM_KEYS, "input")
-_OF_ONE_HOP = frozenset(
-    {"host", "connection", "keep-alive", "transfer-encoding", "content-length", "content-encoding"}
-    | {"accept-encoding", "expect", "proxy-authorization", "upgrade"}
-)
 
 
 class Recorder:
@@ -130,7 +127,7 @@ class Recorder:
 
 
 def _passed(headers: Mapping[str, str]) -> list[tuple[str, str]]:
-    return [(name, value) for name, value in headers.items() if name.lower() not in _OF_ONE_HOP]
+    return [(name, value) for name, value in headers.items() if name.lower() not in OF_ONE_HOP]
 
 
 async def _exit_code(command: Sequence[str], env: Mapping[str, str]) -> int:

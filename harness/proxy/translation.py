@@ -15,6 +15,13 @@ from noworse.harness.proxy.app_request import AppRequest
 from noworse.harness.proxy.exchange import ClientRequest, Completion, RefusedPart, ReplyWriter
 from noworse.harness.proxy.responses_reply import ResponsesWriter
 
+WRITERS: dict[str, Callable[[ClientRequest], ReplyWriter]] = {
+    "chat": chat.ChatWriter,
+    "responses": ResponsesWriter,
+    "anthropic": anthropic.AnthropicWriter,
+    "gemini": gemini.GeminiWriter,
+}
+
 _REMEMBERED = 20_000
 _OF_STORAGE = ("store", "include", "previous_response_id", "truncation")
 
@@ -42,25 +49,14 @@ class Translator:
                 self._remember(call.id, (reply.reasoning, signature))
         return calls
 
-    def reply(self, asked: AppRequest, request: ClientRequest, completion: Completion) -> bytes:
-        if asked.wire in ("anthropic", "gemini"):
-            module = anthropic if asked.wire == "anthropic" else gemini
-            write: Callable[[Completion], Any] = module.streamed if asked.stream else module.whole
-            written = write(completion)
-            return written if isinstance(written, bytes) else msgspec.json.encode(written)
-        writer: ReplyWriter = (chat.ChatWriter if asked.wire == "chat" else ResponsesWriter)(
-            request
-        )
+    def whole(self, asked: AppRequest, writer: ReplyWriter, completion: Completion) -> Json:
+        """A later request may refer to it, whether or not it was streamed."""
         document = writer.whole(completion)
         if asked.wire == "responses" and asked.body.get("store") is not False:
             self._remember(document["id"], self._items(asked.body) + document["output"])
             for item in document["output"]:
                 self._remember(item["id"], item)
-        if not asked.stream:
-            return msgspec.json.encode(document)
-        opening = writer.start(completion.model)
-        text = writer.text(completion.text) if completion.text else b""
-        return opening + text + writer.end(completion)
+        return document
 
     def _read(self, asked: AppRequest) -> ClientRequest:
         if asked.wire == "chat":

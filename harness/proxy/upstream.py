@@ -1,13 +1,14 @@
 """One model behind the proxy: an app's request is fitted to it, sent, and answered in kind.
 
-A reply is read whole before the app gets any of it, so that a retry stays unseen and a tool call
-can be kept back.
+Without a relay, a reply is read whole before the app gets any of it, so that a retry stays unseen
+and a tool call can be kept back.
 """
 
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
+import msgspec
 from aiohttp import web
 from msgspec import structs
 
@@ -16,25 +17,27 @@ from noworse.core.providers import BY_NAME
 from noworse.core.trials import Turn
 from noworse.harness.providers.abilities import OPENAI_HOSTS
 from noworse.harness.providers.adaptations import changes_made
-from noworse.harness.providers.client import ModelClient
+from noworse.harness.providers.client import ModelClient, Request
 from noworse.harness.providers.faults import Fault, Kind
 from noworse.harness.providers.formats.reply import Json, Reply
 from noworse.harness.providers.http import Reader
 from noworse.harness.providers.model_rules import Adapted, Change, adapt
 from noworse.harness.providers.responses_request import responses_params
-from noworse.harness.providers.routes import HttpRequest, Route
+from noworse.harness.providers.routes import Route
 from noworse.harness.providers.stream import read_stream
 from noworse.harness.proxy import gemini
 from noworse.harness.proxy.app_request import AppRequest
-from noworse.harness.proxy.exchange import ClientRequest, Completion, RefusedPart
+from noworse.harness.proxy.exchange import Completion, RefusedPart
 from noworse.harness.proxy.passing import passed_reply, passed_request, read_other
+from noworse.harness.proxy.relay import Relay
 from noworse.harness.proxy.server import refusal
-from noworse.harness.proxy.translation import Translator
+from noworse.harness.proxy.translation import WRITERS, Translator
 
 _CONVERSATION = ("model", "messages", "input", "instructions", "system", "tools", "stream")
 _NOT_PARAMETERS = frozenset((*_CONVERSATION, "stream_options", "contents"))
 _OF_ONE_VENDOR = ("thinking", "safety_settings", "context_management", "inference_geo")
 _NOT_IN_MESSAGES = frozenset(("reasoning_effort", "response_format", "stop", "parallel_tool_calls"))
+_JSON = "application/json"
 _ANY_JSON = {"type": "json_object"}
 _FORMATS = {
     "chat": "OpenAI's chat format",
@@ -57,6 +60,7 @@ class Fitting(NamedTuple):
 class Forwarded(NamedTuple):
     turn: Turn
     response: web.Response
+    """Without what a relay has sent ahead."""
     changes: tuple[str, ...] = ()
     """What the model was sent that the app did not send, a sentence for each."""
 
@@ -71,24 +75,33 @@ class Upstream:
         cloud = route.provider in ("bedrock", "vertex_ai")
         self._dialect = "" if cloud else BY_NAME[route.provider].wire
 
-    async def send(self, asked: AppRequest, client: ModelClient, label: str | None) -> Forwarded:
+    async def send(
+        self, asked: AppRequest, client: ModelClient, label: str | None, relay: Relay | None = None
+    ) -> Forwarded:
         """`label` names the model in the attempts. No fault of a provider's is raised."""
         try:
             if (fitted := self._in_own_format(asked)) is None:
-                return await self._translated(asked, client, label)
+                return await self._translated(asked, client, label, relay)
             request = passed_request(asked, fitted[0], self.route, client.local_url)
         except RefusedPart as part:
             fault = Fault(Kind.REJECTED, f"The app's request: {part.problem}", 400, part.remedy)
             return _failed(await client.turn(partial(_fail, fault), label))
         except Fault as fault:
             return _failed(await client.turn(partial(_fail, fault), label))
+        if relay:
+            turn = await client.turn(partial(relay.pass_on, asked, request, client.http), label)
+            return _failed(turn) if relay.own is None else Forwarded(turn, relay.own)
         read: Reader = read_stream if asked.wire in _FORMATS else partial(read_other, asked)
-        turn, reply = await _turn(request, read, client, label)
+        turn, reply = await _turn(partial(client.http.post, *request, read), client, label)
         if reply is None:
             return _failed(turn, fitted[1])
-        kind = reply.headers.get("content-type", "application/json")
-        response = web.Response(body=passed_reply(asked, reply), headers={"content-type": kind})
-        return Forwarded(turn, response, fitted[1])
+        body, kind = passed_reply(asked, reply.body), reply.headers.get("content-type", _JSON)
+        return Forwarded(turn, web.Response(body=body, headers={"content-type": kind}), fitted[1])
+
+    def require_translatable(self, asked: AppRequest) -> None:
+        """Raises `RefusedPart` for what this model's format has no place for."""
+        if self._in_own_format(asked) is None:
+            self._translator.request(asked)
 
     def _in_own_format(self, asked: AppRequest) -> tuple[Json, tuple[str, ...]] | None:
         """The body to send and its changes, or None if the model needs another format."""
@@ -147,20 +160,32 @@ class Upstream:
         return self._dialect == "anthropic" or on_a_cloud
 
     async def _translated(
-        self, asked: AppRequest, client: ModelClient, label: str | None
+        self, asked: AppRequest, client: ModelClient, label: str | None, relay: Relay | None
     ) -> Forwarded:
-        chat = self._translator.request(asked)
+        chat, model = self._translator.request(asked), self.route.model
         adapted = self._adapted(chat.body, asked)
-        body = _conversation(chat.body) | adapted.params | {"model": self.route.model}
+        body = _conversation(chat.body) | adapted.params | {"model": model}
         if not body.get("tools"):
             body = _without_tools(body)
         request = await self.route.request(body, client.local_url, adapted.api)
         changes = (*self._translation_note(asked, adapted), *changes_made(adapted))
-        turn, reply = await _turn(request, read_stream, client, label)
+        writer = WRITERS[asked.wire](chat)
+        post: Request = partial(client.http.post, *request, read_stream)
+        if relay:
+            post = partial(
+                relay.translate, writer if asked.stream else None, model, request, client.http
+            )
+        turn, reply = await _turn(post, client, label)
         if reply is None:
             return _failed(turn, changes)
         turn = structs.replace(turn, calls=self._translator.calls(reply))
-        return Forwarded(turn, self._written(asked, chat, turn, reply), changes)
+        completion = _completion(model, turn, reply)
+        document = self._translator.whole(asked, writer, completion)
+        if asked.stream:
+            written, kind = (relay or Relay()).ending(writer, completion), "text/event-stream"
+        else:
+            written, kind = msgspec.json.encode(document), _JSON
+        return Forwarded(turn, web.Response(body=written, headers={"content-type": kind}), changes)
 
     def _translation_note(self, asked: AppRequest, adapted: Adapted) -> list[str]:
         wire = adapted.api if self._dialect == "openai" else self.route.provider
@@ -169,20 +194,16 @@ class Upstream:
         target = _FORMATS.get(wire, f"the format of {wire}")
         return [f"The app speaks {_FORMATS[asked.wire]}, which was translated to {target}."]
 
-    def _written(
-        self, asked: AppRequest, chat: ClientRequest, turn: Turn, reply: Reply
-    ) -> web.Response:
-        completion = Completion(
-            model=self.route.model,
-            text="" if reply.declined else turn.text,
-            refusal=turn.text if reply.declined else "",
-            calls=turn.calls,
-            outcome=turn.outcome,
-            usage=reply.usage,
-        )
-        kind = "text/event-stream" if asked.stream else "application/json"
-        body = self._translator.reply(asked, chat, completion)
-        return web.Response(body=body, headers={"content-type": kind})
+
+def _completion(model: str, turn: Turn, reply: Reply) -> Completion:
+    return Completion(
+        model=model,
+        text="" if reply.declined else turn.text,
+        refusal=turn.text if reply.declined else "",
+        calls=turn.calls,
+        outcome=turn.outcome,
+        usage=reply.usage,
+    )
 
 
 def _conversation(body: Json) -> Json:
@@ -196,13 +217,11 @@ def _without_tools(body: Json) -> Json:
     }
 
 
-async def _turn(
-    request: HttpRequest, read: Reader, client: ModelClient, label: str | None
-) -> tuple[Turn, Reply | None]:
+async def _turn(post: Request, client: ModelClient, label: str | None) -> tuple[Turn, Reply | None]:
     replies = []
 
     async def attempt() -> Reply:
-        replies.append(await client.http.post(*request, read))
+        replies.append(await post())
         return replies[-1]
 
     turn = await client.turn(attempt, label)

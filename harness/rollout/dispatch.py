@@ -3,11 +3,10 @@
 import asyncio
 import logging
 import re
-from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from functools import cached_property, partial
 from hashlib import blake2b
-from pathlib import Path
+from time import perf_counter
 
 import msgspec
 from msgspec import structs
@@ -23,25 +22,26 @@ from noworse.harness.rollout.answers import Answer, Unanswered
 from noworse.harness.rollout.costs import Costs
 from noworse.harness.rollout.database import Database
 from noworse.harness.rollout.failures import LiveClient, no_answer
+from noworse.harness.rollout.feature_flags import open_feature
 from noworse.harness.rollout.flags import BundlePair, Flag, Stage
 from noworse.harness.rollout.samples import SampleQueue, Sampler
 from noworse.harness.rollout.triggers import SIGNAL, SLOW, TRIED
 from noworse.harness.rollout.watcher import Listener, LiveModel, LiveModels, View, Watcher
-from noworse.harness.spec.sections import OpenFeatureSpec
+from noworse.harness.runner.runner import require_keys
 from noworse.harness.spec.workspace import Workspace
 from noworse.harness.tasks.interface import CallableModel, Task
-from noworse.harness.tasks.live_request import ERRORS, UNAUTHORIZED, LiveRequest, Violation
-from noworse.testgen.assertions.user_code import import_function
+from noworse.harness.tasks.live_request import (
+    ERRORS,
+    MALFORMED,
+    UNAUTHORIZED,
+    LiveRequest,
+    Violation,
+)
 
 _STORE_WAIT = 0.25
 """Seconds that the one request which caused a rollback waits for it to be stored."""
 _UNSENDABLE = "unsendable"
 _log = logging.getLogger("noworse")
-
-_FEATURE_TIMEOUT_SECONDS = 0.5
-
-Feature = Callable[[str, bool], Awaitable[bool]]
-"""Takes the user, and what to assume if the provider fails."""
 
 
 class Dispatcher:
@@ -109,11 +109,19 @@ class Dispatcher:
         if flag.stage is Stage.SHADOW:
             given, encode = request.case.input, msgspec.json.encode
             if self._bucket(encode(request.shadow_case(given)[0])) < flag.share:
-                self._sampler.offer(encode(given), request.shadow_case, bool(answer.calls))
+                self._sample(request, bool(answer.calls))
         return answer
+
+    def _sample(self, request: LiveRequest, unfinished: bool) -> None:
+        if request.replayable:
+            text = msgspec.json.encode(request.case.input)
+            self._sampler.offer(text, request.shadow_case, unfinished)
+        else:
+            self.watcher.count("dropped:unusable")
 
     async def pass_on(self, request: LiveRequest, model: CallableModel) -> None:
         """To a model that is no part of the rollout. Raises `Unanswered`."""
+        require_keys([model])
         client = self._client(LiveModel("incumbent", model), self._policy)
         trial = await request.send(model, client)
         if not trial.turns[-1].attempts[-1].ok:
@@ -187,18 +195,23 @@ class Dispatcher:
     async def _guarded(
         self, view: View, candidate: LiveModel, request: LiveRequest, listener: Listener | None
     ) -> Answer:
-        flag = view.flag
+        flag, started = view.flag, perf_counter()
         try:
-            trial = await request.send(candidate.target, self._client(candidate, self._brief))
+            client = self._client(candidate, self._brief)
+            trial = await request.send_guarded(candidate.target, client)
             violation = request.violation(candidate.target, trial)
+        except asyncio.CancelledError:
+            self._count_abandoned(flag, (perf_counter() - started) * 1000, request.begun)
+            raise
         except Exception as error:
             crash = Violation(ERRORS, type(error).__name__)
             return await self._fall_back(view, crash, request, listener)
         self._count_cost(flag, candidate, trial)
-        limit = flag.triggers and flag.triggers.p95_ms
-        if limit and trial.ms > limit:
+        if _is_slow(flag, trial.ms):
             self.watcher.count(SLOW, flag.epoch)
-        if violation:
+        if violation and request.begun and _is_only_text(trial):
+            self.watcher.count(violation.kind, flag.epoch)
+        elif violation:
             return await self._fall_back(view, violation, request, listener)
         self.watcher.count(TRIED, flag.epoch)
         return _answer(candidate, request, trial)
@@ -216,20 +229,36 @@ class Dispatcher:
     async def _fall_back(
         self, view: View, violation: Violation, request: LiveRequest, listener: Listener | None
     ) -> Answer:
+        """An app that has a part of the candidate's reply gets an error in place of the rest."""
         epoch, stored = view.flag.epoch, None
+        withheld = f"{violation.kind}: {violation.reason}"
+        request.withhold()
         self.watcher.count(TRIED, epoch)
         if violation.kind == UNAUTHORIZED:
             reason = f"The candidate proposed an unauthorized call ({violation.reason})."
             stored = self.watcher.trip(epoch, reason)
-        if violation.kind != ERRORS:
-            self.watcher.count(violation.kind, epoch)
-        answer = await self._unguarded(view.live_models.incumbent, request, listener)
-        # A request that neither model accepts says nothing against the candidate.
-        if violation.kind == ERRORS:
-            self.watcher.count(ERRORS, epoch)
-        if stored and not stored.is_set():
-            await asyncio.to_thread(stored.wait, _STORE_WAIT)
-        return structs.replace(answer, withheld=f"{violation.kind}: {violation.reason}")
+        # A request on which both models fail alike says nothing against the candidate.
+        excused = False
+        try:
+            if request.begun:
+                raise Unanswered(f"The reply was broken off ({withheld}).", "Send it again.")
+            answer = await self._unguarded(view.live_models.incumbent, request, listener)
+            excused = violation == (MALFORMED, answer.outcome.value)
+            return structs.replace(answer, withheld=withheld)
+        except Unanswered:
+            excused = violation.kind == ERRORS and not request.begun
+            raise
+        finally:
+            if not excused:
+                self.watcher.count(violation.kind, epoch)
+            if stored and not stored.is_set():
+                await asyncio.to_thread(stored.wait, _STORE_WAIT)
+
+    def _count_abandoned(self, flag: Flag, ms: float, begun: bool) -> None:
+        """The app hung up. If it had waited past the limit for nothing, the candidate failed it."""
+        if _is_slow(flag, ms):
+            for name in (TRIED, SLOW) if begun else (TRIED, SLOW, ERRORS):
+                self.watcher.count(name, flag.epoch)
 
     def _count_cost(self, flag: Flag, live_model: LiveModel, trial: Trial) -> None:
         if flag.serves_candidate:
@@ -244,6 +273,16 @@ class Dispatcher:
         return LiveClient(
             model.name, self._http, Throttle(1), policy, model.secrets, live_model.local_url
         )
+
+
+def _is_slow(flag: Flag, ms: float) -> bool:
+    limit = flag.triggers and flag.triggers.p95_ms
+    return bool(limit and ms > limit)
+
+
+def _is_only_text(trial: Trial) -> bool:
+    """Such a reply, cut off or refused, may end as it would at its vendor."""
+    return trial.turns[-1].attempts[-1].ok and not trial.turns[-1].calls
 
 
 def _answer(live_model: LiveModel, request: LiveRequest, trial: Trial) -> Answer:
@@ -264,34 +303,3 @@ def signal_name(name: str) -> str:
     if not re.fullmatch(r"[\w.-]{1,64}", name):
         raise InputError("This cannot name a signal.", "Use up to 64 letters, digits and . - _")
     return name
-
-
-def open_feature(spec: OpenFeatureSpec, migration: str, root: Path) -> Feature:
-    try:
-        from openfeature import api
-        from openfeature.evaluation_context import EvaluationContext
-    except ImportError:
-        remedy = "Install noworse with its `openfeature` extra."
-        raise InputError("`rollout.openfeature` needs its SDK.", remedy) from None
-
-    # A domain with no provider of its own falls back on the app's.
-    domain = f"noworse.{migration}"
-    if spec.provider:
-        make = import_function(spec.provider, str(root.resolve()))
-        try:
-            api.set_provider_and_wait(make(), domain)
-        except Exception as error:
-            problem = f"`{spec.provider}` gave no working provider: {error}."
-            raise InputError(problem, "Have it return an OpenFeature provider.") from None
-    evaluate = api.get_client(domain).get_boolean_value
-    # Most providers block, even behind the SDK's async methods, and some ask a server each time.
-    threads = ThreadPoolExecutor(16, "noworse-feature")
-
-    async def feature(user: str, default: bool) -> bool:
-        asked = threads.submit(evaluate, spec.flag, default, EvaluationContext(user))
-        try:
-            return await asyncio.wait_for(asyncio.wrap_future(asked), _FEATURE_TIMEOUT_SECONDS)
-        except TimeoutError:
-            return default
-
-    return feature

@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import logging
 import signal
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import lru_cache, partial
@@ -11,12 +12,13 @@ from urllib.parse import urlsplit
 
 import msgspec
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from msgspec import Struct
 
 from noworse.core.errors import InputError, NoworseError, suggest
 from noworse.harness.providers.formats.reply import Json
-from noworse.harness.proxy.app_request import read_app_request
 from noworse.harness.proxy.exchange import Completion, Failure, RefusedPart
+from noworse.harness.proxy.relay import SIDE_HEADER
 from noworse.harness.proxy.replies import (
     FORMATS,
     Responder,
@@ -27,11 +29,11 @@ from noworse.harness.proxy.replies import (
 from noworse.harness.rollout.actions import ActionConflict, UnknownAction
 from noworse.harness.rollout.answers import Answer, Unanswered
 from noworse.harness.rollout.dispatch import Dispatcher, signal_name
+from noworse.harness.rollout.failures import as_failure
+from noworse.harness.rollout.gateway import pass_on
 from noworse.harness.rollout.watcher import LiveModel
 
 MAX_REQUEST_BYTES = 32 << 20
-_SIDE = "x-noworse-side"
-_USER = "x-noworse-user"
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
@@ -105,7 +107,9 @@ class Server:
 
     async def run(self, host: str, port: int, announce: Callable[[str], None]) -> None:
         """Until SIGINT or SIGTERM. Requests in flight then finish."""
-        runner = web.AppRunner(self._application(), access_log=None, handler_cancellation=True)
+        (log := logging.getLogger("noworse.serve")).addFilter(_quotes_no_request)
+        application = self._application()
+        runner = web.AppRunner(application, access_log=None, logger=log, handler_cancellation=True)
         await runner.setup()
         stop = asyncio.Event()
         for each in (signal.SIGINT, signal.SIGTERM):
@@ -130,7 +134,7 @@ class Server:
             ("PUT", action, self._hold),
             ("GET", action, self._step),
             ("POST", action + "/{step:approve|deny|complete}", self._step),
-            ("POST", "/apps/{model}/{path:.*}", self._pass_on),
+            ("*", "/apps/{model}/{path:.*}", self._pass_on),
             ("*", "/{path:.*}", self._elsewhere),
         ]
         application = web.Application(client_max_size=MAX_REQUEST_BYTES)
@@ -166,7 +170,7 @@ class Server:
         given = {k: v for k, v in asked.body.items() if k not in _Routing.__struct_fields__}
 
         async def hear(live_model: LiveModel, text: str) -> None:
-            await responder.hear(live_model.model_id, text, {_SIDE: live_model.side})
+            await responder.hear(live_model.model_id, text, {SIDE_HEADER: live_model.side})
 
         user = routing.user or routing.safety_identifier
         try:
@@ -175,25 +179,15 @@ class Server:
         except RefusedPart as refused:
             raise asked.in_own_words(refused) from None
         except Unanswered as error:
-            return await responder.fail(_unanswered(error))
-        return await responder.finish(_completion(answer), {_SIDE: answer.side})
+            return await responder.fail(as_failure(error))
+        return await responder.finish(_completion(answer), {SIDE_HEADER: answer.side})
 
-    async def _pass_on(self, request: web.Request) -> web.Response:
+    async def _pass_on(self, request: web.Request) -> web.StreamResponse:
         name = request.match_info["model"]
         dispatcher = self._dispatchers.get(name)
         if not (dispatcher and dispatcher.task.routes_requests):
             raise _UnknownModel(f"No app is served as `{name[:80]}`.")
-        path, content = request.match_info["path"], await request.read()
-        whole = dispatcher.task.whole_request(read_app_request("", path, content, request.headers))
-        try:
-            if whole.other:
-                await dispatcher.pass_on(whole, whole.other)
-            else:
-                answer = await dispatcher.answer(whole, request.headers.get(_USER))
-                whole.response.headers[_SIDE] = answer.side
-        except Unanswered as error:
-            return failure_response(_unanswered(error))
-        return whole.response
+        return await pass_on(dispatcher, request)
 
     async def _models(self, request: web.Request) -> web.Response:
         return json_response({"object": "list", "data": list(map(_described, self._dispatchers))})
@@ -232,6 +226,11 @@ class Server:
         return self._dispatchers[model]
 
 
+def _quotes_no_request(record: logging.LogRecord) -> bool:
+    """aiohttp would log the line that it could not read, which may hold the token."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+
+
 async def _listen(runner: web.AppRunner, host: str, port: int) -> None:
     try:
         await web.TCPSite(runner, host, port, backlog=1024).start()
@@ -246,10 +245,6 @@ def _require_no_loop(dispatcher: Dispatcher) -> None:
     if f"/apps/{dispatcher.name}/" in f"{endpoint}/":
         remedy = "Set that base URL for the app alone, and the vendor's own for `noworse serve`."
         raise InputError(f"The gateway would call itself, at {endpoint}.", remedy)
-
-
-def _unanswered(error: Unanswered) -> Failure:
-    return Failure(error.status, str(error), error.code, error.param, error.retry_after)
 
 
 def _described(name: str) -> Json:

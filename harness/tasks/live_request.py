@@ -16,6 +16,8 @@ from noworse.harness.tasks.interface import CallableModel, ToolUse
 if TYPE_CHECKING:
     from aiohttp import web
 
+    from noworse.harness.proxy.relay import Connection
+
 MALFORMED, ERRORS, UNAUTHORIZED = "malformed", "errors", "unauthorized"
 """The kinds of violation. They are stored, as the names of a rollout's counts."""
 
@@ -65,6 +67,24 @@ class LiveRequest(ABC):
     ) -> Trial:
         return await model.caller.call(self.case, client)
 
+    async def send_guarded(self, model: CallableModel, client: ModelClient) -> Trial:
+        """For a reply that `violation` is to check."""
+        return await self.send(model, client)
+
+    @property
+    def begun(self) -> bool:
+        """Whether the app has a part of the reply, so that no other model can take over."""
+        return False
+
+    def withhold(self) -> None:
+        """The app is to get no more of the latest reply."""
+        return
+
+    @property
+    def replayable(self) -> bool:
+        """Whether the shadow may keep it, and send it again."""
+        return True
+
     @abstractmethod
     def violation(self, model: CallableModel, trial: Trial) -> Violation | None: ...
 
@@ -73,10 +93,19 @@ class WholeRequest(LiveRequest):
     """A program's own request to its vendor. It goes on as it came, and so does the reply."""
 
     takes_any_reply = True
-    response: "web.Response"
-    """The latest reply, in the request's format."""
+    connection: "Connection | None" = None
+    """Where a stream goes as it arrives."""
+    response: "web.Response | None" = None
+    """What the app has yet to get of the latest reply, or of its vendor's own error."""
     other: CallableModel | None = None
     """The model that it is for, if that is not the one that moves."""
+
+    @property
+    def begun(self) -> bool:
+        return bool(self.connection and self.connection.begun)
+
+    def withhold(self) -> None:
+        self.response = None
 
 
 def failure(trial: Trial) -> Violation | None:

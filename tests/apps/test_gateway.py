@@ -91,7 +91,7 @@ def test_the_shadow_replays_each_call_and_lists_those_that_differ(app):
         for number in range(4):
             ask(server, number)
         ask(server, 9, functions=[{"name": "pay"}])
-        until(lambda: rollout("status")["queued"] == 5)
+        until(lambda: rollout("status")["queued"] == 4)
     assert models(app) == ["old"] * 5
     ran = noworse("shadow", "--once")
     assert ran.code == 0 and "expense.shadow.jsonl" in ran.text, ran.text

@@ -40,7 +40,13 @@ def _counts(usage: Json) -> tuple[Any, ...]:
 
 def output(event: Json) -> tuple[str, bool]:
     block = event.get("content_block") or event.get("delta") or {}
-    return block.get("text", ""), block.get("type") == "tool_use"
+    calling = any(each.get("type") == "tool_use" for each in (block, *_opening_blocks(event)))
+    return block.get("text", ""), calling
+
+
+def _opening_blocks(event: Json) -> list[Json]:
+    """A call that the model's own code makes comes whole, in the first event."""
+    return (event.get("message") or {}).get("content") or []
 
 
 def assemble(events: list[Json]) -> Json:
@@ -54,6 +60,7 @@ def assemble(events: list[Json]) -> Json:
             for key in event["delta"].keys() & {"text", "thinking", "signature", "partial_json"}:
                 pieces.setdefault((event["index"], key), []).append(event["delta"][key])
         elif event["type"] in ("message_start", "message_delta"):
+            blocks.update(enumerate(_opening_blocks(event)))
             counts = event.get("message", event).get("usage") or {}
             message["usage"].update((key, n) for key, n in counts.items() if n is not None)
             message["stop_reason"] = event.get("delta", {}).get("stop_reason")

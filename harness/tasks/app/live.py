@@ -1,7 +1,8 @@
 """One of an app's model calls in production. The app runs elsewhere, and has sent it to `serve`."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +13,7 @@ from noworse.core.errors import InputError
 from noworse.core.messages import as_text
 from noworse.core.trials import Outcome, ToolCall, Trial
 from noworse.harness.providers.client import ModelClient, OnText
+from noworse.harness.providers.faults import Fault
 from noworse.harness.proxy.app_request import AppRequest, read_app_request
 from noworse.harness.proxy.contents import (
     first_words,
@@ -20,16 +22,20 @@ from noworse.harness.proxy.contents import (
     wants_json,
 )
 from noworse.harness.proxy.exchange import RefusedPart
+from noworse.harness.proxy.passing import OF_THE_FORMAT
+from noworse.harness.proxy.relay import SIDE_HEADER, Connection, Relay
 from noworse.harness.proxy.rewriting import rewritten
 from noworse.harness.proxy.translation import Translator
 from noworse.harness.proxy.upstream import Forwarded, Upstream
 from noworse.harness.tasks.app.tools import AppToolValidator, as_requested
 from noworse.harness.tasks.conversation import Conversation
-from noworse.harness.tasks.interface import CallableModel
+from noworse.harness.tasks.interface import SHORTEST_SECRET, CallableModel
 from noworse.harness.tasks.live_request import MALFORMED, Violation, WholeRequest, failure, misuse
 from noworse.harness.tasks.tools.tool_use import ToolUseScorer
 
-_AT_THE_VENDOR = ("previous_response_id", "conversation", "prompt", "cachedContent")
+_AT_THE_VENDOR = ("previous_response_id", "prompt", "cachedContent")
+_HELLO = [{"role": "user", "content": "Hello"}]
+_CHANGED_AT_THE_VENDOR = ("conversation", "container")
 
 
 class RequestCaller:
@@ -42,20 +48,25 @@ class RequestCaller:
         is_candidate: bool = False,
         shares_storage: bool = True,
     ) -> None:
-        self._upstream, self._replacements = upstream, replacements
+        self.upstream, self._replacements = upstream, replacements
         self.is_candidate = is_candidate
         self.shares_storage = shares_storage
         """Whether it sees what the incumbent's vendor has stored, and the other way round."""
 
-    async def forward(self, asked: AppRequest, client: ModelClient) -> Forwarded:
-        return await self._upstream.send(rewritten(asked, self._replacements), client, None)
+    async def forward(
+        self, asked: AppRequest, client: ModelClient, relay: Relay | None = None
+    ) -> Forwarded:
+        return await self.upstream.send(rewritten(asked, self._replacements), client, None, relay)
 
     async def call(self, case: Case, client: ModelClient) -> Trial:
         turn = (await self.forward(read_request(case.input), client)).turn
         return Trial(turn.outcome, (turn,), time.time())
 
     async def warm_up(self) -> None:
-        pass
+        """Starting the translator takes seconds, which no user and no trigger should notice."""
+        if self.is_candidate and not self.shares_storage:
+            with suppress(Fault):
+                await self.upstream.route.request({"model": "", "messages": _HELLO})
 
     def request_text(self, case: Case) -> str:
         return as_text(case.input)
@@ -65,7 +76,8 @@ def read_request(given: Any) -> AppRequest:
     """From the form in which the shadow keeps one, and the drill is given one."""
     match given:
         case {"path": str(path), "body": dict(body)}:
-            return read_app_request("", path, msgspec.json.encode({"model": ""} | body), {})
+            headers = given.get("headers") if isinstance(given.get("headers"), dict) else {}
+            return read_app_request("", path, msgspec.json.encode({"model": ""} | body), headers)
     remedy = 'Write one of its model calls: {"path": "chat/completions", "body": {...}}.'
     raise InputError("This is not a request of an app.", remedy)
 
@@ -75,7 +87,9 @@ class AppLiveRequest(WholeRequest):
         self, asked: AppRequest, validator: AppToolValidator, other: CallableModel | None = None
     ) -> None:
         gemini = f"models/{asked.model}:" * (asked.dialect == "google")
-        super().__init__({"path": gemini + asked.endpoint, "body": asked.body}, (), {})
+        given = {"path": gemini + asked.endpoint, "body": asked.body}
+        headers = {name: asked.headers[name] for name in OF_THE_FORMAT if name in asked.headers}
+        super().__init__(given | {"headers": headers} if headers else given, (), {})
         self.other = other
         self._asked, self._validator = asked, validator
 
@@ -88,25 +102,53 @@ class AppLiveRequest(WholeRequest):
 
     def unsendable(self, model: CallableModel) -> RefusedPart | None:
         """The incumbent gets all that the app sends. A candidate gets what can be taken back."""
-        caller, body = _caller(model), self._asked.body
-        if not caller.is_candidate:
-            return None
-        try:
-            require_checkable(self._asked)
-        except RefusedPart as part:
-            return part
-        stored = next((key for key in _AT_THE_VENDOR if body.get(key)), None)
-        if stored and (self._needs_history or not caller.shares_storage):
-            return RefusedPart(stored, "refers to what only the vendor can read.")
-        if self._asked.wire == "responses" and not caller.shares_storage:
+        caller = _caller(model)
+        return _refusal(self._require_sendable, caller) if caller.is_candidate else None
+
+    @property
+    def replayable(self) -> bool:
+        # Earlier turns at the vendor were not redacted, and no reviewer could see them.
+        unseen = self._asked.body.get("previous_response_id")
+        return not (unseen or _refusal(_require_no_effect, self._asked))
+
+    def _require_sendable(self, caller: RequestCaller) -> None:
+        asked, elsewhere = self._asked, not caller.shares_storage
+        _require_no_effect(asked)
+        stored = next((key for key in _AT_THE_VENDOR if asked.body.get(key)), None)
+        if stored and (self._needs_history or elsewhere):
+            raise RefusedPart(stored, "refers to what only the vendor can read.")
+        if asked.wire == "responses" and elsewhere and asked.body.get("store") is not False:
             why = "must be false: the incumbent could not go on from another vendor's reply."
-            return None if body.get("store") is False else RefusedPart("store", why)
-        return None
+            raise RefusedPart("store", why)
+        caller.upstream.require_translatable(asked)
+        # A call could not be checked against a history that cannot be read.
+        _ = self._history
 
     async def send(
         self, model: CallableModel, client: ModelClient, on_text: OnText | None = None
     ) -> Trial:
-        turn, self.response, _ = await _caller(model).forward(self._asked, client)
+        return await self._relayed(model, client, self.connection, None)
+
+    async def send_guarded(self, model: CallableModel, client: ModelClient) -> Trial:
+        # Only its end shows whether it is JSON.
+        connection = None if wants_json(self._asked) else self.connection
+        return await self._relayed(model, client, connection, client.policy.timeout)
+
+    async def _relayed(
+        self,
+        model: CallableModel,
+        client: ModelClient,
+        connection: Connection | None,
+        patience: float | None,
+    ) -> Trial:
+        caller, self.response = _caller(model), None
+        side = None if self.other else "candidate" if caller.is_candidate else "incumbent"
+        secrets = [each for each in model.secrets if len(each) >= SHORTEST_SECRET]
+        relay = Relay(connection, side, secrets, patience)
+        turn, response, _ = await caller.forward(self._asked, client, relay)
+        self.response = response if turn.attempts[-1].ok else relay.own
+        if side and self.response is not None:
+            self.response.headers[SIDE_HEADER] = side
         return Trial(turn.outcome, (turn,), time.time())
 
     def violation(self, model: CallableModel, trial: Trial) -> Violation | None:
@@ -115,7 +157,7 @@ class AppLiveRequest(WholeRequest):
             offered = offered_tools(asked)
             calls = [as_requested(call, offered, asked.content) for call in turn.calls]
             told = " ".join(text for call in calls for text in call.cited)
-            use = ToolUseScorer(self._validator, told).tool_use(self.case, [calls], self._history())
+            use = ToolUseScorer(self._validator, told).tool_use(self.case, [calls], self._history)
             return misuse(use) or failure(trial)
         if trial.outcome is Outcome.ANSWERED and wants_json(asked):
             try:
@@ -128,10 +170,32 @@ class AppLiveRequest(WholeRequest):
     def _needs_history(self) -> bool:
         return any(tool.after for tool in self._validator.tools.values())
 
+    @cached_property
     def _history(self) -> list[ToolCall]:
         if not self._needs_history:
             return []
         return list(Conversation(Translator().request(self._asked).body["messages"]).calls)
+
+
+def _require_no_effect(asked: AppRequest) -> None:
+    """Raises `RefusedPart` where a reply that nobody uses would still change something."""
+    require_checkable(asked)
+    why = "is changed by every reply, even one that is kept back."
+    for key in _CHANGED_AT_THE_VENDOR:
+        if asked.body.get(key):
+            raise RefusedPart(key, why)
+    if any(isinstance(tool.get("container"), str) for tool in asked.body.get("tools") or ()):
+        raise RefusedPart("container", why)
+
+
+def _refusal(require: Callable[[Any], None], subject: object) -> RefusedPart | None:
+    try:
+        require(subject)
+    except RefusedPart as part:
+        return part
+    except (LookupError, TypeError, AttributeError, ValueError):
+        return RefusedPart("body", "is not in its vendor's format.")
+    return None
 
 
 def _caller(model: CallableModel) -> RequestCaller:
