@@ -21,7 +21,7 @@ from noworse.core.errors import InputError
 from noworse.core.evidence import Observation
 from noworse.core.trials import Outcome, Trial
 from noworse.core.verdicts import Budget
-from noworse.harness.migrate.search_calls import SearchCalls, form_for, read
+from noworse.harness.migrate.search_calls import SearchCalls, score_trial
 from noworse.harness.plan.plans import Plan, Selection, make_plans
 from noworse.harness.runner.runner import Job, Runner
 from noworse.harness.spec.workspace import load_workspace
@@ -64,7 +64,7 @@ class Served:
         self._calls = SearchCalls(plan, runner, plan.candidates[0])
         self.cases = plan.cases
         self.incumbent, self.candidate = plan.incumbent.bundle, plan.candidates[0].bundle
-        self.form = form_for(plan, self.candidate)
+        self.form = plan.task.prompt_form(self.candidate)
         self.reflect = self._calls.reflect
         # The arms run at different times, so latency would compare the machine's load.
         limits = plan.budget.limits
@@ -78,7 +78,7 @@ class Served:
             return ScoredTrial(Trial(Outcome.EMPTY, (), 0), Observation(passed=False, cost=0))
         [trial] = asyncio.run_coroutine_threadsafe(self._runner.run([job]), self._loop).result()
         assert trial, self._runner.halted(job.model)
-        return read(self._plan, job.model, case, trial)
+        return score_trial(self._plan, job.model, case, trial)
 
 
 def write_project(work: Path, banking77: Path) -> Path:

@@ -17,9 +17,8 @@ from noworse.harness.migrate import second_gate
 from noworse.harness.migrate.second_gate import CaseSet
 from noworse.harness.statistics.sequential import SequentialTest
 from noworse.optimizer import feedback
-from noworse.optimizer.gepa_adapter import search
 from noworse.optimizer.problem import PromptForm, ScoredTrial, SearchProblem
-from noworse.optimizer.scoreboard import Pair
+from noworse.optimizer.score import Pair
 from noworse.optimizer.search import AIM, PromptSearch
 from noworse.optimizer.split import split
 
@@ -76,7 +75,7 @@ class Race:
             incumbent=world.incumbent,
             candidate=world.candidate,
             form=world.form,
-            evaluate=lambda bundle, cases: [world.answer(bundle, case, 0) for case in cases],
+            evaluate=lambda bundle, cases, n: [world.answer(bundle, case, n) for case in cases],
             reflect=world.reflect,
             cases=self._parts.training,
             budget=world.budget,
@@ -120,7 +119,7 @@ class Race:
 
 
 def ours(problem: SearchProblem) -> Repair:
-    search(prompt_search := PromptSearch(problem))
+    (prompt_search := PromptSearch(problem)).run()
     if (best := prompt_search.best()) is None:
         return Repair(None, prompt_search.board.calls, ())
     unseen = prompt_search.board.scorable(best, problem.cases)
@@ -202,5 +201,5 @@ class _StockGepa:
         for case in cases:
             if self._is_new(bundle, case):
                 self._calls += 1
-                self._paid[bundle.digest, case.id] = self._problem.evaluate(bundle, [case])[0]
+                self._paid[bundle.digest, case.id] = self._problem.evaluate(bundle, [case], 0)[0]
         return [self._paid[bundle.digest, case.id] for case in cases]

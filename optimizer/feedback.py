@@ -9,7 +9,7 @@ from noworse.core.free_text import RUBRIC
 from noworse.core.guards import EMPTY, REFUSAL, text_changes
 from noworse.core.messages import as_text
 from noworse.optimizer.problem import ScoredTrial
-from noworse.optimizer.scoreboard import Pair
+from noworse.optimizer.score import Pair
 
 REPAIR = """The instruction below works on one language model and is being moved to another, \
 which gets the examples wrong. Find the general cause of each mistake, and add to the instruction \

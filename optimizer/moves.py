@@ -12,11 +12,14 @@ from noworse.optimizer import feedback
 from noworse.optimizer.instructions import added, loss, tidy, weakening
 from noworse.optimizer.problem import Prompt
 from noworse.optimizer.rewrite_filter import RewriteFilter
-from noworse.optimizer.scoreboard import PromptScore, Scoreboard
+from noworse.optimizer.score import PromptScore
+from noworse.optimizer.scoreboard import Scoreboard
 
 FOR_ACCURACY = ("demonstrate", "rewrite", "bare", "swap")
 FOR_COST = ("fewer", "tidy", "shorten", "prune")
 """Each in the order in which they are first tried."""
+
+MERGE = "merge"
 
 _REFLECTED = ("rewrite", "shorten")
 _DELETING = ("shorten", "prune")
@@ -73,6 +76,14 @@ class Moves:
                     self._last_rewrite = made.instructions
                 return Proposal(move, made, rejected)
         return None
+
+    def merged(self, prompt: Prompt) -> Proposal:
+        """Two harmless edits may do harm together, so a merge is checked like a rewrite."""
+        text, original = prompt.instructions, self._board.original
+        made = self._revised(prompt, text)
+        rejected = self._filter.fault(text) or self._fault(made, original, MERGE)
+        self._proposed.add(made)
+        return Proposal(MERGE, made, rejected)
 
     def failed(self, proposal: Proposal, too_expensive: bool = False) -> None:
         # Another rewrite is a new idea; more demonstrations are more of the same.

@@ -62,7 +62,8 @@ class PromptForm(Protocol):
         """The candidate with these instructions, followed by these turns."""
 
 
-Evaluate = Callable[[Bundle, Sequence[Case]], Sequence[ScoredTrial]]
+Evaluate = Callable[[Bundle, Sequence[Case], int], Sequence[ScoredTrial]]
+"""The number says which repeat: a higher one is a new call."""
 Reflect = Callable[[Sequence[Message]], str]
 
 

@@ -1,21 +1,24 @@
-"""The decisions of a search: what to run, what to keep, when it is over, and why it stalled."""
+"""The decisions of a search: what to run, what to keep, and when it is over."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from enum import Enum, auto
 from math import sqrt
 
 from noworse.core.cases import Case
-from noworse.core.formatting import count
 from noworse.core.results import Step
 from noworse.optimizer.feedback import varied
-from noworse.optimizer.moves import FOR_ACCURACY, FOR_COST, Moves, Proposal
+from noworse.optimizer.moves import FOR_ACCURACY, FOR_COST, MERGE, Moves, Proposal
 from noworse.optimizer.problem import Prompt, SearchProblem
-from noworse.optimizer.scoreboard import PromptScore, Scoreboard
+from noworse.optimizer.score import PromptScore
+from noworse.optimizer.scoreboard import OutOfCalls, Scoreboard
 from noworse.optimizer.steps import StepLog
 
 AIM = 0.25
-"""The share of the margin that a prompt may use on all training cases, which flatter it."""
+"""The share of the margin that a search that gains nothing settles for."""
+
+STALL = 3
+"""Proposals that gain nothing, after which GEPA takes over."""
 
 PATIENCE = 16
 """Proposals in a row that gain nothing, after which the search is flat."""
@@ -23,19 +26,19 @@ PATIENCE = 16
 _BATCH = 4
 _STUCK = 4
 
-_CASES_PER_FIX = 6
-"""The more steps a repair took, the likelier that a fault is left, so the more cases it runs."""
-
-_KEPT_WHOLE = (
-    " No instruction was deleted: to allow that, set `optimize.delete_instructions: true`."
-)
-
 
 class Ending(Enum):
     REACHED = auto()
     FLAT = auto()
     OUT_OF_MOVES = auto()
     OUT_OF_CALLS = auto()
+
+
+def _with_gepa(search: "PromptSearch") -> None:
+    # Most searches never stall, and need not load it.
+    from noworse.optimizer.gepa_adapter import evolve
+
+    evolve(search)
 
 
 class PromptSearch:
@@ -46,20 +49,40 @@ class PromptSearch:
         self.history = StepLog(self.board, on_step)
         self.current = self.board.original
         self.moves = Moves(self.board)
-        self._proposal = Proposal("original", self.current)
+        self._pending: Proposal | None = None
         self._refused = {self.current}
         self._exacting = False
-        self._fixes = 0
         self._flat = 0
+        self._setbacks = 0
         self._out_of_moves = False
 
     @property
     def score(self) -> PromptScore:
         return self.board.score(self.current)
 
-    def begin(self) -> None:
+    @property
+    def stalled(self) -> bool:
+        return self._setbacks >= STALL and not self._over_budget()
+
+    def run(self, when_stalled: Callable[["PromptSearch"], None] = _with_gepa) -> Ending:
+        """Go on until a prompt is inside the budget. Errors of `evaluate` and `reflect` escape."""
         self._flat, self._out_of_moves = 0, False
-        self._race(self.current)
+        try:
+            self._race(self.current)
+            while not (ending := self.ending()):
+                (when_stalled if self.stalled else PromptSearch.step)(self)
+            if ending is not Ending.REACHED:
+                self._finish_if_close()
+        except OutOfCalls:
+            return Ending.OUT_OF_CALLS
+        return ending
+
+    def step(self) -> None:
+        """One move from the best prompt so far."""
+        cases = self.minibatch(self.current)
+        if child := self.propose(self.current):
+            self.board.measure(child, self.board.scorable(child, cases)[:_BATCH])
+            self.settle()
 
     def ending(self) -> Ending | None:
         score = self.score
@@ -69,44 +92,138 @@ class PromptSearch:
             return Ending.OUT_OF_MOVES
         return Ending.FLAT if self._flat >= PATIENCE else None
 
-    def minibatch(self) -> list[Case]:
-        """Where the current prompt is behind the incumbent; for a cut, where the two compare."""
-        score = self.score
+    def minibatch(self, parent: Prompt) -> list[Case]:
+        """Where a prompt is behind the incumbent; for a cut, where the two compare."""
+        score = self.board.score(parent)
         paired = [pair for pair in score.pairs if pair.incumbent]
         pairs = paired if self._over_budget() else varied(score.trouble)
         return [pair.case for pair in pairs]
 
-    def propose(self) -> Prompt | None:
-        proposal = self.moves.propose(
-            self.current, FOR_COST if self._over_budget() else FOR_ACCURACY
-        )
+    def propose(self, parent: Prompt) -> Prompt | None:
+        """None if the proposal is rejected, or there is none. Run the child, then `settle`."""
+        proposal = self.moves.propose(parent, FOR_COST if self._over_budget() else FOR_ACCURACY)
+        if proposal:
+            return self._enter(proposal, parent)
+        self._out_of_moves = parent == self.current
+        self.skip()
+        return None
+
+    def propose_merged(self, prompt: Prompt) -> Prompt | None:
+        if prompt in self.history.numbers:
+            return prompt
+        return self._enter(self.moves.merged(prompt), self.current)
+
+    def skip(self) -> None:
+        """A turn with no proposal counts too, so that every search ends."""
+        self._flat += 1
+
+    def settle(self) -> None:
+        """The last proposal takes the lead if it holds it on the cases that it deserves to run."""
+        proposal, self._pending = self._pending, None
         if proposal is None:
-            self._out_of_moves = True
-            return None
-        self._proposal = proposal
-        self.history.add(proposal, self.current)
-        if proposal.rejected:
-            self._gains_nothing()
-            self.history.announce()
-        return None if proposal.rejected else proposal.prompt
-
-    def screen(self, prompt: Prompt, cases: Sequence[Case]) -> None:
-        self.board.measure(prompt, self.board.scorable(prompt, cases)[:_BATCH])
-
-    def accept(self) -> bool:
-        """Whether the screened proposal still leads once it has run the cases that it deserves."""
-        child = self._proposal.prompt
-        if self._improves():
-            self._race(child)
+            return
+        if self._improves(proposal):
+            self._race(proposal.prompt)
         self.history.announce()
-        if not self._improves():
-            self._gains_nothing(too_expensive=self.board.score(child).cost_load > 1)
-            return False
-        self.current, self._flat = child, 0
-        self._fixes += 1
-        return True
+        if self._improves(proposal):
+            self.current, self._flat = proposal.prompt, 0
+        else:
+            self._gains_nothing(proposal, self.board.score(proposal.prompt).cost_load > 1)
 
-    def finish_if_close(self) -> None:
+    def best(self) -> Prompt | None:
+        """The prompt that is worth a gate: run on enough cases, and inside the whole budget."""
+        fit = [
+            (prompt != self.current, score.deficit, score.load, number, prompt)
+            for prompt, number in self.history.numbers.items()
+            if prompt not in self._refused
+            and (score := self.board.score(prompt)).load <= 1
+            and (score.convincing or (score.accurate() and not score.unrun))
+        ]
+        return min(fit)[-1] if fit else None
+
+    def contested(self, prompt: Prompt) -> set[str]:
+        """The ids of the cases that it passed and another prompt lost. It was chosen for those."""
+        passed = {pair.case.id for pair in self.board.score(prompt).pairs if pair.passed}
+        return passed.intersection(self.failures())
+
+    def raise_aim(self) -> None:
+        """The gate did not pass the best so far, so only a better prompt is worth another."""
+        self._refused.update(self.history.numbers)
+        self._exacting = True
+
+    def _enter(self, proposal: Proposal, parent: Prompt) -> Prompt | None:
+        self.history.add(proposal, parent)
+        if proposal.rejected:
+            self.history.announce()
+            self._gains_nothing(proposal)
+            return None
+        self._pending = proposal
+        return proposal.prompt
+
+    @property
+    def _calls_left(self) -> int:
+        return self.board.problem.max_calls - self.board.calls
+
+    @property
+    def _short_of_calls(self) -> bool:
+        """Whether too few are left to run one more prompt on every case."""
+        return self._calls_left < len(self.board.cases) + _STUCK * _BATCH
+
+    @property
+    def _aim(self) -> float:
+        """A fault on one training case is likely on several held-out ones, so it is worth a try."""
+        settles = self._short_of_calls or self._flat >= PATIENCE // 2
+        return AIM if settles and not self._exacting else 0.0
+
+    def _on_aim(self, prompt: Prompt, score: PromptScore) -> bool:
+        """The gate uses these answers, so to run every case costs little more than to stop."""
+        if prompt in self._refused:
+            return False
+        if not score.unrun:
+            return score.accurate(self._aim)
+        enough = len(score.unrun) > self._calls_left and score.convincing and not self._exacting
+        return enough and self.failures().keys().isdisjoint(case.id for case in score.unrun)
+
+    def failures(self) -> Counter[str]:
+        """By case id, how many prompts have been behind the incumbent."""
+        scores = map(self.board.score, self.history.numbers)
+        return Counter(pair.case.id for score in scores for pair in score.trouble)
+
+    def _race(self, prompt: Prompt) -> None:
+        """Run more cases only while the prompt may still be the last one.
+
+        The likeliest failures go first: those seen so far, then those that have run least.
+        """
+        trouble = self.failures().keys()
+        met = Counter(case for each in self.history.numbers for case in self.board.trials(each))
+        while (score := self._without_slips(prompt)).unrun:
+            if self._hopeless(prompt, score) or self._on_aim(prompt, score):
+                return
+            first = trouble | {case.id for case in score.unrun if score.is_vital(case)}
+            queue = sorted(score.unrun, key=lambda case: (case.id not in first, met[case.id]))
+            self.board.measure(prompt, queue[: max(_BATCH, len(score.pairs) // 6)])
+
+    def _without_slips(self, prompt: Prompt) -> PromptScore:
+        """Its score, once the losses that no other prompt shares have run again, if few are."""
+        score, failures = self.board.score(prompt), self.failures()
+        new = [p.case for p in score.trouble if p.lost and failures[p.case.id] == 1]
+        if prompt != self.board.original and len(score.trouble) == len(new) <= _BATCH:
+            self.board.repeat(prompt, new)
+        return self.board.score(prompt)
+
+    def _hopeless(self, prompt: Prompt, score: PromptScore) -> bool:
+        """An equal model loses some cases by chance, in step with the incumbent's errors."""
+        cases = len(score.pairs)
+        slack, share = sqrt(2 * self.board.incumbent_error * cases), 1.0
+        if prompt == self.board.original:
+            # The first moves need a few failures to learn from, and others to be tested on.
+            slack = max(slack, 1.5)
+        elif not self._aim:
+            slack, share = sqrt(2 * sum(pair.won for pair in score.pairs)), 0.0
+        expensive = score.cost_load > 1 or (score.convincing and score.load > 1)
+        return (expensive and cases >= _BATCH) or not score.accurate(share, slack)
+
+    def _finish_if_close(self) -> None:
         """A search that ends short of its aim may still hold a prompt inside the whole margin."""
         if self.current in self._refused:
             return
@@ -116,69 +233,13 @@ class PromptSearch:
                 return
             self.board.measure(self.current, score.unrun[:_BATCH])
 
-    def best(self) -> Prompt | None:
-        """The prompt that is worth a gate: run on enough cases, and inside the whole budget."""
-        fit = [
-            (score.deficit, score.load, number, prompt)
-            for prompt, number in self.history.numbers.items()
-            if prompt not in self._refused
-            and (score := self.board.score(prompt)).load <= 1
-            and (score.convincing or (score.accurate() and not score.unrun))
-        ]
-        return min(fit)[-1] if fit else None
-
-    def raise_aim(self) -> None:
-        """The gate did not pass the best so far, so only a better prompt is worth another."""
-        self._refused.update(self.history.numbers)
-        self._exacting = True
-
-    def _on_aim(self, prompt: Prompt, score: PromptScore) -> bool:
-        if prompt in self._refused:
-            return False
-        if not score.unrun:
-            return score.accurate(0.0 if self._exacting else AIM)
-        if self._exacting or not score.convincing:
-            return False
-        earlier = self._fixes - (prompt == self.current)
-        enough = len(score.pairs) >= _CASES_PER_FIX * (3 + earlier)
-        return enough and self._troublesome().isdisjoint(case.id for case in score.unrun)
-
-    def _troublesome(self) -> set[str]:
-        """The cases on which any prompt has been behind the incumbent."""
-        scores = map(self.board.score, self.history.numbers)
-        return {pair.case.id for score in scores for pair in score.trouble}
-
-    def _race(self, prompt: Prompt) -> None:
-        """Run more cases only while the prompt may still be the last one, but is not shown to be.
-
-        The likeliest failures go first: those seen so far, then cases that its parent has not met.
-        """
-        trouble = self._troublesome()
-        met = set(self.board.trials(self.current))
-        while (score := self.board.score(prompt)).unrun:
-            if self._hopeless(prompt, score) or self._on_aim(prompt, score):
-                return
-            first = trouble | {case.id for case in score.unrun if score.is_vital(case)}
-            queue = sorted(score.unrun, key=lambda case: (case.id not in first, case.id in met))
-            self.board.measure(prompt, queue[: max(_BATCH, len(score.pairs) // 6)])
-
-    def _hopeless(self, prompt: Prompt, score: PromptScore) -> bool:
-        """An equal model loses some cases by chance, in step with the incumbent's errors."""
-        cases = len(score.pairs)
-        slack = sqrt(2 * self.board.incumbent_error * cases)
-        if prompt == self.board.original:
-            # The first moves need a few failures to learn from, and others to be tested on.
-            slack = max(slack, 1.5)
-        expensive = score.cost_load > 1 or (score.convincing and score.load > 1)
-        return (expensive and cases >= _BATCH) or not score.accurate(slack=slack)
-
     def _over_budget(self) -> bool:
         score = self.score
         return score.cost_load > 1 or (score.accurate() and score.load > 1)
 
-    def _improves(self) -> bool:
-        child = self.board.score(self._proposal.prompt)
-        if self._proposal.move in FOR_ACCURACY:
+    def _improves(self, proposal: Proposal) -> bool:
+        child = self.board.score(proposal.prompt)
+        if proposal.move not in FOR_COST:
             return child.lead_over(self.score) > 0 and child.cost_load <= 1
         # A cut is to blame only for the cases that pass without it.
         self.board.measure(self.current, [pair.case for pair in child.trouble])
@@ -186,79 +247,12 @@ class PromptSearch:
         holds = child.accurate(AIM) or child.lead_over(parent) >= 0
         return holds and (child.cost_load < parent.cost_load or child.load < parent.load)
 
-    def _gains_nothing(self, too_expensive: bool = False) -> None:
-        self._flat += 1
-        self.moves.failed(self._proposal, too_expensive)
+    def _gains_nothing(self, proposal: Proposal, too_expensive: bool = False) -> None:
+        self._flat += proposal.move != MERGE
+        self._setbacks += 1
+        self.moves.failed(proposal, too_expensive)
+        if self._aim and self.current not in self._refused:
+            self._race(self.current)
         if self._flat % _STUCK == 0 and not self._over_budget():
             # The few failures at hand may be flukes, or the hardest of their kind.
             self.board.measure(self.current, self.score.unrun[: 2 * _BATCH])
-
-
-def summarize(search: PromptSearch, ending: Ending) -> str:
-    if best := search.best():
-        score, shown = search.board.score(best), len(best.demonstrations)
-        changes = (
-            ["new instructions"] if best.instructions != search.board.original.instructions else []
-        )
-        changes += [count(shown, "demonstration")] if shown else []
-        return (
-            f"With {' and '.join(changes)}, the prompt passed {score.passed} of "
-            f"{len(score.pairs)} training cases, inside every budget."
-        )
-    openings = {
-        Ending.FLAT: f"The search stopped after {PATIENCE} proposals in a row gained nothing.",
-        Ending.OUT_OF_CALLS: (
-            f"The search reached `optimize.max_calls` ({search.board.problem.max_calls:,})."
-        ),
-    }
-    opening = openings.get(ending, "The search has nothing more to try.")
-    return " ".join(filter(None, [opening, _obstacle(search), _rejections(search)]))
-
-
-def _obstacle(search: PromptSearch) -> str:
-    score = search.score
-    if not score.pairs:
-        return ""
-    if score.cost_load > 1 or (score.load > 1 and not score.trouble):
-        budget = "cost" if score.cost_load > 1 else "cost or latency"
-        return (
-            f"The best prompt takes {score.load:.2f} times what the {budget} budget leaves."
-            + _KEPT_WHOLE * (not search.board.problem.may_delete)
-        )
-    if not score.trouble:
-        return (
-            "No training case is behind the incumbent, so nothing shows what to fix: "
-            "add more cases like those that broke."
-        )
-    if all(pair.case.id in search.board.problem.private for pair in score.trouble):
-        return (
-            "The cases that fail were imported from logs, so they may not be shown: "
-            "set `optimize.use_imported: true` to allow it."
-        )
-    if all(search.board.is_personal(*pair) for pair in score.trouble):
-        return (
-            "The cases that fail hold personal data, so they may not be shown. "
-            "If it is made up, set `optimize.use_personal_data: true`."
-        )
-    missed = Counter(name for pair in score.trouble for name in pair.own.observation.failed)
-    missed.update(guard.requirement for guard in score.harm.failing if guard.requirement)
-    often = "".join(f", most often on `{name or 'result'}`" for name, _ in missed.most_common(1))
-    cause = (
-        "More demonstrations would go over the cost budget."
-        if search.moves.held_back_by_cost
-        else "The model may lack the ability, or the labels may follow a rule that no input shows."
-    )
-    return (
-        f"The best prompt still fails {len(score.trouble)} of the {len(score.pairs)} "
-        f"training cases that it ran where the incumbent does not{often}. {cause}"
-    )
-
-
-def _rejections(search: PromptSearch) -> str:
-    reasons = Counter(step.rejected for step in search.history.steps() if step.rejected)
-    if reasons.total() < 2:
-        return ""
-    return (
-        f"{reasons.total()} rewrites were rejected, most because {reasons.most_common(1)[0][0]}: "
-        "name a stronger model in `optimize.reflection`."
-    )

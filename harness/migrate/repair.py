@@ -1,7 +1,6 @@
 """After a failed gate: search for a better prompt, and gate it on cases that it never saw."""
 
 from collections.abc import Sequence
-from functools import partial
 from math import inf
 
 from msgspec import structs
@@ -30,8 +29,9 @@ from noworse.harness.tasks.interface import CallableModel
 from noworse.optimizer.instructions import added, removed
 from noworse.optimizer.problem import Prompt, ScoredTrial, SearchProblem
 from noworse.optimizer.run_folder import new_folder, write_run
-from noworse.optimizer.search import PromptSearch, summarize
+from noworse.optimizer.search import PromptSearch
 from noworse.optimizer.split import Split, split
+from noworse.optimizer.summary import summarize
 
 _MOST_TRIALS = 2_000
 """Of a side's answers in the first gate, so many are read back from the store."""
@@ -189,11 +189,8 @@ class _Repair:
 
     async def _try(self, prompt_search: PromptSearch) -> bool:
         """One search and its gate. Whether a further one could do better."""
-        # GEPA is loaded only once a search is sure to start.
-        from noworse.optimizer.gepa_adapter import search
-
         self._runner.progress.stage(f"Repairing {self._failed.name}")
-        ending = await self._calls.during(partial(search, prompt_search))
+        ending = await self._calls.during(prompt_search.run)
         self._summaries.append(summarize(prompt_search, ending))
         self._runner.progress.say(self._summaries[-1])
         if (best := prompt_search.best()) is None:

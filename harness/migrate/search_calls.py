@@ -54,9 +54,9 @@ class SearchCalls:
     def revised(self, bundle: Bundle, name: str) -> CallableModel:
         return self._plan.task.revised(self._choice, structs.replace(bundle, name=name))
 
-    def evaluate(self, bundle: Bundle, cases: Sequence[Case]) -> list[ScoredTrial]:
+    def evaluate(self, bundle: Bundle, cases: Sequence[Case], repeat: int) -> list[ScoredTrial]:
         model = self.model(bundle)
-        trials = self._run(model, cases)
+        trials = self._run(model, cases, repeat)
         scored = [score_trial(self._plan, model, *each) for each in zip(cases, trials, strict=True)]
         if not (judge := self._plan.judge_model):
             return scored
@@ -100,10 +100,10 @@ class SearchCalls:
         choice = choice or plan.spec.incumbent or CandidateSpec(model=plan.incumbent.name)
         return plan.task.freeform(choice.model_copy(update={"params": choice.params | cap}))
 
-    def _run(self, model: CallableModel, cases: Sequence[Case]) -> list[Trial]:
+    def _run(self, model: CallableModel, cases: Sequence[Case], repeat: int = 0) -> list[Trial]:
         if self._abandoned:
             raise CancelledError
-        calls = self._runner.run([Job(model, case) for case in cases])
+        calls = self._runner.run([Job(model, case, repeat) for case in cases])
         trials = asyncio.run_coroutine_threadsafe(calls, self._loop).result()
         made = [trial for trial in trials if trial is not None]
         lost = len(made) < len(cases) or any(trial.outcome is Outcome.GAP for trial in made)

@@ -9,6 +9,7 @@ from noworse.harness.proxy.contents import system_text
 from noworse.harness.proxy.rewriting import rewritten
 from noworse.harness.tasks.app.literals import Constants, key_of
 from testkit.project import case, noworse, right, wrong
+from tests.optimizer.scripted_models import TWO_RULES, forgetful, needs_both_rules
 
 OLD = "Extract the expense. Never guess a total."
 RULE = "Copy the shop's name as it is written."
@@ -57,6 +58,15 @@ def test_the_step_that_failed_is_repaired_gated_and_written_into_the_source(app)
     assert noworse("pin").code == 0
     sent = {(asked.body["model"], *asked.messages) for asked in app.server.asked}
     assert sent >= {("new", *asked.messages) for asked in repaired}
+
+
+def test_two_rewrites_are_merged_in_the_step_that_they_belong_to(app):
+    app.add_model("new", needs_both_rules)
+    app.add_model("teacher", forgetful(lambda rule: f"{BOTH}\n{rule}"))
+    ran = app.migrate()
+    assert ran.code == 0 and "(merge)" in ran.text, ran.text
+    systems = {asked.messages[0][1] for asked in app.server.asked}
+    assert all(text.startswith(OLD) for text in systems if any(r in text for r in TWO_RULES))
 
 
 def test_a_rewrite_that_deletes_an_instruction_is_never_sent(app):

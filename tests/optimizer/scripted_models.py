@@ -15,6 +15,20 @@ def rewriting(change):
     return reflect
 
 
+TWO_RULES = ("Name the shop exactly.", "Copy the digits of the sum.")
+
+
+def forgetful(write):
+    """Each rewrite has one of the two rules, and never the other."""
+    return lambda asked: {
+        "new_instruction": write(TWO_RULES[int(re.search(r"attempt (\d+)", asked.text)[1]) % 2])
+    }
+
+
+def needs_both_rules(asked):
+    return (right if TWO_RULES[number_in(asked) % 2] in asked.text else wrong)(asked)
+
+
 def has_turns(asked):
     return any(role == "assistant" for role, _ in asked.messages)
 

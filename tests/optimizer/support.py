@@ -12,9 +12,9 @@ from noworse.core.evidence import Observation
 from noworse.core.trials import Attempt, Outcome, Trial, Turn
 from noworse.core.verdicts import Budget
 from noworse.harness.tasks.chat.prompt_form import ChatPromptForm
-from noworse.optimizer.gepa_adapter import search
 from noworse.optimizer.problem import ScoredTrial, SearchProblem
-from noworse.optimizer.search import PromptSearch, summarize
+from noworse.optimizer.search import PromptSearch
+from noworse.optimizer.summary import summarize
 
 PROMPT = "Answer the question."
 
@@ -55,7 +55,7 @@ class Task:
             incumbent=incumbent,
             candidate=candidate,
             form=ChatPromptForm(candidate),
-            evaluate=lambda bundle, cases: [self.answer(bundle, case) for case in cases],
+            evaluate=lambda bundle, cases, _: [self.answer(bundle, case) for case in cases],
             **settings | problem,
         )
 
@@ -77,9 +77,9 @@ class Task:
         text = self.rewrites[min(len(self.requests), len(self.rewrites)) - 1]
         return json.dumps({"new_instruction": text})
 
-    def search(self):
+    def search(self, *stalled):
         self.search = PromptSearch(self.problem)
-        self.ending = search(self.search)
+        self.ending = self.search.run(*stalled)
         self.summary = summarize(self.search, self.ending)
         self.steps = self.search.history.steps()
         return self.search.best()

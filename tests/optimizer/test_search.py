@@ -3,7 +3,6 @@ from msgspec import structs
 
 from noworse.core.errors import ProviderError, SpendCapReached
 from noworse.core.verdicts import Budget
-from noworse.optimizer.gepa_adapter import search
 from noworse.optimizer.search import PATIENCE, Ending
 from tests.optimizer.support import PROMPT, Task, every_third, numbered
 
@@ -49,7 +48,7 @@ def test_the_search_stops_at_the_budget_without_running_every_case():
     task = Task(needs_rule, [RULE], cases=numbered(2000))
     assert task.search()
     assert task.ending is Ending.REACHED
-    assert len(task.calls) < 60
+    assert len(task.calls) < 100
 
 
 def test_no_answer_is_paid_for_twice():
@@ -201,14 +200,55 @@ def test_a_rare_failure_is_looked_for_since_the_gate_has_shown_that_there_is_one
     assert task.search().instructions == RULE
 
 
+def test_a_fault_on_one_training_case_is_fixed_before_any_gate():
+    def right(bundle, case):
+        return "Mind the tax" in bundle.prompt if case.id == "c58" else needs_rule(bundle, case)
+
+    assert "Mind the tax" in Task(right, [RULE, f"{RULE} Mind the tax."]).search().instructions
+
+
+def test_a_fault_on_one_case_that_nothing_fixes_is_left_to_the_gate():
+    def right(bundle, case):
+        return case.id != "c58" and needs_rule(bundle, case)
+
+    task = Task(right, [RULE, *(f"{RULE} Try {n}." for n in range(99))], cases=numbered(80))
+    assert task.search().instructions == RULE
+    assert task.ending is Ending.REACHED
+
+
+def test_a_failure_that_a_second_call_does_not_repeat_is_not_repaired():
+    def right(bundle, case):
+        slips = case.id == "c58" and task.calls.count((bundle, case)) == 1
+        return needs_rule(bundle, case) and not slips
+
+    task = Task(right, [RULE])
+    assert task.search().instructions == RULE
+    assert (len(task.requests), task.search.score.deficit) == (1, 1)
+
+
+def test_slips_that_fill_the_margin_are_a_fault():
+    def right(bundle, case):
+        slips = int(case.id[1:]) % 9 == 1 and task.calls.count((bundle, case)) == 1
+        return needs_rule(bundle, case) and not (slips and bundle.prompt == RULE)
+
+    task = Task(right, [RULE, f"{RULE} Take care."])
+    assert task.search().instructions == f"{RULE} Take care."
+
+
+def test_with_few_calls_a_prompt_is_offered_before_it_has_run_every_case():
+    task = Task(needs_rule, [RULE], max_calls=60)
+    assert task.search().instructions == RULE
+    assert task.search.score.unrun
+
+
 def test_after_a_failed_gate_only_a_prompt_that_is_better_on_all_cases_is_offered():
     def right(bundle, case):
         return "Mind the tax" in bundle.prompt if case.id == "c58" else needs_rule(bundle, case)
 
-    task = Task(right, [RULE, f"{RULE} Mind the tax."])
+    task = Task(right, [*[RULE] * 9, f"{RULE} Mind the tax."], cases=numbered(80))
     assert task.search().instructions == RULE
     task.search.raise_aim()
-    assert search(task.search) is Ending.REACHED
+    assert task.search.run() is Ending.REACHED
     assert "Mind the tax" in task.search.best().instructions
 
 
