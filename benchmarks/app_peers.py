@@ -29,14 +29,12 @@ def call_api(prompt, options, context):
     return {"output": json.dumps(app.extract(prompt))}
 """
 LOOP = """\
-import json, sys
-from concurrent.futures import ThreadPoolExecutor
+import json
 
 import app
 
 cases = [json.loads(line) for line in open("cases.jsonl")] * 2
-with ThreadPoolExecutor(int(sys.argv[1])) as pool:
-    print(sum(pool.map(lambda case: app.extract(**case["input"]) == case["expect"], cases)))
+print(sum(app.extract(**case["input"]) == case["expect"] for case in cases))
 """
 
 Tool = Callable[[Path, int], tuple[MeasuredTree, int]]
@@ -66,14 +64,15 @@ def promptfoo(workers: int, folder: Path, cases: int) -> tuple[MeasuredTree, int
 
 
 def alone(folder: Path, _: int) -> tuple[MeasuredTree, int]:
-    ran = measure_tree(sys.executable, "-c", LOOP, 1, cwd=folder)
+    ran = measure_tree(sys.executable, "-c", LOOP, cwd=folder)
     return ran, int(ran.output)
 
 
 TOOLS: dict[str, Tool] = {
     "noworse, 64 at once": noworse,
     "promptfoo, 2 at once": partial(promptfoo, 1),
-    "promptfoo, 64 at once": partial(promptfoo, AT_ONCE),
+    # 64 at once would be 64 processes, which on 2 cores miss its time limit for starting.
+    "promptfoo, 8 at once": partial(promptfoo, 4),
     "the app in a plain loop": alone,
 }
 
