@@ -8,7 +8,7 @@ from typing import Any
 from noworse.core.messages import Message
 from noworse.logs.conversations import Turns, cuts
 from noworse.logs.entries import Skip
-from noworse.logs.settings import Settings, settings_of
+from noworse.logs.settings import RecentSettings, Settings, settings_of
 from noworse.testgen.corpus.system_prompt import (
     MARK,
     is_the_specs_agent,
@@ -41,18 +41,23 @@ class ChatCases:
     def __init__(self, target: ChatTarget, turns: Turns) -> None:
         self.target, self.turns = target, turns
         self.spec = _comparable(target.fields)
+        self._settings = RecentSettings()
+        self._plain_prompt = None if MARK.search(target.prompt) else [target.prompt]
         self._logs_tools: set[str] = set()
         self._logs_schema: set[str] = set()
 
     def drafts(
-        self, messages: list[Message], settings: Settings, layout: str, notes: set[str]
+        self, messages: list[Message], fields: dict[str, Any], layout: str, notes: set[str]
     ) -> Iterator[tuple[dict[str, Any], bool]]:
+        settings = self._settings.of(fields)
         own, messages = self._own_system(messages, notes)
         own |= self._own_settings(settings, layout, notes)
-        if is_the_specs_agent(own):
+        if len(messages) > 1 and is_the_specs_agent(own):
             messages = self.target.without_demonstrations(messages)
         offered = own.get("tools", None if settings.tools is None else self.spec.tools)
-        handed_over = self._hand_off(messages, offered, not sends_prompt(own))
+        handed_over = None
+        if messages[-1]["role"] != "user":
+            handed_over = self._hand_off(messages, offered, not sends_prompt(own))
         if offered is None and self.spec.tools and not sends_prompt(own):
             notes.add(UNKNOWN_TOOLS)
         for cut in cuts(messages, self.turns, notes, handed_over):
@@ -65,11 +70,12 @@ class ChatCases:
         """A system message further down is part of the conversation."""
         if not self.target.prompt:
             return {}, messages
-        start = next((i for i, message in enumerate(messages) if message["role"] != "system"), 0)
-        if not start:
+        if not (start := system_count(messages)):
             notes.add(NO_SYSTEM)
             return {}, messages
         texts = [system_text(message["content"]) for message in messages[:start]]
+        if texts == self._plain_prompt:
+            return {}, messages[start:]
         if any(map(MARK.search, texts)):
             raise Skip(
                 "its system message holds `{{ chat.system }}`, which has a meaning in a case"
@@ -87,7 +93,7 @@ class ChatCases:
         if logged.response_format:
             self._logs_schema.add(layout)
         knows_tools = logged.tools is not None or (logged.model and layout in self._logs_tools)
-        if knows_tools and _by_name(logged.tools) != _by_name(self.spec.tools):
+        if knows_tools and _differ(logged.tools, self.spec.tools):
             own["tools"] = logged.tools or []
             notes.add(OTHER_TOOLS)
         knows_schema = logged.response_format or (logged.model and layout in self._logs_schema)
@@ -136,10 +142,22 @@ def _by_name(tools: list[dict[str, Any]] | None) -> dict[str, Any]:
     return {str(tool["function"].get("name")): tool for tool in tools or ()}
 
 
+def _differ(one: list[dict[str, Any]] | None, other: list[dict[str, Any]] | None) -> bool:
+    return one != other and _by_name(one) != _by_name(other)
+
+
 def _schema(settings: Settings) -> Any:
     """Without its name, which most tracers do not keep."""
     named = (settings.response_format or {}).get("json_schema")
     return named | {"name": None} if named else settings.response_format
+
+
+def system_count(messages: list[Message]) -> int:
+    """How many system messages stand before the first other one."""
+    for position, message in enumerate(messages):
+        if message["role"] != "system":
+            return position
+    return 0
 
 
 def system_text(content: Any) -> str:

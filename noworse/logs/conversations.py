@@ -30,6 +30,9 @@ def cuts(
     messages: list[Message], turns: Turns, notes: set[str], handed_over: int | None = None
 ) -> Iterator[Cut]:
     """An agent that took over after message `handed_over` is asked there, and nowhere before."""
+    if len(messages) == 1 and messages[0]["role"] == "user":
+        yield Cut(messages, {}, True)
+        return
     spoken = [index for index, message in enumerate(messages) if message["role"] == "user"]
     if not spoken:
         raise Skip("has no message from a user")

@@ -20,7 +20,6 @@ from noworse.logs.normalize import as_spaced_text, normalised, unpacked
 from noworse.logs.pool import Pool, normalised_key
 from noworse.logs.promptfoo_assertions import Means, translate
 from noworse.logs.requests import decoded, with_system
-from noworse.logs.settings import settings_of
 from noworse.redaction.redactor import Redactor
 from noworse.testgen.corpus.chat_fields import takes_messages
 from noworse.testgen.corpus.json_form import LABEL_KEYS, record_of
@@ -108,14 +107,12 @@ class Importer:
                 raise Skip(f"`{key}` is not `{wanted}`")
         stratum = self._stratum(call)
         for draft, is_new in self._drafts(call, notes):
-            record = self._record(
-                self._with_own_tools(draft | call.stated, notes), call.checks, notes
-            )
+            stated = self._with_own_tools(draft | call.stated, notes)
+            record = self._record(stated, call.checks, notes)
             if stratum:
                 record["tags"] = [*record.get("tags", ()), stratum]
-            key = normalised_key(
-                record["input"], *(record[k] for k in _REQUIREMENTS if k in record)
-            )
+            required = [record[k] for k in _REQUIREMENTS if k in record] if len(record) > 2 else ()
+            key = normalised_key(record["input"], *required)
             record["id"], record["imported"] = ID_PREFIX + key, True
             results = sum(map(len, record.get("tool_results", {}).values()))
             self.pool.add(key, msgspec.json.encode(record), is_new, results, stratum)
@@ -142,7 +139,7 @@ class Importer:
         if self.target.unrender and not self.takes_messages:
             yield {"input": self.target.unrender(messages, notes)}, True
         elif self.chat:
-            yield from self.chat.drafts(messages, settings_of(call.fields), call.layout, notes)
+            yield from self.chat.drafts(messages, call.fields, call.layout, notes)
         else:
             own = call.arguments if isinstance(call.arguments, dict) else {}
             for cut in cuts(messages, self.choices.turns, notes):
@@ -155,7 +152,10 @@ class Importer:
         return not (isinstance(call.arguments, dict) and call.arguments.keys() & named.keys())
 
     def _with_own_tools(self, draft: dict[str, Any], notes: set[str]) -> dict[str, Any]:
-        if not (isinstance(results := draft.get("tool_results"), dict) and results):
+        if not (results := draft.pop("tool_results", None)):
+            return draft
+        draft["tool_results"] = results
+        if not isinstance(results, dict):
             return draft
         own = draft["input"].get("tools") if self.chat else None
         tools = self.target.tools if own is None else [t["function"].get("name") for t in own]
@@ -167,11 +167,13 @@ class Importer:
     def _record(self, draft: dict[str, Any], checks: list[Any], notes: set[str]) -> dict[str, Any]:
         # Redaction comes first, since the messages of what follows quote values.
         marks = _marks(draft) if self.chat else []
-        draft, checks = self.redacted([draft, checks])
+        draft, checks = self.redacted([draft, checks]) if checks else (self.redacted(draft), [])
         if marks and marks != _marks(draft):
             raise Skip("redaction would move its text within the system prompt")
         if checks:
             draft |= translate(checks, self.target.signature, self.target.means, notes)
+        if self.chat and _is_plain_talk(draft):
+            return {"id": "", "input": draft["input"]}
         try:
             case = self.maker.make(draft, _LOG)
         except InputError as error:
@@ -201,6 +203,15 @@ def _conversation(arguments: Any) -> list[Any]:
     if not isinstance(given, str):
         raise Skip("holds neither messages nor one text")
     return [given]
+
+
+def _is_plain_talk(draft: dict[str, Any]) -> bool:
+    """Most entries are texts and no more, which the corpus takes as they are."""
+    given = draft["input"]
+    if len(draft) > 1 or not ("messages" in given and given.keys() <= {"messages", "system"}):
+        return False
+    texts = [each["content"] if len(each) == 2 else None for each in given["messages"]]
+    return set(map(type, [*texts, *given.get("system", ())])) == {str}
 
 
 def _marks(draft: dict[str, Any]) -> list[str]:

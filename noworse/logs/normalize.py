@@ -15,6 +15,7 @@ _UNKNOWN_MESSAGE = "holds a message in a form that is not known"
 _ROLES = {role: role for role in ("system", "user", "assistant", "tool")}
 _ROLES |= {"developer": "system", "human": "user", "function": "tool"}
 _ROLES |= {"ai": "assistant", "model": "assistant"}
+_SPEAKERS = ("system", "user", "assistant")
 _REASONING: tuple[str, ...] = ("thinking", "redacted_thinking", "reasoning")
 _REASONING += ("Microsoft.Extensions.AI.TextReasoningContent",)
 _REASONING_KEYS = frozenset({"reasoning", "reasoning_content", "thinking_blocks"})
@@ -48,6 +49,10 @@ def as_spaced_text(value: Any) -> str:
 def normalised(items: list[Any], notes: set[str]) -> list[Message]:
     messages: list[Message] = []
     for item in items:
+        is_usual = isinstance(item, dict) and len(item) == 2 and item.get("role") in _SPEAKERS
+        if is_usual and type(text := item.get("content")) is str and text:
+            messages.append({"role": item["role"], "content": text})
+            continue
         for message in _messages(item, notes):
             previous = messages[-1] if messages else {}
             # The Responses API lists the calls of one turn one by one.

@@ -7,7 +7,6 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-import httpx
 import yaml
 from jiter import from_json
 
@@ -59,6 +58,8 @@ def cosine(one: str, other: str, model: str, env: Mapping[str, str]) -> float:
 
 @lru_cache(maxsize=512)
 def _embedding(url: str, key: str, model: str, text: str) -> tuple[float, ...]:
+    import httpx
+
     reply = httpx.post(
         f"{url.rstrip('/')}/embeddings",
         json={"model": model, "input": text},

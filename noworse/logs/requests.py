@@ -46,9 +46,11 @@ def wrapped_request(entry: Any, depth: int = 3) -> Request | None:
         return None
     if request := request_in(entry):
         return request
-    usual = (decoded(entry[key]) for key in _WRAPPERS if key in entry)
-    for inner in (*usual, *(value for key, value in entry.items() if key not in _WRAPPERS)):
-        if request := wrapped_request(inner, depth - 1):
+    for key in _WRAPPERS:
+        if key in entry and (request := wrapped_request(decoded(entry[key]), depth - 1)):
+            return request
+    for key, value in entry.items():
+        if key not in _WRAPPERS and (request := wrapped_request(value, depth - 1)):
             return request
     return None
 

@@ -1,5 +1,6 @@
 """What a logged request held besides its messages, in the form of OpenAI's chat API."""
 
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -47,6 +48,7 @@ KEYS = frozenset(
 _READ = KEYS - {"model"} | {"model_name", "prompt", "reasoning", "text", "output_format", "format"}
 _READ |= {*_AT_THE_VENDOR, "responseMimeType", "response_mime_type"}
 """A request with none of these needs no further look."""
+_REMEMBERED = 8
 
 
 class Settings(Struct, frozen=True):
@@ -72,6 +74,21 @@ def settings_of(fields: dict[str, Any]) -> Settings:
     return Settings(
         model if isinstance(model, str) else None, tools, _format(fields), _params(fields)
     )
+
+
+class RecentSettings:
+    """An app sends the same few tools and parameters again and again, so each is read once."""
+
+    def __init__(self) -> None:
+        self._recent: deque[tuple[dict[str, Any], Settings]] = deque(maxlen=_REMEMBERED)
+
+    def of(self, fields: dict[str, Any]) -> Settings:
+        logged = {key: item for key, item in fields.items() if key in _READ or key == "model"}
+        for known, settings in self._recent:
+            if known == logged:
+                return settings
+        self._recent.appendleft((logged, settings := settings_of(logged)))
+        return settings
 
 
 def unread_settings(fields: dict[str, Any]) -> set[str]:

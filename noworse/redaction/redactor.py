@@ -28,6 +28,7 @@ T = TypeVar("T")
 _ROLE_KEYS = frozenset({"role", "type", "media_type"})
 _OWN_KEYS = frozenset({"input", "messages", "role", "content", "system", "tool_results"})
 """They give a case its form, and hold nothing of a user's."""
+_SEQUENCES = (list, tuple)
 _SHORT = 40
 _SHORTEST_SPREAD = 4
 _SMALLEST_CARD = 10**12
@@ -74,6 +75,8 @@ class Redactor:
         return self._finds_in_short(text) if len(text) <= _SHORT else self._finds(text)
 
     def _finds(self, text: str) -> list[Find]:
+        if not self.patterns:
+            return list(detect(text))
         finds = [
             Find(*found.span(pattern.groupindex.get("value", 0)), "custom")
             for pattern in self.patterns
@@ -101,16 +104,17 @@ class _RedactionPass:
         if isinstance(value, str):
             return value if key in _ROLE_KEYS and value.isidentifier() else self.text(value, key)
         if isinstance(value, dict):
-            return {self.key(name): self.value(item, name) for name, item in value.items()}
-        if isinstance(value, list | tuple):
+            copy = {}
+            for name, item in value.items():
+                own = name if name in _OWN_KEYS else self.replaced(name, self.redactor.finds(name))
+                copy[own] = self.value(item, name)
+            return copy
+        if isinstance(value, _SEQUENCES):
             return [self.value(item, key) for item in value]
         if type(value) is int and (value >= _SMALLEST_CARD or self.known or kind_of_key(key)):
             digits = self.text(str(value), key)
             return int(digits) if digits.isdecimal() else value if digits == str(value) else digits
         return value
-
-    def key(self, name: str) -> str:
-        return name if name in _OWN_KEYS else self.replaced(name, self.redactor.finds(name))
 
     def text(self, text: str, key: str) -> str:
         if key == "base64" or (text.startswith("data:") and ";base64," in text[:100]):
@@ -120,7 +124,9 @@ class _RedactionPass:
             data = self.value(inner, key)
             redacted = text if data == inner else json.dumps(data, ensure_ascii=False)
         else:
-            finds = [*self.redactor.finds(text), *self._in_context(text, key)]
+            finds = self.redactor.finds(text)
+            if self.known or self.redactor.names or kind_of_key(key):
+                finds = [*finds, *self._in_context(text, key)]
             redacted = self.replaced(text, finds)
             if self.redactor.function:
                 redacted = _applied(self.redactor.function, redacted)

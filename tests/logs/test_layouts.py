@@ -270,3 +270,8 @@ def test_no_entry_however_odd_stops_an_import(importing, is_chat):
         assert importing.run([asked("fine"), *entries], "--stratify", "messages").code == 0
 
     imports()
+
+
+def test_a_row_keeps_a_system_prompt_of_its_own(chat):
+    chat.run(table([["question", "system"], ["Hi", "Be rude."]]), name="log.csv")
+    assert chat.inputs == [asked("Hi", system=["Be rude."])]
