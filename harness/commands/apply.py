@@ -68,7 +68,7 @@ def _print_json(changes: "SourceChanges", diff: str, dry_run: bool) -> None:
 
 def _print_text(changes: "SourceChanges", diff: str, dry_run: bool) -> None:
     from noworse.core.formatting import plain
-    from noworse.harness.reports.free_text import JUDGES_VERDICT
+    from noworse.harness.reports.free_text import judges_verdict
 
     for line in plain(diff).split("\n") if diff else ():
         click.secho(line, fg=_COLOURS.get(line[:1]))
@@ -78,7 +78,7 @@ def _print_text(changes: "SourceChanges", diff: str, dry_run: bool) -> None:
         *(f"{p.plan.name}: already on {p.winner.name}." for p in changes.in_use),
         *(f"{p.plan.name}: {verb} to {p.winner.name}, by run {p.run}." for p in changes.applied),
         *(
-            f"{p.plan.name}: {JUDGES_VERDICT}"
+            f"{p.plan.name}: {judges_verdict(p.winner.audit)}"
             for p in changes.applied
             if p.result.standard == "judge"
         ),

@@ -24,6 +24,7 @@ Examples:
 @options.fresh
 @options.ray
 @options.spec
+@options.verbose
 @options.as_json
 def command(
     names: tuple[str, ...],
@@ -34,6 +35,7 @@ def command(
     fresh: bool,
     ray: str | None,
     spec: Path | None,
+    verbose: bool,
     as_json: bool,
 ) -> None:
     """Gate each candidate; if all fail, repair the prompt and gate again."""
@@ -55,5 +57,5 @@ def command(
     if as_json:
         options.print_json(run_document(run))
     else:
-        print_run(run, options.console())
+        print_run(run, options.console(), verbose=verbose)
     raise SystemExit(run.exit_code)

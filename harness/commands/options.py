@@ -32,6 +32,9 @@ spec = click.option(
 as_json = click.option(
     "--json", "as_json", is_flag=True, callback=_reserve_stdout, help="Print one JSON document."
 )
+verbose = click.option(
+    "--verbose", "-v", is_flag=True, help="Also print every check, tag, finding and price."
+)
 names = click.argument("names", nargs=-1, metavar="[MIGRATION]...")
 candidates = click.option(
     "--candidate",

@@ -38,6 +38,7 @@ Examples:
 @click.option("--junit", type=_FILE, help="Also write JUnit XML to this file.")
 @click.option("--compare", "other_id", metavar="ID", help="Set the run beside this earlier one.")
 @click.option("--list", "as_list", is_flag=True, help="List the runs, newest first.")
+@options.verbose
 @options.as_json
 @options.spec
 def command(
@@ -49,6 +50,7 @@ def command(
     junit: Path | None,
     other_id: str | None,
     as_list: bool,
+    verbose: bool,
     as_json: bool,
     spec: Path | None,
 ) -> None:
@@ -70,11 +72,11 @@ def command(
     if other:
         _print_comparison(other, run, as_json)
     else:
-        _print_run(run, as_json)
+        _print_run(run, as_json, verbose)
     raise SystemExit(run.exit_code)
 
 
-def _print_run(run: "RunResult", as_json: bool) -> None:
+def _print_run(run: "RunResult", as_json: bool, verbose: bool) -> None:
     from noworse.core import formatting
     from noworse.harness.reports import document, terminal
 
@@ -82,7 +84,7 @@ def _print_run(run: "RunResult", as_json: bool) -> None:
         options.print_json(document.run_document(run))
     else:
         click.echo(f"Run {run.run}, {formatting.moment(run.started)}")
-        terminal.print_run(run, options.console())
+        terminal.print_run(run, options.console(), verbose=verbose)
 
 
 def _print_list(runs: Iterable["RunResult"], as_json: bool) -> None:

@@ -4,8 +4,10 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from noworse.core.evidence import Figures
 from noworse.core.formatting import duration
-from noworse.core.results import Side, Timing
+from noworse.core.results import CandidateResult, MigrationResult
+from noworse.harness.reports import pairing, sentences
 
 Chart = dict[str, Any]
 
@@ -49,7 +51,7 @@ def _dollars(amount: float) -> str:
     return "$" + f"{amount:.9f}".rstrip("0").rstrip(".")
 
 
-def frontier(sides: list[Side]) -> list[Chart]:
+def frontier(sides: list[Figures]) -> list[Chart]:
     """Accuracy against cost, and against latency. A side with an unknown figure is not drawn."""
     plots = (
         _scatter(sides, "cost_per_completed", "cost per completed case", _dollars),
@@ -58,13 +60,13 @@ def frontier(sides: list[Side]) -> list[Chart]:
     return [plot for plot in plots if plot]
 
 
-def _scatter(sides: list[Side], figure: str, title: str, label: Callable[[float], str]) -> Chart:
+def _scatter(sides: list[Figures], figure: str, title: str, label: Callable[[float], str]) -> Chart:
     points = [
-        (index, across, side.figures.accuracy)
+        (index, across, side.accuracy)
         for index, side in enumerate(sides)
-        if (across := getattr(side.figures, figure)) is not None
+        if (across := getattr(side, figure)) is not None
         and math.isfinite(across)
-        and side.figures.accuracy is not None
+        and side.accuracy is not None
     ]
     if not points:
         return {}
@@ -78,38 +80,45 @@ def _scatter(sides: list[Side], figure: str, title: str, label: Callable[[float]
     }
 
 
-def latency(sides: list[Side]) -> Chart:
-    """A box for each side on each branch, all on one axis. The slowest branches come first."""
-    slowest: dict[str, float] = {}
-    for side in sides:
-        for tag, timing in side.timing.items():
-            if timing.quantiles_ms:
-                slowest[tag] = max(slowest.get(tag, 0), _quantile(timing, 95))
+def latency(migration: MigrationResult) -> Chart:
+    """A box for each side on each tag, all on one axis. The slowest tags come first."""
+    timed: dict[str, list[tuple[CandidateResult, pairing.Pairing]]] = {}
+    for each in sentences.ranked(migration):
+        for tag, own in ({"": pairing.paired(each)} | pairing.by_tag(each)).items():
+            if own and None not in (own.old.p95_ms, own.new.p95_ms):
+                timed.setdefault(tag, []).append((each, own))
+    slowest = {
+        tag: max(side.p95_ms or 0 for _, own in found for side in (own.old, own.new))
+        for tag, found in timed.items()
+    }
     if not slowest:
         return {}
     axis = _from_zero(slowest.values())
+    places = {each.name: index for index, each in enumerate(migration.candidates, 1)}
     tags = sorted(slowest, key=lambda tag: (bool(tag), -slowest[tag]))
     return {
         "ticks": axis.ticks(_milliseconds),
-        "branches": [(tag, _boxes(sides, tag, axis)) for tag in tags[:MAX_BRANCHES]],
+        "branches": [
+            (tag, [_boxes(group, places, axis) for group in pairing.grouped(timed[tag])])
+            for tag in tags[:MAX_BRANCHES]
+        ],
         "left_out": len(tags[MAX_BRANCHES:]),
     }
 
 
-def _quantile(timing: Timing, percent: int) -> float:
-    return timing.quantiles_ms[percent // 5]
+def _boxes(group: pairing.Group, places: dict[str, int], axis: Axis) -> tuple[str, list[Chart]]:
+    sides = [(0, group.pairing.old), *((places[c.name], own.new) for c, own in group.members)]
+    return group.pairing.basis, [{"side": index, **_box(side, axis)} for index, side in sides]
 
 
-def _boxes(sides: list[Side], tag: str, axis: Axis) -> list[Chart]:
-    return [
-        {
-            "side": index,
-            "whisker": axis.between(_quantile(timing, 5), _quantile(timing, 95)),
-            "box": axis.between(_quantile(timing, 25), _quantile(timing, 75)),
-            "median": axis.at(_quantile(timing, 50)),
-            "p50": duration(_quantile(timing, 50)),
-            "p95": duration(_quantile(timing, 95)),
-        }
-        for index, side in enumerate(sides)
-        if (timing := side.timing.get(tag)) and timing.quantiles_ms
-    ]
+def _box(side: Figures, axis: Axis) -> Chart:
+    p50, p95 = side.p50_ms or 0, side.p95_ms or 0
+    # Release 0.1 kept only the median and the p95 of a comparison.
+    p5, p25, p75 = side.box_ms or (p50, p50, p50)
+    return {
+        "whisker": axis.between(p5, p95),
+        "box": axis.between(p25, p75),
+        "median": axis.at(p50),
+        "p50": duration(p50),
+        "p95": duration(p95),
+    }

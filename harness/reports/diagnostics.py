@@ -26,6 +26,15 @@ def print_findings(findings: Iterable[Finding], console: Console) -> None:
         console.print(Text(line, "dim"), soft_wrap=True, end="\n\n")
 
 
+def in_brief(findings: Iterable[Finding]) -> list[Finding]:
+    """Errors, what a model is sent, and the first warning or note of each kind for a candidate."""
+    first: dict[object, Finding] = {}
+    for index, finding in enumerate(findings):
+        always = finding.severity == "error" or finding.code in _ALWAYS_SHOWN
+        first.setdefault(index if always else (finding.code, finding.candidate), finding)
+    return list(first.values())
+
+
 def _sample(findings: Iterable[Finding]) -> tuple[list[Finding], list[str]]:
     """The first few findings of each code, and a sentence for each code that has more."""
     seen: Counter[tuple[str, str]] = Counter()

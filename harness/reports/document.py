@@ -9,10 +9,12 @@ from noworse.core.evidence import Estimate, Measure
 from noworse.core.results import CandidateResult, MigrationResult, RunResult, Search, Side
 from noworse.core.verdicts import Finding
 from noworse.harness.gate import frontier
-from noworse.harness.reports import sentences
+from noworse.harness.reports import advice, pairing, sentences
 from noworse.harness.reports.free_text import audit_document
 
 Document = dict[str, Any]
+
+_LISTS = ("broke", "fixed", "flaky", "disagreements", "critical_failed", "critical_shared")
 
 
 def run_document(run: RunResult) -> Document:
@@ -36,15 +38,15 @@ def _migration(migration: MigrationResult, started: float) -> Document:
     return {
         **asdict(migration),
         "findings": [finding_document(finding) for finding in migration.findings],
-        "incumbent": _side(migration.incumbent, started),
+        "incumbent": _side(migration.incumbent, migration, started),
         "candidates": [_candidate(each, migration, started) for each in migration.candidates],
         "unjudged": sentences.unjudged(sentences.leader(migration)),
         "frontier": frontier(migration.candidates),
-        "next_steps": sentences.next_steps(migration),
+        "next_steps": [advice.next_step(migration)],
     }
 
 
-def _side(side: Side, started: float) -> Document:
+def _side(side: Side, migration: MigrationResult, started: float) -> Document:
     price = side.facts.price
     other = price and price.other
     return {
@@ -52,7 +54,7 @@ def _side(side: Side, started: float) -> Document:
         "model": side.bundle.model,
         "provider": side.bundle.provider,
         "bundle": side.bundle.digest,
-        **asdict(side.figures),
+        **asdict(pairing.totals(side, migration)),
         "spend": side.spend,
         "reused": side.reused,
         "reused_age_s": sentences.reused_age(side, started),
@@ -73,7 +75,7 @@ def _side(side: Side, started: float) -> Document:
 
 def _candidate(candidate: CandidateResult, migration: MigrationResult, started: float) -> Document:
     return {
-        **_side(candidate.side, started),
+        **_side(candidate.side, migration, started),
         **asdict(candidate.decision),
         "repaired_from": candidate.repaired_from,
         "edits": candidate.edits,
@@ -81,16 +83,33 @@ def _candidate(candidate: CandidateResult, migration: MigrationResult, started: 
         "free_text": audit_document(candidate.audit),
         "differs_in": migration.incumbent.bundle.differences(candidate.side.bundle),
         **_evidence(candidate.estimate),
+        "paired": _pairing(pairing.paired(candidate), candidate, trained=False),
+        "training": _pairing(pairing.on_training(candidate), candidate, trained=True),
         "search": candidate.search and _search(candidate.search),
     }
 
 
+def _pairing(
+    own: pairing.Pairing | None, candidate: CandidateResult, *, trained: bool
+) -> Document | None:
+    if not (own and candidate.estimate):
+        return None
+    training = set(candidate.estimate.in_training)
+    lists = {
+        name: [case for case in getattr(candidate.estimate, name) if (case in training) == trained]
+        for name in _LISTS
+    }
+    return {"cases": own.cases, "incumbent": own.old, "candidate": own.new, **lists}
+
+
 def _evidence(estimate: Estimate | None) -> Document:
     """Null throughout for a candidate that was never called: no broken case is not known."""
-    names = ("broke", "fixed", "flaky", "disagreements", "critical_failed", "critical_shared")
     claims = estimate and {claim: figure_document(drop) for claim, drop in estimate.claims.items()}
     agreement = estimate and figure_document(estimate.agreement)
-    listed = {name: estimate and getattr(estimate, name) for name in (*names, "unrun", "tags")}
+    listed = {
+        name: estimate and getattr(estimate, name)
+        for name in (*_LISTS, "unrun", "tags", "unauthorized")
+    }
     differences = estimate and [
         {"field": field or None, "tool": tool or None, "cases": each.cases}
         for each in estimate.differences

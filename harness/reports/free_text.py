@@ -9,13 +9,17 @@ from msgspec.structs import asdict
 from noworse.core.formatting import count, one_line, percent, some
 from noworse.core.free_text import FreeTextAudit, JudgeView
 from noworse.core.results import CandidateResult, MigrationResult
+from noworse.harness.statistics.audit_reasons import checked_by_people
 
-JUDGES_VERDICT = "This is the judge's verdict: no person has checked the free text."
 METHOD = {
     "people": "People labelled a random share of the pairs of answers, blind. A judge's grades "
     "only lower the number of labels that it takes, so its bias cannot raise the risk.",
-    "judge": f"A model graded each answer alone. {JUDGES_VERDICT}",
+    "judge": "A model graded each answer alone. A person's label, where there is one, outranks it.",
 }
+
+
+def judges_verdict(audit: FreeTextAudit | None) -> str:
+    return f"This is the judge's verdict: {checked_by_people(audit)}."
 
 
 def judges_drop(candidate: CandidateResult) -> float | None:
@@ -64,6 +68,8 @@ def _of_judge(judge: JudgeView) -> Iterator[str]:
             f"{count(judge.compared, 'answer')} (too kind to {judge.too_kind:,}, "
             f"too harsh on {judge.too_harsh:,})"
         )
+    else:
+        yield "its grades have not been compared with a person's"
     if judge.problem:
         yield f"some answers have no grade, which counts against neither model. {judge.problem}"
 

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from msgspec.structs import replace
+
 from noworse.core.formatting import one_line, plain
 from noworse.core.results import CandidateResult, MigrationResult, RunResult
 from noworse.core.verdicts import Verdict
-from noworse.harness.reports import sentences, tables
+from noworse.harness.reports import advice, facts, sentences, tables
 
 ROWS = 50
 TALLIES = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -56,8 +58,17 @@ def _test(migration: MigrationResult, name: str, verdict: Verdict, lines: list[s
 
 def _evidence(candidate: CandidateResult, migration: MigrationResult) -> Iterator[str]:
     yield from candidate.decision.reasons
-    yield from (f"{label}: {text}" for label, text in sentences.facts(candidate, migration))
-    for table in tables.highlights(candidate, migration.incumbent, ROWS):
+    lines = list(facts.in_full(candidate, migration))
+    if candidate is sentences.leader(migration):
+        yield sentences.headline(migration)
+        lines[:0] = [("Next", advice.next_step(migration)), *advice.trade_off(migration)]
+    yield from (f"{label}: {text}" for label, text in lines)
+    yield from _rows(tables.unauthorized(candidate).first(ROWS))
+    if candidate.estimate:
+        for table in tables.models(replace(migration, candidates=(candidate,))):
+            yield from _rows(table)
+    yield from tables.footnotes([candidate])
+    for table in tables.highlights(candidate, migration, ROWS):
         yield from _rows(table)
     if not candidate.estimate:
         yield from _rows(tables.findings(migration).first(ROWS))
@@ -65,6 +76,7 @@ def _evidence(candidate: CandidateResult, migration: MigrationResult) -> Iterato
 
 def _rows(table: tables.Table) -> Iterator[str]:
     if table.rows:
-        yield from ("", *(" | ".join(row) for row in (table.header, *table.rows)))
+        yield from ("", table.title) if table.title else ("",)
+        yield from map(" | ".join, (table.header, *table.rows))
     if table.left_out:
         yield f"and {table.left_out:,} more"

@@ -1,12 +1,12 @@
 """A run as GitHub Markdown, for a pull request or a job summary."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from noworse.core.formatting import count, moment, one_line
 from noworse.core.results import CandidateResult, MigrationResult, RunResult
 from noworse.core.verdicts import Verdict
-from noworse.harness.reports import sentences, tables
+from noworse.harness.reports import advice, facts, sentences, tables
 
 MAX_BYTES = 60_000
 """A comment holds 65,536 characters, and a job summary 1 MiB."""
@@ -75,9 +75,14 @@ def _summary(migration: MigrationResult) -> Iterator[str]:
         for each in migration.candidates
         for sentence in (each.edits.removed if each.edits else ())
     )
-    yield _table(tables.models(migration))
-    yield _bullets(sentences.trade_off(migration))
-    yield from (f"**Next:** {escape(step)}" for step in sentences.next_steps(migration))
+    yield from (_table(tables.unauthorized(each).first(ROWS)) for each in migration.candidates)
+    yield from map(_table, tables.models(migration))
+    yield escape(" ".join(tables.footnotes(migration.candidates)))
+    lines = list(advice.trade_off(migration))
+    if first := sentences.leader(migration):
+        lines += (*facts.coverage(first, migration), *facts.adaptations(first, migration))
+    yield _bullets(lines)
+    yield f"**Next:** {escape(advice.next_step(migration))}"
 
 
 def _details(migration: MigrationResult, started: float) -> Iterator[str]:
@@ -92,8 +97,8 @@ def _details(migration: MigrationResult, started: float) -> Iterator[str]:
 
 
 def _evidence(candidate: CandidateResult, migration: MigrationResult) -> Iterator[str]:
-    yield _bullets(sentences.facts(candidate, migration))
-    yield from map(_table, tables.highlights(candidate, migration.incumbent, ROWS))
+    yield _bullets(facts.in_full(candidate, migration))
+    yield from map(_table, tables.highlights(candidate, migration, ROWS))
 
 
 def _folded(title: str, body: str) -> str:
@@ -101,7 +106,7 @@ def _folded(title: str, body: str) -> str:
     return f"<details><summary>\n\n**{escape(title)}**\n\n</summary>\n\n{body}\n\n</details>"
 
 
-def _bullets(entries: Iterator[tuple[str, str]]) -> str:
+def _bullets(entries: Iterable[tuple[str, str]]) -> str:
     return "\n".join(f"- **{escape(label)}**: {escape(text)}" for label, text in entries)
 
 
@@ -111,6 +116,8 @@ def _table(table: tables.Table) -> str:
     rule = ["---" if index < table.words else "--:" for index in range(len(table.header))]
     rows = [map(_cell, table.header), rule, *(map(_cell, row) for row in table.rows)]
     lines = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    if table.title:
+        lines = f"{escape(table.title)}:\n\n{lines}"
     return f"{lines}\n\nAnd {table.left_out:,} more." if table.left_out else lines
 
 

@@ -4,7 +4,6 @@ import json
 import re
 import shlex
 from base64 import b64encode
-from collections import Counter
 from difflib import unified_diff
 from hashlib import sha256
 from pathlib import Path
@@ -17,27 +16,18 @@ from noworse.core.bundles import Bundle
 from noworse.core.formatting import duration, moment, span, usd
 from noworse.core.results import (
     CandidateResult,
-    Change,
     MigrationResult,
     RunResult,
     Search,
-    Side,
     Step,
 )
 from noworse.harness.gate import frontier
-from noworse.harness.reports import charts, free_text, sentences, tables
+from noworse.harness.reports import advice, case_lines, charts, facts, pairing, sentences, tables
 from noworse.harness.reports.sliders import Controls, View
 
 ASSETS = Path(__file__).parent / "assets"
 ROWS = 200
 HUES = 4
-
-KINDS = ("unauthorized", "critical", "broke", "flaky", "differs", "fixed")
-"""In the order of the attention that they deserve."""
-
-CASE_BYTES = 24 << 20
-"""What one migration's cases may weigh together, before their long texts are cut."""
-SHORTEST_CUT, LONGEST_CUT = 200, 20_000
 
 Diff = list[tuple[str, str]]
 """Lines, each with the HTML element that marks it."""
@@ -78,10 +68,12 @@ def _table(table: tables.Table) -> dict[str, Any]:
 
 def _migration(migration: MigrationResult, run: RunResult) -> View:
     controls = Controls(migration)
-    sides = sentences.sides(migration)
+    scaled, base = pairing.on_one_scale(migration), pairing.baseline(migration)
+    changes = case_lines.entries(migration)
     return {
         **_verdict(migration),
-        "sides": _sides(migration),
+        "sides": _sides(migration, scaled),
+        "basis": base and base.basis,
         "candidates": [
             {**_candidate(each, migration), **controls.evidence(each)}
             for each in migration.candidates
@@ -90,11 +82,11 @@ def _migration(migration: MigrationResult, run: RunResult) -> View:
         "budgets": controls.lookup(run.started),
         "yaml": controls.yaml(),
         "command": shlex.join(["noworse", "report", migration.name, "--run", run.run]),
-        "frontier": charts.frontier(sides),
-        "latency": charts.latency(sides),
+        "frontier": charts.frontier([each.figures for each in scaled]),
+        "latency": charts.latency(migration),
         "round_trips": _table(tables.round_trips(migration)),
-        "changes": _case_lines(migration),
-        "kinds": _kinds(migration),
+        "changes": case_lines.json_lines(changes),
+        "kinds": case_lines.kinds(changes),
         "findings": _table(tables.findings(migration)),
         "method": [
             *sentences.method(migration).items(),
@@ -113,36 +105,34 @@ def _verdict(migration: MigrationResult) -> View:
         "verdict": migration.verdict,
         "rejudged": migration.rejudged,
         "headline": sentences.headline(migration),
-        "next_steps": sentences.next_steps(migration),
-        "adoption": sentences.adoption(migration),
+        "next_step": advice.next_step(migration),
+        "adoption": advice.adoption(migration),
         "ranked": [names.index(each.name) for each in sentences.ranked(migration)],
         "scope": sentences.scope(migration),
-        "ranking": list(free_text.ranking(migration)),
-        "models": tables.models(migration)._asdict(),
+        "trade_off": list(advice.trade_off(migration)),
+        "models": [table._asdict() for table in tables.models(migration)],
+        "places": {name: index for index, name in enumerate(names)},
+        "footnotes": " ".join(tables.footnotes(migration.candidates)),
     }
 
 
-def _sides(migration: MigrationResult) -> list[View]:
+def _sides(migration: MigrationResult, scaled: list[pairing.Scaled]) -> list[View]:
     unbeaten = frontier(migration.candidates)
-    candidates = [
+    return [
         {
-            **_side(each.side),
-            "mark": index + 1,
-            "hue": index % HUES,
-            "beaten": each.name not in unbeaten,
+            "name": side.bundle.name,
+            "mark": index,
+            "hue": (index - 1) % HUES if index else "incumbent",
+            "beaten": bool(index) and side.bundle.name not in unbeaten,
+            "called": bool(figures.calls),
+            "projected": projected,
+            "cost": figures.cost_per_call,
+            "cost_label": usd(figures.cost_per_call),
         }
-        for index, each in enumerate(migration.candidates)
+        for index, (side, (figures, projected)) in enumerate(
+            zip(sentences.sides(migration), scaled, strict=True)
+        )
     ]
-    return [{**_side(migration.incumbent), "mark": 0, "hue": "incumbent"}, *candidates]
-
-
-def _side(side: Side) -> View:
-    return {
-        "name": side.bundle.name,
-        "called": bool(side.figures.calls),
-        "cost": side.figures.cost_per_call,
-        "cost_label": usd(side.figures.cost_per_call),
-    }
 
 
 def _candidate(candidate: CandidateResult, migration: MigrationResult) -> View:
@@ -152,46 +142,19 @@ def _candidate(candidate: CandidateResult, migration: MigrationResult) -> View:
         "called": candidate.estimate is not None,
         "leads": candidate is sentences.leader(migration),
         "reasons": candidate.decision.reasons,
-        "facts": list(sentences.facts(candidate, migration)),
+        "facts": list(facts.in_full(candidate, migration)),
+        "coverage": [
+            *facts.coverage(candidate, migration),
+            *facts.adaptations(candidate, migration),
+        ],
+        "unauthorized": _table(tables.unauthorized(candidate)),
         "tags": _table(tables.tags(candidate)),
-        "app_steps": _table(tables.steps(migration.incumbent, candidate.side)),
+        "app_steps": _table(tables.steps(candidate, migration)),
         "suspects": _table(tables.suspects(candidate)),
-        "requirements": _table(tables.requirements(migration.incumbent, candidate.side)),
+        "requirements": _table(tables.requirements(candidate, migration)),
         "diff": _prompt_diff(migration.incumbent.bundle, candidate.side.bundle),
         "steps": _steps(candidate.search) if candidate.search else [],
     }
-
-
-def _case_lines(migration: MigrationResult) -> str:
-    """JSON Lines of `[candidate, change]`, safe inside a script element."""
-    changes = [(each.name, change) for each in migration.candidates for change in each.changes]
-    changes.sort(key=lambda pair: KINDS.index(pair[1].kind))
-    allowance = min(4 * LONGEST_CUT, CASE_BYTES // max(1, len(changes)))
-    lines = b"\n".join(_line(pair, allowance) for pair in changes)
-    return lines.replace(b"<", rb"\u003c").decode()
-
-
-def _line(pair: tuple[str, Change], allowance: int) -> bytes:
-    line = msgspec.json.encode(pair)
-    if len(line) <= allowance:
-        return line
-    name, change = msgspec.json.decode(line)
-    return msgspec.json.encode((name, _cut(change, max(SHORTEST_CUT, allowance // 4))))
-
-
-def _cut(value: Any, limit: int) -> Any:
-    if isinstance(value, dict):
-        return {key: _cut(member, limit) for key, member in value.items()}
-    if isinstance(value, list):
-        return [_cut(member, limit) for member in value]
-    if isinstance(value, str) and len(value) > limit:
-        return f"{value[:limit]}… [{len(value) - limit:,} more characters]"
-    return value
-
-
-def _kinds(migration: MigrationResult) -> list[tuple[str, int]]:
-    totals = Counter[str](change.kind for each in migration.candidates for change in each.changes)
-    return [(kind, totals[kind]) for kind in KINDS if totals[kind]]
 
 
 def _prompt_diff(old: Bundle, new: Bundle) -> Diff:

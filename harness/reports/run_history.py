@@ -8,7 +8,7 @@ from noworse.core.evidence import Figures
 from noworse.core.formatting import count, some, usd
 from noworse.core.results import MigrationResult, RunResult, Side
 from noworse.core.verdicts import Verdict
-from noworse.harness.reports import sentences, tables
+from noworse.harness.reports import pairing, sentences, tables
 
 
 class RunFigures(Struct, frozen=True):
@@ -94,8 +94,8 @@ def _model(name: str, old: MigrationResult, new: MigrationResult) -> ModelChange
 
 def _figures_by_name(migration: MigrationResult) -> dict[str, RunFigures]:
     incumbent = migration.incumbent
-    return {incumbent.bundle.name: RunFigures(None, incumbent.figures)} | {
-        each.name: RunFigures(each.decision.verdict, each.side.figures)
+    return {incumbent.bundle.name: RunFigures(None, pairing.totals(incumbent, migration))} | {
+        each.name: RunFigures(each.decision.verdict, pairing.totals(each.side, migration))
         for each in migration.candidates
     }
 
@@ -112,12 +112,19 @@ def _broken(name: str, *runs: MigrationResult) -> tuple[list[str], list[str]]:
 
 def comparison_table(change: MigrationChange) -> tables.Table:
     rows = [
-        (model.name, when, row.verdict or "incumbent", *tables.figures(row.figures)[:-1])
+        (model.name, when, row.verdict or "incumbent", *_cells(row.figures))
         for model in change.models
         for when, row in (("then", model.before), ("now", model.after))
         if row
     ]
-    return tables.Table(("Model", "", "Verdict", *tables.FIGURES[:-1]), rows, words=3)
+    return tables.Table(
+        ("Model", "", "Verdict", "Accuracy", "Cost per completed", "p95", "Cases"), rows, words=3
+    )
+
+
+def _cells(figures: Figures) -> tables.Row:
+    accuracy, cost, _, p95, _ = tables.figures(figures)
+    return accuracy, cost, p95, f"{figures.cases:,}" if figures.cases else "–"
 
 
 def comparison_notes(change: MigrationChange) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,5 @@
 """The sentences that every format shares. Commands in them stand between backticks."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from datetime import date
 from pathlib import Path
@@ -8,14 +7,14 @@ from pathlib import Path
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Miss
 from noworse.core.errors import Where
-from noworse.core.evidence import LATENCY_FLOOR_MS, Claim, Estimate, Measure
-from noworse.core.formatting import count, literal, one_line, percent, some, span, usd
+from noworse.core.evidence import LATENCY_FLOOR_MS
+from noworse.core.formatting import count, literal, one_line, some, span, usd
 from noworse.core.models import Price
 from noworse.core.results import CandidateResult, CaseAnswer, MigrationResult, Search, Side
 from noworse.core.trials import Outcome
 from noworse.core.verdicts import Finding, Verdict
-from noworse.harness.gate import about_to_go, frontier, is_gone
-from noworse.harness.reports import free_text, units
+from noworse.harness.gate import about_to_go, is_gone
+from noworse.harness.reports import free_text
 
 REJUDGED = "Judged under a budget that was changed after the run. This verdict unlocks nothing."
 
@@ -71,8 +70,9 @@ def uncovered_sites(migration: MigrationResult) -> str:
 
 
 def caveats(candidate: CandidateResult, verdict: Verdict) -> str:
-    by_judge = candidate.audit is not None and candidate.audit.standard == "judge"
-    return _shutdown_warning(candidate, verdict) + f" {free_text.JUDGES_VERDICT}" * by_judge
+    audit, warning = candidate.audit, _shutdown_warning(candidate, verdict)
+    by_judge = audit is not None and audit.standard == "judge"
+    return f"{warning} {free_text.judges_verdict(audit)}" if by_judge else warning
 
 
 def _shutdown_warning(candidate: CandidateResult, verdict: Verdict) -> str:
@@ -96,69 +96,8 @@ def sentence(verdict: Verdict, candidate: str, incumbent: str, unread: Sequence[
     return f"{text.removesuffix('.')}, but nothing judged the free text in {fields}."
 
 
-def next_steps(migration: MigrationResult) -> list[str]:
-    if migration.rejudged:
-        return [adoption(migration)]
-    return list(_steps(migration, shlex.quote(migration.name)))
-
-
-def adoption(migration: MigrationResult) -> str:
-    command = f"noworse migrate {shlex.quote(migration.name)}{' --cost-down' * migration.cost_down}"
-    return f"To adopt this budget, write it into the spec and run `{command}`."
-
-
-def trade_off(migration: MigrationResult) -> Iterator[tuple[str, str]]:
-    """The frontier, when none wins on every axis. A worse verdict is no choice at all."""
-    yield from free_text.ranking(migration)
-    rivals = [each for each in migration.candidates if each.decision.verdict is migration.verdict]
-    if len(names := frontier(rivals)) > 1:
-        choice = " Of those that pass, the cheapest is recommended." * bool(migration.recommended)
-        yield (
-            "Frontier",
-            f"{some(names, 10)}: none is best on accuracy, cost and p95 at once.{choice}",
-        )
-
-
-def _steps(migration: MigrationResult, name: str) -> Iterator[str]:
-    first = leader(migration)
-    estimate, failed = first and first.estimate, migration.verdict is Verdict.FAIL
-    # After a FAIL, only the disagreements on unlabelled cases are up for review.
-    if estimate and estimate.disagreements and (estimate.unlabelled or not failed):
-        yield "Settle the disagreements with `noworse review`."
-    for finding in migration.findings if migration.verdict is not Verdict.PASS else ():
-        if finding.code == "cut_off":
-            yield f"{finding.candidate} was cut off by its token limit. {finding.fix}"
-    match migration.verdict:
-        case Verdict.INCONCLUSIVE if migration.awaiting_review:
-            yield (
-                f"Label pairs of answers in `noworse review` ({migration.awaiting_review:,} are "
-                f"ready, and it says when to stop), then run `noworse migrate {name}`."
-            )
-        case Verdict.PASS if not migration.recommended:
-            yield (
-                "What passed will soon shut down too, so try a model that lasts: "
-                f"`noworse migrate {name} --candidate PROVIDER/MODEL`."
-            )
-        case Verdict.PASS:
-            yield f"Run `noworse apply {name}` to write the change into your source."
-        case Verdict.INCONCLUSIVE:
-            yield (
-                f"Supply what the reasons ask for, then run `noworse migrate {name}`. "
-                "Stored calls are reused."
-            )
-        case Verdict.FAIL:
-            yield (
-                "Read the failed checks and broken cases in the report, then change the prompt or "
-                f"try another model: `noworse migrate {name} --candidate PROVIDER/MODEL`."
-            )
-        case Verdict.REFUSED if any(finding.needs_run for finding in migration.findings):
-            yield f"Fix the errors, then run `noworse migrate {name}`. Only a run can find them."
-        case Verdict.REFUSED:
-            yield f"Fix the errors, then confirm with `noworse check {name}`, which calls no model."
-
-
 def scope(migration: MigrationResult) -> str:
-    parts = [count(migration.cases, "case"), f"{usd(migration.spend)} spent"]
+    parts = [f"{count(migration.cases, 'case')} in the corpus", f"{usd(migration.spend)} spent"]
     parts += ["by the judge's standard"] * (migration.standard == "judge")
     return ", ".join([*parts, "cost-down budget"] if migration.cost_down else parts)
 
@@ -230,81 +169,6 @@ def _changes(part: str, old: Bundle, new: Bundle) -> Iterator[str]:
         yield f"{part} {before or 'default'} → {after or 'default'}"
 
 
-def facts(candidate: CandidateResult, migration: MigrationResult) -> Iterator[tuple[str, str]]:
-    """Labelled lines on one candidate: what it changes, and what came of that."""
-    yield "Bundle", f"{migration.incumbent.bundle.digest} → {candidate.side.bundle.digest}"
-    yield from gist(candidate, migration)
-    if estimate := candidate.estimate:
-        if estimate.unrun:
-            yield "Stopped", f"with {count(estimate.unrun, 'case')} not yet compared"
-        # The incumbent's own row may rest on other cases and calls than this pairing.
-        before, after = percent(estimate.incumbent.accuracy), percent(estimate.candidate.accuracy)
-        cases = "hand-picked cases" if estimate.agreed else "cases that both answered"
-        if estimate.audit:
-            cases = f"pairs that {'people' if estimate.audit.labelled else 'the judge'} read"
-        if estimate.incumbent.accuracy is not None:
-            yield "Accuracy", f"{before} → {after} on the {cases}"
-        if share := estimate.agreement:
-            yield "Agree", _agreement(share, estimate.agreed)
-        yield from _claims(estimate, migration.sampling.claim)
-        yield from _disputed_cost(estimate)
-
-
-def _disputed_cost(estimate: Estimate) -> Iterator[tuple[str, str]]:
-    known = [ratio for ratio in estimate.cost_ratios if ratio is not None]
-    ratios = [f"{ratio:,.2f}x" for ratio in known]
-    if len(set(ratios)) > 1:
-        both = f"{ratios[0]} by litellm's prices and {ratios[1]} by genai-prices'"
-        if (worst := max(known)) > max(known[:2]):
-            both += f"; {worst:,.2f}x by its higher price over the incumbent's lower"
-        yield "Cost", f"{both}. The highest counts, unless you set your own under `models:`"
-
-
-def gist(candidate: CandidateResult, migration: MigrationResult) -> Iterator[tuple[str, str]]:
-    """The facts that hold no statistics."""
-    changed = differences(migration.incumbent.bundle, candidate.side.bundle)
-    yield "Changes", one_line("; ".join(changed)) or "nothing"
-    if candidate.repaired_from:
-        yield "Repaired", f"from {candidate.repaired_from}, and judged on held-out cases"
-    if candidate.edits:
-        yield from candidate.edits.sentences()
-        yield from candidate.edits.shown()
-    if candidate.search:
-        yield "Optimizer", search_summary(candidate.search)
-    if candidate.audit:
-        yield from free_text.facts(candidate.audit)
-    if candidate.estimate:
-        yield from _case_lists(candidate.estimate)
-
-
-def _agreement(share: Measure, agreed: int) -> str:
-    rate = f"on {percent(share.value)} of the unlabelled cases that can be compared"
-    counted = f"; these {agreed:,} count as no change" if agreed else ""
-    return f"{rate} ({percent(share.low)} to {percent(share.high)}){counted}"
-
-
-def _claims(estimate: Estimate, deciding: Claim) -> Iterator[tuple[str, str]]:
-    for claim, drop in estimate.claims.items():
-        if drop.low is None and drop.high is None:
-            continue
-        bounds = units.interval(drop.name, drop.low, drop.high)
-        role = "this claim decides" if claim == deciding else "for information"
-        yield claim.capitalize(), f"drop in accuracy, in points: {bounds} ({role})"
-
-
-def _case_lists(estimate: Estimate) -> Iterator[tuple[str, str]]:
-    lists = {
-        "Critical": (*estimate.critical_failed, *estimate.critical_shared),
-        "Broke": estimate.broke,
-        "Fixed": estimate.fixed,
-        "Flaky": estimate.flaky,
-        "Disagree": estimate.disagreements,
-    }
-    for kind, ids in lists.items():
-        if ids:
-            yield kind, f"{count(len(ids), 'case')}: {some(ids)}"
-
-
 def failure(answer: CaseAnswer) -> str:
     if answer.outcome is not Outcome.ANSWERED or not answer.misses:
         why = "".join(f" ({one_line(m.error, 110)})" for m in answer.misses[:1] if m.error)
@@ -334,12 +198,13 @@ def method(migration: MigrationResult) -> dict[str, str]:
         ),
         "Claim": CLAIMS[sampling.claim],
         "Sampling": (
-            "Both models answered the same cases, interleaved, in a seeded random order. "
+            "Cases ran in a seeded random order, with the two models interleaved. "
             f"{stopping} (`repeats: {sampling.repeats}`, `max_repeats: {sampling.max_repeats}`)."
         ),
         "Cost": "The tokens that each reply reported, at the prices below, over the cases passed.",
         "Latency": (
             "The model's own time, without queueing, back-off or failed attempts. "
+            "Each case weighs the same, however often it ran. "
             f"In a ratio, a p95 under {LATENCY_FLOOR_MS:g} ms counts as {LATENCY_FLOOR_MS:g} ms."
         ),
         "Hashes": f"Cases and requirements `{migration.suite}`, source `{migration.source}`.",

@@ -1,4 +1,4 @@
-"""Budget sliders. The real gate judges the notches, and the page only looks its answers up.
+"""Budget sliders. The real gate finds where each verdict turns, and the page only looks that up.
 
 The gate judges each limit on its own and takes the worst verdict. So a candidate's verdict under
 any setting of the sliders is the worst of its verdicts under each slider alone.
@@ -11,11 +11,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import date
 from functools import cache, partial
+from itertools import pairwise
 from typing import Any
 
 from msgspec.structs import replace
 
-from noworse.core.evidence import Estimate
+from noworse.core.evidence import SHARES, Estimate
 from noworse.core.results import CandidateResult, MigrationResult
 from noworse.core.verdicts import Budget, Check, Decision, Verdict
 from noworse.harness.gate import (
@@ -34,8 +35,12 @@ from noworse.harness.statistics.reasons import NO_LIMITS, finding
 NOTCHES = 300
 """The most on one slider: about one for each pixel."""
 
-Steps = list[tuple[int, Verdict]]
-"""Each verdict, with the first notch at which it holds."""
+LARGEST_SHARE, LARGEST = 0.999, 1_000_000
+"""That can be typed as a limit."""
+MOST_RATIO = 1000
+
+Steps = list[tuple[float, Verdict]]
+"""Each verdict, with the least limit at which it holds."""
 
 
 @dataclass(frozen=True)
@@ -48,15 +53,40 @@ class Slider:
     """The notch that holds the run's own limit."""
     axis: Axis
 
-    def budget(self, notch: int) -> Budget:
-        limits = {self.key: self.notches[notch]}
+    @property
+    def limit(self) -> float:
+        return self.notches[self.start]
+
+    @property
+    def largest(self) -> float:
+        return max(self.notches[-1], LARGEST_SHARE if self.key in SHARES else LARGEST)
+
+    def budget(self, limit: float) -> Budget:
+        limits = {self.key: limit}
         if self.tag is None:
             return Budget(limits)
         # The gate wants some limit on all cases. A count is always known, and never over this one.
         return Budget({"unauthorized": math.inf}, {self.tag: limits})
 
-    def steps(self, verdict_at: Callable[[int], Verdict]) -> Steps:
-        return [(0, verdict_at(0)), *_changes(verdict_at, 0, len(self.notches) - 1)]
+    def steps(self, verdict_at: Callable[[float], Verdict]) -> Steps:
+        """Right for the run's own limit, and for every multiple of the unit's step."""
+        marks = sorted({self.notches[0], self.limit, self.notches[-1], self.largest})
+        turns = (self._turns(verdict_at, low, high) for low, high in pairwise(marks))
+        return [(marks[0], verdict_at(marks[0])), *(turn for each in turns for turn in each)]
+
+    def _turns(
+        self, verdict_at: Callable[[float], Verdict], low: float, high: float
+    ) -> Iterator[tuple[float, Verdict]]:
+        """By bisection: a looser limit never gives a worse verdict."""
+        if verdict_at(low) is verdict_at(high):
+            return
+        step = units.UNITS[self.key].step
+        middle = round(round((low + high) / 2 / step) * step, 6)
+        if low < middle < high:
+            yield from self._turns(verdict_at, low, middle)
+            yield from self._turns(verdict_at, middle, high)
+        else:
+            yield high, verdict_at(high)
 
 
 def make_sliders(migration: MigrationResult) -> list[Slider]:
@@ -78,26 +108,17 @@ def _slider(key: str, tag: str | None, limit: float, checks: list[Check]) -> Sli
     unit = units.UNITS[key]
     figures = [each for check in checks for each in (check.value, *check.interval)]
     known = [0, *(each for each in figures if each is not None)]
-    top = min(max(unit.most, limit), max(2 * limit, 1.15 * max(known), 5 * unit.step))
+    # A wide interval is cut off, but a measured figure stays in reach.
+    measured = 0 if key in SHARES else 1.5 * max((each.value or 0 for each in checks), default=0)
+    top = min(
+        max(unit.most, limit, min(measured, MOST_RATIO)),
+        max(2 * limit, 1.15 * max(known), 5 * unit.step),
+    )
     step = max(unit.step, round_step(top / NOTCHES))
     notches = [max(unit.least, round(index * step, 6)) for index in range(int(top / step) + 1)]
     start = min(len(notches) - 1, round(limit / step))
     notches[start] = limit
     return Slider(key, tag, notches, start, Axis(max(1.15 * min(known), -top), notches[-1]))
-
-
-def _changes(
-    verdict_at: Callable[[int], Verdict], low: int, high: int
-) -> Iterator[tuple[int, Verdict]]:
-    """By bisection: a looser limit never gives a worse verdict."""
-    if verdict_at(low) is verdict_at(high):
-        return
-    if high == low + 1:
-        yield high, verdict_at(high)
-        return
-    middle = (low + high) // 2
-    yield from _changes(verdict_at, low, middle)
-    yield from _changes(verdict_at, middle, high)
 
 
 def standing_reasons(candidate: CandidateResult) -> list[tuple[Verdict, str]]:
@@ -119,22 +140,22 @@ class Sweep:
         self._decision = cache(self._judge)
 
     def verdicts(self) -> Steps:
-        return self._slider.steps(lambda notch: self._decision(notch).verdict)
+        return self._slider.steps(lambda limit: self._decision(limit).verdict)
 
     def barred(self) -> Steps:
         """Where this limit raises an obstacle of its own, apart from its checks."""
 
-        def count(notch: int) -> int:
-            return len(list(obstacles(self._estimate, self._slider.budget(notch))))
+        def count(limit: float) -> int:
+            return len(list(obstacles(self._estimate, self._slider.budget(limit))))
 
         standing = set(obstacles(self._estimate, Budget({}))) - {NO_LIMITS}
         return self._slider.steps(
-            lambda notch: Verdict.INCONCLUSIVE if count(notch) > len(standing) else Verdict.PASS
+            lambda limit: Verdict.INCONCLUSIVE if count(limit) > len(standing) else Verdict.PASS
         )
 
     def lanes(self) -> list[dict[str, Any]]:
         """Its intervals, as the page draws them. A repaired prompt has two on accuracy."""
-        checks = self._decision(self._slider.start).checks
+        checks = self._decision(self._slider.limit).checks
         return [
             self._lane(index, check)
             for index, check in enumerate(checks)
@@ -145,32 +166,34 @@ class Sweep:
         """Each guard that fails somewhere along the slider: where it does, and what it says."""
 
         @cache
-        def failing(notch: int) -> dict[str, Check]:
-            failed = failed_guards(self._estimate, self._slider.budget(notch))
+        def failing(limit: float) -> dict[str, Check]:
+            failed = failed_guards(self._estimate, self._slider.budget(limit))
             return {repr(replace(check, limit=0)): check for check in failed}
 
-        def verdict(key: str, notch: int) -> Verdict:
-            return Verdict.FAIL if key in failing(notch) else Verdict.PASS
+        def verdict(key: str, limit: float) -> Verdict:
+            return Verdict.FAIL if key in failing(limit) else Verdict.PASS
 
         return [
             (self._slider.steps(partial(verdict, key)), finding(check, check.value or 0))
-            for key, check in failing(0).items()
+            for key, check in failing(self._slider.notches[0]).items()
         ]
 
-    def _judge(self, notch: int) -> Decision:
-        return judge(self._estimate, self._slider.budget(notch), self._halted)
+    def _judge(self, limit: float) -> Decision:
+        return judge(self._estimate, self._slider.budget(limit), self._halted)
 
     def _lane(self, index: int, check: Check) -> dict[str, Any]:
         axis, (low, high) = self._slider.axis, check.interval
         bounds = (axis.low if low is None else low, axis.high if high is None else high)
         return {
-            "label": units.label(check),
+            "finding": units.label(check) + " is unknown"
+            if check.value is None
+            else finding(check, check.value),
             "part": check.part,
             "over": "the limit" if tolerated(check.name, 1) else "zero, and no rise is allowed",
             "verdict": check.verdict,
-            "steps": self._slider.steps(lambda notch: self._decision(notch).checks[index].verdict),
+            "steps": self._slider.steps(lambda limit: self._decision(limit).checks[index].verdict),
             "value": units.amount(check.name, check.value),
-            "interval": units.interval(check.name, low, high),
+            "interval": "" if low == high == check.value else units.interval(check.name, low, high),
             "point": None if check.value is None else axis.at(check.value),
             "span": None if check.interval == (None, None) else axis.between(*bounds),
         }
@@ -216,7 +239,7 @@ class Controls:
         return {
             "best_first": list(Verdict),
             "cheapest_first": _preference(self._migration.candidates, started),
-            "notches": [[_notch(each, limit) for limit in each.notches] for each in self._sliders],
+            "sliders": [_scale(each) for each in self._sliders],
             "candidates": [self._verdicts(each) for each in self._migration.candidates],
         }
 
@@ -255,26 +278,29 @@ def _guarded_part(estimate: Estimate, budget: Budget) -> Estimate:
 
 
 def _slider_data(slider: Slider) -> View:
-    limit, label, position = _notch(slider, slider.notches[slider.start])
     option = slider.key if slider.tag is None else f"tags.{slider.tag}.{slider.key}"
-    title = units.UNITS[slider.key].title
+    unit = units.UNITS[slider.key]
     return {
-        "title": title if slider.tag is None else f"{title}, tag {slider.tag}",
+        "title": unit.title if slider.tag is None else f"{unit.title}, tag {slider.tag}",
         "option": option,
         "quoted": shlex.quote(option),
         "start": slider.start,
         "last": len(slider.notches) - 1,
         "first": slider.axis.at(slider.notches[0]),
-        "limit": limit,
-        "label": label,
-        "position": position,
+        "limit": repr(slider.limit).removesuffix(".0"),
+        "label": units.amount(slider.key, slider.limit),
+        "position": slider.axis.at(slider.limit),
+        "typed": f"{slider.limit * unit.scale:.10g}",
+        "least": f"{slider.notches[0] * unit.scale:.10g}",
+        "largest": f"{slider.largest * unit.scale:.10g}",
+        "suffix": unit.suffix.strip(),
     }
 
 
-def _notch(slider: Slider, limit: float) -> tuple[str, str, str]:
-    """As the spec writes it, as a reader sees it, and where it lies."""
-    written = repr(limit).removesuffix(".0")
-    return written, units.amount(slider.key, limit), slider.axis.at(limit)
+def _scale(slider: Slider) -> View:
+    unit = units.UNITS[slider.key]
+    written = {"scale": unit.scale, "step": unit.step, "suffix": unit.suffix}
+    return {"notches": slider.notches, "own": slider.limit, "axis": slider.axis, **written}
 
 
 def _preference(candidates: tuple[CandidateResult, ...], started: float) -> list[int]:

@@ -1,14 +1,15 @@
 """The tables that every format shares, as rows of finished text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from noworse.core.evidence import Branch, Figures
+from noworse.core.evidence import LATENCY_FLOOR_MS, Figures, UnauthorizedCall
 from noworse.core.formatting import UNKNOWN, duration, literal, one_line, percent, usd
 from noworse.core.models import Price
 from noworse.core.results import AppStep, CandidateResult, MigrationResult, Side
 from noworse.core.verdicts import Check
-from noworse.harness.reports import sentences, units
+from noworse.harness.reports import facts, pairing, sentences, units
+from noworse.harness.reports.pairing import Group, Pairing
 
 Row = tuple[str, ...]
 """A cell may be a `Verdict`, which each format draws in its own way."""
@@ -22,19 +23,47 @@ class Table(NamedTuple):
     words: int = 1
     """How many columns hold words. The rest hold figures, and align to the right."""
     left_out: int = 0
+    title: str = ""
 
     def first(self, limit: int) -> "Table":
         return self._replace(rows=self.rows[:limit], left_out=max(0, len(self.rows) - limit))
 
 
-def models(migration: MigrationResult) -> Table:
-    incumbent = migration.incumbent
-    rows = [(incumbent.bundle.name, "incumbent", *figures(incumbent.figures))]
-    rows += [
-        (each.name, each.decision.verdict, *figures(each.side.figures))
-        for each in migration.candidates
+def models(migration: MigrationResult) -> list[Table]:
+    """One for each set of cases, with the incumbent on those very cases. The leader's is first."""
+    name, header = migration.incumbent.bundle.name, ("Model", "Verdict", *FIGURES)
+    ranked = sentences.ranked(migration)
+    found = [
+        Table(header, _group(name, group), words=2, title=f"On {group.pairing.basis}")
+        for group in pairing.groups(ranked, training=True)
     ]
-    return Table(("Model", "Verdict", *FIGURES), rows, words=2)
+    uncalled = [(c.name, c.decision.verdict, *figures(Figures())) for c in ranked if not c.estimate]
+    return found + [Table(header, uncalled, words=2, title="Not called")] * bool(uncalled)
+
+
+def _group(incumbent: str, group: Group) -> list[Row]:
+    rows = [(each.name, each.decision.verdict, *figures(own.new)) for each, own in group.members]
+    return [(incumbent, "incumbent", *figures(group.pairing.old)), *rows]
+
+
+def footnotes(candidates: Sequence[CandidateResult]) -> Iterator[str]:
+    """Wherever a reason's figure is not simply one row of `models` set against another."""
+    estimates = [each.estimate for each in candidates if each.estimate]
+    if len(pairing.groups(candidates)) > 1:
+        yield "Each table rests on other calls, so compare figures only within one."
+    if standards := {each.audit.standard for each in estimates if each.audit}:
+        readers = "people" if "people" in standards else "the judge"
+        yield f"Accuracy is estimated from the pairs of answers that {readers} read."
+    if any(map(pairing.is_pooled, estimates)):
+        yield (
+            "Accuracy is that of the hand-picked cases. The drop on all cases also counts the "
+            "reviewed ones, and those on which the models agree."
+        )
+    if any(len({f"{ratio or 0:.2f}" for ratio in each.cost_ratios}) > 1 for each in estimates):
+        yield "The price tables disagree. A cost is the higher one, and a ratio is the worst."
+    p95s = (side.p95_ms for each in estimates for side in (each.incumbent, each.candidate))
+    if any(ms is not None and ms < LATENCY_FLOOR_MS for ms in p95s):
+        yield f"In a ratio, a p95 under {LATENCY_FLOOR_MS:g} ms counts as {LATENCY_FLOOR_MS:g} ms."
 
 
 def figures(totals: Figures) -> Row:
@@ -64,46 +93,50 @@ def _check(check: Check) -> Row:
     )
 
 
+def _on(candidate: CandidateResult, subject: str) -> str:
+    own = pairing.paired(candidate)
+    return f"{subject}, on {own.basis}" if own else subject
+
+
 def tags(candidate: CandidateResult) -> Table:
-    """Incumbent → candidate on each branch, the largest loss of accuracy first."""
-    branches = candidate.estimate.tags if candidate.estimate else {}
-    ordered = sorted(branches.items(), key=lambda item: (-_loss(item[1]), item[0]))
-    rows = [_branch(tag, branch) for tag, branch in ordered]
-    return Table(("Tag", "Cases", "Accuracy", "p95"), rows)
+    """Incumbent → candidate on each tag, the largest loss of accuracy first."""
+    ordered = sorted(pairing.by_tag(candidate).items(), key=lambda item: (-_loss(item[1]), item[0]))
+    rows = [_tag(tag, own) for tag, own in ordered]
+    # People's labels are too few to split by tag.
+    header = ("Tag", "Cases", "Assertions met" if candidate.audit else "Accuracy", "p95")
+    return Table(header, rows, title=_on(candidate, "By tag"))
 
 
-def _loss(branch: Branch) -> float:
-    before, after = branch.incumbent.accuracy, branch.candidate.accuracy
+def _loss(own: Pairing) -> float:
+    before, after = own.old.accuracy, own.new.accuracy
     return 0.0 if before is None or after is None else before - after
 
 
-def _branch(tag: str, branch: Branch) -> Row:
-    old, new = branch.incumbent, branch.candidate
+def _tag(tag: str, own: Pairing) -> Row:
+    cases = f"{own.cases:,}" + f" of {own.out_of:,}" * (own.cases < own.out_of)
+    if not own.cases:
+        return (tag, cases, "–", "–")
     return (
         tag,
-        f"{branch.cases:,}",
-        f"{percent(old.accuracy)} → {percent(new.accuracy)}",
-        f"{duration(old.p95_ms)} → {duration(new.p95_ms)}",
+        cases,
+        f"{percent(own.old.accuracy)} → {percent(own.new.accuracy)}",
+        f"{duration(own.old.p95_ms)} → {duration(own.new.p95_ms)}",
     )
 
 
-def requirements(incumbent: Side, candidate: Side) -> Table:
+def requirements(candidate: CandidateResult, migration: MigrationResult) -> Table:
     """The share of cases that met each requirement, the largest loss first."""
-    old, new = (
-        {name: met / applied for name, (met, applied) in side.requirements.items() if applied}
-        for side in (incumbent, candidate)
-    )
-    # A fault, such as an invented id, is listed only for a side that committed it.
-    if incumbent.figures.calls:
-        old = dict.fromkeys(new, 1.0) | old
-    ordered = sorted(new, key=lambda name: (new[name] - old.get(name, new[name]), name))
-    rows = [(name or "the result", percent(old.get(name)), percent(new[name])) for name in ordered]
-    return Table(("Requirement", "Incumbent", "Candidate"), rows)
+    shares = pairing.requirement_shares(candidate, migration)
+    ordered = sorted(shares, key=lambda name: (shares[name][1] - shares[name][0], name))
+    rows = [(name or "the result", *map(percent, shares[name])) for name in ordered]
+    header = ("Requirement", "Incumbent", "Candidate")
+    return Table(header, rows, title=_on(candidate, "By requirement"))
 
 
-def steps(incumbent: Side, candidate: Side) -> Table:
+def steps(candidate: CandidateResult, migration: MigrationResult) -> Table:
     """Incumbent → candidate at each place in an app that calls a model, for the mean case."""
-    old, new = ({(s.name, s.other_model): s for s in side.steps} for side in (incumbent, candidate))
+    sides = (candidate.incumbent or migration.incumbent, candidate.side)
+    old, new = ({(s.name, s.other_model): s for s in side.steps} for side in sides)
     rows = [
         (
             key[0] or "(no system prompt)",
@@ -112,7 +145,8 @@ def steps(incumbent: Side, candidate: Side) -> Table:
         )
         for key in old | new
     ]
-    return Table(("Step", "Model", "Calls", "Cost", "p50", "Unusable"), rows, words=2)
+    header = ("Step", "Model", "Calls", "Cost", "p50", "Unusable")
+    return Table(header, rows, words=2, title="The app's steps, for the mean case")
 
 
 def _step(step: AppStep | None) -> Row:
@@ -121,21 +155,53 @@ def _step(step: AppStep | None) -> Row:
     return (f"{step.calls:.3g}", usd(step.cost), duration(step.p50_ms), f"{step.unusable:,}")
 
 
-def highlights(candidate: CandidateResult, incumbent: Side, limit: int) -> list[Table]:
+def highlights(candidate: CandidateResult, migration: MigrationResult, limit: int) -> list[Table]:
     """The checks, then the worst few tags, requirements and cases."""
-    met = requirements(incumbent, candidate.side)
+    met = requirements(candidate, migration)
     moved = met._replace(rows=[(name, old, new) for name, old, new in met.rows if old != new])
-    by_step = [steps(incumbent, candidate.side)] if len(candidate.side.steps) > 1 else []
+    by_step = [steps(candidate, migration)] if len(candidate.side.steps) > 1 else []
     every = tags(candidate), moved, *by_step, broken(candidate), suspects(candidate, 200)
     worst = (table.first(limit) for table in every)
     return [table for table in (checks(candidate), *worst) if table.rows]
 
 
+def unauthorized(candidate: CandidateResult) -> Table:
+    calls = candidate.estimate.unauthorized if candidate.estimate else ()
+    rows = [
+        (
+            _case(candidate, each.case),
+            one_line(each.call, 200),
+            each.rule
+            + f", {each.times} times" * (each.times > 1)
+            + ", in an earlier run" * each.earlier,
+            one_line(_trace(each), 400),
+        )
+        for each in calls
+    ]
+    title = f"Unauthorized calls by {candidate.name}"
+    return Table(("Case", "Call", "Fault", "Trace, by turn"), rows, words=4, title=title)
+
+
+def _trace(call: UnauthorizedCall) -> str:
+    """Up to the turn at fault, of which a long trace keeps the end."""
+    turns = [f"{n}. {' + '.join(tools)}" for n, tools in enumerate(call.trace[: call.turn], 1)]
+    return " → ".join(turns[-8:])
+
+
+def _case(candidate: CandidateResult, case: str) -> str:
+    trained = candidate.estimate and case in candidate.estimate.in_training
+    return f"{case} ({facts.part_of(candidate, True)})" if trained else case
+
+
 def broken(candidate: CandidateResult) -> Table:
     """Why each broken case failed, critical ones first."""
-    changes = [each for each in candidate.changes if each.kind in ("critical", "broke")]
+    kinds = ("unauthorized", "critical", "broke")
+    changes = [each for each in candidate.changes if each.kind in kinds]
     changes.sort(key=lambda change: not change.critical)
-    rows = [(each.case, one_line(sentences.failure(each.candidate), 200)) for each in changes]
+    rows = [
+        (_case(candidate, each.case), one_line(sentences.failure(each.candidate), 200))
+        for each in changes
+    ]
     return Table(("Case", "What failed"), rows, words=2)
 
 
@@ -192,8 +258,8 @@ def round_trips(migration: MigrationResult) -> Table:
         for tag, timing in side.timing.items()
     ]
     rows.sort(key=lambda row: (row[0] != "All cases", row[0]))
-    header = ("Branch", "Model", "First output p50", "First output p95", "Round trips", "Retries")
-    return Table(header, rows, words=2)
+    header = ("Tag", "Model", "First output p50", "First output p95", "Round trips", "Retries")
+    return Table(header, rows, words=2, title="On all the calls that each model made")
 
 
 def _first_output(ms: float | None) -> str:

@@ -1,7 +1,7 @@
 """A run in the terminal. It ends with the verdict, its reasons and the next step."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, chain
 
 from rich import box
 from rich.console import Console, Group, RenderableType
@@ -9,11 +9,11 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from noworse.core.formatting import one_line, plain
+from noworse.core.formatting import count, one_line, plain
 from noworse.core.results import CandidateResult, MigrationResult, RunResult
 from noworse.core.verdicts import Verdict
-from noworse.harness.reports import sentences, tables
-from noworse.harness.reports.diagnostics import print_findings
+from noworse.harness.reports import advice, facts, sentences, tables
+from noworse.harness.reports.diagnostics import in_brief, print_findings
 from noworse.harness.reports.run_history import MigrationChange, comparison_notes, comparison_table
 
 COLOURS = {
@@ -22,18 +22,27 @@ COLOURS = {
     Verdict.FAIL: "red",
     Verdict.REFUSED: "magenta",
 }
-ROWS = 5
+ROWS, BRIEF_ROWS = 5, 3
 """The terminal gives the worst few of a long list. The page gives them all."""
+REASONS_LENGTH = 1000
+"""With the verdict and the next step, so many characters fill a screen of 80 by 24."""
 
 
-def print_run(run: RunResult, console: Console) -> None:
+def print_run(run: RunResult, console: Console, *, verbose: bool = False) -> None:
+    """All the evidence, and then all the verdicts, of which the worst comes last."""
+    console.print()
     for migration in run.migrations:
         title = Text.assemble((one_line(migration.name), "bold"), "  ", sentences.scope(migration))
-        console.print()
         print_blocks([title], console)
-        print_findings(migration.findings, console)
-        print_blocks(_evidence(migration, run.started), console)
-        print_blocks(_conclusion(migration), console)
+        findings = migration.findings if verbose else in_brief(migration.findings)
+        print_findings(findings, console)
+        print_blocks(_evidence(migration, run.started) if verbose else _summary(migration), console)
+        print_blocks(_rivals(migration, verbose), console)
+    if not verbose:
+        print_blocks([Text(_where_the_rest_is(run), "dim")], console)
+    for migration in sorted(run.migrations, key=lambda each: each.verdict.exit_code):
+        name = f"{one_line(migration.name)}: " * (len(run.migrations) > 1)
+        print_blocks(_conclusion(migration, name, verbose), console)
 
 
 def print_comparison(
@@ -60,7 +69,7 @@ def print_blocks(blocks: Iterable[RenderableType], console: Console) -> None:
         console.print()
 
 
-def draw(table: tables.Table) -> RichTable:
+def draw(table: tables.Table) -> RenderableType:
     caption = Text(f"and {table.left_out:,} more") if table.left_out else None
     drawn = RichTable(
         box=box.SIMPLE_HEAD,
@@ -77,7 +86,7 @@ def draw(table: tables.Table) -> RichTable:
         )
     for row in table.rows:
         drawn.add_row(*map(_cell, row))
-    return drawn
+    return Group(Text(one_line(table.title), "dim"), drawn) if table.title else drawn
 
 
 def _cell(cell: str) -> Text:
@@ -100,42 +109,99 @@ def _labelled(entries: Iterable[tuple[str, str]]) -> RichTable:
     return grid
 
 
+def _where_the_rest_is(run: RunResult) -> str:
+    hidden = sum(len(each.findings) - len(in_brief(each.findings)) for each in run.migrations)
+    findings = f", and {count(hidden, 'more finding')}" * bool(hidden)
+    return f"`noworse report --verbose` has every check, tag and price{findings}."
+
+
+def _summary(migration: MigrationResult) -> Iterator[RenderableType]:
+    """The leading candidate alone, beside the incumbent."""
+    leader = sentences.leader(migration)
+    if not (leader and leader.estimate):
+        return
+    yield _facts(leader, facts.overview(leader, migration))
+    yield from _unauthorized(leader)
+    broken = tables.broken(leader).first(BRIEF_ROWS)
+    if broken.rows and migration.verdict is not Verdict.PASS and not leader.estimate.unauthorized:
+        yield Padding.indent(draw(broken), 2)
+    if len(leader.side.steps) > 1:
+        yield draw(tables.steps(leader, migration).first(ROWS))
+    for table in tables.models(migration):
+        if any(row[0] == leader.name for row in table.rows):
+            yield draw(table)
+    yield from _footnotes([leader])
+
+
 def _evidence(migration: MigrationResult, started: float) -> Iterator[RenderableType]:
-    """The leading candidate in full and the others in brief, then all of them side by side."""
+    """Each candidate in full with the leader last, then all of them beside the incumbent."""
     if not any(side.figures.calls for side in sentences.sides(migration)):
         return
+    for each in reversed(sentences.ranked(migration)):
+        if each.estimate:
+            # What was adapted is among the findings.
+            yield _facts(
+                each, chain(facts.overview(each, migration), facts.details(each, migration))
+            )
+            yield from _unauthorized(each, len(each.estimate.unauthorized))
+            for table in tables.highlights(each, migration, ROWS):
+                yield Padding.indent(draw(table), 2)
+    yield from map(draw, tables.models(migration))
+    yield from _footnotes(migration.candidates)
+    yield _labelled(chain(sentences.prices(migration), sentences.notes(migration, started)))
+
+
+def _unauthorized(candidate: CandidateResult, most: int = BRIEF_ROWS) -> Iterator[RenderableType]:
+    """As lines, since a call and its trace are too long for columns."""
+    table = tables.unauthorized(candidate).first(most)
+    lines = [(case, f"{call}\n{fault}: {trace}") for case, call, fault, trace in table.rows]
+    lines += [("", f"and {table.left_out:,} more")] * bool(table.left_out)
+    if lines:
+        yield Group(Text(one_line(table.title), "bold red"), Padding.indent(_labelled(lines), 2))
+
+
+def _footnotes(candidates: Sequence[CandidateResult]) -> Iterator[Text]:
+    if text := " ".join(tables.footnotes(candidates)):
+        yield Text(text, "dim")
+
+
+def _facts(candidate: CandidateResult, lines: Iterable[tuple[str, str]]) -> Group:
+    return Group(Text(one_line(candidate.name), "bold"), Padding.indent(_labelled(lines), 2))
+
+
+def _rivals(migration: MigrationResult, verbose: bool) -> Iterator[RenderableType]:
     leader = sentences.leader(migration)
-    for candidate in migration.candidates:
-        if candidate.estimate and candidate is not leader:
-            yield _facts(candidate, sentences.gist(candidate, migration))
-    if leader and leader.estimate:
-        yield _facts(leader, sentences.facts(leader, migration))
-        for table in tables.highlights(leader, migration.incumbent, ROWS):
-            yield Padding.indent(draw(table), 2)
-    yield draw(tables.models(migration))
-    notes = (sentences.prices(migration), sentences.notes(migration, started))
-    yield _labelled(chain(*notes, sentences.trade_off(migration)))
+    for each in sentences.ranked(migration):
+        if each is not leader and (verbose or not _explained(each, migration)):
+            reasons = each.decision.reasons
+            yield Group(_heading(each), _reasons(reasons if verbose else _few(reasons, 400)))
+    if lines := list(advice.trade_off(migration)):
+        yield _labelled(lines)
 
 
-def _facts(candidate: CandidateResult, facts: Iterable[tuple[str, str]]) -> Group:
-    return Group(Text(one_line(candidate.name), "bold"), Padding.indent(_labelled(facts), 2))
+def _explained(candidate: CandidateResult, migration: MigrationResult) -> bool:
+    """One that passed too is named where the recommendation is explained."""
+    return bool(migration.recommended) and candidate.decision.verdict is Verdict.PASS
 
 
-def _conclusion(migration: MigrationResult) -> Iterator[RenderableType]:
+def _conclusion(migration: MigrationResult, name: str, verbose: bool) -> Iterator[RenderableType]:
     badge = (f" {migration.verdict.upper()} ", f"bold reverse {COLOURS[migration.verdict]}")
-    headline = Text.assemble(badge, " ", (sentences.headline(migration), "bold"))
-    leader = sentences.leader(migration)
-    yield Group(headline, _reasons(leader)) if leader else headline
+    headline = Text.assemble(badge, " ", (name + sentences.headline(migration), "bold"))
+    reasons = leader.decision.reasons if (leader := sentences.leader(migration)) else ()
+    yield Group(headline, _reasons(reasons if verbose else _few(reasons, REASONS_LENGTH)))
     if migration.rejudged:
         yield Text(sentences.REJUDGED, "yellow")
-    for candidate in sentences.ranked(migration):
-        if candidate is not leader:
-            yield Group(_heading(candidate), _reasons(candidate))
-    for step in sentences.next_steps(migration):
-        line = Text.assemble(("Next: ", "bold"), step)
-        line.highlight_regex("`[^`]+`", "cyan")
-        yield line
+    line = Text.assemble(("Next: ", "bold"), plain(advice.next_step(migration)))
+    line.highlight_regex("`[^`]+`", "cyan")
+    yield line
 
 
-def _reasons(candidate: CandidateResult) -> RichTable:
-    return _labelled(("-", reason) for reason in candidate.decision.reasons)
+def _few(reasons: Sequence[str], length: int) -> list[str]:
+    """The first, and as many more as fit."""
+    shown = max(1, sum(total <= length for total in accumulate(map(len, reasons))))
+    more = f"And {count(len(reasons) - shown, 'more reason')}, under `--verbose`."
+    return [*reasons[:shown], *[more] * (len(reasons) > shown)]
+
+
+def _reasons(reasons: Iterable[str]) -> RichTable:
+    return _labelled(("-", reason) for reason in reasons)

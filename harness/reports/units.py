@@ -19,15 +19,19 @@ class Unit(NamedTuple):
     most: float = math.inf
     """Where a slider ends, so that one wild figure does not crowd out the rest."""
     least: float = 0
+    subject: str = ""
+    """What it judges. A guard has none."""
 
 
 UNITS = {
-    "accuracy_drop": Unit("Accuracy drop", 100, 1, " pts", 0.001, most=0.995),
-    "cost_ratio": Unit("Cost ratio", 1, 2, "×", 0.01, most=10),
-    "p95_ratio": Unit("p95 ratio", 1, 2, "×", 0.01, most=10),
-    "p95_ms": Unit("p95 latency", 1, 0, " ms", 1, least=1),
-    "unauthorized": Unit("Unauthorized calls", 1, 0, "", 1),
-    "malformed_rise": Unit("Rise in malformed calls", 100, 1, " pts", 0.001, most=0.995),
+    "accuracy_drop": Unit("Accuracy drop", 100, 1, " pts", 0.001, most=0.995, subject="accuracy"),
+    "cost_ratio": Unit("Cost ratio", 1, 2, "×", 0.01, most=10, subject="cost"),
+    "p95_ratio": Unit("p95 ratio", 1, 2, "×", 0.01, most=10, subject="p95 latency"),
+    "p95_ms": Unit("p95 latency", 1, 0, " ms", 1, least=1, subject="p95 latency"),
+    "unauthorized": Unit("Unauthorized calls", 1, 0, "", 1, subject="unauthorized calls"),
+    "malformed_rise": Unit(
+        "Rise in malformed calls", 100, 1, " pts", 0.001, most=0.995, subject="malformed calls"
+    ),
     REQUIREMENT_DROP: Unit("Drop in a requirement", 100, 1, " pts", 0.001),
     UNUSABLE_RISE: Unit("Rise in unusable answers", 100, 1, " pts", 0.001),
 }

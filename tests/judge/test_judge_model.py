@@ -19,7 +19,7 @@ def test_with_no_label_the_report_ranks_the_candidates_and_lists_suspects(judged
     judged.add_model("other", writer("Good of you to ask"))
     judged.migration["candidates"].append("other")
     server.models["new"] = writer("<b>Sorry</b>", lambda n: n % 2)
-    ran = judged.run("migrate")
+    ran = judged.run("migrate", "--verbose")
     assert ran.code == 3
     assert "By the judge other (+0.0), new (-" in ran.text
     assert "invents a refund" in ran.text

@@ -48,7 +48,7 @@ def test_a_broken_tag_fails_although_a_gain_elsewhere_makes_up_for_it(project):
     ran = project.migrate()
     assert (ran.code, failed_guards(ran.candidate)) == (1, {("accuracy_drop", "german")})
     assert "tagged `german`" in ran.candidate["reasons"][0]
-    assert "accuracy_drop (german)" in project.run("report").text
+    assert "accuracy_drop (german)" in project.run("report", "--verbose").text
 
 
 def test_a_tags_limit_on_latency_leaves_its_guard_and_one_on_accuracy_replaces_it(project):

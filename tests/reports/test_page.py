@@ -67,7 +67,7 @@ def test_the_keyboard_alone_moves_a_limit_and_copies_the_yaml(page, visit):
     for key in ["Tab"] * 6:
         page.keyboard.press(key)
     assert page.evaluate("document.activeElement.name") == "accuracy_drop"
-    for key in ("ArrowLeft", "Tab", "End", "Tab", "Tab", "Enter"):
+    for key in ("ArrowLeft", "Tab", "Tab", "End", "Tab", "Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     page.get_by_role("button", name="Copied").wait_for()
     copied = yaml.safe_load(page.evaluate("navigator.clipboard.readText()"))
@@ -96,10 +96,10 @@ def every_rule():
     return runs.alone(*candidates, no_usage, halted, ending, runs.unpriced(), budget=budget)
 
 
-SET_AND_READ = """notches => {
+SET_AND_READ = """limits => {
     const all = (selector) => [...document.querySelectorAll(selector)];
-    for (const [index, input] of all("[type=range]").entries()) {
-        input.value = notches[index];
+    for (const [index, input] of all(".limit").entries()) {
+        input.value = limits[index];
         input.dispatchEvent(new Event("input"));
     }
     const verdicts = (selector) => all(selector).map((each) => each.dataset.verdict);
@@ -107,7 +107,9 @@ SET_AND_READ = """notches => {
         command: document.querySelector(".command").innerText,
         yaml: document.querySelector(".yaml").innerText,
         headline: document.querySelector(".headline").innerText,
-        candidates: verdicts(".models [data-candidate]"),
+        candidates: all(".reasons dd")
+            .sort((one, other) => one.dataset.candidate - other.dataset.candidate)
+            .map((each) => each.dataset.verdict),
         checks: verdicts(".lane"),
         reasons: all(".reasons dd").map((each) => each.innerText.trim()),
     };
@@ -115,29 +117,33 @@ SET_AND_READ = """notches => {
 
 
 def settings_to_try(page):
-    """Each side of every notch at which a verdict turns, then some mixtures."""
-    inputs = page.locator("[type=range]").all()
-    start = [int(each.input_value()) for each in inputs]
-    last = [int(each.get_attribute("max")) for each in inputs]
-    table = json.loads(page.locator(".budgets").text_content())["candidates"]
+    """As they are typed: each side of every limit at which a verdict turns, then some mixtures."""
+    data = json.loads(page.locator(".budgets").text_content())
+    sliders = data["sliders"]
+    start = [each["own"] for each in sliders]
     turns = {
-        (index, max(0, notch - back))
-        for candidate in table
+        (index, max(sliders[index]["notches"][0], limit - back))
+        for candidate in data["candidates"]
         for index, steps in enumerate(candidate["steps"])
-        for notch, _ in steps
-        for back in (0, 1)
+        for limit, _ in steps
+        for back in (0, sliders[index]["step"])
     }
-    yield from ([*start[:index], notch, *start[index + 1 :]] for index, notch in sorted(turns))
     chance = random.Random(0)
-    yield from ([chance.randint(most // 4, most) for most in last] for _ in range(10))
+    settings = [[*start[:index], limit, *start[index + 1 :]] for index, limit in sorted(turns)]
+    settings += [
+        [chance.choice(each["notches"][len(each["notches"]) // 4 :]) for each in sliders]
+        for _ in range(10)
+    ]
+    for limits in settings:
+        yield [round(limit * each["scale"], 6) for limit, each in zip(limits, sliders, strict=True)]
 
 
 @pytest.mark.parametrize("make", [every_rule, lambda: runs.alone(*runs.gated(0, 0.04, 0.6))])
 def test_the_page_and_the_command_agree_wherever_the_sliders_are(archive, page, visit, make):
     visit(make())
     seen = set()
-    for notches in settings_to_try(page):
-        shown = page.evaluate(SET_AND_READ, notches)
+    for limits in settings_to_try(page):
+        shown = page.evaluate(SET_AND_READ, limits)
         output = archive.report(*shlex.split(shown["command"])[2:], "--json").stdout
         (judged,) = json.loads(output)["migrations"]
         checks = [check["verdict"] for each in judged["candidates"] for check in each["checks"]]
@@ -156,7 +162,7 @@ def test_the_page_and_the_command_agree_wherever_the_sliders_are(archive, page, 
 def test_under_a_changed_budget_a_failure_gives_only_the_reasons_that_fail_it(page, visit):
     visit(runs.alone(runs.candidate(drop=0.1, evidence={"unrun": 40})))
     slider(page, "accuracy_drop").press("Home")
-    assert page.inner_text(".reasons dd").endswith("(8.0 to 12.0): shown to be over the limit.")
+    assert page.inner_text(".reasons dd").endswith("and 12.0): shown to be over the limit.")
     assert "lack an answer" not in page.inner_text(".reasons dd")
     slider(page, "accuracy_drop").press("End")
     assert page.inner_text(".reasons dd").startswith("40 of 100 cases lack an answer")
@@ -191,7 +197,7 @@ def test_the_frontier_puts_the_cheaper_to_the_left_and_the_beaten_hollow(page, v
 
 def test_latency_is_drawn_for_each_branch_and_a_slower_model_reaches_further(page, visit):
     visit(runs.alone(runs.candidate(p95=0.5)))
-    assert page.locator(".boxes h4").all_inner_texts() == ["All cases", "eu", "us"]
+    assert page.locator(".boxes h4").all_inner_texts() == ["All tags", "us", "eu"]
     old, new = (page.locator(".whisker").nth(row).bounding_box()["width"] for row in (0, 1))
     assert new == pytest.approx(old / 2, abs=1)
 

@@ -32,18 +32,22 @@ def migrations(draw):
     return runs.migration(runs.candidate(budget=budget, evidence=evidence), budget=budget)
 
 
+def reachable(slider):
+    """By dragging, or by typing any number of steps."""
+    most = 999 if slider["scale"] == 100 else 1_000_000
+    typed = st.integers(1, most).map(lambda steps: round(steps * slider["step"], 6))
+    return st.sampled_from(slider["notches"]) | typed
+
+
 @given(migrations(), st.data())
 @settings(max_examples=100)
 def test_the_worst_verdict_of_the_sliders_is_the_gates_under_all_their_limits(migration, data):
     lookup = Controls(migration).lookup(runs.STARTED)
-    chosen = [data.draw(st.integers(0, len(notches) - 1)) for notches in lookup["notches"]]
-    written = (notches[at][0] for notches, at in zip(lookup["notches"], chosen, strict=True))
-    limits = Limits.model_validate(
-        dict(zip(migration.budget.limits, written, strict=True))
-    ).limits()
+    chosen = [data.draw(reachable(slider)) for slider in lookup["sliders"]]
+    limits = Limits.model_validate(dict(zip(migration.budget.limits, chosen, strict=True))).limits()
     looked_up = [
-        [verdict for first, verdict in steps if first <= at][-1]
-        for steps, at in zip(lookup["candidates"][0]["steps"], chosen, strict=True)
+        [verdict for least, verdict in steps if least <= limit][-1]
+        for steps, limit in zip(lookup["candidates"][0]["steps"], chosen, strict=True)
     ]
     judged = judge(migration.candidates[0].estimate, Budget(limits))
     assert max(looked_up, key=list(Verdict).index) is judged.verdict

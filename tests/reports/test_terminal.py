@@ -1,12 +1,15 @@
 import io
 import unicodedata
+from functools import partial
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 from rich.console import Console
 
 from noworse.core.formatting import plain
+from noworse.core.verdicts import Budget
 from noworse.harness.reports.diagnostics import print_findings
 from noworse.harness.reports.terminal import print_run
 from testkit import runs
@@ -18,16 +21,53 @@ def shown(printer, subject, **options):
     return console.file.getvalue()
 
 
-def words(run):
-    return " ".join(shown(print_run, run).split())
+def words(run, verbose=True):
+    return " ".join(shown(partial(print_run, verbose=verbose), run).split())
 
 
-def test_it_ends_with_the_verdict_then_the_reasons_then_the_next_step():
-    ending = words(runs.full_story()).partition("PASS mini+repaired is no worse than gpt-4o")[2]
-    assert ending.index("inside the limit") < ending.index("over the limit")
+def last_screen(run):
+    return " ".join(" ".join(shown(print_run, run).splitlines()[-23:]).split())
+
+
+def test_the_last_screen_has_the_verdict_then_the_reasons_then_the_next_step():
+    ending = last_screen(runs.full_story()).partition("PASS mini+repaired is no worse")[2]
+    assert "inside the limit" in ending
+    assert "over the limit" not in ending
     assert ending.endswith(
         "Next: Run `noworse apply expense` to write the change into your source."
     )
+
+
+def test_many_reasons_and_findings_and_migrations_do_not_push_the_worst_verdict_off_it():
+    tags = {f"tag-{number}": {"accuracy_drop": 0.1} for number in range(30)}
+    budget = Budget(runs.BUDGET.limits, tags)
+    open_ = runs.migration(
+        runs.candidate(budget=budget), budget=budget, findings=(runs.BRITTLE,) * 9
+    )
+    run = runs.run(open_, runs.migration(runs.candidate(), name="other"))
+    assert "INCONCLUSIVE expense: mini is not yet shown" in last_screen(run)
+    assert "more reasons, under `--verbose`" in last_screen(run)
+    assert "8 more findings" in words(run, verbose=False)
+    assert "`tag-29` is unknown" in words(run)
+
+
+@pytest.mark.parametrize("drop", [0.01, 0.05, 0.3])
+def test_there_is_one_next_step_even_with_disagreements_and_cut_off_replies(drop):
+    disagreeing = runs.candidate(drop=drop, evidence={"disagreements": ("a",), "unlabelled": 5})
+    cut_off = replace(runs.BRITTLE, code="cut_off", candidate="mini")
+    for findings in ((), (cut_off,)):
+        assert words(runs.alone(disagreeing, findings=findings)).count("Next:") == 1
+
+
+def test_with_two_passes_it_says_why_one_is_recommended():
+    cheap, exact = runs.candidate("cheap", cost=0.2), runs.candidate("exact", drop=0)
+    assert "Recommended cheap is the cheapest for a completed case. Also passed: exact" in words(
+        runs.alone(exact, cheap), verbose=False
+    )
+    assert "exact is the cheapest for a completed case that lasts: cheap will soon" in words(
+        runs.alone(exact, runs.ending(cheap))
+    )
+    assert "a tie goes to the more accurate" in words(runs.alone(exact, runs.candidate()))
 
 
 def test_piped_output_fits_80_columns_with_no_escapes_padding_or_cut_figures():
@@ -58,7 +98,7 @@ def test_the_worst_tag_comes_first_and_long_lists_are_cut_with_their_count():
 def test_a_requirement_that_fell_is_shown_and_one_that_held_is_not():
     output = words(runs.alone(runs.candidate(drop=0.2)))
     assert "total 95.0% 75.0%" in output
-    assert "merchant" not in output
+    assert "merchant 100.0%" not in output
 
 
 def test_a_fault_of_the_candidate_alone_is_a_loss_and_unrecorded_calls_are_counted():
@@ -78,9 +118,11 @@ def test_an_incumbent_with_no_named_requirement_is_still_free_of_the_candidates_
     assert "loop 100.0% 75.0%" in words(replace(run, migrations=(migration,)))
 
 
-def test_only_the_leading_candidate_gets_tables_and_its_verdict_heads_no_second_block():
-    output = words(runs.alone(runs.candidate("good"), runs.candidate("bad", drop=0.3, cost=0.1)))
-    assert output.count("Check Verdict") == 1
+def test_the_tables_of_each_candidate_are_behind_the_flag():
+    run = runs.alone(runs.candidate("good"), runs.candidate("bad", drop=0.3, cost=0.1))
+    assert words(run).count("Check Verdict") == 2
+    output = words(run, verbose=False)
+    assert "Check Verdict" not in output
     assert output.count("PASS good") == 1
     assert "FAIL bad - Accuracy fell" in output
     assert "Frontier" not in output
@@ -88,7 +130,7 @@ def test_only_the_leading_candidate_gets_tables_and_its_verdict_heads_no_second_
 
 def test_figures_from_part_of_the_corpus_say_so():
     (stopped,) = runs.gated(0.6)
-    assert f"with {stopped.estimate.unrun} cases not yet compared" in words(runs.alone(stopped))
+    assert "On 32 of 200 cases" in words(runs.alone(stopped), verbose=False)
 
 
 def test_the_frontier_is_shown_only_when_no_candidate_wins_on_every_axis():
@@ -102,7 +144,11 @@ def test_an_unknown_cost_reads_as_unknown():
 
 
 def test_case_text_is_neither_markup_nor_an_escape():
-    output = shown(print_run, runs.worded("[/x][red]\x1b[2J\x9b:smile:"), force_terminal=True)
+    output = shown(
+        partial(print_run, verbose=True),
+        runs.worded("[/x][red]\x1b[2J\x9b:smile:"),
+        force_terminal=True,
+    )
     assert "\x1b[2J" not in output
     assert "\x9b" not in output
     assert r"[/x][red]\x1b[2J\x9b:smile:" in output

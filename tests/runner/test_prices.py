@@ -35,7 +35,7 @@ def test_a_candidate_that_is_cheap_by_only_one_table_does_not_pass(project):
     assert (ran.code, ran.check("cost_ratio")["value"]) == (1, pytest.approx(1.875))
     assert ran.candidate["price"].items() >= HIGH.items()
     assert ran.candidate["other_price"].items() >= LOW.items()
-    text = project.run("migrate").text
+    text = project.run("migrate", "--verbose").text
     assert "0.94x by litellm's prices and 1.88x by genai-prices'" in text
     assert "$0.75/$3.75" in text and "$1.5/$7.5" in text
 

@@ -10,9 +10,15 @@ function element(tag, properties, ...children) {
 }
 
 function table(header, rows) {
-  const row = (tag) => (cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
+  const cell = (tag) => (text, column) => {
+    const made = element(tag, {}, text);
+    made.dataset.title = header[column];
+    return made;
+  };
+  const row = (tag) => (cells) => element("tr", {}, ...cells.map(cell(tag)));
   const head = element("thead", {}, row("th")(header));
-  return rows.length && element("table", {}, head, element("tbody", {}, ...rows.map(row("td"))));
+  const body = element("tbody", {}, ...rows.map(row("td")));
+  return rows.length && element("table", { className: "rows" }, head, body);
 }
 
 // A 64-bit id does not fit a JavaScript number, and two different ones would look equal.
@@ -26,12 +32,17 @@ const literal = (value) => (value === undefined ? "absent" : JSON.stringify(valu
 const readable = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
 const member = (value, key) => (Object.hasOwn(value, key) ? value[key] : undefined);
 
-function leafText(value) {
-  if (!isBranch(value)) return `${value}\n`;
+// The names of the user's fields as well as their values.
+function dataText(value) {
+  if (!isBranch(value)) return `${value ?? ""}\n`;
   let text = "";
-  for (const key in value) text += leafText(value[key]);
+  for (const key in value) text += (Array.isArray(value) ? "" : `${key}\n`) + dataText(value[key]);
   return text;
 }
+
+// Not the names of the page's own fields, or "text" and "input" would match every case.
+const answerData = ({ outcome, value, text, calls, misses }) =>
+  [outcome, value, text, calls.map(Object.values), misses.map(Object.values)];
 
 // One case. It is parsed only when it is drawn or searched, so that a large page opens at once.
 class Entry {
@@ -40,16 +51,19 @@ class Entry {
   constructor(line) {
     this.line = line;
   }
-  get name() {
-    return (this.#parsed ??= JSON.parse(this.line))[0];
+  get fields() {
+    const [name, change, kinds, part] = (this.#parsed ??= JSON.parse(this.line));
+    return { name, change, kinds, part };
   }
-  get change() {
-    return (this.#parsed ??= JSON.parse(this.line))[1];
+  get text() {
+    const { change, kinds, part } = this.fields;
+    const answers = [change.incumbent, change.candidate].map(answerData);
+    return dataText([change.case, kinds, part, change.tags, change.input, answers]).toLowerCase();
   }
   mentions(word) {
     // Parsing rounds a long id, and the line has it as it was written.
     if (/^\d{16,}$/.test(word)) return this.line.includes(word);
-    return (this.#text ??= leafText(this.change).toLowerCase()).includes(word);
+    return (this.#text ??= this.text).includes(word);
   }
 }
 
@@ -66,23 +80,41 @@ const block = (text) => element("pre", { tabIndex: 0 }, text);
 const titled = (title, ...content) =>
   element("div", { className: "stack" }, element("h4", {}, title), ...content);
 
-function trace(calls) {
-  const lines = calls.map(
-    (call, index) => `${index + 1}. ${call.name}(${call.arguments})\n   → ${literal(call.result ?? null)}`,
-  );
-  return calls.length && block(lines.join("\n"));
+function call({ name, arguments: given, result }, faults) {
+  const pills = faults.map(([, fault]) => element("span", { className: "pill" }, fault));
+  const text = `${name}(${given})` + (result === undefined ? "" : `\n→ ${literal(result)}`);
+  return element("div", { className: faults.length ? "call fault" : "call" }, block(text), ...pills);
 }
 
-function answer(name, { passes, runs, outcome, value, text, calls, misses }, labelled) {
+// The calls of one turn were made together, before the model saw the result of any.
+function trace({ calls, turns, faults }) {
+  const byTurn = Map.groupBy(calls.keys(), (place) => turns[place]);
+  const items = [...byTurn].map(([turn, places]) => {
+    const made = places.map((place) => call(calls[place], faults.filter(([at]) => at === place)));
+    const faulty = faults.some(([at]) => places.includes(at));
+    const notes = [
+      turn ? `Turn ${turn}` : "Turns were not recorded",
+      turn && places.length > 1 && `${places.length} calls at once`,
+      faulty && "at fault",
+    ];
+    const heading = element("p", { className: "small" }, notes.filter(Boolean).join(" · "));
+    return element("li", { className: faulty ? "turn fault" : "turn" }, heading, ...made);
+  });
+  return calls.length && element("ul", { className: "stack" }, ...items);
+}
+
+function answer(name, shown, labelled) {
+  const { passes, runs, outcome, value, text, misses } = shown;
   const missed = misses.map((miss) => [
     miss.requirement || "the result",
     literal(miss.expected ?? null),
     miss.error ?? literal(miss.actual ?? null),
   ]);
-  const notes = [labelled && `passed ${passes} of ${runs}`, outcome !== "answered" && outcome];
+  const unanswered = outcome === "gap" ? "no answer" : outcome !== "answered" && outcome;
+  const notes = [labelled && runs && `passed ${passes} of ${runs}`, unanswered];
   return titled(
     [name, ...notes.filter(Boolean)].join(" · "),
-    trace(calls),
+    trace(shown),
     value !== null && block(readable(value)),
     text && block(text),
     table(["Missed", "Expected", "Got"], missed),
@@ -102,16 +134,18 @@ function evidence(line, incumbent) {
   );
 }
 
-function caseElement({ line, name, change }, incumbent) {
+function caseElement({ line, fields: { name, change, kinds, part } }, incumbent) {
   const failing = change.kind === "fixed" ? change.incumbent : change.candidate;
   const missed = failing.misses.map((miss) => miss.requirement).join(", ");
-  const notes = [name, change.critical && "critical", change.tags.join(", "), missed && `missed ${missed}`];
-  const pill = element("span", { className: "pill" }, change.kind);
-  pill.dataset.kind = change.kind;
+  const notes = [name, part, change.critical && !kinds.includes("critical") && "critical", change.tags.join(", "), missed && `missed ${missed}`];
+  const pills = kinds.map((kind) => element("span", { className: "pill" }, kind));
+  for (const pill of pills) pill.dataset.kind = pill.textContent;
   const note = element("span", { className: "soft" }, notes.filter(Boolean).join(" · "));
-  const summary = element("summary", {}, pill, element("b", {}, change.case), note);
+  const summary = element("summary", {}, ...pills, element("b", {}, change.case), note);
   const details = element("details", { className: "case" }, summary);
-  details.addEventListener("toggle", () => details.append(evidence(line, incumbent)), { once: true });
+  details.addEventListener("toggle", () => {
+    if (details.children.length === 1) details.append(evidence(line, incumbent));
+  });
   return details;
 }
 
@@ -120,7 +154,7 @@ function wireCases(root) {
     "script", "input", ".kind", ".candidate", "[role=status]", ".list", "button",
   ].map((selector) => root.querySelector(selector));
   const entries = source.textContent.split("\n").map((line) => new Entry(line));
-  let found = [];
+  let [found, applied] = [[], null];
 
   function showMore() {
     const next = found.slice(list.children.length, list.children.length + PAGE);
@@ -131,11 +165,14 @@ function wireCases(root) {
   }
 
   function filter() {
+    const state = JSON.stringify([search.value, kind.value, candidate.value]);
+    if (state === applied) return;
+    applied = state;
     const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
     found = entries.filter(
       (entry) =>
-        (!kind.value || entry.change.kind === kind.value) &&
-        (!candidate.value || entry.name === candidate.value) &&
+        (!kind.value || entry.fields.kinds.includes(kind.value)) &&
+        (!candidate.value || entry.fields.name === candidate.value) &&
         words.every((word) => entry.mentions(word)),
     );
     list.replaceChildren();
@@ -148,7 +185,27 @@ function wireCases(root) {
     showMore();
     list.children[first].firstChild.focus();
   });
+  // After Back, a browser may put old text in a box, and sends no event for that.
+  addEventListener("pageshow", filter);
   filter();
 }
 
+// Paper cannot be unfolded.
+function wirePrinting() {
+  let folded = [];
+  addEventListener("beforeprint", () => {
+    for (const each of document.querySelectorAll("details:not([open])")) {
+      folded.push(each);
+      each.open = true;
+      // The browser's own event would come too late.
+      each.dispatchEvent(new Event("toggle"));
+    }
+  });
+  addEventListener("afterprint", () => {
+    for (const each of folded) each.open = false;
+    folded = [];
+  });
+}
+
 document.querySelectorAll(".cases").forEach(wireCases);
+wirePrinting();

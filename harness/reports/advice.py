@@ -1,0 +1,102 @@
+"""What to do about a verdict: which candidate to take and why, and the one next step."""
+
+import shlex
+from collections.abc import Iterator
+
+from noworse.core.formatting import count, one_line, some
+from noworse.core.results import CandidateResult, MigrationResult
+from noworse.core.verdicts import Verdict
+from noworse.harness.gate import frontier
+from noworse.harness.reports import free_text, pairing
+from noworse.harness.reports.sentences import leader, ranked
+
+_REVIEW = "`noworse review`"
+
+
+def trade_off(migration: MigrationResult) -> Iterator[tuple[str, str]]:
+    """How the candidates with the best verdict compare. A worse verdict is no choice at all."""
+    yield from free_text.ranking(migration)
+    rivals = [each for each in ranked(migration) if each.decision.verdict is migration.verdict]
+    if migration.recommended and len(rivals) > 1:
+        yield "Recommended", _why_recommended(migration, rivals)
+    if len(names := frontier(rivals)) > 1:
+        yield "Frontier", f"{some(names, 10)}: none is best on accuracy, cost and p95 at once."
+
+
+def _why_recommended(migration: MigrationResult, passing: list[CandidateResult]) -> str:
+    scaled = zip(migration.candidates, pairing.on_one_scale(migration)[1:], strict=True)
+    costs = {each.name: own.figures.cost_per_completed for each, own in scaled}
+    chosen, *others = passing
+    cost = costs[chosen.name]
+    rivals = {each.name: costs[each.name] for each in others}
+    cheaper = [name for name, c in rivals.items() if c is not None and (cost is None or c < cost)]
+    told = f"{one_line(chosen.name)} is the cheapest for a completed case"
+    others_too = f"Also passed: {some(list(rivals), 10)}."
+    if cheaper:
+        return f"{told} that lasts: {some(cheaper)} will soon shut down. {others_too}"
+    if cost in rivals.values():
+        return f"{told}, and a tie goes to the more accurate, then the faster. {others_too}"
+    return f"{told}. {others_too}"
+
+
+def adoption(migration: MigrationResult) -> str:
+    command = f"noworse migrate {shlex.quote(migration.name)}{' --cost-down' * migration.cost_down}"
+    return f"To adopt this budget, write it into the spec and run `{command}`."
+
+
+def next_step(migration: MigrationResult) -> str:
+    if migration.rejudged:
+        return adoption(migration)
+    name = shlex.quote(migration.name)
+    again = f"`noworse migrate {name}`"
+    another = f"`noworse migrate {name} --candidate PROVIDER/MODEL`"
+    cut_off = [each for each in migration.findings if each.code == "cut_off"]
+    match migration.verdict:
+        case Verdict.PASS if not migration.recommended:
+            return f"What passed will soon shut down too, so try a model that lasts: {another}."
+        case Verdict.PASS:
+            apply = f"Run `noworse apply {name}` to write the change into your source."
+            return apply + _optional_review(migration)
+        case _ if cut_off:
+            fixes = (
+                f"{each.candidate} was cut off by its token limit. {each.fix}" for each in cut_off
+            )
+            return f"{' '.join(fixes)} Then run {again}."
+        case Verdict.INCONCLUSIVE if migration.awaiting_review:
+            return (
+                f"Label pairs of answers in {_REVIEW} ({migration.awaiting_review:,} are "
+                f"ready, and it says when to stop), then run {again}."
+            )
+        case Verdict.INCONCLUSIVE if _needs_review(migration):
+            return f"Settle the disagreements with {_REVIEW}, then run {again}."
+        case Verdict.INCONCLUSIVE:
+            return f"Supply what the reasons ask for, then run {again}. Stored calls are reused."
+        case Verdict.FAIL:
+            return (
+                "Read the failed checks and broken cases in the report, then change the prompt or "
+                f"try another model: {another}.{_optional_review(migration)}"
+            )
+        case Verdict.REFUSED if any(finding.needs_run for finding in migration.findings):
+            return f"Fix the errors, then run {again}. Only a run can find them."
+        case Verdict.REFUSED:
+            return (
+                f"Fix the errors, then confirm with `noworse check {name}`, which calls no model."
+            )
+
+
+def _needs_review(migration: MigrationResult) -> bool:
+    first = leader(migration)
+    if not (first and first.estimate and first.estimate.disagreements):
+        return False
+    return any(_REVIEW in reason for reason in first.decision.reasons)
+
+
+def _optional_review(migration: MigrationResult) -> str:
+    estimate = (first := leader(migration)) and first.estimate
+    # After a FAIL, only the disagreements on unlabelled cases are up for review.
+    if not estimate or (migration.verdict is Verdict.FAIL and not estimate.unlabelled):
+        return ""
+    cases = count(len(estimate.disagreements), "case")
+    return f" {_REVIEW} shows the {cases} on which the models disagree." * bool(
+        estimate.disagreements
+    )

@@ -1,0 +1,175 @@
+"""Labelled lines on one candidate: what it changes, what was judged, and what came of it."""
+
+from collections.abc import Iterator, Sequence
+
+from noworse.core.evidence import Claim, Estimate, Measure
+from noworse.core.formatting import count, one_line, percent, some
+from noworse.core.guards import UNUSABLE_RISE
+from noworse.core.results import CandidateResult, MigrationResult
+from noworse.core.verdicts import Check
+from noworse.harness.gate import TRAINING, guarded
+from noworse.harness.reports import free_text, pairing, sentences, units
+from noworse.harness.statistics.reasons import movement
+from noworse.harness.statistics.ways_out import differing_in
+
+Lines = Iterator[tuple[str, str]]
+
+
+def in_full(candidate: CandidateResult, migration: MigrationResult) -> Lines:
+    yield from overview(candidate, migration)
+    yield from adaptations(candidate, migration)
+    yield from details(candidate, migration)
+
+
+def overview(candidate: CandidateResult, migration: MigrationResult) -> Lines:
+    changed = sentences.differences(migration.incumbent.bundle, candidate.side.bundle)
+    yield "Changes", one_line("; ".join(changed)) or "nothing"
+    if candidate.repaired_from:
+        yield "Repaired", f"from {candidate.repaired_from}"
+    if candidate.edits:
+        yield from candidate.edits.sentences()
+        yield from candidate.edits.shown()
+    if candidate.search:
+        yield "Optimizer", sentences.search_summary(candidate.search)
+    yield from coverage(candidate, migration)
+    if estimate := candidate.estimate:
+        yield from _disputed_cost(estimate)
+        yield from _case_lists(candidate, estimate)
+
+
+def adaptations(candidate: CandidateResult, migration: MigrationResult) -> Lines:
+    """The parameters that were renamed or dropped for this model."""
+    names = (candidate.name, candidate.repaired_from or candidate.name)
+    for finding in migration.findings:
+        if finding.code == "adapted" and finding.candidate in names:
+            yield "Adapted", " ".join([*finding.message.split("\n")[1:], finding.fix or ""]).strip()
+
+
+def details(candidate: CandidateResult, migration: MigrationResult) -> Lines:
+    if estimate := candidate.estimate:
+        if share := estimate.agreement:
+            yield "Agree", _agreement(share, estimate.agreed)
+        yield from _claims(estimate, migration.sampling.claim)
+    yield "Bundle", f"{migration.incumbent.bundle.digest} → {candidate.side.bundle.digest}"
+
+
+def coverage(candidate: CandidateResult, migration: MigrationResult) -> Lines:
+    """What the verdict rests on, and what it leaves out."""
+    if not (estimate := candidate.estimate):
+        return
+    yield "Cases", _cases_run(candidate)
+    yield "Judged", _judged(candidate, migration)
+    if left_out := "; ".join(_not_judged(estimate)):
+        yield "Not judged", left_out
+    if "accuracy_drop" in migration.budget.limits:
+        yield "Guards", _guards(candidate, estimate, migration)
+    if estimate.audit:
+        yield from free_text.facts(estimate.audit)
+    if estimate.differences:
+        yield "Differs in", differing_in(estimate.differences)
+
+
+def _cases_run(candidate: CandidateResult) -> str:
+    parts = [each for each in (pairing.paired(candidate), pairing.on_training(candidate)) if each]
+    ran = " and ".join(f"{each.basis} ({count(each.new.calls, 'call')})" for each in parts)
+    if all(each.cases >= each.out_of for each in parts):
+        return f"compared on {ran}"
+    return f"compared on {ran}" + ", and then halted" * bool(candidate.halted)
+
+
+def _named(names: Sequence[str]) -> str:
+    return some([f"`{one_line(name, 50)}`" if name else "the result" for name in names])
+
+
+def _judged(candidate: CandidateResult, migration: MigrationResult) -> str:
+    usual = (candidate.incumbent or migration.incumbent).requirements
+    asked = [name for name in candidate.side.requirements if name in usual]
+    by = [_named(asked)] * bool(asked)
+    if audit := candidate.audit:
+        by.append(f"free text, by {'people' if audit.standard == 'people' else 'the judge'}")
+    subjects = {"accuracy_drop": f"accuracy ({'; '.join(by)})"} if by else {}
+    checked = (check.name for check in candidate.decision.checks if check.value is not None)
+    limited = (name for name in checked if units.UNITS[name].subject)
+    named = dict.fromkeys(subjects.get(name, units.UNITS[name].subject) for name in limited)
+    return ", ".join(named) or "nothing yet"
+
+
+def _not_judged(estimate: Estimate) -> Iterator[str]:
+    if estimate.unjudged:
+        yield f"the free text in {_named(estimate.unjudged)}"
+    if estimate.unlabelled:
+        cases = count(estimate.unlabelled, "unlabelled case")
+        yield f"which model is right on {cases}, where their answers were only compared"
+    if unscored := sum(estimate.unscored.values()):
+        yield f"{count(unscored, 'answer')} that could not be scored"
+
+
+def _guards(candidate: CandidateResult, estimate: Estimate, migration: MigrationResult) -> str:
+    if failed := [_watched(check) for check in candidate.decision.checks if check.guard]:
+        return f"failed on {some(list(dict.fromkeys(failed)))}"
+    tags = any(guarded(tag, migration.budget) for tag in estimate.tags)
+    return f"none failed, on {'tags, ' * tags}requirements or unusable answers"
+
+
+def _watched(check: Check) -> str:
+    if check.name == UNUSABLE_RISE:
+        return "unusable answers"
+    return (
+        _named([check.requirement or ""]) if check.tag is None else f"the tag {_named([check.tag])}"
+    )
+
+
+def _ids_by_kind(estimate: Estimate) -> dict[str, tuple[str, ...]]:
+    return {
+        "Critical": (*estimate.critical_failed, *estimate.critical_shared),
+        "Broke": estimate.broke,
+        "Fixed": estimate.fixed,
+        "Flaky": estimate.flaky,
+        "Disagree": estimate.disagreements,
+    }
+
+
+def part_of(candidate: CandidateResult, trained: bool) -> str:
+    """Which of a repair's cases these are. Release 0.1 did not keep them apart."""
+    estimate = candidate.estimate
+    if not (candidate.repaired_from and estimate):
+        return ""
+    if not estimate.training and any(each.part == TRAINING for each in estimate.measures):
+        return f"{pairing.HELD_OUT} or {TRAINING}"
+    return TRAINING if trained else pairing.HELD_OUT
+
+
+def _case_lists(candidate: CandidateResult, estimate: Estimate) -> Lines:
+    training = set(estimate.in_training)
+    for kind, ids in _ids_by_kind(estimate).items():
+        told = [
+            f"{count(len(own), f'{part_of(candidate, trained)} case'.lstrip())}: {some(own)}"
+            for trained in (False, True)
+            if (own := [each for each in ids if (each in training) == trained])
+        ]
+        if told:
+            yield kind, "; ".join(told)
+
+
+def _agreement(share: Measure, agreed: int) -> str:
+    rate = f"on {percent(share.value)} of the unlabelled cases that can be compared"
+    counted = f"; these {agreed:,} count as no change" if agreed else ""
+    return f"{rate} (between {percent(share.low)} and {percent(share.high)}){counted}"
+
+
+def _claims(estimate: Estimate, deciding: Claim) -> Lines:
+    for claim, drop in estimate.claims.items():
+        if drop.value is not None:
+            role = "This claim decides" if claim == deciding else "For information"
+            moved = movement(drop.name, drop.value, drop.low, drop.high)
+            yield claim.capitalize(), f"accuracy {moved}. {role}"
+
+
+def _disputed_cost(estimate: Estimate) -> Lines:
+    known = [ratio for ratio in estimate.cost_ratios if ratio is not None]
+    ratios = [f"{ratio:,.2f}x" for ratio in known]
+    if len(set(ratios)) > 1:
+        both = f"{ratios[0]} by litellm's prices and {ratios[1]} by genai-prices'"
+        if (worst := max(known)) > max(known[:2]):
+            both += f"; {worst:,.2f}x by its higher price over the incumbent's lower"
+        yield "Cost", f"{both}. The highest counts, unless you set your own under `models:`"

@@ -1,0 +1,191 @@
+"""Which figures may stand side by side. Every report takes the ones that it compares from here.
+
+Candidates stop after different cases, so each has an incumbent of its own: the gate's estimate of
+it on those cases. A side's own totals are never compared.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from noworse.core.evidence import Branch, Estimate, Figures, Measure
+from noworse.core.formatting import count
+from noworse.core.guards import REQUIREMENT_DROP, TAG_DROP
+from noworse.core.projection import projected, widest
+from noworse.core.results import CandidateResult, MigrationResult, Side
+from noworse.harness.gate import TRAINING
+from noworse.harness.statistics.observations import HAND_PICKED
+
+HELD_OUT = "held-out"
+COMPARED = ("accuracy", "cost_per_call", "cost_per_completed", "p50_ms", "p95_ms")
+
+
+class Pairing(NamedTuple):
+    """The incumbent and one candidate, on the same cases."""
+
+    old: Figures
+    new: Figures
+    cases: int
+    out_of: int
+    part: str = ""
+
+    @property
+    def basis(self) -> str:
+        whole = count(self.out_of, f"{self.part} case".lstrip())
+        return f"all {whole}" if self.cases >= self.out_of else f"{self.cases:,} of {whole}"
+
+
+class Group(NamedTuple):
+    """Candidates beside which the incumbent has the same figures."""
+
+    pairing: Pairing
+    members: list[tuple[CandidateResult, Pairing]]
+
+
+def paired(candidate: CandidateResult) -> Pairing | None:
+    """For a repair, on the held-out cases."""
+    if not (estimate := candidate.estimate):
+        return None
+    both = Branch(estimate.cases, estimate.incumbent, estimate.candidate)
+    return _pairing(both, estimate, _drop(estimate), HELD_OUT if candidate.repaired_from else "")
+
+
+def on_training(candidate: CandidateResult) -> Pairing | None:
+    if not (estimate := candidate.estimate) or not estimate.training:
+        return None
+    return _pairing(estimate.training, estimate, _drop(estimate, part=TRAINING), TRAINING)
+
+
+def by_tag(candidate: CandidateResult) -> dict[str, Pairing]:
+    if not (estimate := candidate.estimate):
+        return {}
+    return {
+        # An audit gives a tag's drop, but no share of its own to take that from.
+        tag: _pairing(branch, estimate, None if estimate.audit else _drop(estimate, tag))
+        for tag, branch in estimate.tags.items()
+    }
+
+
+def is_pooled(estimate: Estimate) -> bool:
+    """After a review, the drop also counts cases that have no label, and so no accuracy."""
+    return bool(estimate.agreed) or any(m.part == HAND_PICKED for m in estimate.measures)
+
+
+def _drop(estimate: Estimate, tag: str | None = None, part: str | None = None) -> float | None:
+    return _value((*estimate.measures, *estimate.guards), estimate, TAG_DROP, tag, part, None)
+
+
+def _value(measures: Iterable[Measure], estimate: Estimate, *key: str | None) -> float | None:
+    found = (m.value for m in measures if (m.name, m.tag, m.part, m.requirement) == key)
+    return None if is_pooled(estimate) else next(found, None)
+
+
+def _pairing(both: Branch, estimate: Estimate, drop: float | None, part: str = "") -> Pairing:
+    old, new = both.incumbent, both.candidate
+    if old.accuracy is not None and new.accuracy is not None:
+        before, after = _apart(old.accuracy, new.accuracy, drop)
+        old, new = replace(old, accuracy=before), replace(new, accuracy=after)
+    # Release 0.1 kept no count of cases, but a gate answers each case once before it repeats any.
+    uncounted = min(both.cases, new.calls - new.errors) if estimate.unrun else both.cases
+    return Pairing(old, new, new.cases or (uncounted if new.p50_ms else 0), both.cases, part)
+
+
+def _apart(old: float, new: float, drop: float | None) -> tuple[float, float]:
+    """Two shares that differ by the gate's drop, where that is more than a difference of means."""
+    if drop is None or abs(old - new - drop) < 1e-9:
+        return old, new
+    new = min(max(new, 0.0, -drop), 1.0, 1.0 - drop)
+    return new + drop, new
+
+
+def incumbent_beside(candidate: CandidateResult, migration: MigrationResult) -> Side | None:
+    """None where release 0.1 kept the incumbent's details only for other cases."""
+    if candidate.incumbent or not candidate.estimate:
+        return candidate.incumbent
+    same = migration.incumbent.figures.calls == candidate.estimate.incumbent.calls
+    return migration.incumbent if same else None
+
+
+def requirement_shares(
+    candidate: CandidateResult, migration: MigrationResult
+) -> dict[str, tuple[float, float]]:
+    """For each requirement, the share of the incumbent's and the candidate's cases that met it."""
+    incumbent, estimate = incumbent_beside(candidate, migration), candidate.estimate
+    if not (incumbent and estimate and incumbent.figures.calls):
+        return {}
+    old, new = (
+        {name: met / applied for name, (met, applied) in side.requirements.items() if applied}
+        for side in (incumbent, candidate.side)
+    )
+    return {
+        # A fault, such as an invented id, is listed only for a side that committed it.
+        name: _apart(
+            old.get(name, 1.0),
+            share,
+            _value(estimate.guards, estimate, REQUIREMENT_DROP, None, None, name),
+        )
+        for name, share in new.items()
+    }
+
+
+def groups(candidates: Iterable[CandidateResult], *, training: bool = False) -> list[Group]:
+    parts = (paired, on_training) if training else (paired,)
+    return grouped((each, part(each)) for each in candidates for part in parts)
+
+
+def grouped(pairings: Iterable[tuple[CandidateResult, Pairing | None]]) -> list[Group]:
+    found: dict[tuple[str, ...], Group] = {}
+    for candidate, own in pairings:
+        if own:
+            key = (own.basis, *(_rounded(getattr(own.old, name)) for name in COMPARED))
+            found.setdefault(key, Group(own, [])).members.append((candidate, own))
+    return list(found.values())
+
+
+def _rounded(figure: float | None) -> str:
+    return "" if figure is None else f"{figure:.9g}"
+
+
+def baseline(migration: MigrationResult) -> Pairing | None:
+    """The comparison on the most cases. Its incumbent is the one that others are projected to."""
+    fullest = widest(each.estimate for each in migration.candidates if each.estimate)
+    return next((paired(c) for c in migration.candidates if c.estimate is fullest), None)
+
+
+class Scaled(NamedTuple):
+    figures: Figures
+    projected: bool = False
+
+
+def on_one_scale(migration: MigrationResult) -> list[Scaled]:
+    """The incumbent, then each candidate, all as on the cases of the baseline."""
+    if not (base := baseline(migration)):
+        return [
+            Scaled(migration.incumbent.figures),
+            *(Scaled(Figures()) for _ in migration.candidates),
+        ]
+    return [Scaled(base.old), *(_scaled(paired(each), base) for each in migration.candidates)]
+
+
+def _scaled(pairing: Pairing | None, base: Pairing) -> Scaled:
+    if pairing is None:
+        return Scaled(Figures())
+    figures = projected(pairing.new, pairing.old, base.old)
+    moved = (_rounded(getattr(figures, n)) != _rounded(getattr(pairing.new, n)) for n in COMPARED)
+    return Scaled(figures, any(moved))
+
+
+def totals(side: Side, migration: MigrationResult) -> Figures:
+    """A side's own counts of calls, with the gate's figures wherever it has them."""
+    if side is migration.incumbent:
+        gates = (base := baseline(migration)) and base.old
+    else:
+        own = next(paired(each) for each in migration.candidates if each.side is side)
+        gates = own and own.new
+    known = {
+        name: getattr(gates, name)
+        for name in (*COMPARED, "box_ms", "cases")
+        if gates and None not in (getattr(gates, name), getattr(side.figures, name))
+    }
+    return replace(side.figures, **known) if gates and gates.p50_ms else side.figures
