@@ -114,7 +114,7 @@ class SearchCalls:
 
 def score_trial(plan: Plan, model: CallableModel, case: Case, trial: Trial) -> ScoredTrial:
     observation = plan.trial_scorer.observe(model, case, trial)
-    misses = plan.trial_scorer.misses(case, trial) if observation.failed else ()
+    misses = plan.trial_scorer.misses(case, trial, observation.cost) if observation.failed else ()
     return ScoredTrial(trial, observation, misses)
 
 

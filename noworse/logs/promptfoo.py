@@ -32,6 +32,9 @@ _UNSUPPORTED_OPTIONS = (
 _UNSUPPORTED_KEYS = ("threshold", "assertScoringFunction", "providerOutput", "provider", "prompts")
 _PROMPTS = "prompts of the configuration"
 _SPELLINGS = {"fn": "javascript", "eval": "javascript", "grade": "llm-rubric"}
+_OWN_COLUMN = re.compile(
+    r"__(expected|prefix|suffix|description|providerOutput|metric|threshold|metadata|config)"
+)
 _TYPED_CELL = re.compile(
     r"((?:not-)?(?:i?contains[\w-]*|is-[\w-]+|equals|regex|starts-with|latency|cost|similar"
     r"|levenshtein|javascript|fn|eval|python|grade|llm-rubric|factuality|model-graded-[\w-]+"
@@ -91,14 +94,12 @@ def call(
     unsupported = (*filter(test.get, _UNSUPPORTED_KEYS), *filter(options.get, _UNSUPPORTED_OPTIONS))
     if unsupported:
         raise Skip("has an option with no equivalent", f"`{unsupported[0]}`")
-    variables = resolved(test["vars"], folder)
-    arguments = {name: variables[name] for name in signature.parameters if name in variables}
-    only = next(iter(variables.values())) if len(variables) == 1 else None
     if prompt is None and _lacks_template(signature):
         prompt = next(iter(_prompts(test)), None)
-    unused = (
-        _unused(variables, prompt, [test.get("assert"), test["vars"].values()]) if prompt else ()
-    )
+    variables = resolved(test["vars"], folder, str(prompt.body) if prompt else "")
+    arguments = {name: variables[name] for name in signature.parameters if name in variables}
+    only = next(iter(variables.values())) if len(variables) == 1 else None
+    unused = _unused(variables, prompt, test) if prompt else ()
     checks = [
         _with_prompt(
             _filled_check(_with_options(check, options), variables, folder), prompt, variables
@@ -114,12 +115,13 @@ def call(
     )
 
 
-def _unused(variables: dict[str, Any], prompt: Prompt, checks: list[Any]) -> tuple[str, ...]:
+def _unused(variables: dict[str, Any], prompt: Prompt, test: dict[str, Any]) -> tuple[str, ...]:
     """promptfoo prints a missing variable as nothing, so a misspelt one would go unseen."""
     body = str(prompt.body)
     if VARIABLE.search(body) and variables.keys().isdisjoint(re.findall(r"\w+", body)):
         raise Skip("has none of its prompt's variables")
-    words = set(re.findall(r"\w+", body + str(checks)))
+    readers = [test.get("assert"), VARIABLE.findall(str(test["vars"]))]
+    words = set(re.findall(r"\w+", body + str(readers)))
     return tuple(name for name in variables if name not in words)
 
 
@@ -206,9 +208,11 @@ def _as_test(row: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(row, TableRow):
         return row
     metadata = "__metadata:"
+    expected = (cell for name, cell in row.items() if name.startswith("__expected"))
     return {
-        "vars": {name: cell for name, cell in row.items() if not name.startswith("__")},
-        "assert": [_from_cell(c) for name, c in row.items() if name.startswith("__expected") and c],
+        "vars": {name: cell for name, cell in row.items() if not _OWN_COLUMN.match(name)},
+        "assert": [_from_cell(type(cell)(cell.strip())) for cell in expected if cell.strip()],
+        "providerOutput": row.get("__providerOutput"),
         "threshold": row.get("__threshold"),
         "options": {n[2:].partition(":")[0]: c for n, c in row.items() if n[:2] == "__" and c},
         "metadata": {n.removeprefix(metadata): c for n, c in row.items() if n.startswith(metadata)},
@@ -218,7 +222,7 @@ def _as_test(row: dict[str, Any]) -> dict[str, Any]:
 def _from_cell(cell: str) -> dict[str, Any]:
     if cell.startswith(FILE):
         return {"type": "python" if ".py" in cell else "javascript", "value": cell}
-    if not (typed := _TYPED_CELL.fullmatch(cell.strip())):
+    if not (typed := _TYPED_CELL.fullmatch(cell)):
         return {"type": "equals", "value": cell}
     kind, threshold, value = typed[1], typed[2], (typed[3] or "").strip()
     return {"type": _SPELLINGS.get(kind, kind), "value": type(cell)(value), "threshold": threshold}

@@ -1,11 +1,14 @@
 """The values of a promptfoo test: its files are read, and its templates are filled."""
 
+import mimetypes
+import re
+from base64 import b64encode
 from glob import glob, has_magic
 from pathlib import Path
 from typing import Any
 
 from noworse.core.errors import InputError
-from noworse.files.text import MAX_CASE_BYTES, read_text
+from noworse.files.text import MAX_CASE_BYTES, read_bytes, read_text
 from noworse.files.yaml_tree import read_yaml, untyped
 from noworse.logs.entries import Skip
 from noworse.logs.normalize import as_spaced_text
@@ -16,6 +19,7 @@ from noworse.logs.promptfoo_prompts import FILE, VARIABLE
 TEXT_FILES = (".txt", ".md", ".rst", ".html", ".xml", ".eml", ".csv", ".tsv", ".json", ".sql")
 _YAML = (".yaml", ".yml")
 _MOST_ROUNDS = 5
+_UNREADABLE = "takes a value from a file that cannot be read"
 
 
 def matching_files(value: Any, folder: Path) -> Any:
@@ -26,10 +30,12 @@ def matching_files(value: Any, folder: Path) -> Any:
     return [FILE + name for name in sorted(names)] or value
 
 
-def resolved(variables: dict[str, Any], folder: Path) -> dict[str, Any]:
+def resolved(variables: dict[str, Any], folder: Path, template: str) -> dict[str, Any]:
     """promptfoo drops a text's last newline, and fills one variable from the others."""
     found = {
-        name: _without_last_newline(loaded(value, folder)) for name, value in variables.items()
+        name: _attached(name, value, folder, template)
+        or _without_last_newline(loaded(value, folder))
+        for name, value in variables.items()
     }
     for _ in range(_MOST_ROUNDS):
         nested = {name: text for name, text in found.items() if _names_any(text, found)}
@@ -51,7 +57,7 @@ def loaded(value: Any, folder: Path) -> Any:
         if value.lower().endswith(TEXT_FILES):
             return read_text(path, MAX_CASE_BYTES).strip()
     except (InputError, ValueError):
-        raise Skip("takes a value from a file that cannot be read") from None
+        raise Skip(_UNREADABLE) from None
     raise Skip("takes a value from a file that is not plain text")
 
 
@@ -66,6 +72,21 @@ def filled(value: Any, variables: dict[str, Any]) -> Any:
     if "{{" in rest or "{%" in rest or value.startswith(FILE):
         raise Skip("has a value that is a file, or a template beyond `{{name}}` of its variables")
     return type(value)(VARIABLE.sub(lambda found: as_spaced_text(variables[found[1]]), value))
+
+
+def _attached(name: str, value: Any, folder: Path, template: str) -> str | None:
+    """An image or a recording, where the prompt has a part for one. Elsewhere it would be text."""
+    kind = (mimetypes.guess_type(Path(value).name)[0] or "") if _is_link(value) else ""
+    if not kind.startswith(("image/", "audio/")):
+        return None
+    slot = rf"""(url|data|base64)['",][:\s'"]*\{{\{{\s*{re.escape(name)}\s*\}}\}}"""
+    if not (place := re.search(slot, template)):
+        return None
+    try:
+        data = b64encode(read_bytes(folder / value.removeprefix(FILE), MAX_CASE_BYTES)).decode()
+    except (InputError, ValueError):
+        raise Skip(_UNREADABLE) from None
+    return f"data:{kind};base64,{data}" if place[1] == "url" else data
 
 
 def _is_link(value: Any) -> bool:

@@ -48,8 +48,10 @@ def read_entries(path: Path, recognise: spreadsheets.Recognise) -> Entries:
             with _open(path) as text:
                 if suffix in spreadsheets.DELIMITED:
                     yield from _rows(path, spreadsheets.read_delimited(text, path, recognise))
+                elif suffix == ".json" or _is_indented_json(text):
+                    yield from _document(path, text)
                 else:
-                    yield from _document(path, text) if suffix == ".json" else _lines(path, text)
+                    yield from _lines(path, text)
     except (OSError, EOFError, zlib.error, UnicodeError) as error:
         problem = f"The file cannot be read: {getattr(error, 'strerror', None) or error}."
         raise InputError(problem, "Check its path and encoding.", Where(str(path))) from None
@@ -61,6 +63,15 @@ def _open(path: Path) -> IO[str]:
     is_wide = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     # A bad byte costs its own entry only.
     return io.TextIOWrapper(file, "utf-16" if is_wide else "utf-8-sig", "surrogateescape", "")
+
+
+def _is_indented_json(text: IO[str]) -> bool:
+    """Exports are saved under any name. A pipe cannot be read twice, so it must hold lines."""
+    if not text.seekable():
+        return False
+    first = text.readline(_FIRST_LINE)
+    text.seek(0)
+    return first.strip() in ("[", "{")
 
 
 def _lines(path: Path, text: IO[str]) -> Entries:

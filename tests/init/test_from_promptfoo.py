@@ -273,6 +273,23 @@ def test_variables_come_from_files_and_from_each_other():
     assert found == ["SELECT 1", "SELECT 2", '{"a":1}', "in German"]
 
 
+@pytest.mark.parametrize("url", ["{{text}}", "data:image/png;base64,{{ text }}"])
+def test_an_image_fills_the_part_that_the_prompt_has_for_it(url):
+    Path("a.png").write_bytes(b"PNG")
+    chat = json.dumps([user([{"type": "image_url", "image_url": {"url": url}}])])
+    start([asking(text="file://a.png")], prompts=[chat, "Say {{text}}"])
+    ((case,),) = (plan.cases for plan in plans())
+    assert case.input["messages"][0]["content"][0]["image_url"] == {
+        "url": "data:image/png;base64,UE5H"
+    }
+
+
+def test_a_blank_cell_asks_nothing_and_a_misspelt_column_is_named():
+    Path("tests.csv").write_text("language,text,__expected,__Expected2\nGerman,cat, ,Katze")
+    assert "`__Expected2`" in start("file://tests.csv").text
+    assert plans()[0].cases[0].expect == {}
+
+
 def test_scenarios_and_references_are_written_out():
     test = {"vars": {"text": "cat"}, "assert": [{"$ref": "#/assertionTemplates/word"}]}
     words = {"German": "Katze", "French": "chat"}

@@ -98,6 +98,7 @@ LINES = "".join(json.dumps(entry) + "\r\n" for entry in ENTRIES)
 FILES = {
     "list.json": json.dumps(ENTRIES, indent=1),
     "page.json": json.dumps({"meta": {"page": 1}, "data": ENTRIES}, indent=1),
+    "list.jsonl": json.dumps(ENTRIES, indent=1),
     "lines.json": LINES,
     "pretty.json": "\n".join(json.dumps(entry, indent=1) for entry in ENTRIES),
     "marked.jsonl": "\ufeff" + LINES,
