@@ -61,12 +61,13 @@ class Target:
     chat: ChatTarget | None = None
     """None where the spec's own prompt has been taken out of the calls already."""
     means: Means = field(default_factory=Means)
+    reader: Callable[[Signature, dict[str, str]], LogReader] = LogReader
 
 
 class Importer:
     def __init__(self, target: Target, choices: Choices, pool: Pool) -> None:
         self.target, self.choices, self.pool = target, choices, pool
-        self.reader = LogReader(target.signature, choices.meanings)
+        self.reader = target.reader(target.signature, choices.meanings)
         self.maker = CorpusReader(target.signature).maker(Path())
         self.takes_messages = takes_messages(target.signature)
         self.chat = target.chat and ChatCases(target.chat, choices.turns)
@@ -105,6 +106,9 @@ class Importer:
         for key, wanted in self.choices.where.items():
             if wanted not in _values(call.source, key):
                 raise Skip(f"`{key}` is not `{wanted}`")
+        if self.reader.signature is not self.maker.signature:
+            # The log has named a further argument of an app.
+            self.maker = CorpusReader(self.reader.signature).maker(Path())
         stratum = self._stratum(call)
         for draft, is_new in self._drafts(call, notes):
             stated = self._with_own_tools(draft | call.stated, notes)

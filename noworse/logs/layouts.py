@@ -70,10 +70,13 @@ class LogReader:
                 for at, test in tests:
                     expanded = promptfoo.expanded(test, path.parent, self.signature)
                     yield from ((at, each) for each in expanded)
-            elif (inner := _contained(entry, self.signature)) is not None:
+            elif (inner := self._parts(entry)) is not None:
                 yield from ((f"{place}, part {n}", each) for n, each in enumerate(inner, 1))
             else:
                 yield place, entry
+
+    def _parts(self, entry: dict[str, Any]) -> list[Any] | None:
+        return _contained(entry, self.signature)
 
     def recognise(self, names: list[str]) -> int:
         names = [name.strip() for name in names]
@@ -103,7 +106,7 @@ class LogReader:
     def _call(self, entry: dict[str, Any], path: Path) -> LoggedCall:
         if "vars" in entry or promptfoo.is_row(entry):
             return promptfoo.call(entry, path.parent, self.signature)
-        if ("attributes" in entry and entry.keys() & _SPAN_KEYS) or "span_kind" in entry:
+        if is_span(entry):
             attributes = otel.attributes_of(entry)
             return _logged(entry | attributes, *tracers.span(entry, attributes))
         if "run_type" in entry:
@@ -122,13 +125,13 @@ class LogReader:
 
     def _langfuse(self, entry: dict[str, Any]) -> LoggedCall:
         is_model = str(entry["type"]).upper() == "GENERATION"
-        if self._holds_arguments(entry.get("input"), entry.get("name"), is_model):
+        if self._holds_arguments(entry, entry.get("input"), entry.get("name"), is_model):
             return self._given(entry, entry.get("input"), "Langfuse")
         return _logged(entry, "Langfuse", tracers.langfuse(entry))
 
     def _langsmith(self, entry: dict[str, Any]) -> LoggedCall:
         is_model = entry["run_type"] in ("llm", "chat_model")
-        if self._holds_arguments(entry.get("inputs"), entry.get("name"), is_model):
+        if self._holds_arguments(entry, entry.get("inputs"), entry.get("name"), is_model):
             return self._given(entry, entry.get("inputs"), "LangSmith")
         return _logged(entry, "LangSmith", tracers.langsmith(entry))
 
@@ -138,14 +141,16 @@ class LogReader:
             raise Skip("a scorer's call to a model")
         kind, is_item = span.get("type"), entry.get("expected") not in (None, "")
         if (is_item and kind in (None, "eval")) or self._holds_arguments(
-            entry.get("input"), span.get("name"), kind == "llm"
+            entry, entry.get("input"), span.get("name"), kind == "llm"
         ):
             call = self._given(entry, entry.get("input"), "Braintrust")
         else:
             call = _logged(entry, "Braintrust", tracers.braintrust(entry))
         return _labelled(call, entry.get("expected"))
 
-    def _holds_arguments(self, given: Any, name: Any, is_model: bool) -> bool:
+    def _holds_arguments(
+        self, entry: dict[str, Any], given: Any, name: Any, is_model: bool
+    ) -> bool:
         """Whether a traced step is the function itself. Raises `Skip` if it is no model either."""
         if is_model:
             value = unpacked(given)
@@ -238,6 +243,10 @@ class LogReader:
         if self.header.own_parts and self.header.sole not in (None, "messages"):
             return LoggedCall(entry, layout, arguments={self.header.sole: text})
         return LoggedCall(entry, layout, [text])
+
+
+def is_span(entry: dict[str, Any]) -> bool:
+    return bool("attributes" in entry and entry.keys() & _SPAN_KEYS) or "span_kind" in entry
 
 
 def _logged(entry: dict[str, Any], layout: str, request: Request) -> LoggedCall:

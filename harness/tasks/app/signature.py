@@ -32,7 +32,7 @@ _UNTYPED = Signature("", {}, ANY)
 
 
 def app_signature(workspace: Workspace, migration: str, app: AppSpec) -> Signature:
-    parameters = _declared(workspace.root, app.call) if app.call else None
+    parameters = declared_parameters(workspace.root, app.call)
     if parameters is None:
         parameters = dict.fromkeys(_in_corpus(workspace, migration), _OPEN)
     tools = workspace.spec.migrations[migration].tools.values()
@@ -42,9 +42,9 @@ def app_signature(workspace: Workspace, migration: str, app: AppSpec) -> Signatu
     return Signature(migration, parameters, ANY, definitions, tools=True)
 
 
-def _declared(root: Path, ref: str) -> dict[str, Shape] | None:
+def declared_parameters(root: Path, ref: str | None) -> dict[str, Shape] | None:
     """None where a decorator or `**kwargs` leaves them open."""
-    if not (path := module_file(root, ref)):
+    if not (ref and (path := module_file(root, ref))):
         return None
     try:
         tree = ast.parse(read_bytes(path))

@@ -28,7 +28,7 @@ from noworse.harness.tasks.app.live import AppLiveRequest, RequestCaller, read_r
 from noworse.harness.tasks.app.models import AppModels, same_id
 from noworse.harness.tasks.app.program import AppProgram
 from noworse.harness.tasks.app.prompt_form import AppPromptForm, replacements, with_prompts
-from noworse.harness.tasks.app.signature import app_signature
+from noworse.harness.tasks.app.signature import app_signature, declared_parameters
 from noworse.harness.tasks.app.sources import AppSource, read_source
 from noworse.harness.tasks.app.tools import AppToolValidator
 from noworse.harness.tasks.interface import CallableModel, ReleasedSide, ReleaseParts, Task, ToolUse
@@ -121,11 +121,13 @@ class AppTask(Task):
         return AppPromptForm(candidate)
 
     def log_target(self, redactor: "Redactor | None") -> "Target":
-        raise InputError(
-            "A logged model call does not say what an app was given.",
-            "Write the app's inputs as cases, or import the log into a `chat` migration.",
-            self.where,
-        )
+        from noworse.logs.app_inputs import AppLogReader
+        from noworse.logs.importer import Target
+
+        function = (self.app.call or "").rpartition(":")[2].rpartition(".")[2]
+        is_open = declared_parameters(self.workspace.root, self.app.call) is None
+        reader = partial(AppLogReader, function=function, is_open=is_open)
+        return Target(self.signature, redactor, reader=reader)
 
     def edit_source(self, edits: "SourceEdits", choice: CandidateSpec, winner: Bundle) -> None:
         editor = AppEditor(edits, self.migration, self._source)
