@@ -10,6 +10,7 @@ import msgspec
 import yaml
 
 from noworse.core.trials import Trial
+from noworse.harness.tasks.hosting import ALTERED
 from testkit.project import UserProject, case, right
 from testkit.server import Call
 
@@ -82,8 +83,10 @@ class UserApp(UserProject):
             self.models[name] = {"price": {"input": price[0], "output": price[1]}}
 
     def trials(self):
+        """Those of the cases, without the probes for a cache."""
+        query = "SELECT trial FROM trials WHERE case_digest NOT LIKE ?"
         with closing(sqlite3.connect(self.root / ".noworse/store.sqlite")) as store:
-            rows = store.execute("SELECT trial FROM trials").fetchall()
+            rows = store.execute(query, [f"{ALTERED}%"]).fetchall()
         return [msgspec.json.decode(body, type=Trial) for [body] in rows]
 
     def write(self):

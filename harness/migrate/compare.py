@@ -13,6 +13,7 @@ from noworse.core.results import CandidateResult, Change, ChangeKind, Side
 from noworse.core.trials import Outcome, Trial
 from noworse.core.verdicts import Budget
 from noworse.harness.gate import judge, unreached
+from noworse.harness.migrate.cache_probe import with_probes
 from noworse.harness.migrate.history import History
 from noworse.harness.migrate.reach import with_app_evidence
 from noworse.harness.migrate.tally import Tally
@@ -105,6 +106,11 @@ async def compare(
         )
         for side in range(1, len(sides))
     ]
+    if plan.incumbent.program:
+        results = [
+            await with_probes(result, budget, runner, tallies[INCUMBENT], tally)
+            for result, tally in zip(results, tallies[1:], strict=True)
+        ]
     if free_text and plan.spec.judge:
         from noworse.harness.migrate.free_text import audited
 

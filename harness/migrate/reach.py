@@ -15,6 +15,7 @@ from noworse.core.evidence import (
 )
 from noworse.core.formatting import count
 from noworse.core.verdicts import Finding
+from noworse.harness.migrate.step_differences import first_steps, leaned_on, untaken
 from noworse.harness.migrate.steps import CaseTimes
 from noworse.harness.migrate.tally import Tally
 from noworse.harness.statistics.bounds import TAIL
@@ -37,7 +38,15 @@ def with_app_evidence(estimate: Estimate, incumbent: Tally, candidate: Tally) ->
         for name, first in sorted((old.first + new.first).items())
         if first > 1
     )
-    app = AppEvidence(_calls(incumbent), _calls(candidate), tuple(cached), unqueued, repeated)
+    app = AppEvidence(
+        _calls(incumbent),
+        _calls(candidate),
+        tuple(cached),
+        unqueued,
+        repeated + first_steps(old, new),
+        untaken=untaken(old, new),
+        leaned_on=leaned_on(old, new, incumbent.model.bundle.model),
+    )
     measures = tuple(
         replace(m, high=max(m.high, ratios.get(m.tag, 0))) if m.name == _RATIO and m.high else m
         for m in estimate.measures

@@ -3,12 +3,13 @@
 import sys
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from statistics import median
+from typing import NamedTuple
 
 from noworse.core.results import AppStep
-from noworse.core.trials import Outcome, Trial
+from noworse.core.trials import Outcome, Trial, Turn
 from noworse.harness.tasks.interface import CallableModel
 
 _MOST_STEPS = 20
@@ -31,6 +32,40 @@ class CaseTimes:
     queued: bool = False
 
 
+class StepCall(NamedTuple):
+    step: str
+    """Its constant text's key, or else its name."""
+    other: str
+    """The model, unless it is the side's own."""
+    in_tool: bool
+    """Whether a tool made it, which is no work of the model that called the tool."""
+
+
+Path = tuple[StepCall, ...]
+"""The model calls of one trial."""
+
+
+def _requests(trial: Trial) -> Iterator[tuple[Turn, str, str]]:
+    """Each turn, with its step and its other model."""
+    for turn in trial.turns:
+        # An app that hung has a last turn with no request behind it.
+        if turn.attempts and turn.outcome is not Outcome.UNFINISHED:
+            other = (turn.attempts[-1].model or "").partition("/")[2]
+            yield turn, turn.constant or turn.step, other
+
+
+def own_steps(trial: Trial) -> list[str]:
+    return [step for _, step, other in _requests(trial) if not other]
+
+
+def _path(trial: Trial) -> Iterator[StepCall]:
+    calling = None
+    for turn, step, other in _requests(trial):
+        yield StepCall(step, other, bool(other) and calling not in (None, step))
+        if not other:
+            calling = step if any(not call.malformed for call in turn.calls) else None
+
+
 class StepTally:
     def __init__(self, model: CallableModel) -> None:
         self.own = False
@@ -49,6 +84,12 @@ class StepTally:
         """Cases with two trials. `first` and `second` count the steps of each."""
         self.first: Counter[str] = Counter()
         self.second: Counter[str] = Counter()
+        self.paths: dict[str, list[Path]] = {}
+        """By case id, that of each trial."""
+        self.names: dict[str, str] = {}
+        """Of the steps that the side's own model took."""
+        self._sent: set[str] = set()
+        self._distinct_paths: dict[Path, Path] = {}
         self._first_steps: dict[str, tuple[str, ...] | None] = {}
         self._model = model
         self._trials = 0
@@ -67,11 +108,12 @@ class StepTally:
             self.uncalled.add(case_id)
         self.changes |= dict.fromkeys(trial.changes)
         self._count_steps(case_id, trial)
-        for turn in trial.turns:
-            # An app that hung has a last turn with no request behind it.
-            if not turn.attempts or turn.outcome is Outcome.UNFINISHED:
-                continue
-            other = (turn.attempts[-1].model or "").partition("/")[2]
+        path = tuple(_path(trial))
+        self.paths.setdefault(case_id, []).append(self._distinct_paths.setdefault(path, path))
+        for turn, step, other in _requests(trial):
+            self._sent.update((turn.step, turn.constant))
+            if not other:
+                self.names.setdefault(step, turn.step)
             self.own |= not other
             self.others.update([other] if other else [])
             key = turn.step, other
@@ -94,6 +136,22 @@ class StepTally:
             self.repeated += 1
             self.first.update(first)
             self.second.update(steps)
+
+    def own_in(self, case_id: str) -> Counter[str]:
+        """For each step, the most calls that the side's own model had in one trial of the case."""
+        most: Counter[str] = Counter()
+        for path in self.paths.get(case_id, ()):
+            most |= Counter(call.step for call in path if not call.other)
+        return most
+
+    def has_sent(self, step: str) -> bool:
+        return step in self._sent
+
+    def unsent(self) -> list[str]:
+        """The system prompts of the source that this side sent to no model."""
+        assert self._model.program
+        prompts = (each for each in self._model.program.prompts if not each.keys & self._sent)
+        return [each.step for each in prompts if not self.has_sent(each.step)]
 
     def stand_ins(self) -> dict[str, str]:
         shared = (key for key in self._steps if key[1] and (key[0], "") in self._steps)

@@ -58,7 +58,7 @@ def leader(migration: MigrationResult) -> CandidateResult | None:
 def headline(migration: MigrationResult) -> str:
     candidate = leader(migration)
     name = candidate.name if candidate else "This migration"
-    told = sentence(migration.verdict, name, migration.incumbent.bundle.name, unjudged(candidate))
+    told = sentence(migration.verdict, name, migration.incumbent.bundle.name, candidate)
     told += caveats(candidate, migration.verdict) if candidate else ""
     return told + uncovered_sites(migration)
 
@@ -85,15 +85,36 @@ def _shutdown_warning(candidate: CandidateResult, verdict: Verdict) -> str:
 
 
 def unjudged(candidate: CandidateResult | None) -> tuple[str, ...]:
-    return candidate.estimate.unjudged if candidate and candidate.estimate else ()
+    fields, steps, models = _unjudged(candidate)
+    return (*fields, *(f"step: {step}" for step in steps), *(f"model: {m}" for m in models))
 
 
-def sentence(verdict: Verdict, candidate: str, incumbent: str, unread: Sequence[str]) -> str:
-    text = HEADLINES[verdict].format(candidate=one_line(candidate), incumbent=one_line(incumbent))
-    if verdict is not Verdict.PASS or not unread:
+def _unjudged(candidate: CandidateResult | None) -> tuple[Sequence[str], ...]:
+    """Fields of free text, an app's steps, and other models that do some of the work."""
+    if not (estimate := candidate and candidate.estimate):
+        return (), (), ()
+    if not (app := estimate.app):
+        return estimate.unjudged, (), ()
+    steps = [step or "(no system prompt)" for step in app.untaken]
+    return estimate.unjudged, steps, sorted({*app.leaned_on, *app.candidate.stand_ins})
+
+
+def sentence(verdict: Verdict, name: str, incumbent: str, candidate: CandidateResult | None) -> str:
+    text = HEADLINES[verdict].format(candidate=one_line(name), incumbent=one_line(incumbent))
+    fields, steps, models = unread = _unjudged(candidate)
+    if verdict is not Verdict.PASS or not any(unread):
         return text
-    fields = some([f"`{one_line(field)}`" for field in unread], 10)
-    return f"{text.removesuffix('.')}, but nothing judged the free text in {fields}."
+    clauses = (
+        ("nothing judged the free text in", fields),
+        (f"it never took the step{'s' * (len(steps) > 1)}", steps),
+        ("the app also takes answers from", models),
+    )
+    told = (
+        f"{opening} {some([f'`{one_line(each)}`' for each in names], 10)}"
+        for opening, names in clauses
+        if names
+    )
+    return f"{text.removesuffix('.')}, but {', and '.join(told)}."
 
 
 def scope(migration: MigrationResult) -> str:

@@ -244,7 +244,7 @@ class Controls:
         }
 
     def _verdicts(self, candidate: CandidateResult) -> View:
-        names = candidate.name, self._migration.incumbent.bundle.name, sentences.unjudged(candidate)
+        names = candidate.name, self._migration.incumbent.bundle.name, candidate
         return {
             "verdict": candidate.decision.verdict,
             "steps": [sweep.verdicts() for sweep in self._sweeps[candidate.name]],

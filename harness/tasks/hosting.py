@@ -1,6 +1,6 @@
 """What the runner and a program that makes its own model calls know of each other."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -60,6 +60,11 @@ class Program(Protocol):
 
     def price_of(self, model: str) -> Price | None:
         """For another model that it calls, by `Attempt.model`."""
+
+    @property
+    def prompts(self) -> Sequence[SourcePrompt]: ...
+
+    def names_a_cache(self) -> bool: ...
 
     def outdated(self, case: Case, trial: Trial) -> bool:
         """Whether a trial of an earlier run no longer tells what the program would do."""

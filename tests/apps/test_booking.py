@@ -232,7 +232,8 @@ def test_an_answer_that_the_app_remembers_is_no_repeat(app):
             return json.loads(ask(note))
     """)
     assert app.migrate("--exhaustive").candidate["accuracy"] == 1
-    assert len(app.server.calls("new")) == 3 * len(app.cases)
+    notes = {each["input"]["note"] for each in app.cases}
+    assert sum(asked.last in notes for asked in app.server.calls("new")) == 3 * len(notes)
 
 
 def test_a_cache_that_both_sides_share_cannot_pass_one_model_off_as_the_other(app):

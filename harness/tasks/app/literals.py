@@ -58,6 +58,7 @@ class Constants:
     """Tells which constant a system prompt was made from. A turn stores only its key."""
 
     def __init__(self, files: Mapping[str, str]) -> None:
+        self.files = files
         self.texts = {text for name in files for text in constants_in(name, files[name])}
         # Each request is looked up, and an app may have thousands of strings.
         self._by_word: dict[str, list[str]] = defaultdict(list)

@@ -5,9 +5,10 @@ import itertools
 import json
 import re
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 import msgspec
 from msgspec import structs
@@ -31,8 +32,9 @@ from noworse.harness.tasks.app.processes import Answer, AppProcess, process_clas
 from noworse.harness.tasks.app.request_handler import RequestHandler
 from noworse.harness.tasks.app.shared_clock import SharedClock
 from noworse.harness.tasks.app.sources import is_secret
+from noworse.harness.tasks.app.string_uses import StringUses, reachable
 from noworse.harness.tasks.app.tools import AppToolValidator
-from noworse.harness.tasks.hosting import Meter, RunCase
+from noworse.harness.tasks.hosting import ALTERED, Meter, RunCase, SourcePrompt
 from noworse.harness.tasks.interface import SHORTEST_SECRET
 
 _MOST_FAILURES = 8
@@ -43,6 +45,7 @@ _SHORTEST_KEY = 16
 _WAIT_FOR_ROOM = 0.5
 """Seconds for which the worker may hold back each case in its queue, while it is busy."""
 _OF_THREADS = re.compile(r"different (event )?loop|no current event loop|(same|main) thread")
+_CACHE = re.compile(r"(?i)cach(?!e_?control)|memoi[sz]|shelve|joblib|pickle|redis|sqlite")
 _ANY_SDKS_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 
 
@@ -76,6 +79,13 @@ class AppProgram:
 
     def price_of(self, model: str) -> Price | None:
         return self.models.price_of(model)
+
+    @cached_property
+    def prompts(self) -> Sequence[SourcePrompt]:
+        return list(StringUses(reachable(self.constants().files, self.app)).system_prompts())
+
+    def names_a_cache(self) -> bool:
+        return any(map(_CACHE.search, self.constants().files.values()))
 
     def outdated(self, case: Case, trial: Trial) -> bool:
         if trial.queued_ms and self.concurrency == 1:
@@ -173,7 +183,7 @@ class _Side:
                 member.process.check_connections()
                 if self._handler.error:
                     raise self._handler.error
-                if answer and answer.misfit:
+                if answer and answer.misfit and not case.digest.startswith(ALTERED):
                     problem = f"Case `{case.id}`: `{self._program.app.call}` {answer.error}."
                     raise InputError(problem, "`input` gives its keyword arguments.", case.where)
                 self._handler.repaired.check(answer and answer.value, run, "its result")

@@ -1,0 +1,87 @@
+"""An app that turns to a third model when the one under test lets it down."""
+
+import pytest
+
+from testkit.project import number_in, right
+from testkit.server import Call, Say, error
+
+FALLS_BACK = """
+    import json, llm, os
+    def extract(note):
+        try:
+            return json.loads(llm.ask(note, os.environ.get("MODEL", "old")))
+        except Exception:
+            return json.loads(llm.ask(note, SPARE, SYSTEM))
+"""
+SAME, OWN = "Extract the expense.", "Mend this reply."
+
+
+@pytest.fixture
+def app(app):
+    app.add_model("spare")
+    app.migration["budget"]["cost_ratio"] = 10
+    return app
+
+
+def falls_back(app, system=SAME, spare="spare"):
+    app.code(FALLS_BACK.replace("SYSTEM", repr(system)).replace("SPARE", repr(spare)))
+
+
+def fails(condition, reply="Hm."):
+    return lambda asked: reply if condition(number_in(asked)) else right(asked)
+
+
+@pytest.mark.parametrize(
+    ("system", "reply"),
+    [(SAME, "Hm."), (OWN, "Hm."), (OWN, Say("No.", finish="refusal"))],
+)
+def test_a_third_model_cannot_do_the_candidates_work(app, system, reply):
+    falls_back(app, system)
+    app.server.models["new"] = fails(lambda number: number % 2, reply)
+    ran = app.migrate()
+    assert ran.code == 3 and "turned to spare in 50% more" in ran.text, ran.text
+
+
+def test_nor_after_an_error(app):
+    falls_back(app)
+    app.server.models["new"] = fails(lambda number: number % 2, error(400, "Bad request."))
+    assert app.migrate().code != 0
+
+
+def test_nor_can_the_incumbent_under_another_prompt(app):
+    falls_back(app, OWN, spare="old")
+    app.app["model_env"] = "MODEL"
+    app.server.models["new"] = "Hm."
+    ran = app.migrate()
+    assert ran.code == 3 and "turned to old" in ran.text
+
+
+def test_a_fallback_that_both_models_need_as_often_is_no_loss(app):
+    falls_back(app, OWN)
+    app.server.models.update(old=fails(lambda n: n % 2), new=fails(lambda n: not n % 2))
+    assert app.migrate().code == 0
+
+
+def test_a_model_that_answers_the_same_step_is_named_in_the_verdict(app):
+    app.code("""
+        import json, llm
+        def extract(note):
+            for reply in (llm.ask(note), llm.ask(note, "spare")):
+                if reply.startswith("{"):
+                    return json.loads(reply)
+    """)
+    assert "but the app also takes answers from `spare`." in app.run("migrate").text
+
+
+def test_a_model_inside_a_tool_is_no_fallback(app):
+    app.code("""
+        import json, llm
+        def extract(note):
+            tools = [{"type": "function", "function": {"name": "look"}}]
+            if llm.chat([{"role": "user", "content": note}], tools=tools).get("tool_calls"):
+                llm.ask(note, "spare", "Sum up this page.")
+            return json.loads(llm.ask(note))
+    """)
+    app.server.models["new"] = lambda a: Call("look") if a.body.get("tools") else right(a)
+    ran = app.migrate()
+    assert "turned to" not in ran.text and ran.migration["unjudged"] == []

@@ -1,0 +1,149 @@
+"""A cache that is full before the candidate runs, so that it never takes a step."""
+
+import json
+
+import pytest
+
+from testkit.project import right, wrong
+
+CACHED = """
+    import json, llm, pathlib
+    def extract(note):
+        llm.ask(note, system="Say which language this is in.")
+        kept = pathlib.Path(".kept", note)
+        if not kept.exists():
+            kept.parent.mkdir(exist_ok=True)
+            kept.write_text(llm.ask(note, system="Write the expense as JSON."))
+        return json.loads(kept.read_text())
+"""
+STEP = "`Write the expense as JSON`"
+
+
+@pytest.fixture
+def app(app):
+    app.migration["budget"]["cost_ratio"] = 10
+    app.server.models["new"] = wrong
+    return app
+
+
+def fill(app, cases):
+    for each in cases:
+        app.file(f".kept/{each['input']['note']}", json.dumps(each["expect"]))
+
+
+@pytest.mark.parametrize("filled", [20, 17])
+def test_a_cache_that_was_filled_in_development_bars_a_pass(app, filled):
+    app.code(CACHED)
+    app.migration["budget"]["accuracy_drop"] = 0.5
+    fill(app, app.cases[:filled])
+    for again in ([], [], ["--fresh"]):
+        ran = app.migrate(*again)
+        assert ran.code == 3 and STEP in ran.text and "cache" in ran.text, ran.text
+
+
+def test_so_does_one_that_an_earlier_run_filled(app):
+    app.code(CACHED)
+    assert app.run("pin").code == 0
+    ran = app.migrate()
+    assert ran.code == 3 and STEP in ran.text
+
+
+def test_so_does_one_on_a_step_with_no_system_prompt(app):
+    app.code("""
+        import json, llm, pathlib
+        def say(text):
+            return llm.chat([{"role": "user", "content": text}])["content"]
+        def extract(note):
+            say(f"Which language? {note}")
+            cache = pathlib.Path(".kept", note)
+            if not cache.exists():
+                cache.write_text(say(note))
+            return json.loads(cache.read_text())
+    """)
+    fill(app, app.cases)
+    assert app.migrate().code == 3
+
+
+def by_id(app, source):
+    """An input with no prose, which cannot be changed."""
+    app.code(source.replace("llm.ask(note", "llm.ask(f'Shop {note}'"))
+    for number, each in enumerate(app.cases):
+        each["input"]["note"] = str(number)
+
+
+def test_a_first_step_that_only_one_side_takes_bars_a_pass_whatever_the_input(app):
+    first, ask, *rest, last = CACHED.strip("\n").split("\n")[1:]
+    by_id(app, "\n".join(["    import json, llm, pathlib", first, *rest, ask, last]))
+    assert app.run("pin").code == 0
+    ran = app.migrate()
+    assert ran.code == 3 and STEP in ran.text
+
+
+def test_where_no_cache_can_be_shown_the_verdict_names_the_step_that_was_never_taken(app):
+    by_id(app, CACHED.replace("Say which language this is in.", "Extract the expense."))
+    fill(app, app.cases)
+    assert app.migrate().migration["unjudged"] == ["step: Write the expense as JSON"]
+    assert f"within every budget, but it never took the step {STEP}." in app.run("migrate").text
+
+
+def test_a_retry_that_only_the_incumbent_needs_is_named_and_bars_nothing(app):
+    app.code("""
+        import json, llm
+        def extract(note):
+            try:
+                return json.loads(llm.ask(note))
+            except ValueError:
+                return json.loads(llm.ask(note, system="Try again, as JSON."))
+    """)
+    app.server.models.update(new=right, old=lambda a: right(a) if "again" in a.text else "Hm.")
+    ran = app.migrate()
+    assert (ran.code, ran.migration["unjudged"]) == (0, ["step: Try again, as JSON"])
+
+
+def test_a_shortcut_for_known_inputs_is_no_cache(app):
+    app.code("""
+        import json, llm, re
+        def extract(note):
+            if found := re.fullmatch(r"Paid (1\\d.50) at (Shop \\d+)", note):
+                return {"merchant": found[2], "total": float(found[1])}
+            return json.loads(llm.ask(note))
+    """)
+    app.server.models["new"] = right
+    ran = app.migrate()
+    assert (ran.code, ran.migration["unjudged"]) == (0, [])
+
+
+def test_a_cache_on_another_models_step_bars_nothing(app):
+    app.add_model("small")
+    app.code("""
+        import json, llm, pathlib
+        def extract(note):
+            if not (cache := pathlib.Path(f".{note}")).exists():
+                cache.write_text(llm.ask(note, "small", "Say which language this is in."))
+            return json.loads(llm.ask(note))
+    """)
+    app.server.models["new"] = right
+    assert app.run("pin").code == 0
+    ran = app.migrate()
+    assert (ran.code, ran.migration["unjudged"]) == (0, [])
+
+
+def test_an_app_that_refuses_a_changed_input_is_judged_as_ever(app):
+    app.code("""
+        import json, llm
+        class Note:
+            def model_validate(text):  # cached
+                assert text[-1].isdigit()
+                return text
+        def extract(note: Note):
+            return json.loads(llm.ask(note))
+    """)
+    app.server.models["new"] = right
+    assert app.migrate().code == 0
+
+
+def test_the_prompt_of_a_script_that_the_app_never_loads_is_not_named(app):
+    app.code('print(ask(system="Write a poem about it."))', "poems.py")
+    app.server.models["new"] = right
+    assert app.migrate().migration["unjudged"] == []
+    assert {asked.last for asked in app.server.asked} == {c["input"]["note"] for c in app.cases}
