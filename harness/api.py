@@ -7,6 +7,7 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
 from pydantic import ValidationError
 
 from noworse.core.cases import Case
@@ -76,6 +77,8 @@ def judge(
     sides = [_observations(results, count) for results in (incumbent, candidate)]
     limits, sampling = _rules(budget, spec)
     cases = _cases(count, critical, tags or {})
+    # The results are at hand, so a sample of them would save nothing.
+    sampling = replace(sampling, coverage="all")
     sequential = SequentialTest(cases, [True] * count, 1, sampling, limits, seed="")
     while draws := sequential.next_draws():
         for draw in draws:

@@ -8,6 +8,7 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from noworse.core.cases import Case
+from noworse.core.digest import digest
 from noworse.core.evidence import INCUMBENT, Draw, Estimate, Sampling, UnauthorizedCall
 from noworse.core.results import CandidateResult, Change, ChangeKind, Side
 from noworse.core.trials import Outcome, Trial
@@ -20,9 +21,10 @@ from noworse.harness.migrate.tally import Tally
 from noworse.harness.migrate.traces import unauthorized_calls
 from noworse.harness.plan.plans import Plan
 from noworse.harness.runner.runner import Runner
-from noworse.harness.statistics.schedule import level
+from noworse.harness.statistics.schedule import is_sampled, level
 from noworse.harness.statistics.sequential import SequentialTest
 from noworse.harness.tasks.interface import CallableModel
+from noworse.harness.tasks.profiles import watched
 
 MOST_CHANGES = 10_000
 """Cases shown in full for one candidate. The estimate lists the ids of them all."""
@@ -81,15 +83,29 @@ async def compare(
     sampling, budget = sampling or plan.sampling, budget or plan.budget
     tallies = [Tally(side, cases, plan.trial_scorer, runner, series) for side in sides]
     history = History(plan, runner, tallies, level(len(cases), len(candidates), sampling))
+    sampled = is_sampled(len(cases), sampling)
     sequential = SequentialTest(
-        cases, labelled, len(candidates), sampling, budget, plan.name, shares, history.amend
+        cases,
+        labelled,
+        len(candidates),
+        sampling,
+        budget,
+        _seed_of_a_sample(plan, sides) if sampled and not series else plan.name,
+        shares,
+        history.amend,
+        [watched(plan.scorer, case) for case in cases] if sampled else (),
     )
+
+    def incumbent_beside(side: int | None) -> Side:
+        figures = sequential.figures(INCUMBENT, side)
+        return tallies[INCUMBENT].side(figures, sequential.weights(side))
+
     stopped: dict[int, str] = {}
     beside: dict[int, Side] = {}
     for draws in _batches(sequential, max(_LEAST_BATCH, _WAVES * plan.spec.concurrency)):
         # The incumbent goes on for the others, to cases that these candidates will never answer.
         for side in set(range(1, len(sides))) - sequential.running - beside.keys():
-            beside[side] = tallies[INCUMBENT].side(sequential.figures(INCUMBENT))
+            beside[side] = incumbent_beside(side)
         jobs = [tallies[side].job(case, repeat) for side, case, repeat in draws]
         for draw, trial in zip(draws, await runner.run(jobs, plan.incumbent), strict=True):
             if trial is not None:
@@ -98,11 +114,11 @@ async def compare(
             if halt := runner.halted(sides[side]) or runner.halted(plan.incumbent):
                 stopped[side] = str(halt)
                 sequential.withdraw(side)
-    incumbent = tallies[INCUMBENT].side(sequential.figures(INCUMBENT))
+    incumbent = incumbent_beside(None)
     results = [
         replace(
             _result(plan, budget, sequential, history, side, tallies, stopped.get(side)),
-            incumbent=beside.get(side, incumbent),
+            incumbent=beside.get(side) or (incumbent_beside(side) if sampled else incumbent),
         )
         for side in range(1, len(sides))
     ]
@@ -119,6 +135,11 @@ async def compare(
             plan, runner, incumbent, judged, cases, sampling, series, shares
         )
     return Comparison(incumbent, results, tallies, history, sequential)
+
+
+def _seed_of_a_sample(plan: Plan, sides: Sequence[CallableModel]) -> str:
+    """A prompt that was changed to suit the failures in one sample is judged on another."""
+    return digest(plan.name, sorted({side.bundle.prompt for side in sides}))
 
 
 def _batches(sequential: SequentialTest, size: int) -> Iterator[Sequence[Draw]]:
@@ -143,7 +164,7 @@ def _result(
     estimate = replace(estimate, unauthorized=_listed(plan, offences, tallies[side]))
     stopped = stopped or unreached(estimate)
     return CandidateResult(
-        side=tallies[side].side(sequential.figures(side)),
+        side=tallies[side].side(sequential.figures(side), sequential.weights(side)),
         decision=judge(estimate, budget, stopped),
         estimate=estimate,
         halted=stopped,

@@ -121,7 +121,8 @@ class Tally:
             self.missed.setdefault(index, Counter()).update(set(seen.failed))
         return seen
 
-    def side(self, figures: Figures) -> Side:
+    def side(self, figures: Figures, weights: Sequence[float] | None = None) -> Side:
+        """`weights` says for how many cases each stands, where only a sample has run."""
         return Side(
             bundle=self.model.bundle,
             facts=self.model.facts,
@@ -131,29 +132,33 @@ class Tally:
             oldest_at=self._oldest if self._reused else None,
             outcomes=dict(self._outcomes),
             tool_calls=dict(self._tool_calls),
-            requirements=self._requirements(),
+            requirements=self._requirements(weights or [1.0] * len(self.cases)),
             timing={tag: times.timing() for tag, times in self._times.items() if times.total},
             steps=self.steps.steps(),
         )
 
-    def _requirements(self) -> dict[str, tuple[float, int]]:
+    def _requirements(self, weights: Sequence[float]) -> dict[str, tuple[float, int]]:
         """By case and not by call: the gate repeats the cases that differ more than the others."""
         applied: Counter[str] = Counter()
         missed: defaultdict[str, float] = defaultdict(float)
-        for index, runs in enumerate(self.runs):
-            if not runs:
-                continue
+        weighed: defaultdict[str, float] = defaultdict(float)
+        ran = [(index, runs) for index, runs in enumerate(self.runs) if runs and weights[index]]
+        for index, runs in ran:
             names = self._trial_scorer.scorer.requirements(self.cases[index])
             applied.update(names)
+            for name in names:
+                weighed[name] += weights[index]
             for name, count in self.missed.get(index, {}).items():
                 # A call with no answer met none of its requirements.
                 for each in names if name in _LABELS and name not in names else (name,):
-                    missed[each] += count / runs
-        total = sum(map(bool, self.runs))
-        return {
-            name: (round((applied[name] or total) - missed[name], 4), applied[name] or total)
-            for name in (*applied, *missed)
-        }
+                    missed[each] += weights[index] * count / runs
+        total = sum(weights[index] for index, _ in ran)
+
+        def met(name: str) -> tuple[float, int]:
+            cases = applied[name] or len(ran)
+            return round(cases * (1 - missed[name] / (weighed[name] or total)), 4), cases
+
+        return {name: met(name) for name in (*applied, *missed)}
 
     def answer(self, index: int, trial: Trial | None = None) -> CaseAnswer:
         """Shown by this trial, or else by a repeat that failed, if one did."""

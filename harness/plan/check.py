@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
+from operator import mul
 
 import msgspec
 
@@ -27,7 +28,9 @@ from noworse.harness.runner.pins import pin_path
 from noworse.harness.scan.deadlines import deadline_findings
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.statistics.power import planned_calls, underpowered
+from noworse.harness.statistics.schedule import is_sampled
 from noworse.harness.tasks.interface import CallableModel
+from noworse.harness.tasks.profiles import watched
 from noworse.testgen.audit.suite import audit
 
 _BYTES_PER_TOKEN = 4
@@ -56,36 +59,46 @@ class Forecast(msgspec.Struct, frozen=True):
 
 def forecast(plan: Plan, candidates: Sequence[CallableModel], labelled: Sequence[bool]) -> Forecast:
     cases = plan.cases
-    each: Sequence[int] = planned_calls(
-        cases, labelled, plan.sampling, plan.budget, len(candidates)
-    )
     sample = cases[:: max(1, len(cases) // _SAMPLE)]
     reply = max(_LEAST_REPLY_TOKENS, *(_size(case.expect) // _BYTES_PER_TOKEN for case in sample))
     pairs = planned_pairs(plan, len(candidates)) if plan.spec.judge else (0, 0, 0)
     if plan.spec.judge:
-        each, reply = _with_pairs(each, pairs, len(cases)), max(reply, _PROSE_TOKENS)
+        reply = max(reply, _PROSE_TOKENS)
     # Each round trip sends the whole prompt again.
     turns = sum(map(plan.task.round_trips, sample)) / len(sample)
-    sides = plan.called_with(candidates)
-    one_call_each = turns * sum(
-        side.facts.price.cost(Usage(sum(_tokens(side, c) for c in sample) // len(sample), reply))
-        for side in sides
-        if side.facts.price
-    )
+    sampled = is_sampled(len(cases), plan.sampling)
+    names = [watched(plan.scorer, case) for case in cases] if sampled else ()
+    rules = cases, labelled, plan.sampling, plan.budget, len(candidates)
+    new = planned_calls(*rules, requirements=names)
+    old = planned_calls(*rules, requirements=names, incumbent=True) if sampled else new
+    calls, prices = [], []
+    for side in plan.called_with(candidates):
+        calls.append(_with_pairs(old if side is plan.incumbent else new, pairs, len(cases)))
+        usage = Usage(sum(_tokens(side, case) for case in sample) // len(sample), reply)
+        prices.append(turns * side.facts.price.cost(usage) if side.facts.price else 0.0)
+    by_outlook = [[own[outlook] for own in calls] for outlook in range(len(new))]
     grades = tuple(n * (1 + len(candidates)) * bool(plan.judge_model) for n in pairs)
     grades_usd = tuple(n * _grade_cost(plan, sample, reply) for n in grades)
     return Forecast(
-        tuple(n * len(sides) + more for n, more in zip(each, grades, strict=True)),
-        tuple(n * one_call_each + more for n, more in zip(each, grades_usd, strict=True)),
+        tuple(sum(each) + more for each, more in zip(by_outlook, grades, strict=True)),
+        tuple(
+            sum(map(mul, each, prices)) + more
+            for each, more in zip(by_outlook, grades_usd, strict=True)
+        ),
         grades,
         grades_usd,
     )
 
 
 def _with_pairs(calls: Sequence[int], pairs: Sequence[int], cases: int) -> tuple[int, ...]:
-    """An audit reuses the gate's calls, but for the cases that it draws less often."""
+    """An audit reuses the gate's calls, but for the cases that it draws less often.
+
+    It draws from all cases, so it shares few calls with a gate that runs a sample of them.
+    """
     return tuple(
-        max(own, drawn) + min(own, drawn, cases) // 2
+        own + drawn - own * min(drawn, cases) // cases
+        if own < cases
+        else max(own, drawn) + min(drawn, cases) // 2
         for own, drawn in zip(calls, pairs, strict=True)
     )
 

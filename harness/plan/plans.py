@@ -10,7 +10,7 @@ from msgspec import structs
 from noworse.core.cases import Case, Rubric, placeless
 from noworse.core.digest import digest
 from noworse.core.errors import InputError, suggest
-from noworse.core.evidence import Sampling
+from noworse.core.evidence import ALL_UP_TO, Coverage, Sampling
 from noworse.core.verdicts import Budget, Finding
 from noworse.harness.runner.pins import Pin, pin_path, read_pin
 from noworse.harness.spec.migration import CandidateSpec, MigrationSpec
@@ -222,7 +222,15 @@ class Plan:
         most = max(spec.max_repeats, spec.repeats if "repeats" in spec.model_fields_set else 0)
         most = min(most, pinned or most)
         repeats = min(spec.repeats, most)
-        return Sampling(repeats, most, spec.confidence, spec.claim, self.selection.exhaustive)
+        exhaustive = self.selection.exhaustive
+        return Sampling(repeats, most, spec.confidence, spec.claim, exhaustive, self._coverage())
+
+    def _coverage(self) -> Coverage:
+        """One unauthorized call fails a candidate, and no sample can rule one out."""
+        if self.spec.coverage == "all" or len(self.cases) <= ALL_UP_TO:
+            return self.spec.coverage
+        bounded = any(tool.after for tool in self.spec.tools.values())
+        return "candidate" if bounded or any(case.forbid for case in self.cases) else "sample"
 
 
 def make_plans(workspace: Workspace, selection: Selection) -> list[Plan]:

@@ -80,6 +80,7 @@ def _candidate(candidate: CandidateResult, migration: MigrationResult, started: 
         "repaired_from": candidate.repaired_from,
         "edits": candidate.edits,
         "halted": candidate.halted,
+        "cases_run": candidate.cases_run,
         "free_text": audit_document(candidate.audit),
         "differs_in": migration.incumbent.bundle.differences(candidate.side.bundle),
         **_evidence(candidate.estimate),

@@ -72,6 +72,8 @@ def coverage(candidate: CandidateResult, migration: MigrationResult) -> Lines:
 def _cases_run(candidate: CandidateResult) -> str:
     parts = [each for each in (pairing.paired(candidate), pairing.on_training(candidate)) if each]
     ran = " and ".join(f"{each.basis} ({count(each.new.calls, 'call')})" for each in parts)
+    if candidate.estimate and candidate.estimate.sample and not candidate.halted:
+        return f"{candidate.cases_run:,} ran; compared at random on {ran}"
     if all(each.cases >= each.out_of for each in parts):
         return f"compared on {ran}"
     return f"compared on {ran}" + ", and then halted" * bool(candidate.halted)

@@ -107,7 +107,8 @@ def _broken(name: str, *runs: MigrationResult) -> tuple[list[str], list[str]]:
         return [], []
     old, new = found[0], found[1]
     newly, no_longer = set(new.broke) - set(old.broke), set(old.broke) - set(new.broke)
-    return [] if old.unrun else sorted(newly), [] if new.unrun else sorted(no_longer)
+    was_whole, is_whole = (not (each.unrun or each.skipped) for each in (old, new))
+    return sorted(newly) if was_whole else [], sorted(no_longer) if is_whole else []
 
 
 def comparison_table(change: MigrationChange) -> tables.Table:

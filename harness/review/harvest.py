@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from heapq import nsmallest
 from itertools import islice
 
 from noworse.core.cases import Case
@@ -221,7 +220,8 @@ def keep_disagreements(
                 cases = [case for case in cases if not plan.scorer.labelled(case)]
             for row in stored_rows(plan, runner, candidate, cases, series, found):
                 table.file(row)
-            for row in () if series or estimate.unrun else table.of(plan.name):
+            compared_all = not (series or estimate.unrun or estimate.sample)
+            for row in table.of(plan.name) if compared_all else ():
                 if row.uncovered and row.new.name == candidate.name and row.case.id not in found:
                     _withdraw(table, row.key)
     _add_spot_checks(plan, runner, list(judged))
@@ -266,8 +266,10 @@ def _add_spot_checks(plan: Plan, runner: Runner, candidates: Sequence[CallableMo
     with Disagreements(plan.workspace.state) as table:
         # Digests are as good as random, and give the same cases each time.
         unlabelled = (case for case in plan.cases if not plan.scorer.labelled(case))
-        cases = nsmallest(10 * SPOT_CHECKS, unlabelled, key=lambda case: case.digest)
-        rows = stored_rows(plan, runner, candidates[0], cases)
+        cases = sorted(unlabelled, key=lambda case: case.digest)
+        # Of a large corpus, the store may hold only a sample.
+        ran = (case for case in cases if runner.stored(Job(candidates[0], case, 0)))
+        rows = islice(stored_rows(plan, runner, candidates[0], ran), 10 * SPOT_CHECKS)
         telling = (row for row in rows if Labeller(plan.trial_scorer, row.case).outcome(row.old))
         for row in islice(telling, SPOT_CHECKS):
             table.file(row)

@@ -60,7 +60,7 @@ def outgrown(
 ) -> RetirementReason | None:
     """Every model of the roster has passed it, with no failure by any, for two quarters."""
     history, start = case.history or History(), today - 2 * QUARTER
-    if case.critical or history.provenance == "incident" or history.incident_ref:
+    if case.critical or case.incident:
         return None
     results = [result for result in results if result.day <= today]
     failures = [result.day for result in results if not result.passed and result.model in roster]

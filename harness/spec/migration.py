@@ -194,6 +194,9 @@ class MigrationSpec(Section):
     claim: Annotated[Claim, BeforeValidator(_lower)] = Field(
         "corpus", description="`traffic` when the corpus is a random sample of production."
     )
+    coverage: Annotated[Literal["sample", "all"], BeforeValidator(_lower)] = Field(
+        "sample", description="`all` runs every case, even of a corpus of over 500."
+    )
     concurrency: Count = Field(16, description="Calls in flight, per model.")
     timeout: Positive = Field(120, description="Seconds per call.")
     retries: Annotated[int, Field(ge=0)] = Field(5, description="After throttling or an outage.")

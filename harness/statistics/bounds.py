@@ -17,9 +17,13 @@ TAIL = 0.05
 BASE_PENALTY = 0.05
 PENALTY_FOR_ROUNDS = 0.457
 PENALTY_FOR_EARLY_SPAN = 0.11
+PENALTY_FOR_SAMPLE_SPAN = 0.3
 
 EARLY_SHARE = 0.2
 """The part of the risk of a wrong FAIL that is spent before every case has run."""
+
+SAMPLE_SHARE = 0.35
+"""The same for a wrong PASS, where there are enough cases to sample."""
 
 GUARDS_RISK = 0.05
 """What the guards share. It is fixed: were it to shrink with the run's risk, then a rerun, a rival
@@ -47,11 +51,16 @@ class Level(NamedTuple):
     """At a look before every case has run: the logarithm of the span of such looks."""
     ways_to_fail: float = 1
     """How many checks share the risk of a wrong FAIL. A PASS needs them all, so shares none."""
+    sampled: float = 0.0
+    """Where a sample of the cases can pass: the logarithm of the span of such samples."""
 
     @property
     def to_pass(self) -> float:
         """Standard errors from a figure up to its upper bound."""
-        return _z(self.risk) + self._penalty
+        if self.sampled and self.early:
+            penalty = BASE_PENALTY + PENALTY_FOR_SAMPLE_SPAN * sqrt(self.sampled)
+            return _z(self.risk * SAMPLE_SHARE) + penalty
+        return _z(self.risk * (1 - SAMPLE_SHARE * bool(self.sampled))) + self._penalty
 
     @property
     def to_fail(self) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import structs
 
 from noworse.core.cases import Case
-from noworse.core.evidence import Branch, Claim, Estimate, Measure, Sampling
+from noworse.core.evidence import Branch, Claim, Estimate, Figures, Measure, Sampling
 from noworse.core.guards import Profile
 from noworse.core.uncovered import Difference
 from noworse.core.verdicts import Budget, Check
@@ -83,11 +83,9 @@ class PairedSample:
         self._columns, self._old, self._new, self._level = columns, old, new, level
         self._planned: Flags = slots < planned
         self._asked: Flags = slots < asked
-        self._paired: Flags = old["answered"] & new["answered"]
+        self._paired: Flags = old["answered"] & new["answered"] & self._asked
         self._all = self._pairs(slice(None), level)
-        self.guards = Guards(
-            old, new, self._all.old.counted, columns.labels, columns.tags, profiles
-        )
+        self.guards = self._guards(profiles)
 
     def summary(self, budget: Budget) -> Estimate:
         """What a verdict under this budget rests on."""
@@ -99,9 +97,10 @@ class PairedSample:
         agreed = int((alike & ~differ & ~columns.labelled).sum())
         inputs = columns.labels.inputs
         scored = inputs.at(columns.labelled | (alike & ~differ & columns.labels.pooled))
+        incumbent, candidate = self.figures()
         return Estimate(
-            incumbent=pairs.old.figures(self._asked),
-            candidate=pairs.new.figures(self._asked),
+            incumbent=incumbent,
+            candidate=candidate,
             measures=(*pairs.measures(budget.limits), *self._by_tag(budget)),
             guards=shown(self.guards.harms, self._level),
             claims={claim: measure("accuracy_drop", pairs.drop(claim)) for claim in CLAIMS},
@@ -133,6 +132,10 @@ class PairedSample:
             agreed=agreed if columns.labels.pooled else 0,
             unvouched=columns.labels.pooled and not self._some_label_is_met(),
         )
+
+    def figures(self) -> tuple[Figures, Figures]:
+        """The incumbent's and the candidate's."""
+        return self._figures(self._all, slice(None))
 
     def detailed(self, budget: Budget) -> Estimate:
         """The summary, with every measure, the cases that changed and the figures for each tag."""
@@ -192,8 +195,15 @@ class PairedSample:
                 yield from self._pairs(places, shared).measures(MEASURES, tag)
 
     def _branch(self, places: Counts) -> Branch:
-        pairs, asked = self._pairs(places, self._level), self._asked[:, places]
-        return Branch(len(places), pairs.old.figures(asked), pairs.new.figures(asked))
+        return Branch(len(places), *self._figures(self._pairs(places, self._level), places))
+
+    def _figures(self, pairs: Pairs, places: Counts | slice) -> tuple[Figures, Figures]:
+        asked = self._asked[:, places]
+        return pairs.old.figures(asked), pairs.new.figures(asked)
+
+    def _guards(self, profiles: list[Profile]) -> Guards:
+        labels, tags = self._columns.labels, self._columns.tags
+        return Guards(self._old, self._new, self._all.old.counted, labels, tags, profiles)
 
     def _pairs(self, places: Counts | slice, level: Level) -> Pairs:
         old, new, planned = self._old[:, places], self._new[:, places], self._planned[:, places]

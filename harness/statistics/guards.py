@@ -71,7 +71,7 @@ def shown_together(held_out: Harms, training: Harms) -> tuple[Measure, ...]:
     return shown(both, Level(bounds.GUARDS_RISK, rounds=1))
 
 
-class _Group(NamedTuple):
+class Group(NamedTuple):
     """The cases of one guard that have run, and the mean harm on each input."""
 
     guard: Guard
@@ -117,7 +117,7 @@ class Guards:
             chosen[places] |= guarded(guard.tag, budget) and runs < (MOST_RUNS if noisy else 2)
         return chosen
 
-    def _harmed(self, margin: float) -> Iterator[_Group]:
+    def _harmed(self, margin: float) -> Iterator[Group]:
         for group in self._groups:
             excess = group.means.sum() - margin * len(group.means)
             if len(group.means) >= FEWEST_CASES and excess > SUSPICIOUS * sqrt(
@@ -126,10 +126,10 @@ class Guards:
                 yield group
 
     @cached_property
-    def _groups(self) -> list[_Group]:
+    def _groups(self) -> list[Group]:
         return [*self._of_tags(), *self._of_profiles()]
 
-    def _of_tags(self) -> Iterator[_Group]:
+    def _of_tags(self) -> Iterator[Group]:
         if not self._tags:
             return
         drops = self._per_case(self._old["sound"].astype(np.float64) - self._new["sound"])
@@ -139,7 +139,7 @@ class Guards:
             given = tagged & self._labels.given
             yield from self._by_label(Guard(TAG_DROP, tag), drops, given, tagged)
 
-    def _of_profiles(self) -> Iterator[_Group]:
+    def _of_profiles(self) -> Iterator[Group]:
         size = len(self._profiles)
         codes = self._old["profile"].astype(np.int64) * size + self._new["profile"]
         kinds, inverse, counts = np.unique(
@@ -163,12 +163,15 @@ class Guards:
             if guard not in asked:
                 yield self._group(guard, None, per_case(found.get(guard, {})), everywhere)
             elif counts[list(asked[guard])].sum() >= FEWEST_CASES:
-                means, applies = per_case(found.get(guard, {})), per_case(asked[guard]) > 0
+                means = per_case(found.get(guard, {}))
+                applies = self._applies(guard.requirement or "", per_case(asked[guard]) > 0)
                 yield from self._by_label(guard, means, applies, everywhere)
 
-    def _by_label(
-        self, guard: Guard, means: Floats, known: Flags, scope: Flags
-    ) -> Iterator[_Group]:
+    def _applies(self, requirement: str, seen: Flags) -> Flags:
+        """The cases that have a requirement, given those that were seen to have it."""
+        return seen
+
+    def _by_label(self, guard: Guard, means: Floats, known: Flags, scope: Flags) -> Iterator[Group]:
         """As for accuracy: after a review, once on all cases and once on the hand-picked ones."""
         labels = self._labels
         if not labels.pooled:
@@ -180,9 +183,9 @@ class Guards:
         pooled = known | (scope & ~labels.given)
         yield self._group(guard, None, np.where(known, means, -unsure), pooled)
 
-    def _group(self, guard: Guard, part: str | None, means: Floats, on: Flags) -> _Group:
+    def _group(self, guard: Guard, part: str | None, means: Floats, on: Flags) -> Group:
         places = np.flatnonzero(on & (self._runs > 0))
-        return _Group(guard, part, places, self._labels.inputs.at(places).means(means[places]))
+        return Group(guard, part, places, self._labels.inputs.at(places).means(means[places]))
 
     def _per_case(self, values: Floats | Flags) -> Floats:
         means: Floats = np.where(self._counted, values, 0).sum(0) / np.maximum(self._runs, 1)

@@ -6,18 +6,22 @@ from math import ceil, sqrt
 import numpy as np
 
 from noworse.core.cases import Case
-from noworse.core.evidence import SHARES, Sampling
-from noworse.core.verdicts import Budget, Finding
+from noworse.core.evidence import ALL_UP_TO, SHARES, Sampling
+from noworse.core.verdicts import Budget, Check, Finding, Verdict
 from noworse.harness.gate import MIN_CASES
 from noworse.harness.statistics import bounds, schedule
 from noworse.harness.statistics.bounds import Level
 from noworse.harness.statistics.inputs import Inputs
 from noworse.harness.statistics.observations import labels_of
+from noworse.harness.statistics.sample_plan import SamplePlan
+from noworse.harness.statistics.schedule import FEWEST_PAIRS
+from noworse.harness.statistics.strata import Requirements, Strata, stratified
 
 _SPARE = 2
 """Times the calls that a flawless model needs: room for a few slips, and for a repair's gate."""
 _BAD_LUCK = 1.3
 """Standard errors, which one run in ten exceeds."""
+_USUAL_FAILURES = 0.15
 
 
 def underpowered(
@@ -37,9 +41,10 @@ def underpowered(
         return [_warning(problem, f"Label or add {MIN_CASES - count} or more{review}.")]
     level = schedule.level(len(cases), candidates, sampling)
     return [
-        _too_few(name, limit, tag, size, sampling, candidates, level)
+        _too_few(name, limit, tag, size, sampling, candidates, own)
         for name, limit, tag, size in _limits(cases, labelled, budget, sampling)
-        if not size or size * _most_rounds(sampling) < _calls_needed(name, limit, level)
+        for own in [schedule.on_cases(level, size, sampling)]
+        if not size or size * _most_rounds(sampling) < _calls_needed(name, limit, own)
     ]
 
 
@@ -49,11 +54,19 @@ def planned_calls(
     sampling: Sampling,
     budget: Budget,
     candidates: int = 1,
+    *,
+    incumbent: bool = False,
+    requirements: Requirements = (),
 ) -> tuple[int, int, int]:
-    """Calls for each side: the fewest that can pass, a likely number, and the most but for gaps."""
+    """Calls for one side: the fewest that can pass, a likely number, and the most but for gaps."""
     if sampling.exhaustive:
         return (len(cases) * sampling.repeats,) * 3
     level = schedule.level(len(cases), candidates, sampling)
+    if schedule.is_sampled(len(cases), sampling):
+        _, strata = stratified(cases, labelled, sampling, requirements, seed="")
+        flawless = _sampled_calls(strata, budget, level, incumbent=incumbent, flawless=True)
+        likely = _sampled_calls(strata, budget, level, incumbent=incumbent, flawless=False)
+        return flawless, likely, len(cases) * sampling.max_repeats
     needs = (
         _calls_needed(name, limit, level) / size
         for name, limit, _, size in _limits(cases, labelled, budget, sampling)
@@ -67,6 +80,29 @@ def planned_calls(
         return ceil((len(cases) - critical) * rounds + critical * max(rounds, sampling.repeats))
 
     return calls(fewest), calls(1.5 * ceil(fewest)), calls(sampling.max_repeats)
+
+
+def _sampled_calls(
+    strata: Strata, budget: Budget, level: Level, *, incumbent: bool, flawless: bool
+) -> int:
+    """A real model differs from the incumbent now and then, so it takes more pairs."""
+    plan = SamplePlan(strata)
+    while len(plan.sample(strata.everything)) < (FEWEST_PAIRS if flawless else ALL_UP_TO):
+        plan.advance([strata.everything])
+    plan.cover(budget)
+    for tag, limits in [(None, budget.limits), *budget.tags.items()]:
+        for name, limit in limits.items():
+            check = Check(name, Verdict.INCONCLUSIVE, None, (None, None), limit, tag)
+            scope = np.flatnonzero(strata.columns.concerned([check]))
+            while len(scope) and plan.rounds(scope) < _most_rounds(strata.columns.sampling):
+                needed = _calls_needed(name, limit, plan.level(scope, level))
+                if plan.rounds(scope) * len(scope) >= needed * (1 if flawless else _SPARE):
+                    break
+                plan.advance([scope])
+    planned = plan.planned()
+    alone = int((plan.drawn() & (planned == 0)).sum())
+    followed = 0 if flawless else ceil(_USUAL_FAILURES * alone)
+    return int(planned.sum()) + (followed if incumbent else alone)
 
 
 def repeats_to_pass(

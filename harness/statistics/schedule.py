@@ -5,13 +5,15 @@ from math import log, sqrt
 from statistics import NormalDist
 from typing import NamedTuple
 
-from noworse.core.evidence import Estimate, Sampling
+from noworse.core.evidence import ALL_UP_TO, Estimate, Sampling
 from noworse.core.verdicts import Budget, Check, Decision, Verdict
 from noworse.harness.gate import obstacles, tolerated
 from noworse.harness.statistics.bounds import Level
 
 SMALLEST_BATCH = 16
 EARLY_GROWTH = 1.5
+FEWEST_PAIRS = 150
+"""Of a large corpus, both models run at least so many cases before a PASS."""
 WORTHWHILE = 0.22
 """Sampling goes on while the remaining repeats have this chance of reaching a verdict."""
 
@@ -54,8 +56,23 @@ def level(cases: int, candidates: int, sampling: Sampling, *, early: bool = Fals
     risk = (1 - sampling.confidence) / max(candidates, 1)
     if sampling.exhaustive:
         return Level(risk, rounds=1)
+    return on_cases(Level(risk, sampling.max_repeats), cases, sampling, early=early)
+
+
+def on_cases(level: Level, cases: int, sampling: Sampling, *, early: bool = False) -> Level:
+    """For a check on so many cases. `early` is before they have all run."""
     span = log(max(cases / _first_batch(cases), 2)) if early else 0.0
-    return Level(risk, sampling.max_repeats, span)
+    sampled = log(cases / FEWEST_PAIRS) if is_sampled(cases, sampling) else 0.0
+    return level._replace(early=span, sampled=sampled)
+
+
+def is_sampled(cases: int, sampling: Sampling) -> bool:
+    return cases > ALL_UP_TO and sampling.coverage != "all" and not sampling.exhaustive
+
+
+def answering(estimate: Estimate) -> bool:
+    """Whether both models answer most calls."""
+    return all(2 * s.errors <= s.calls for s in (estimate.incumbent, estimate.candidate))
 
 
 def _first_batch(cases: int) -> int:
@@ -69,7 +86,7 @@ def goes_on(
     if decision.verdict is not Verdict.INCONCLUSIVE:
         return False
     if rounds < 1:
-        return all(2 * s.errors <= s.calls for s in (estimate.incumbent, estimate.candidate))
+        return answering(estimate)
     left = 1 - rounds / level.rounds
     undecided = [check for check in decision.checks if check.verdict is not Verdict.PASS]
     chances = [_chances(check, estimate, left, level.to_pass) for check in undecided]

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from hashlib import blake2b
 
 import numpy as np
+from msgspec.structs import replace
 
 from noworse.core.cases import Case
 from noworse.core.evidence import INCUMBENT, Draw, Estimate, Figures, Observation, Sampling
-from noworse.core.verdicts import Budget, Verdict
+from noworse.core.verdicts import Budget, Decision, Verdict
 from noworse.harness.gate import judge, unreviewed
 from noworse.harness.statistics import schedule
 from noworse.harness.statistics.bounds import Level
@@ -16,7 +16,12 @@ from noworse.harness.statistics.estimate import CaseColumns, PairedSample
 from noworse.harness.statistics.guards import Harms
 from noworse.harness.statistics.measures import Calls
 from noworse.harness.statistics.observations import Counts, Flags, ObservationTable
+from noworse.harness.statistics.sample_plan import SamplePlan
+from noworse.harness.statistics.sampled_estimate import LargeSample
+from noworse.harness.statistics.sampled_measures import needs_incumbent
+from noworse.harness.statistics.sampled_schedule import NextStage
 from noworse.harness.statistics.schedule import Look
+from noworse.harness.statistics.strata import Requirements, shuffled, stratified
 from noworse.harness.statistics.uncovered_table import Slots, UncoveredSample, UncoveredTable
 
 LARGEST_BATCH = 1 << 16
@@ -38,17 +43,26 @@ class SequentialTest:
         seed: str,
         shares: Sequence[float] = (),
         amend: Callable[[int, Estimate], Estimate] = lambda _, estimate: estimate,
+        requirements: Requirements = (),
     ) -> None:
         """`shares` has each candidate's share of the risk. `amend` adds what is known of one from
         outside these calls."""
         self._shares, self._amend = shares or [1.0] * candidates, amend
         self._sampling, self._budget, self._candidates = sampling, budget, candidates
-        self._order = _shuffled(cases, seed)
+        self.running = set(range(1, 1 + candidates))
+        self._plans: dict[int, SamplePlan] = {}
+        """For each candidate, if the corpus is large enough to sample."""
+        if schedule.is_sampled(len(cases), sampling):
+            self._order, strata = stratified(cases, labelled, sampling, requirements, seed)
+            self._columns = strata.columns
+            self._plans = {side: SamplePlan(strata) for side in self.running}
+        else:
+            self._order = shuffled(cases, seed)
+            order = self._order.tolist()
+            self._columns = CaseColumns(
+                [cases[i] for i in order], [labelled[i] for i in order], sampling
+            )
         self._places: list[int] = np.argsort(self._order).tolist()
-        order = self._order.tolist()
-        self._columns = CaseColumns(
-            [cases[i] for i in order], [labelled[i] for i in order], sampling
-        )
         self._table = ObservationTable(1 + candidates, len(cases))
         self._uncovered = UncoveredTable(1 + candidates)
         self._looks = schedule.looks(len(cases), sampling)
@@ -58,7 +72,6 @@ class SequentialTest:
         self._asked: Counts = self._planned.copy()
         # For each candidate and case: the slots up to which the incumbent is probed alone.
         self._alone: Counts = self._planned.copy()
-        self.running = set(range(1, 1 + candidates))
 
     def next_draws(self) -> Sequence[Draw]:
         """The next batch, or nothing when all is settled. Record all of it before asking again."""
@@ -67,6 +80,8 @@ class SequentialTest:
             if len(sides):
                 cases = self._order[places]
                 return list(map(Draw, sides.tolist(), cases.tolist(), repeats.tolist()))
+            if sum(map(self._follow_failures, self.running)):
+                continue
             if not sum(map(self._probe_variation, self.running)):
                 self._advance()
         return []
@@ -87,27 +102,57 @@ class SequentialTest:
         sample = self._sample(side)
         return sample.guards.harms, sample.unreviewed
 
-    def figures(self, side: int) -> Figures:
-        """A side's totals over all its calls, where an estimate has those of one pairing."""
+    def figures(self, side: int, beside: int | None = None) -> Figures:
+        """A side's totals over all its calls, where an estimate has those of one pairing.
+
+        The calls on a large corpus are no fair sample of it. So there the rates are those of a
+        pairing too: for the incumbent, that with `beside`, or else the widest.
+        """
         cells = self._table.cells[side]
         slots = np.arange(len(cells))[:, None]
         planned = self._planned.max(0) if side == INCUMBENT else self._planned[side]
         calls = Calls(cells, cells["answered"] & (slots < planned), self._columns.labels)
-        return calls.figures(np.ones(cells.shape, np.bool_))
+        totals = calls.figures(np.ones(cells.shape, np.bool_))
+        if not self._plans:
+            return totals
+        old, new = self._sample(side or beside or self._widest()).figures()
+        counts = {name: getattr(totals, name) for name in ("calls", "errors", "without_usage")}
+        return replace(new if side else old, **counts)
+
+    def weights(self, side: int | None = None) -> list[float] | None:
+        """For how many cases each stands in that pairing. None unless the corpus is sampled."""
+        if not self._plans:
+            return None
+        plan = self._plans[side or self._widest()]
+        weights: list[float] = plan.weights(plan.strata.everything)[self._places].tolist()
+        return weights
+
+    def _widest(self) -> int:
+        return max(self._plans, key=lambda side: np.count_nonzero(self._planned[side]))
 
     def _wanted(self) -> Counts:
         wanted = np.zeros_like(self._asked)
         for side in self.running:
             wanted[side] = self._asked[side]
         wanted[INCUMBENT] = np.vstack([wanted, self._alone[list(self.running)]]).max(0)
+        for side in self.running & self._plans.keys():
+            wanted[side] = np.maximum(wanted[side], self._plans[side].drawn())
         return wanted
+
+    def _follow_failures(self, side: int) -> bool:
+        """Where the candidate ran alone, ask the incumbent if its answer could be the better."""
+        if not self._plans:
+            return False
+        due = needs_incumbent(self._table.cells[side, 0]) & (self._asked[side] == 0)
+        self._asked[side, due] = 1
+        return bool(due.any())
 
     def _probe_variation(self, side: int) -> bool:
         """Repeat some cases that differ, if the incumbent's variation might explain enough."""
         margin = self._budget.limits.get("accuracy_drop")
-        if margin is None or not self._planned[side].all():
+        if margin is None or self._is_early(side):
             return False
-        allowed = margin * self._columns.labels.inputs.count
+        allowed = margin * self._columns.labels.inputs.at(self._planned[side] > 0).count
         probes = self._uncovered_sample(side).to_repeat(allowed, self._columns.critical)
         alone, both = map(list, probes)
         if not (alone or both):
@@ -130,6 +175,9 @@ class SequentialTest:
 
     def _advance(self) -> None:
         """Look at each candidate, and plan the next stage for those that go on."""
+        if self._plans:
+            self.running = set(filter(self._extend_sample, sorted(self.running)))
+            return
         look = next(self._looks, None)
         for side in sorted(self.running):
             if look is None or not self._extend(side, look):
@@ -141,12 +189,7 @@ class SequentialTest:
             self._plan(side, look, self._columns.concerned(()))
             return True
         sample = self._sample(side)
-        estimate = sample.summary(self._budget)
-        decision = judge(estimate, self._budget)
-        # Not sooner, or a rerun from the store would stop elsewhere than the run that filled it.
-        if decision.verdict is Verdict.PASS:
-            estimate = self._amend(side, estimate)
-            decision = judge(estimate, self._budget)
+        estimate, decision = self._judged(side, sample)
         rounds = self._look.rounds + self._look.cases / max(estimate.cases, 1)
         if not schedule.goes_on(decision, estimate, self._budget, rounds, self._level(side)):
             settled = decision.verdict is Verdict.FAIL or rounds < 1
@@ -155,6 +198,29 @@ class SequentialTest:
         unfinished = estimate.unrun or estimate.critical_open
         self._plan(side, look, self._columns.concerned(() if unfinished else undecided))
         return True
+
+    def _extend_sample(self, side: int) -> bool:
+        plan = self._plans[side]
+        if self._planned[side].any():
+            sample = self._sample(side)
+            assert isinstance(sample, LargeSample)
+            estimate, decision = self._judged(side, sample)
+            if not NextStage(sample, estimate, decision, self._budget, self._level(side)).plan():
+                return False
+        else:
+            plan.advance([plan.strata.everything])
+        self._planned[side] = plan.planned()
+        self._ask(side, plan.probed)
+        return True
+
+    def _judged(self, side: int, sample: PairedSample) -> tuple[Estimate, Decision]:
+        estimate = sample.summary(self._budget)
+        decision = judge(estimate, self._budget)
+        # Not sooner, or a rerun from the store would stop elsewhere than the run that filled it.
+        if decision.verdict is Verdict.PASS:
+            estimate = self._amend(side, estimate)
+            decision = judge(estimate, self._budget)
+        return estimate, decision
 
     def _follow_up(self, side: int, look: Look, sample: PairedSample) -> bool:
         """Before stopping, repeat the cases of a guard that is close to failing."""
@@ -169,14 +235,20 @@ class SequentialTest:
         begun = columns.critical & (slots > 0)
         slots[begun] = np.maximum(slots[begun], self._sampling.repeats)
         self._planned[side] = np.maximum(self._planned[side], slots * chosen)
-        self._asked[side] = np.maximum(self._asked[side], self._planned[side])
-        if look.probe:
-            first = self._table.cells["sound"][:, 0]
-            differed = chosen & columns.labelled & (first[INCUMBENT] != first[side])
-            self._asked[side] = np.maximum(self._asked[side], 2 * differed)
+        self._ask(side, chosen & look.probe)
+
+    def _ask(self, side: int, probed: Flags) -> None:
+        """For all that is planned, and a second run where the sides differed on a probed case."""
+        first = self._table.cells["sound"][:, 0]
+        differed = probed & self._columns.labelled & (first[INCUMBENT] != first[side])
+        self._asked[side] = np.max([self._asked[side], self._planned[side], 2 * differed], 0)
+
+    def _is_early(self, side: int) -> bool:
+        """Whether some case that a pass needs is yet to be drawn."""
+        return not (self._plans[side].covered if self._plans else self._planned[side].all())
 
     def _level(self, side: int) -> Level:
-        early = not self._planned[side].all()
+        early = self._is_early(side)
         level = schedule.level(len(self._order), self._candidates, self._sampling, early=early)
         ways = WAYS_WITH_TAGS if self._columns.tags else 1
         return level._replace(risk=level.risk * self._shares[side - 1], ways_to_fail=ways)
@@ -188,22 +260,9 @@ class SequentialTest:
         unscored = Counter(
             why
             for (whose, slot, case), why in self._table.unscored.items()
-            if whose in (INCUMBENT, side) and slot < asked[case]
+            if whose == side or (whose == INCUMBENT and slot < asked[case])
         )
-        return PairedSample(
-            self._columns,
-            old,
-            new,
-            planned,
-            asked,
-            level,
-            profiles,
-            unscored,
-            self._uncovered_sample(side),
-        )
-
-
-def _shuffled(cases: Sequence[Case], seed: str) -> Counts:
-    """A case's rank hangs on its own input, so an edit to the corpus keeps stored calls useful."""
-    ranks = [blake2b(f"{seed}:{case.digest}".encode(), digest_size=8).digest() for case in cases]
-    return np.array(sorted(range(len(cases)), key=ranks.__getitem__), np.intp)
+        calls = old, new, planned, asked, level, profiles, unscored, self._uncovered_sample(side)
+        if self._plans:
+            return LargeSample(self._plans[side], *calls)
+        return PairedSample(self._columns, *calls)

@@ -48,6 +48,7 @@ class UncoveredTable:
         self.mixed: set[int] = set()
         """The cases with answers that are not all the same. No look needs to read the others."""
         self.free_text: list[dict[str, None]] = [{} for _ in range(sides)]
+        self.has_parts = [False] * sides
         self._first: dict[int, Uncovered] = {}
 
     def record(self, side: int, case: int, repeat: int, seen: Observation) -> None:
@@ -58,6 +59,7 @@ class UncoveredTable:
         else:
             self.mixed.add(case)
         self.answers[side][case][repeat % REDRAW] = _Answer(seen.passed is not False, uncovered)
+        self.has_parts[side] |= bool(uncovered.parts)
         self.free_text[side].update(dict.fromkeys(uncovered.free_text))
 
 
@@ -83,6 +85,11 @@ class UncoveredSample:
         wording = (s.field for s, variation in self._variations.items() if variation.is_wording)
         fields = {*self._table.free_text[self._side], *wording}
         return tuple(sorted(field or "result" for field in fields))
+
+    @property
+    def has_parts(self) -> bool:
+        """Whether the two models have given anything to compare."""
+        return self._table.has_parts[INCUMBENT] or self._table.has_parts[self._side]
 
     @cached_property
     def disagreeing(self) -> set[int]:

@@ -36,9 +36,13 @@ _SYLLABIC = {"CJK": "CJK", "HIRAGANA": "CJK", "KATAKANA": "CJK", "HANGUL": "HANG
 _LETTERS_IN_A_SYLLABLE = 3
 
 
+def watched(scorer: Scorer, case: Case) -> tuple[str, ...]:
+    """The requirements of a case, by the names of their guards."""
+    return _folded(scorer.requirements(case) + (EXPECTED_CALLS,) * (case.calls is not None))
+
+
 def profile(scorer: Scorer, case: Case, trial: Trial, misses: Sequence[Miss]) -> Profile:
-    calls = (EXPECTED_CALLS,) * (case.calls is not None)
-    required = _folded(scorer.requirements(case) + calls)
+    required = watched(scorer, case)
     missed = tuple(miss.requirement for miss in misses)
     if trial.outcome is not Outcome.ANSWERED:
         # The first miss is the outcome's label. With no answer, no requirement is met.
