@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
-from math import inf, isclose
+from math import inf, isclose, sqrt
 
 from msgspec.structs import replace
 
@@ -229,6 +229,15 @@ def sampled_harm(estimate: Estimate, budget: Budget) -> Verdict:
     """Cases that did not run may disagree too, so a sample must show their share to be inside."""
     harm = estimate.sample and estimate.sample.harm
     return within(harm, budget.limits.get("accuracy_drop", inf)) if harm else Verdict.PASS
+
+
+def ruled_worse(lost: int, won: int, ruled: int, unruled: int, cases: float, margin: float) -> bool:
+    """Whether rulings on the calls that differed in a shadow, of so many `cases`, bar a candidate.
+
+    Those that await a ruling count at the rate of loss that is shown, by two standard errors.
+    """
+    shown = max(0.0, lost - won - 2 * sqrt(lost + won)) / ruled if ruled else 0.0
+    return lost - won + unruled * shown > margin * cases
 
 
 def _allowed_drop(estimate: Estimate, margin: float) -> float:

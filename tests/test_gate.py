@@ -681,3 +681,21 @@ class TestASampleOfALargeCorpus:
         whole = gate.with_training(sampled(), sampled(cases_run=600, skipped=400))
         assert (whole.cases_run, whole.skipped) == (1100, 4900)
         assert gate.with_training(evidence(), evidence()).cases_run == 0
+
+
+class TestRulingsOnAShadowsCalls:
+    def test_they_bar_a_candidate_whose_net_losses_are_over_the_margin(self, gate):
+        for lost, won, barred in ((2, 0, False), (3, 0, True), (3, 1, False), (4, 1, True)):
+            assert gate.ruled_worse(lost, won, ruled=5, unruled=0, cases=8, margin=0.25) is barred
+
+    def test_differences_that_nobody_has_ruled_on_bar_nothing(self, gate):
+        assert not gate.ruled_worse(0, 0, ruled=0, unruled=100, cases=100, margin=0)
+
+    def test_a_few_rulings_say_nothing_of_the_rest_either_way(self, gate):
+        assert not gate.ruled_worse(3, 0, ruled=3, unruled=97, cases=100, margin=0.05)
+        assert gate.ruled_worse(3, 0, ruled=3, unruled=97, cases=100, margin=0.02)
+
+    def test_the_rest_count_at_the_rate_of_loss_that_is_shown(self, gate):
+        # 14 - 2 - 2 * 4 is 4 of 32, so the other 64 add 8 to the 12.
+        for cases, barred in ((80, False), (79, True)):
+            assert gate.ruled_worse(14, 2, 32, unruled=64, cases=cases, margin=0.25) is barred

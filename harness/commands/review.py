@@ -1,6 +1,7 @@
 """`noworse review`: blind review of disagreements and free text, in a browser or a file."""
 
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ import click
 from noworse.harness.commands import options
 
 if TYPE_CHECKING:
+    from noworse.harness.plan.plans import Plan
     from noworse.harness.review.pair_queue import WholeQueue
     from noworse.harness.review.waiting_pairs import WaitingPairs
 
@@ -23,7 +25,7 @@ _AFTER_JUDGE = "`noworse migrate` gives the verdict, or prepares pairs of free t
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="Default: a free one.")
 @click.option("--no-browser", is_flag=True, help="Only print the page's address.")
 @click.option("--again", is_flag=True, help="Open the page even if all has been judged.")
-@click.option("--export", type=_FILE, help="Write the waiting pairs of free text: .jsonl or .csv.")
+@click.option("--export", type=_FILE, help="Write the waiting pairs: .jsonl or .csv.")
 @click.option("--import", "labels", type=_FILE, help="Read them back, with `acceptable` filled in.")
 @options.spec
 def command(
@@ -51,11 +53,12 @@ def command(
     with Disagreements(workspace.state) as table, JudgeStore(workspace.state) as store:
         if labels:
             _import(WaitingPairs(plans, store, table), labels)
+            _follow_rulings(plans)
         if export:
             _export(WaitingPairs(plans, store, table), export)
         if labels or export:
             return
-        pairs = PairQueue(WaitingPairs(plans, store, table))
+        pairs = PairQueue(waiting := WaitingPairs(plans, store, table))
         queue = WholeQueue(rows := Review(plans, table), pairs)
         sizes = {"case": len(rows) - rows.reviewed, "pair": len(pairs) - pairs.reviewed}
         if not (any(sizes.values()) or (again and queue)):
@@ -64,12 +67,33 @@ def command(
             if queue:
                 click.echo("To change an earlier choice, run `noworse review --again`.")
             return
-        _serve(queue, sizes, port, no_browser)
+        _serve(queue, sizes, waiting, port, no_browser)
+    _follow_rulings(plans)
     if advice := how_to_commit(path for plan in plans for path in private_files(plan)):
         click.echo(advice)
 
 
-def _serve(queue: "WholeQueue", sizes: dict[str, int], port: int, no_browser: bool) -> None:
+def _follow_rulings(plans: Sequence["Plan"]) -> None:
+    from noworse.core.formatting import plain
+    from noworse.harness.plan.shadow_calls import objections
+    from noworse.harness.rollout.later_runs import roll_back_ruled_worse
+
+    for plan in plans:
+        if found := objections(plan.workspace, plan.name):
+            click.echo(
+                plain("\n".join([*found, *roll_back_ruled_worse(plan.workspace, plan.name)]))
+            )
+
+
+def _next_step(pairs: "WaitingPairs") -> str:
+    outlook = pairs.outlook()
+    only_calls = outlook.calls and outlook.settled is None
+    return f"Next: `noworse {'rollout status' if only_calls else 'migrate'}`."
+
+
+def _serve(
+    queue: "WholeQueue", sizes: dict[str, int], pairs: "WaitingPairs", port: int, no_browser: bool
+) -> None:
     import webbrowser
 
     from noworse.core.formatting import count
@@ -78,7 +102,7 @@ def _serve(queue: "WholeQueue", sizes: dict[str, int], port: int, no_browser: bo
     waiting = " and ".join(count(size, noun) for noun, size in sizes.items() if size)
     with ReviewServer(queue, port) as server, suppress(KeyboardInterrupt):
         click.echo(f"{waiting or 'Earlier choices'} to review at {server.url}")
-        if sizes["pair"]:
+        if not all(each.is_call for each in pairs.pairs):
             click.echo("You will likely need only some of the pairs. The page says when to stop.")
         click.echo("Each choice is saved at once. Stop with Ctrl+C.")
         if sys.stdout.isatty() and not no_browser:
@@ -86,7 +110,7 @@ def _serve(queue: "WholeQueue", sizes: dict[str, int], port: int, no_browser: bo
         server.serve_forever()
     # A choice that is being saved must land before the table closes.
     with server.lock:
-        click.echo(f"\nReviewed {queue.reviewed:,} of {len(queue):,}. Next: `noworse migrate`.")
+        click.echo(f"\nReviewed {queue.reviewed:,} of {len(queue):,}. {_next_step(pairs)}")
 
 
 def _export(waiting: "WaitingPairs", path: Path) -> None:
@@ -118,4 +142,4 @@ def _import(waiting: "WaitingPairs", path: Path) -> None:
             f"Kept {count(done.kept, 'later choice')} over rows that were imported before. "
             "To change one, run `noworse review --again`."
         )
-    click.echo(f"{waiting.outlook().sentence} Next: `noworse migrate`.")
+    click.echo(f"{waiting.outlook().sentence} {_next_step(waiting)}")

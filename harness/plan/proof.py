@@ -12,6 +12,7 @@ from noworse.core.results import CandidateResult, MigrationResult
 from noworse.core.verdicts import Budget, Verdict
 from noworse.harness.plan.plans import Plan, Selection, make_plans
 from noworse.harness.plan.scoring_code import changed_file, tool_rules
+from noworse.harness.plan.shadow_calls import require_no_objection
 from noworse.harness.plan.text_labels import relabelled
 from noworse.harness.runner.store import Store
 from noworse.harness.scan.deadlines import require_alive
@@ -42,6 +43,12 @@ class Proof:
         return task.revised(self.choice, bundle)
 
     def verify(self, under_way: bool = False) -> None:
+        """Raises InputError unless the PASS is current, and no ruling since stands against it."""
+        self.require_current(under_way)
+        plan = self.plan
+        require_no_objection(plan.workspace, plan.name, plan.incumbent.bundle, self.model().bundle)
+
+    def require_current(self, under_way: bool = False) -> None:
         """Raises InputError if anything that the PASS rests on has changed since.
 
         A rollout that is `under_way` rests on the two bundles, and not on the rest of the source.

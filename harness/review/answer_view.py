@@ -87,7 +87,7 @@ def _fields(reply: ModelAnswer, labeller: Labeller, names: ModelNames) -> dict[s
         text = f"{names.hidden(call.name)} {as_json(given, None)}"
         fields[f"call {place + 1}"] = _Field(text, json=True, fault=_said(own))
         fields[f"result {place + 1}"] = _Field(as_json(result, None), False, True)
-    for path, leaf in _leaves("", value):
+    for path, leaf in leaves("", value):
         wording = isinstance(leaf, str) and (
             is_sentence(leaf) or (labeller.tools and path == "text")
         )
@@ -114,14 +114,14 @@ def _literal(value: Any) -> str:
     return as_json(value)
 
 
-def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
+def leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict) and value:
         # The order of keys is a model's habit.
         for key in sorted(value):
             name = key if key.isidentifier() else as_json(key)
-            yield from _leaves(f"{path}.{name}" if path else name, value[key])
+            yield from leaves(f"{path}.{name}" if path else name, value[key])
     elif isinstance(value, list) and value:
         for index, item in enumerate(value):
-            yield from _leaves(f"{path}[{index}]", item)
+            yield from leaves(f"{path}[{index}]", item)
     else:
         yield path, value

@@ -51,14 +51,15 @@ class PairQueue:
         return {"choices": choices, "outlook": outlook.sentence}
 
     def item(self, index: int) -> View:
-        plan, case, question = self._pairs[index]
+        plan, case, question = pair = self._pairs[index]
+        left, right = _fields(question.left.shown), _fields(question.right.shown)
         self._seen[index] = self._labels(index, self._waiting.store.labels())
         return {
             "choice": _CHOICES.get(self._seen[index]),
             "task": plan.task.signature.name,
             "input": input_view(case),
-            "left": _fields(question.left.shown),
-            "right": _fields(question.right.shown),
+            "left": _marked(left, right) if pair.is_call else left,
+            "right": _marked(right, left) if pair.is_call else right,
             "rubric": question.rubric,
             "single": question.left.key == question.right.key,
             "alike": False,
@@ -112,6 +113,10 @@ class WholeQueue:
     @staticmethod
     def _joined(rows: View, pairs: View) -> View:
         return rows | pairs | {"choices": rows["choices"] + pairs["choices"]}
+
+
+def _marked(fields: list[View], others: list[View]) -> list[View]:
+    return [field | {"telling": True, "differs": field not in others} for field in fields]
 
 
 def _fields(shown: Any) -> list[View]:

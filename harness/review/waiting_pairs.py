@@ -1,4 +1,4 @@
-"""The pairs of answers that await a person, from the audits and from the harvest."""
+"""The pairs of answers that await a person, from the audits, the harvest and an app's shadow."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from noworse.harness.judge.records import Audit, JudgeStore
 from noworse.harness.judge.standing import Standing
 from noworse.harness.plan.plans import Plan
 from noworse.harness.plan.text_labels import Labels
+from noworse.harness.review.call_pairs import RUBRIC, call_pairs
 from noworse.harness.review.disagreements import Disagreement, Disagreements
 from noworse.harness.review.graded_rows import row_answers, ruling
 
@@ -21,6 +22,11 @@ class WaitingPair(NamedTuple):
     plan: Plan
     case: Case
     question: Question
+
+    @property
+    def is_call(self) -> bool:
+        """Whether it is one of an app's model calls, and no free text."""
+        return self.question.rubric == RUBRIC
 
 
 class Outlook(NamedTuple):
@@ -31,9 +37,15 @@ class Outlook(NamedTuple):
     likely_left: int
     settled: bool | None
     """None with no audit: the pairs are a harvest's, or their rubric or cases have changed."""
+    calls: bool = False
+    """Whether an app's shadow has pairs here."""
 
     @property
     def sentence(self) -> str:
+        if self.calls and self.settled is None:
+            return "Rulings on the shadow's calls count toward `canary`, `promote` and `apply`."
+        if self.calls and self.settled:
+            return "The verdict has all the pairs that it needs. The rest are the shadow's calls."
         if self.settled is None:
             return "No verdict waits for these pairs."
         if self.settled:
@@ -62,6 +74,9 @@ class WaitingPairs:
             self._audits += audits
             self._rows += [(plan, r) for r in table.of(plan.name) if r.by_judge and not r.bucket]
         self.pairs += self._harvested({*labels, *(k for p in self.pairs for k in p.question.keys)})
+        for plan in plans:
+            self.pairs += [WaitingPair(plan, *each) for each in call_pairs(plan, labels, False)]
+            self.earlier += [WaitingPair(plan, *each) for each in call_pairs(plan, labels, True)]
 
     def save(self, labels: Labels) -> None:
         self.store.put_labels(labels)
@@ -77,9 +92,9 @@ class WaitingPairs:
         picked = [a for row in self._rows for a in row_answers(*row) if a.key not in labels]
         left = min(sum(each.likely_left for each in standings), len(questions(standings)))
         settled = not waiting and not any(each.needs_pairs for each in standings)
-        return Outlook(
-            {answer.key for answer in (*waiting, *picked)}, left, settled if standings else None
-        )
+        calls = {k for p in (*self.pairs, *self.earlier) if p.is_call for k in p.question.keys}
+        needed = {answer.key for answer in (*waiting, *picked)} | (calls - labels.keys())
+        return Outlook(needed, left, settled if standings else None, bool(calls))
 
     def _harvested(self, taken: set[str]) -> Iterator[WaitingPair]:
         """The judge picked these, so they come last, and count only if the coin picks them too."""

@@ -21,6 +21,7 @@ from noworse.files.environment import environment
 from noworse.harness.plan.plans import Selection, make_plans
 from noworse.harness.plan.proof import require_no_later_fail
 from noworse.harness.plan.repair_preview import require_safe_repair, unchecked_repair
+from noworse.harness.plan.shadow_calls import require_no_objection
 from noworse.harness.providers.local.host import LocalHost
 from noworse.harness.rollout.answers import Role
 from noworse.harness.rollout.database import STORE_VARIABLE, is_postgres
@@ -210,6 +211,7 @@ class ReleaseDeployment(Deployment):
             with Store(state) as store:
                 differences = self.kind.live_differences
                 require_no_later_fail(store, self.name, permit.run, pairing.candidate, differences)
+        require_no_objection(self.workspace, self.name, pairing.incumbent, pairing.candidate)
         # Release 0.1 wrote no limit on cost.
         limit = permit.triggers.cost_ratio or self.spec.budget.cost_ratio
         return structs.replace(permit, triggers=structs.replace(permit.triggers, cost_ratio=limit))

@@ -108,8 +108,10 @@ def permit_of(proof: Proof) -> Permit:
 
 def shadow_pairing(workspace: Workspace, name: str, candidate: str | None) -> BundlePair:
     """The bundle that passed, if there is one, since its prompt may be a repaired one."""
-    with suppress(InputError):
-        return permit_of(verified_proof(workspace, name, candidate)).pairing
+    with suppress(InputError), Store(workspace.state) as store:
+        proof = find_proof(workspace, store, name, candidate)
+        proof.require_current()
+        return _pairing(proof.plan, proof.model())
     [plan] = make_plans(workspace, Selection([name], [candidate] if candidate else []))
     if len(plan.choices) != 1:
         raise InputError(f"`{name}` has no one candidate to shadow.", "Name it with --candidate.")

@@ -1,12 +1,11 @@
 """The shadow of a program: each sampled model call is replayed, and the program is not run.
 
-A call is no case of the program's, so a difference goes into a file, and not into the review.
+A call is no case of the program's, so a difference awaits review apart from its corpus.
 """
 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,9 +15,13 @@ from noworse.core.digest import digest
 from noworse.core.errors import Halt, InputError
 from noworse.core.trials import Outcome, Trial
 from noworse.harness.plan.plans import Plan
+from noworse.harness.plan.shadow_calls import ShadowCalls
+from noworse.harness.review.call_pairs import difference, reply_value
 from noworse.harness.runner.runner import Job, Runner
 from noworse.harness.tasks.conversation import as_data
 from noworse.harness.tasks.interface import CallableModel
+
+_PROSE: tuple[list[str], None] = ([], None)
 
 
 class Replayed(NamedTuple):
@@ -43,45 +46,37 @@ def request_case(plan: Plan, candidate: CallableModel, sample: str) -> Case | No
     return None
 
 
-def differences_file(plan: Plan) -> Path:
-    return plan.workspace.state / f"{plan.name}.shadow.jsonl"
-
-
 async def replay_requests(
     plan: Plan, runner: Runner, candidate: CallableModel, cases: Sequence[Case]
 ) -> Replayed:
     sides = [_one_call_at_a_time(model) for model in (plan.incumbent, candidate)]
     trials = await runner.run([Job(side, case) for case in cases for side in sides])
-    settled, lines, free_text = [], [], 0
-    for case, old, new in zip(cases, trials[::2], trials[1::2], strict=True):
-        if not (old and new) or Outcome.GAP in (old.outcome, new.outcome):
-            continue
-        settled.append(case)
-        if _comparable(old) != _comparable(new):
-            replies = {"incumbent": _shown(old), "candidate": _shown(new)}
-            lines.append(msgspec.json.encode({"request": case.input, **replies}) + b"\n")
-        else:
-            free_text += _comparable(old) == (Outcome.ANSWERED, [], None)
-    if lines:
-        with differences_file(plan).open("ab") as file:
-            file.writelines(lines)
+    settled, differing, free_text = [], 0, 0
+    with ShadowCalls(plan.workspace.state) as calls:
+        models = calls.note_models(plan.name, plan.incumbent.bundle, candidate.bundle)
+        for case, old, new in zip(cases, trials[::2], trials[1::2], strict=True):
+            if not (old and new) or Outcome.GAP in (old.outcome, new.outcome):
+                continue
+            settled.append(case)
+            differing += (differs := _comparable(old) != _comparable(new))
+            free_text += not differs and _comparable(old) == _PROSE
+            found = difference(_readable(plan, case), sides, (old, new)) if differs else None
+            calls.add(plan.name, models, case.digest, found)
     return Replayed(
-        settled, len(lines), free_text, next(filter(None, map(runner.halted, sides)), None)
+        settled, differing, free_text, next(filter(None, map(runner.halted, sides)), None)
     )
 
 
-def _comparable(trial: Trial) -> tuple[Outcome, list[bytes], Any]:
+def _readable(plan: Plan, case: Case) -> dict[str, Any]:
+    return plan.task.live_request(case.input).readable()
+
+
+def _comparable(trial: Trial) -> tuple[list[str], Any] | None:
     """Its tool calls, and its text where that is JSON or a label of one word."""
-    turn = trial.turns[-1]
-    calls = (msgspec.json.encode(call, order="sorted") for call in _shown(trial)["calls"])
-    text = "" if turn.calls else turn.text.strip()
-    value = as_data(text.removeprefix("```json").removesuffix("```").strip())
+    if trial.outcome is not Outcome.ANSWERED:
+        return None
+    calls = sorted(digest(call.name, as_data(call.arguments)) for call in trial.turns[-1].calls)
+    value = "" if calls else reply_value(trial)
     if isinstance(value, str):
         value = value.casefold().rstrip(".") if len(value.split()) == 1 else None
-    return trial.outcome, sorted(calls), value
-
-
-def _shown(trial: Trial) -> dict[str, Any]:
-    turn = trial.turns[-1]
-    calls = [{"name": call.name, "args": as_data(call.arguments)} for call in turn.calls]
-    return {"outcome": trial.outcome, "text": turn.text, "calls": calls}
+    return calls, value

@@ -18,7 +18,6 @@ from noworse.harness.rollout.flags import BundlePair
 from noworse.harness.rollout.release import rebuild_candidate
 from noworse.harness.rollout.request_replay import (
     Replayed,
-    differences_file,
     replay_requests,
     request_case,
 )
@@ -85,7 +84,7 @@ class ShadowWorker:
         [plan] = make_plans(workspace, Selection([self.result.name], [pairing.listed_as]))
         candidate = rebuild_candidate(plan, pairing)
         if plan.task.routes_requests:
-            self._progress.say(f"{plan.name}: replies that differ go to {differences_file(plan)}.")
+            self._progress.say(f"{plan.name}: calls that differ go to `noworse review`.")
         self._progress.say(
             f"{plan.name}: replaying on {candidate.name}, {len(samples):,} queued, at up to "
             f"{plan.spec.rollout.shadow.rpm:g} requests a minute (`rollout.shadow.rpm`)."

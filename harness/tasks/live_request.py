@@ -85,6 +85,10 @@ class LiveRequest(ABC):
         """Whether the shadow may keep it, and send it again."""
         return True
 
+    def readable(self) -> dict[str, Any]:
+        """As a reviewer is shown it."""
+        return self.case.input
+
     @abstractmethod
     def violation(self, model: CallableModel, trial: Trial) -> Violation | None: ...
 

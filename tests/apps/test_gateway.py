@@ -1,6 +1,5 @@
 """`serve` stands where an app's vendor does, so a rollout needs only a base URL."""
 
-import json
 import shutil
 
 import anthropic
@@ -83,7 +82,7 @@ def test_a_reply_that_is_not_the_json_asked_for_is_answered_by_the_incumbent(app
     assert "Shop 1" in reply.choices[0].message.content and models(app) == ["new", "old"]
 
 
-def test_the_shadow_replays_each_call_and_lists_those_that_differ(app):
+def test_the_shadow_replays_each_call_and_counts_those_that_differ(app):
     passed(app)
     app.server.models["new"] = wrong_on(lambda number: number == 3)
     with serving() as server:
@@ -91,14 +90,12 @@ def test_the_shadow_replays_each_call_and_lists_those_that_differ(app):
         for number in range(4):
             ask(server, number)
         ask(server, 9, functions=[{"name": "pay"}])
-        until(lambda: rollout("status")["queued"] == 4)
+        until(lambda: ((now := rollout("status"))["queued"], now["dropped"]) == (4, 1))
     assert models(app) == ["old"] * 5
     ran = noworse("shadow", "--once")
-    assert ran.code == 0 and "expense.shadow.jsonl" in ran.text, ran.text
+    assert ran.code == 0 and "1 disagreement" in ran.text, ran.text
     counts = rollout("status")["counts"]
     assert (counts["replayed"], counts["disagreed"], counts["dropped:unusable"]) == (4, 1, 1)
-    found = json.loads((app.root / ".noworse/expense.shadow.jsonl").read_text())
-    assert "Shop 3" in found["incumbent"]["text"] and "Nowhere" in found["candidate"]["text"]
 
 
 def test_a_release_serves_another_vendor_with_no_project_and_only_to_its_token(

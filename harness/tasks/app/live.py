@@ -111,6 +111,15 @@ class AppLiveRequest(WholeRequest):
         unseen = self._asked.body.get("previous_response_id")
         return not (unseen or _refusal(_require_no_effect, self._asked))
 
+    def readable(self) -> dict[str, Any]:
+        """In one form for every vendor, and without the model's name."""
+        try:
+            body = Translator().request(self._asked).body
+        except RefusedPart:
+            return {"request": as_text({k: v for k, v in self._asked.body.items() if k != "model"})}
+        more = {key: as_text(body[key]) for key in body if key in ("tools", "response_format")}
+        return {"messages": _without_files(body["messages"]), **more}
+
     def _require_sendable(self, caller: RequestCaller) -> None:
         asked, elsewhere = self._asked, not caller.shares_storage
         _require_no_effect(asked)
@@ -186,6 +195,15 @@ def _require_no_effect(asked: AppRequest) -> None:
             raise RefusedPart(key, why)
     if any(isinstance(tool.get("container"), str) for tool in asked.body.get("tools") or ()):
         raise RefusedPart("container", why)
+
+
+def _without_files(value: Any) -> Any:
+    """In a case, `file` names one on this machine, which a request must not get shown."""
+    if isinstance(value, list):
+        return list(map(_without_files, value))
+    if isinstance(value, dict) and not isinstance(value.get("file"), str):
+        return {key: _without_files(item) for key, item in value.items()}
+    return as_text(value) if isinstance(value, dict) else value
 
 
 def _refusal(require: Callable[[Any], None], subject: object) -> RefusedPart | None:
