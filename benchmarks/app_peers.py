@@ -16,7 +16,6 @@ CASES = 1000
 MODELS = ("old", "new0")
 AT_ONCE = 32
 """For each model."""
-ROUNDS = 3
 LONG_CHAIN = 5
 
 PROVIDER = """\
@@ -90,14 +89,12 @@ def compare_on_an_app() -> None:
     with serving() as url:
         for tool in (noworse, partial(promptfoo, 1)):
             run(tool, url, 20)  # fills the caches of compiled code
-        # In turns, so that a busy minute does not fall on one tool.
-        rounds = [[run(tool, url, CASES) for tool in TOOLS.values()] for _ in range(ROUNDS)]
-    best = dict(zip(TOOLS, map(min, zip(*rounds, strict=True)), strict=True))
-    rows = [
-        [name, f"{ran.cpu:.1f}", f"{ran.own_cpu:.1f}", f"{ran.megabytes:.0f}"]
-        for name, ran in best.items()
-    ]
-    print_table(["an app, 2,000 calls", "CPU s, all processes", "the first process", "MB"], rows)
+        header = ["an app, 2,000 calls", "CPU s, all processes", "the first process", "MB"]
+        print_table(header, (_row(name, run(tool, url, CASES)) for name, tool in TOOLS.items()))
+
+
+def _row(name: str, ran: MeasuredTree) -> list[str]:
+    return [name, f"{ran.cpu:.1f}", f"{ran.own_cpu:.1f}", f"{ran.megabytes:.0f}"]
 
 
 def proxy_ms(url: str, stream: bool) -> float:
