@@ -79,6 +79,8 @@ class Proof:
         now, then = ((s.confidence, s.claim, s.repeats) for s in (plan.sampling, result.sampling))
         if plan.budget != self._budget_then() or now != then:
             return "The budget, confidence, claim or repeats"
+        if plan.spec.coverage == "all" and self.winner.estimate and self.winner.estimate.sample:
+            return "The coverage"
         sides = ((plan.incumbent, result.incumbent), (self.model(), self.winner.side))
         for model, side in sides:
             if parts := model.bundle.differences(side.bundle):

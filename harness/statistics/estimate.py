@@ -117,7 +117,7 @@ class PairedSample:
             unrun=int((~pairs.old.ran).sum()),
             unscored=self._unscored,
             critical_failed=columns.named(
-                columns.critical & new_failed & ~old_failed & pairs.old.ran
+                columns.critical & new_failed & ~old_failed & self._paired.any(0)
             ),
             critical_shared=columns.named(columns.critical & new_failed & old_failed),
             critical_open=columns.named(short),

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from functools import cached_property
 from math import inf, isfinite, nan, sqrt
+from operator import methodcaller
 
 import numpy as np
 from msgspec.structs import replace
@@ -245,12 +246,11 @@ class Pairs:
 
 
 MEASURES: dict[str, Callable[[Pairs], Bounded]] = {
-    "accuracy_drop": Pairs.drop,
-    "cost_ratio": Pairs.cost_ratio,
-    "p95_ratio": Pairs.p95_ratio,
-    "p95_ms": Pairs.p95_ms,
-    "unauthorized": Pairs.unauthorized,
-    "malformed_rise": Pairs.malformed_rise,
+    "accuracy_drop": methodcaller("drop"),
+    **{
+        name: methodcaller(name)
+        for name in ("cost_ratio", "p95_ratio", "p95_ms", "unauthorized", "malformed_rise")
+    },
 }
 
 
