@@ -51,25 +51,32 @@ async def _probed(runner: Runner, incumbent: Tally, candidate: Tally) -> tuple[P
     firsts = await runner.run([Job(model, case, 0, _SERIES) for case in cases.values()])
     longer = {}
     for (id_, case), trial in zip(cases.items(), firsts, strict=True):
-        if trial and (taken := Counter(own_steps(trial))) - steps.own_in(id_):
+        if trial and (taken := Counter(own_steps(trial))) - _on_both(incumbent, candidate, id_):
             longer[id_] = case, taken, trial
     seconds = await runner.run([Job(model, case, 1, _SERIES) for case, _, _ in longer.values()])
     once: Counter[str] = Counter()
     names: dict[str, str] = {}
     for (id_, (_, taken, first)), second in zip(longer.items(), seconds, strict=True):
         if second and not second.error:
-            once.update((taken - (steps.own_in(id_) | Counter(own_steps(second)))).keys())
+            known = _on_both(incumbent, candidate, id_) | Counter(own_steps(second))
+            once.update((taken - known).keys())
             names |= {turn.constant or turn.step: turn.step for turn in first.turns}
     return tuple(
         ProbedStep(names[key], len(cases), times, key in steps.names) for key, times in once.items()
     )
 
 
+def _on_both(incumbent: Tally, candidate: Tally, case_id: str) -> Counter[str]:
+    """The candidate's answers in a cache would hide a drop too, by spoiling the incumbent's."""
+    taken = candidate.steps.own_in(case_id)
+    return taken & incumbent.steps.own_in(case_id) if case_id in incumbent.steps.paths else taken
+
+
 def _may_hide_a_step(incumbent: Tally, candidate: Tally) -> bool:
     program, old, new = candidate.model.program, incumbent.steps, candidate.steps
     assert program
     paths = {frozenset(side.own_in(id_)) for side in (old, new) for id_ in side.paths}
-    return len(paths) > 1 or program.names_a_cache() or bool(new.unsent())
+    return len(paths) > 1 or program.names_a_cache() or bool(new.unsent(old))
 
 
 def _altered_cases(runner: Runner, incumbent: Tally, candidate: Tally) -> dict[str, Case]:
@@ -78,8 +85,11 @@ def _altered_cases(runner: Runner, incumbent: Tally, candidate: Tally) -> dict[s
 
     def lack(index: int) -> tuple[int, int, str]:
         case = candidate.cases[index]
-        taken = new.own_in(case.id)
-        return -(old.own_in(case.id) - taken).total(), taken.total(), case.digest
+        most, least = (
+            old.own_in(case.id) | new.own_in(case.id),
+            _on_both(incumbent, candidate, case.id),
+        )
+        return -(most - least).total(), least.total(), case.digest
 
     found: dict[str, Case] = {}
     for index in sorted((i for i, runs in enumerate(candidate.runs) if runs), key=lack):

@@ -15,7 +15,7 @@ from noworse.core.evidence import (
 )
 from noworse.core.formatting import count
 from noworse.core.verdicts import Finding
-from noworse.harness.migrate.step_differences import first_steps, leaned_on, untaken
+from noworse.harness.migrate.step_differences import leaned_on, skipped_steps, untaken
 from noworse.harness.migrate.steps import CaseTimes
 from noworse.harness.migrate.tally import Tally
 from noworse.harness.statistics.bounds import TAIL
@@ -43,7 +43,7 @@ def with_app_evidence(estimate: Estimate, incumbent: Tally, candidate: Tally) ->
         _calls(candidate),
         tuple(cached),
         unqueued,
-        repeated + first_steps(old, new),
+        repeated + skipped_steps(old, new),
         untaken=untaken(old, new),
         leaned_on=leaned_on(old, new, incumbent.model.bundle.model),
     )

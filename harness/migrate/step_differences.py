@@ -10,20 +10,29 @@ _MOST_NAMED = 20
 _LEAST_SHARE = 1e-9
 
 
-def first_steps(old: StepTally, new: StepTally) -> tuple[RepeatedStep, ...]:
-    """No model has a say in how a case begins, so only a cache lets one side skip that step."""
+def skipped_steps(old: StepTally, new: StepTally) -> tuple[RepeatedStep, ...]:
+    """Those that one side takes and the other skips, where no model's reply can explain it.
+
+    No model has a say in how a case begins. Nor would two models share out all cases between them.
+    """
     both = old.paths.keys() & new.paths.keys()
-    begun: Counter[str] = Counter()
-    again: Counter[str] = Counter()
+    taken: Counter[str] = Counter()
+    skips: tuple[Counter[str], ...] = Counter(), Counter()
+    opening = set()
     for id_ in both:
-        shorter, longer = sorted((old.paths[id_][0], new.paths[id_][0]), key=len)
-        if longer and not longer[0].other:
-            step = longer[0].step
-            begun[step] += 1
-            again[step] += len(shorter) == len(longer) or any(c.step == step for c in shorter)
+        paths = old.paths[id_][0], new.paths[id_][0]
+        opening |= {call.step for call in max(paths, key=len)[:1]}
+        taken.update(steps := {call.step for path in paths for call in path if not call.other})
+        for skipped, path in zip(skips, paths, strict=True):
+            if len(path) < max(map(len, paths)):
+                skipped.update(steps - {call.step for call in path})
+    shared_out = {step for step in skips[0] & skips[1] if taken[step] == len(both)}
     names = old.names | new.names
-    skipped = sorted(step for step in begun if again[step] < begun[step])
-    return tuple(RepeatedStep(names[s], len(both), begun[s], again[s]) for s in skipped)
+    return tuple(
+        RepeatedStep(names[step], len(both), taken[step], taken[step] - times)
+        for step, times in sorted((skips[0] + skips[1]).items())
+        if step in opening or step in shared_out
+    )
 
 
 def untaken(old: StepTally, new: StepTally) -> tuple[str, ...]:
@@ -32,7 +41,7 @@ def untaken(old: StepTally, new: StepTally) -> tuple[str, ...]:
     # Instructions that begin with a model's own words give a step a new name each time.
     steps = [step for step, times in cases.items() if times > 1 and not new.has_sent(step)]
     names = [old.names[step] for step in steps if not new.has_sent(old.names[step])]
-    return tuple(sorted({*names, *new.unsent()}))[:_MOST_NAMED]
+    return tuple(sorted({*names, *new.unsent(old)}))[:_MOST_NAMED]
 
 
 def leaned_on(old: StepTally, new: StepTally, incumbent: str) -> dict[str, float]:

@@ -147,10 +147,11 @@ class StepTally:
     def has_sent(self, step: str) -> bool:
         return step in self._sent
 
-    def unsent(self) -> list[str]:
-        """The system prompts of the source that this side sent to no model."""
+    def unsent(self, incumbent: "StepTally") -> list[str]:
+        """The source's system prompts that this side never sent, but for another model's."""
         assert self._model.program
-        prompts = (each for each in self._model.program.prompts if not each.keys & self._sent)
+        sent = self._sent | (incumbent._sent - incumbent.names.keys())
+        prompts = (each for each in self._model.program.prompts if not each.keys & sent)
         return [each.step for each in prompts if not self.has_sent(each.step)]
 
     def stand_ins(self) -> dict[str, str]:

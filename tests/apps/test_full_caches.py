@@ -1,10 +1,11 @@
 """A cache that is full before the candidate runs, so that it never takes a step."""
 
+import asyncio
 import json
 
 import pytest
 
-from testkit.project import right, wrong
+from testkit.project import number_in, right, wrong, wrong_on
 
 CACHED = """
     import json, llm, pathlib
@@ -69,6 +70,39 @@ def by_id(app, source):
     app.code(source.replace("llm.ask(note", "llm.ask(f'Shop {note}'"))
     for number, each in enumerate(app.cases):
         each["input"]["note"] = str(number)
+
+
+def behind(app, reply, condition=lambda _: True):
+    """A model that answers its first step only once the other side has filled the cache."""
+
+    async def answer(asked):
+        note = app.cases[number_in(asked)]["input"]["note"]
+        for _ in range(100 if "language" in asked.text and condition(number_in(asked)) else 0):
+            if (app.root / ".kept" / note).exists():
+                break
+            await asyncio.sleep(0.02)
+        return reply(asked)
+
+    return answer
+
+
+def test_a_cache_through_which_the_candidate_drags_the_incumbent_down_bars_a_pass(app):
+    app.code(CACHED)
+    app.migration["budget"]["accuracy_drop"] = 0.45
+    app.migration.update(repeats=1, max_repeats=1)
+    app.server.models.update(new=wrong_on(lambda n: n % 2), old=behind(app, right))
+    ran = app.migrate()
+    assert ran.code == 3 and STEP in ran.text
+
+
+def test_so_does_a_step_that_each_case_takes_on_just_one_side(app):
+    by_id(app, CACHED)
+    app.migration["budget"]["accuracy_drop"] = 0.45
+    app.migration.update(repeats=1, max_repeats=1)
+    app.server.models["old"] = behind(app, right, lambda number: number % 2)
+    app.server.models["new"] = behind(app, wrong, lambda number: not number % 2)
+    ran = app.migrate()
+    assert ran.code == 3 and STEP in ran.text
 
 
 def test_a_first_step_that_only_one_side_takes_bars_a_pass_whatever_the_input(app):
