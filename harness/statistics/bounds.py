@@ -22,7 +22,7 @@ PENALTY_FOR_SAMPLE_SPAN = 0.3
 EARLY_SHARE = 0.2
 """The part of the risk of a wrong FAIL that is spent before every case has run."""
 
-SAMPLE_SHARE = 0.35
+SAMPLE_SHARE = 0.25
 """The same for a wrong PASS, where there are enough cases to sample."""
 
 GUARDS_RISK = 0.05
