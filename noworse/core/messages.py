@@ -14,6 +14,7 @@ OUTPUT_ITEMS = "output_items"
 
 
 def as_text(value: Any) -> str:
+    """Text as it is, and other data as JSON without spaces."""
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 

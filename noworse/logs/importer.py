@@ -170,9 +170,9 @@ class Importer:
 
     def _record(self, draft: dict[str, Any], checks: list[Any], notes: set[str]) -> dict[str, Any]:
         # Redaction comes first, since the messages of what follows quote values.
-        marks = _marks(draft) if self.chat else []
+        system = draft["input"].get("system") if self.chat else None
         draft, checks = self.redacted([draft, checks]) if checks else (self.redacted(draft), [])
-        if marks and marks != _marks(draft):
+        if system and _moves_marks(system, draft["input"]["system"]):
             raise Skip("redaction would move its text within the system prompt")
         if checks:
             draft |= translate(checks, self.target.signature, self.target.means, notes)
@@ -218,10 +218,12 @@ def _is_plain_talk(draft: dict[str, Any]) -> bool:
     return set(map(type, [*texts, *given.get("system", ())])) == {str}
 
 
-def _marks(draft: dict[str, Any]) -> list[str]:
+def _moves_marks(system: Any, redacted: Any) -> bool:
     """They quote the spec's prompt, and must go on doing so."""
-    system = draft["input"].get("system")
-    return MARK.findall(" ".join(map(str, system))) if isinstance(system, list) else []
+    if system == redacted or not isinstance(system, list):
+        return False
+    before, after = (MARK.findall(" ".join(map(str, each))) for each in (system, redacted))
+    return before != after
 
 
 def _values(source: dict[str, Any], key: str) -> list[str]:

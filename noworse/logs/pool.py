@@ -8,6 +8,7 @@ from typing import Any, Self
 from noworse.core.digest import digest
 from noworse.files.text import DiskFull
 
+_ROLES = ("user", "assistant", "system")
 _BATCH = 500
 _SCHEMA = """
 CREATE TABLE pool (key TEXT UNIQUE, line BLOB, weight INTEGER, results INTEGER, stratum TEXT);
@@ -37,8 +38,11 @@ def _normalised(value: Any) -> Any:
     if isinstance(value, str):
         return " ".join(unicodedata.normalize("NFKC", value).casefold().split())
     if isinstance(value, dict):
-        return {key: _normalised(item) for key, item in value.items()}
-    return [_normalised(item) for item in value] if isinstance(value, list) else value
+        copy = {}
+        for key, item in value.items():
+            copy[key] = item if key == "role" and item in _ROLES else _normalised(item)
+        return copy
+    return list(map(_normalised, value)) if isinstance(value, list) else value
 
 
 class Pool:

@@ -119,7 +119,8 @@ class _RedactionPass:
     def text(self, text: str, key: str) -> str:
         if key == "base64" or (text.startswith("data:") and ";base64," in text[:100]):
             return text
-        if text.startswith(("{", "[")) and (inner := _parsed(text)) is not None:
+        may_be_json = text.startswith(("{", "[")) and not text.startswith("{{")
+        if may_be_json and (inner := _parsed(text)) is not None:
             # Escapes would hide a value from the patterns, and a stand-in could break them.
             data = self.value(inner, key)
             redacted = text if data == inner else json.dumps(data, ensure_ascii=False)
