@@ -12,6 +12,7 @@ import msgspec
 from msgspec import structs
 
 from noworse.core.errors import InputError
+from noworse.core.formatting import one_line
 from noworse.core.trials import Outcome, Trial
 from noworse.harness.providers.client import RetryPolicy
 from noworse.harness.providers.http import Http
@@ -69,7 +70,7 @@ class Dispatcher:
         self.watcher = Watcher(Database(store), name, live_models, load)
         queue = SampleQueue(for_samples, name)
         self._sampler = Sampler(queue, spec.rollout.shadow.queue, redactor, self.watcher.count)
-        self._unlisted: set[str] = set()
+        self._warned: set[str] = set()
 
     @property
     def task(self) -> Task:
@@ -99,6 +100,7 @@ class Dispatcher:
     ) -> Answer:
         """`chosen` says whether the user is one of those who get the candidate."""
         flag, live_models = view
+        request.way_back = not flag.no_way_back
         if chosen and live_models.candidate and self.watcher.allows(flag):
             if refused := request.unsendable(live_models.candidate.target):
                 return await self._pass_over(view, refused, request, listener)
@@ -133,11 +135,15 @@ class Dispatcher:
         flag = view.flag
         if not (flag.serves_candidate and flag.triggers and self._is_guarded(flag)):
             return
-        if signal not in flag.triggers.signals and signal not in self._unlisted:
-            self._unlisted.add(signal)
-            _log.warning("%s: `%s` is not under `rollout.triggers.signals`.", self.name, signal)
+        if signal not in flag.triggers.signals:
+            self._warn_once(signal, f"`{signal}` is not under `rollout.triggers.signals`.")
         if not user or await self._gets_candidate(view, user):
             self.watcher.count(SIGNAL + signal, flag.epoch)
+
+    def _warn_once(self, subject: str, message: str) -> None:
+        if subject not in self._warned:
+            self._warned.add(subject)
+            _log.warning("%s: %s", self.name, one_line(message))
 
     async def _gets_candidate(self, view: View, user: str | bytes) -> bool:
         # Apps often key their users by number or UUID.
@@ -223,6 +229,7 @@ class Dispatcher:
         self.watcher.count(_UNSENDABLE)
         if view.flag.no_way_back:
             raise refused
+        self._warn_once(refused.why, f"the incumbent answers some requests. {refused.problem}")
         answer = await self._unguarded(view.live_models.incumbent, request, listener)
         return structs.replace(answer, withheld=f"{_UNSENDABLE}: {refused.part}")
 

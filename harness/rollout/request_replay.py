@@ -40,6 +40,7 @@ def request_case(plan: Plan, candidate: CallableModel, sample: str) -> Case | No
     """None for one that could act at the vendor, which a replay would do a second time."""
     with suppress(InputError):
         request = plan.task.live_request(msgspec.json.decode(sample))
+        request.way_back = False
         if not request.unsendable(candidate):
             key = digest(request.case.input)
             return msgspec.structs.replace(request.case, id=key, digest=key)

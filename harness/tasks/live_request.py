@@ -36,6 +36,8 @@ class LiveRequest(ABC):
     """Whether the app is handed a refused or cut-off reply, as a vendor's API would hand it."""
     declined = False
     """Whether the latest reply's text is the model's own refusal."""
+    way_back = True
+    """Whether the incumbent may have to go on with this conversation."""
 
     def __init__(
         self,

@@ -251,3 +251,21 @@ def test_gemini_can_take_over_a_tool_loop_that_another_vendor_began(tmp_path):
         followed("canary", "100%")
         config = {"tools": [get_order]}
         assert client.models.generate_content(model="old", contents="Hi", config=config).text
+
+
+def test_stored_responses_are_shadowed_at_another_vendor_and_go_there_after_the_shutdown(tmp_path):
+    with gateway(tmp_path, "openai/old", "anthropic/new") as app, openai_client(app) as client:
+        followed("shadow", "100%")
+        client.responses.create(model="old", input=said("Shop 1"))
+        until(lambda: rollout("status")["queued"])
+        assert "1 sample replayed" in noworse("shadow", "--once").text
+        followed("canary", "100%")
+        assert client.responses.create(model="old", input=said("Shop 2")).model == "old"
+        assert "`store` must be false" in app.log.read_text()
+        app.models["old"]["shutdown"] = "2020-01-01"
+        del app.migration["tools"]
+        assert app.migrate().code == 0
+        followed("canary", "100%")
+        first = client.responses.create(model="old", input=said("Shop 3"))
+        client.responses.create(model="old", input=said("Shop 4"), previous_response_id=first.id)
+        assert "Shop 3" in app.server.calls("new")[-1].text

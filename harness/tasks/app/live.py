@@ -121,7 +121,7 @@ class AppLiveRequest(WholeRequest):
         return {"messages": _without_files(body["messages"]), **more}
 
     def _require_sendable(self, caller: RequestCaller) -> None:
-        asked, elsewhere = self._asked, not caller.shares_storage
+        asked, elsewhere = self._asked, self.way_back and not caller.shares_storage
         _require_no_effect(asked)
         stored = next((key for key in _AT_THE_VENDOR if asked.body.get(key)), None)
         if stored and (self._needs_history or elsewhere):
