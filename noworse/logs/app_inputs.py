@@ -11,7 +11,7 @@ from noworse.logs import openinference, otel, vercel
 from noworse.logs.entries import TRUNCATED, LoggedCall, Skip
 from noworse.logs.layouts import LogReader, is_span
 from noworse.logs.normalize import unpacked
-from noworse.logs.requests import decoded, request_in, wrapped_request
+from noworse.logs.requests import MESSAGE_KEYS, decoded, request_in, wrapped_request
 from noworse.logs.sources import TableRow
 from noworse.testgen.corpus.convert import fold
 
@@ -41,6 +41,8 @@ class AppLogReader(LogReader):
     ) -> None:
         self._meanings, self._function, self._is_open = meanings, fold(function), is_open
         super().__init__(self._widened(signature, _prefixed(meanings.values())), meanings)
+        self._stated = set(self.signature.parameters)
+        """The source, the corpus or the user named these. One odd entry cannot add to them."""
 
     def recognise(self, names: list[str]) -> int:
         return super().recognise(names) + len(_prefixed(names))
@@ -113,12 +115,17 @@ class AppLogReader(LogReader):
         named = {name: entry[name] for name in parameters if name in entry}
         held = (key for key in _HOLDERS if key in entry and key not in parameters)
         key = next((key for key in held if isinstance(decoded(entry[key]), dict)), None)
-        if self._is_model_call(entry):
+        # A row may name the model that the app used, beside the app's input.
+        is_row = isinstance(entry.get("input"), str) and "instructions" not in entry
+        takes_talk = not self._stated.isdisjoint(entry.keys() & set(MESSAGE_KEYS))
+        if request_in(entry) and not is_row and (self._is_model_call(entry) or not takes_talk):
             raise Skip(MODEL_CALL)
         if key and (not named or decoded(entry[key]).keys() & parameters):
             call, used = self._given(entry, entry[key], "arguments"), {key}
-            if key == "inputs" and "dataset_id" in entry:
-                return super()._home_made(entry)
+            if "dataset_id" in entry and isinstance(label := entry.get("outputs"), dict) and label:
+                # LangSmith gives that name to a result that is no object.
+                call.stated = {"expect": label["output"] if label.keys() == {"output"} else label}
+                used.add("outputs")
         elif named:
             call, used = LoggedCall(entry, "arguments", arguments=named), set(named)
         elif "choices" in entry or ("input" not in entry and wrapped_request(entry)):
@@ -134,11 +141,7 @@ class AppLogReader(LogReader):
             return False
         first = request.messages[0]
         instructs = isinstance(first, dict) and first.get("role") in ("system", "developer")
-        has_model = "model" in request.fields
-        if isinstance(given, dict) and "model" in given and "input" in given:
-            # As a row of a log may be, which names the model that the app used.
-            return instructs or isinstance(given["input"], list)
-        return instructs or (has_model and "model" not in self.signature.parameters)
+        return instructs or ("model" in request.fields and "model" not in self._stated)
 
     def _given(self, entry: dict[str, Any], given: Any, layout: str) -> LoggedCall:
         if (value := decoded(given)) in (None, "", [], {}):

@@ -110,6 +110,20 @@ def test_a_data_set_is_mapped_and_then_gated(app):
     assert imported(app, named, name="rows.csv") == (cases, [])
 
 
+@pytest.mark.parametrize("app", ["open"], indirect=True)
+def test_an_input_with_the_names_of_a_request_makes_no_later_request_a_case(app):
+    odd = [{"input": {"model": "fast", "note": NOTE}}, {"input": {"messages": SENT[1:]}}]
+    calls = [{"model": "old", "messages": SENT[1:]}, {"input": {"model": "old", "input": NOTE}}]
+    cases, skipped = imported(app, [*odd, *calls, {"messages": SENT[1:]}])
+    assert (len(cases), skipped) == (2, [MODEL_CALL])
+
+
+@pytest.mark.parametrize(("outputs", "label"), [({"a": "b"}, {"a": "b"}), ({"output": "b"}, "b")])
+def test_a_data_sets_label_keeps_the_name_of_its_only_field(app, outputs, label):
+    [found], _ = imported(app, [{"inputs": GIVEN, "outputs": outputs, "dataset_id": "1"}])
+    assert found["expect"] == label
+
+
 def test_personal_data_is_redacted(app):
     [found], _ = imported(app, [{"input": {"note": "Mail ann.lee@corp.com about it"}}])
     assert "ann.lee@corp.com" not in json.dumps(found)
