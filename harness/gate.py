@@ -312,6 +312,7 @@ def with_training(held_out: Estimate, training: Estimate) -> Estimate:
         unauthorized=held_out.unauthorized + training.unauthorized,
         training=Branch(training.cases, training.incumbent, training.candidate),
         in_training=training.listed,
+        training_run=training.cases_run,
     )
 
 

@@ -14,6 +14,7 @@ from noworse.core.bundles import Bundle
 from noworse.core.evidence import (
     AppCalls,
     AppEvidence,
+    Branch,
     Estimate,
     Figures,
     Measure,
@@ -503,17 +504,21 @@ class TestSeveralCandidates:
     def test_one_that_stopped_on_cheap_cases_counts_by_its_ratio_to_the_incumbent(self, gate):
         few = replace(HEALTHY, calls=16, cost_per_completed=HEALTHY.cost_per_completed / 10)
         early = replace(candidate("early", cost=0.003), estimate=evidence(incumbent=few))
-        field = [early, candidate("full", cost=0.01)]
+        widest = evidence(candidate=Figures(calls=200))
+        field = [early, replace(candidate("full", cost=0.01), estimate=widest)]
         assert (gate.recommend(field, TODAY), gate.frontier(field)) == ("full", ["full"])
 
     def test_the_reason_names_the_first_unauthorized_call_of_the_part_that_failed(self, gate):
         call = UnauthorizedCall(case="c7", tool="pay", call="", rule="no", turn=2, trace=())
         found = evidence(Measure("unauthorized", 1, 1, 1), unauthorized=(call,))
-        other = replace(found, unauthorized=(replace(call, case="c9"),), cases=40)
+        other = replace(
+            found, unauthorized=(replace(call, case="c9"),), candidate=Figures(), cases_run=7
+        )
         both = gate.with_training(found, other)
         held_out, training = gate.judge(both, Budget({"unauthorized": 0})).reasons
         assert "`pay` in turn 2 of the case `c7`" in held_out
-        assert ("`c9`" in training, both.in_training, both.training.cases) == (True, ("c9",), 40)
+        assert ("`c9`" in training, both.in_training) == (True, ("c9",))
+        assert (both.training, both.training_run) == (Branch(100, HEALTHY, Figures()), 7)
 
     def test_equals_share_the_frontier_and_one_never_called_is_not_on_it(self, gate):
         field = [candidate("a"), candidate("b"), candidate("refused", REFUSED, cost=0)]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from noworse.core.evidence import Claim, Estimate, Measure
 from noworse.core.formatting import count, one_line, percent, some
+from noworse.core.free_text import FreeTextAudit
 from noworse.core.guards import UNUSABLE_RISE
 from noworse.core.results import CandidateResult, MigrationResult
 from noworse.core.verdicts import Check
@@ -72,11 +73,8 @@ def coverage(candidate: CandidateResult, migration: MigrationResult) -> Lines:
 def _cases_run(candidate: CandidateResult) -> str:
     parts = [each for each in (pairing.paired(candidate), pairing.on_training(candidate)) if each]
     ran = " and ".join(f"{each.basis} ({count(each.new.calls, 'call')})" for each in parts)
-    if candidate.estimate and candidate.estimate.sample and not candidate.halted:
-        return f"{candidate.cases_run:,} ran; compared at random on {ran}"
-    if all(each.cases >= each.out_of for each in parts):
-        return f"compared on {ran}"
-    return f"compared on {ran}" + ", and then halted" * bool(candidate.halted)
+    short = any(each.cases < each.out_of for each in parts)
+    return f"compared on {ran}" + ", and then halted" * bool(short and candidate.halted)
 
 
 def _named(names: Sequence[str]) -> str:
@@ -84,19 +82,25 @@ def _named(names: Sequence[str]) -> str:
 
 
 def _judged(candidate: CandidateResult, migration: MigrationResult) -> str:
+    checked = [check.name for check in candidate.decision.checks if check.value is not None]
+    subjects = dict.fromkeys(filter(None, (units.UNITS[name].subject for name in checked)))
     usual = (candidate.incumbent or migration.incumbent).requirements
     asked = [name for name in candidate.side.requirements if name in usual]
     by = [_named(asked)] * bool(asked)
-    if audit := candidate.audit:
-        by.append(f"free text, by {'people' if audit.standard == 'people' else 'the judge'}")
-    subjects = {"accuracy_drop": f"accuracy ({'; '.join(by)})"} if by else {}
-    checked = (check.name for check in candidate.decision.checks if check.value is not None)
-    limited = (name for name in checked if units.UNITS[name].subject)
-    named = dict.fromkeys(subjects.get(name, units.UNITS[name].subject) for name in limited)
-    return ", ".join(named) or "nothing yet"
+    if (audit := candidate.audit) and not _is_unread(audit):
+        readers = "people" if audit.standard == "people" else "the judge"
+        by.append(f"the free text as {readers} read it")
+    rests_on = f". Accuracy rests on {' and '.join(by)}" * bool(by and "accuracy_drop" in checked)
+    return (", ".join(subjects) or "nothing yet") + rests_on
+
+
+def _is_unread(audit: FreeTextAudit | None) -> bool:
+    return audit is not None and audit.standard == "people" and not audit.labelled
 
 
 def _not_judged(estimate: Estimate) -> Iterator[str]:
+    if _is_unread(estimate.audit):
+        yield "the free text, until people label some"
     if estimate.unjudged:
         yield f"the free text in {_named(estimate.unjudged)}"
     if estimate.unlabelled:
@@ -110,7 +114,7 @@ def _guards(candidate: CandidateResult, estimate: Estimate, migration: Migration
     if failed := [_watched(check) for check in candidate.decision.checks if check.guard]:
         return f"failed on {some(list(dict.fromkeys(failed)))}"
     tags = any(guarded(tag, migration.budget) for tag in estimate.tags)
-    return f"none failed, on {'tags, ' * tags}requirements or unusable answers"
+    return f"none failed. They watch {'tags, ' * tags}requirements and unusable answers"
 
 
 def _watched(check: Check) -> str:
@@ -149,6 +153,8 @@ def _case_lists(candidate: CandidateResult, estimate: Estimate) -> Lines:
             for trained in (False, True)
             if (own := [each for each in ids if (each in training) == trained])
         ]
+        if told and kind == "Fixed" and pairing.is_uneven(candidate):
+            told.append("there may be more, as the incumbent did not run on every case")
         if told:
             yield kind, "; ".join(told)
 
@@ -161,7 +167,7 @@ def _agreement(share: Measure, agreed: int) -> str:
 
 def _claims(estimate: Estimate, deciding: Claim) -> Lines:
     for claim, drop in estimate.claims.items():
-        if drop.value is not None:
+        if drop.value is not None and not _is_unread(estimate.audit):
             role = "This claim decides" if claim == deciding else "For information"
             moved = movement(drop.name, drop.value, drop.low, drop.high)
             yield claim.capitalize(), f"accuracy {moved}. {role}"

@@ -29,11 +29,15 @@ class Pairing(NamedTuple):
     cases: int
     out_of: int
     part: str = ""
+    ran: int = 0
+    """On a large corpus: the cases that the candidate ran, where that is more than `cases`."""
 
     @property
     def basis(self) -> str:
         whole = count(self.out_of, f"{self.part} case".lstrip())
-        return f"all {whole}" if self.cases >= self.out_of else f"{self.cases:,} of {whole}"
+        most = max(self.cases, self.ran)
+        ran = f"all {whole}" if most >= self.out_of else f"{most:,} of {whole}"
+        return ran + f", {self.cases:,} of them paired at random" * bool(self.ran)
 
 
 class Group(NamedTuple):
@@ -48,13 +52,19 @@ def paired(candidate: CandidateResult) -> Pairing | None:
     if not (estimate := candidate.estimate):
         return None
     both = Branch(estimate.cases, estimate.incumbent, estimate.candidate)
-    return _pairing(both, estimate, _drop(estimate), HELD_OUT if candidate.repaired_from else "")
+    own = _pairing(both, estimate, _drop(estimate), HELD_OUT if candidate.repaired_from else "")
+    return _sampled(own, candidate.cases_run - (estimate.training_run or 0), estimate)
 
 
 def on_training(candidate: CandidateResult) -> Pairing | None:
     if not (estimate := candidate.estimate) or not estimate.training:
         return None
-    return _pairing(estimate.training, estimate, _drop(estimate, part=TRAINING), TRAINING)
+    own = _pairing(estimate.training, estimate, _drop(estimate, part=TRAINING), TRAINING)
+    return _sampled(own, estimate.training_run or 0, estimate)
+
+
+def _sampled(own: Pairing, ran: int, estimate: Estimate) -> Pairing:
+    return own._replace(ran=ran) if estimate.sample and ran > own.cases else own
 
 
 def by_tag(candidate: CandidateResult) -> dict[str, Pairing]:
@@ -65,6 +75,11 @@ def by_tag(candidate: CandidateResult) -> dict[str, Pairing]:
         tag: _pairing(branch, estimate, None if estimate.audit else _drop(estimate, tag))
         for tag, branch in estimate.tags.items()
     }
+
+
+def is_uneven(candidate: CandidateResult) -> bool:
+    """Whether the incumbent ran only on a sample of its cases, and on those that it failed."""
+    return bool((own := paired(candidate)) and own.ran)
 
 
 def is_pooled(estimate: Estimate) -> bool:

@@ -51,7 +51,13 @@ def footnotes(candidates: Sequence[CandidateResult]) -> Iterator[str]:
     estimates = [each.estimate for each in candidates if each.estimate]
     if len(pairing.groups(candidates)) > 1:
         yield "Each table rests on other calls, so compare figures only within one."
-    if standards := {each.audit.standard for each in estimates if each.audit}:
+    if any(map(pairing.is_uneven, candidates)):
+        yield (
+            "The incumbent ran on the paired cases, and wherever the candidate failed. "
+            "Its figures allow for that."
+        )
+    audits = (each.audit for each in estimates if each.candidate.accuracy is not None)
+    if standards := {audit.standard for audit in audits if audit}:
         readers = "people" if "people" in standards else "the judge"
         yield f"Accuracy is estimated from the pairs of answers that {readers} read."
     if any(map(pairing.is_pooled, estimates)):
@@ -130,6 +136,9 @@ def requirements(candidate: CandidateResult, migration: MigrationResult) -> Tabl
     ordered = sorted(shares, key=lambda name: (shares[name][1] - shares[name][0], name))
     rows = [(name or "the result", *map(percent, shares[name])) for name in ordered]
     header = ("Requirement", "Incumbent", "Candidate")
+    own = pairing.paired(candidate)
+    if own and own.ran:
+        return Table(header, rows, title=f"By requirement, on the {own.cases:,} paired cases alone")
     return Table(header, rows, title=_on(candidate, "By requirement"))
 
 
@@ -139,14 +148,14 @@ def steps(candidate: CandidateResult, migration: MigrationResult) -> Table:
     old, new = ({(s.name, s.other_model): s for s in side.steps} for side in sides)
     rows = [
         (
-            key[0] or "(no system prompt)",
-            key[1] or "the one that moves",
+            (key[0] or "(no system prompt)") + f" (stays on {key[1]})" * bool(key[1]),
             *map(" → ".join, zip(_step(old.get(key)), _step(new.get(key)), strict=True)),
         )
         for key in old | new
     ]
-    header = ("Step", "Model", "Calls", "Cost", "p50", "Unusable")
-    return Table(header, rows, words=2, title="The app's steps, for the mean case")
+    header = ("Step", "Calls", "Cost", "p50", "Unusable")
+    apart = ", each model on the cases that it ran" * pairing.is_uneven(candidate)
+    return Table(header, rows, title=f"The app's steps, for the mean case{apart}")
 
 
 def _step(step: AppStep | None) -> Row:

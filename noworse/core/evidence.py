@@ -275,6 +275,8 @@ class Estimate(Struct, frozen=True, kw_only=True):
     unauthorized: tuple[UnauthorizedCall, ...] = ()
     training: Branch | None = None
     """For a repair: both sides on the training cases. All other figures are held out."""
+    training_run: int | None = None
+    """How many of `cases_run` they are."""
     in_training: tuple[str, ...] = ()
     """The training cases among the ids that are listed above."""
 

@@ -19,6 +19,7 @@ import pytest
 
 from noworse import Action, InputError, Router
 from testkit.project import noworse
+from testkit.report_text import beside, reports
 from testkit.server import Call, ModelServer
 
 HERE = Path(__file__).parent
@@ -154,6 +155,9 @@ def test_a_stored_pass_is_reported(kind, proxy):
     assert (ran.code, ran.candidate["name"]) == (0, kind.candidate)
     assert (ran.migration["incumbent"]["accuracy"], ran.candidate["accuracy"]) == (11 / 12, 1)
     assert "PASS" in noworse("report").text
+    for text in reports().values():
+        [(basis, old, new)] = beside(text, kind.candidate)
+        assert (basis, old.accuracy, new.accuracy) == ("all 12 cases", 91.7, 100)
     assert not proxy.asked
 
 

@@ -14,6 +14,7 @@ from noworse.harness.statistics import bounds
 from testkit.project import noworse, right
 from testkit.refund_agent import careful
 from testkit.replies import reply_document
+from testkit.report_text import reports
 from testkit.rollout import HELLO, rollout
 from testkit.server import Raw, Say, error
 from testkit.vendors import environment, strict
@@ -192,6 +193,8 @@ def test_check_and_the_report_show_each_change_of_each_candidate(moving):
         assert ran.text.count("`temperature: 0` is dropped") == len(models)
         assert ran.text.count("`max_tokens: 200` becomes `max_") == len(models)
         assert "through the Responses API" in ran.text
+    for text in reports().values():
+        assert text.count("`temperature: 0` is dropped") >= len(models)
 
 
 def test_what_baml_cannot_carry_to_another_vendor_is_shown_too(project):

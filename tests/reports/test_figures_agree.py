@@ -76,10 +76,9 @@ def random_model(chance, cases):
     return sized(wrong_on(lambda n: n in fails and not (flaky and n % 2 and next(calls) % 2)))
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_in_every_report_of_a_random_run_the_figures_agree(project, server, seed):
+@pytest.mark.parametrize(("seed", "size"), [*enumerate([60, 60, 120, 120, 120, 900, 1500])])
+def test_in_every_report_of_a_random_run_the_figures_agree(project, server, seed, size):
     chance = random.Random(seed)
-    size = chance.choice([60, 120])
     tags = (["eu" if n % 3 else "us"] for n in range(size))
     project.cases = [case(n, tags=own) for n, own in enumerate(tags)]
     project.cases += [case(n) | {"id": f"again-{n}"} for n in range(chance.choice([0, 9]))]
@@ -89,6 +88,22 @@ def test_in_every_report_of_a_random_run_the_figures_agree(project, server, seed
         times = chance.choice([0.3, 0.8, 3])
         project.add_model(name, random_model(chance, size), (times, 2 * times))
     assert assert_they_agree(project.migrate().migration) >= 4
+
+
+def test_an_incumbent_that_ran_wherever_the_candidate_failed_is_not_made_to_look_worse(
+    project, server
+):
+    project.cases = [case(number) for number in range(2000)]
+    server.models.update(dict.fromkeys(("old", "new"), wrong_on(lambda n: n % 4 == 0)))
+    migration = project.migrate().migration
+    met, applied = migration["incumbent"]["requirements"]["merchant"].values()
+    assert migration["incumbent"]["calls"] < migration["candidates"][0]["calls"] < 2000
+    assert met / applied == pytest.approx(0.75, abs=0.1)
+    assert assert_they_agree(migration) == 8
+    for text in reports().values():
+        [(_, old, new)] = beside(text, "New")
+        assert old.accuracy == new.accuracy == pytest.approx(75, abs=7)
+        assert "of them paired at random" in text
 
 
 @pytest.fixture
