@@ -17,9 +17,9 @@ MAX_CALLS = 400
 Results = Mapping[str, Sequence[Result]]
 
 
-def races(kind: Kind, size: int, first_seed: int) -> Iterator[Race]:
+def races(kind: Kind, size: int, first_seed: int, timed: bool = False) -> Iterator[Race]:
     """Seed after seed, leaving out those on which the first gate does not fail."""
-    every = (Race(Planted(kind, seed, size), MAX_CALLS) for seed in count(first_seed))
+    every = (Race(Planted(kind, seed, size, timed), MAX_CALLS) for seed in count(first_seed))
     return (race for race in every if race.failed)
 
 

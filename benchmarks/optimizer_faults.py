@@ -56,6 +56,8 @@ TUNING = {
     "weak reflection": Kind((0.2, 0.15), insight=0.3, junk=0.3),
     "examples teach it": Kind((0.2, 0.15), shown=True),
     "rewrites forget": Kind((0.15, 0.1, 0.1), forgets=0.3),
+    "rewrites forget most": Kind((0.12, 0.1, 0.1, 0.1), forgets=0.6),
+    "nearly every rewrite does harm": Kind((0.2, 0.1, 0.1), harm=0.85),
 }
 
 EARLIER = {
@@ -87,10 +89,11 @@ _SIDE_EFFECT = 0.12
 
 
 class Planted:
-    budget = Budget({"accuracy_drop": 0.05, "cost_ratio": 1.2})
-
-    def __init__(self, kind: Kind, seed: int, size: int) -> None:
-        self._kind, self._seed = kind, seed
+    def __init__(self, kind: Kind, seed: int, size: int, timed: bool = False) -> None:
+        """With `timed`, both models are equally fast, and the usual limit on latency holds."""
+        self._kind, self._seed, self._timed = kind, seed, timed
+        latency = {"p95_ratio": 1.5} if timed else {}
+        self.budget = Budget({"accuracy_drop": 0.05, "cost_ratio": 1.2, **latency})
         self.cases = [self._case(number) for number in range(size)]
         self.incumbent = Bundle(name="old", provider="simulated", model="old", prompt=_TASK)
         self.candidate = structs.replace(self.incumbent, name="new", model="new")
@@ -106,7 +109,9 @@ class Planted:
         length = len(bundle.prompt) + 60 * (1 + len(bundle.demonstrations))
         cost = length * (1.0 if bundle.model == "old" else 0.4)
         trial = Trial(Outcome.ANSWERED, (Turn((Attempt(200, 1),), "An answer."),), 0, "An answer.")
-        observation = Observation(passed=not failed, cost=cost, failed=tuple(failed))
+        key = digest(self._seed, bundle.digest, case.id, repeat) if self._timed else None
+        ms = Random(key).lognormvariate(6.5, 0.25) if key else None
+        observation = Observation(passed=not failed, cost=cost, ms=ms, failed=tuple(failed))
         return ScoredTrial(
             trial, observation, tuple(Miss(name, "right", "wrong") for name in failed)
         )

@@ -9,18 +9,16 @@ from msgspec import structs
 
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Case
-from noworse.core.evidence import INCUMBENT, Estimate, Sampling
 from noworse.core.messages import Message
 from noworse.core.verdicts import Budget, Verdict
-from noworse.harness.gate import judge, with_training
-from noworse.harness.migrate import second_gate
-from noworse.harness.migrate.second_gate import CaseSet
-from noworse.harness.statistics.sequential import SequentialTest
+from noworse.harness.gate import judge
 from noworse.optimizer import feedback
+from noworse.optimizer.gepa_adapter import evolve
 from noworse.optimizer.problem import PromptForm, ScoredTrial, SearchProblem
 from noworse.optimizer.score import Pair
 from noworse.optimizer.search import AIM, PromptSearch
 from noworse.optimizer.split import split
+from testkit.repair_gates import Gates, Model, Reuse
 
 
 class World(Protocol):
@@ -41,6 +39,8 @@ class Repair(NamedTuple):
     bundle: Bundle | None
     calls: int
     scorable: Sequence[Case]
+    searched: Sequence[set[str]] = ()
+    """The cases whose answers the gate may reuse: the incumbent's, and the repair's."""
 
 
 class Result(NamedTuple):
@@ -60,70 +60,55 @@ class Stock(NamedTuple):
 
 
 Repairer = Callable[[SearchProblem], Repair]
-_FRESH = 100
 
 
 class Race:
     def __init__(self, world: World, max_calls: int) -> None:
-        self._world = world
-        self._parts = split(world.cases)
-        self._gate_calls = 0
-        self._known: dict[tuple[str, str], ScoredTrial] = {}
-        self.first = self._gate(world.candidate, CaseSet(world.cases, Sampling(), world.budget), 0)
-        self.failed = judge(self.first, world.budget).verdict is Verdict.FAIL
+        self._world, parts = world, split(world.cases)
+        sides = world.incumbent, world.candidate
+        old, new = map(self._model, sides)
+        self._gates = Gates(world.cases, parts, world.budget, old, new)
+        self.first = self._gates.first
+        self.failed = self._gates.decision.verdict is Verdict.FAIL
         self._problem = SearchProblem(
             incumbent=world.incumbent,
             candidate=world.candidate,
             form=world.form,
             evaluate=lambda bundle, cases, n: [world.answer(bundle, case, n) for case in cases],
             reflect=world.reflect,
-            cases=self._parts.training,
+            cases=parts.training,
             budget=world.budget,
             max_calls=max_calls,
-            family=self._parts.family,
-            known=self._known,
+            family=parts.family,
+            known={
+                (side.digest, case.id): world.answer(side, case, 0)
+                for side, ran in zip(sides, self._gates.ran, strict=True)
+                for case in parts.training
+                if case.id in ran
+            },
         )
 
-    def run(self, repairer: Repairer) -> Result:
-        repair, self._gate_calls = repairer(self._problem), 0
+    def run(self, repairer: Repairer, how: Reuse = "ours") -> Result:
+        repair, self._gates.calls = repairer(self._problem), 0
         if repair.bundle is None:
             return Result(False, repair.calls, 0, None)
-        estimate = self._gate_again(repair.bundle, repair.scorable)
+        model = self._model(repair.bundle)
+        estimate = self._gates.again(model, repair.scorable, repair.searched, how)
         passed = judge(estimate, self._world.budget).verdict is Verdict.PASS
         accuracies = estimate.incumbent.accuracy, estimate.candidate.accuracy
-        return Result(passed, repair.calls, self._gate_calls, accuracies)
+        return Result(passed, repair.calls, self._gates.calls, accuracies)
 
-    def _gate_again(self, bundle: Bundle, training: Sequence[Case]) -> Estimate:
-        budget = self._world.budget
-        held_out = CaseSet(self._parts.held_out, second_gate.at_attempt(Sampling(), 1, 1), budget)
-        estimate = self._gate(bundle, held_out, _FRESH)
-        if judge(estimate, budget).verdict is not Verdict.PASS:
-            return estimate
-        seen = self._gate(bundle, second_gate.training_part(training, held_out), _FRESH)
-        return with_training(estimate, seen)
-
-    def _gate(self, bundle: Bundle, part: CaseSet, offset: int) -> Estimate:
-        sequential = SequentialTest(
-            part.cases, [True] * len(part.cases), 1, part.sampling, part.budget, ""
-        )
-        while draws := sequential.next_draws():
-            self._gate_calls += len(draws)
-            for draw in draws:
-                side = self._world.incumbent if draw.side == INCUMBENT else bundle
-                case = part.cases[draw.case]
-                reading = self._world.answer(side, case, offset + draw.repeat)
-                sequential.record(draw, reading.observation)
-                if offset + draw.repeat == 0 and case.id in self._parts.family:
-                    self._known[side.digest, case.id] = reading
-        return sequential.estimate(1)
+    def _model(self, bundle: Bundle) -> Model:
+        return lambda case, repeat: self._world.answer(bundle, case, repeat).observation
 
 
-def ours(problem: SearchProblem) -> Repair:
-    (prompt_search := PromptSearch(problem)).run()
-    if (best := prompt_search.best()) is None:
-        return Repair(None, prompt_search.board.calls, ())
-    unseen = prompt_search.board.scorable(best, problem.cases)
-    return Repair(prompt_search.board.bundle(best), prompt_search.board.calls, unseen)
+def ours(problem: SearchProblem, when_stalled: Callable[[PromptSearch], None] = evolve) -> Repair:
+    (search := PromptSearch(problem)).run(when_stalled)
+    board = search.board
+    if (best := search.best()) is None:
+        return Repair(None, board.calls, ())
+    unseen = board.scorable(best, problem.cases)
+    return Repair(board.bundle(best), board.calls, unseen, search.reusable(best))
 
 
 def stock(settings: Stock, problem: SearchProblem) -> Repair:
@@ -134,6 +119,7 @@ class _StockGepa:
     """GEPA's own sampler, validation, selection and reflection prompt, given every advantage.
 
     It has our feedback, pays for no answer twice (the first gate's included), and stops at our aim.
+    The second gate reuses all of its answers.
     """
 
     propose_new_texts = None
@@ -162,7 +148,11 @@ class _StockGepa:
             logger=self,
         )
         best = self._bundle(result.best_candidate)
-        return Repair(None if best == problem.candidate else best, self._calls, problem.cases)
+        paid = [
+            {case.id for case in problem.cases if not self._is_new(side, case)}
+            for side in (problem.incumbent, best)
+        ]
+        return Repair(None if best == problem.candidate else best, self._calls, problem.cases, paid)
 
     def evaluate(self, batch: list[Case], candidate: dict[str, str], capture_traces: bool) -> Any:
         readings = self._read(self._bundle(candidate), batch)

@@ -58,9 +58,10 @@ class Scoreboard:
             cases = [case for case in cases if own[case.id].wrong or self._odd(own[case.id])]
         self.measure_incumbent(cases)
 
-    def repeat(self, prompt: Prompt, cases: Sequence[Case]) -> None:
+    def repeat(self, prompt: Prompt, case: Case) -> ScoredTrial:
         """A second answer tells a slip from a fault. The first one stays in the score."""
-        self._fill(self.bundle(prompt), self._repeats.setdefault(prompt, {}), cases, 1)
+        self._fill(self.bundle(prompt), again := self._repeats.setdefault(prompt, {}), [case], 1)
+        return again[case.id]
 
     def measure_incumbent(self, cases: Sequence[Case]) -> None:
         self._fill(self.problem.incumbent, self._incumbent, cases)

@@ -25,6 +25,8 @@ PATIENCE = 16
 
 _BATCH = 4
 _STUCK = 4
+_SHARED = 2
+"""A case that more prompts lose is no slip."""
 
 
 class Ending(Enum):
@@ -141,10 +143,14 @@ class PromptSearch:
         ]
         return min(fit)[-1] if fit else None
 
-    def contested(self, prompt: Prompt) -> set[str]:
-        """The ids of the cases that it passed and another prompt lost. It was chosen for those."""
-        passed = {pair.case.id for pair in self.board.score(prompt).pairs if pair.passed}
-        return passed.intersection(self.failures())
+    def reusable(self, prompt: Prompt) -> tuple[set[str], set[str]]:
+        """The ids of the cases whose answers a gate may reuse: the incumbent's, and the prompt's.
+
+        Not where the prompt passed and another one lost: it was chosen for those, maybe by luck.
+        """
+        pairs, lost = self.board.score(prompt).pairs, self.failures()
+        own = {pair.case.id for pair in pairs if not (pair.passed and pair.case.id in lost)}
+        return {pair.case.id for pair in pairs if pair.incumbent}, own
 
     def raise_aim(self) -> None:
         """The gate did not pass the best so far, so only a better prompt is worth another."""
@@ -204,11 +210,16 @@ class PromptSearch:
             self.board.measure(prompt, queue[: max(_BATCH, len(score.pairs) // 6)])
 
     def _without_slips(self, prompt: Prompt) -> PromptScore:
-        """Its score, once the losses that no other prompt shares have run again, if few are."""
+        """Its score, once a few losses have run again, up to the first that is lost again."""
         score, failures = self.board.score(prompt), self.failures()
-        new = [p.case for p in score.trouble if p.lost and failures[p.case.id] == 1]
-        if prompt != self.board.original and len(score.trouble) == len(new) <= _BATCH:
-            self.board.repeat(prompt, new)
+        few = len(score.trouble) <= min(_BATCH, len(score.pairs) // _BATCH)
+        if prompt == self.board.original or not few:
+            return score
+        for pair in sorted(score.trouble, key=lambda pair: -failures[pair.case.id]):
+            if not pair.lost or failures[pair.case.id] > _SHARED:
+                break
+            if not self.board.repeat(prompt, pair.case).right:
+                break
         return self.board.score(prompt)
 
     def _hopeless(self, prompt: Prompt, score: PromptScore) -> bool:

@@ -21,6 +21,8 @@ class AuditedRepair(Struct, frozen=True):
     series: str
     training: list[str]
     """The ids of the training cases that its prompt does not show."""
+    searched: tuple[list[str], ...] = ()
+    """For the incumbent and the repair, the ids of those whose answers in the search stand."""
 
 
 class KeptRepair:
@@ -39,12 +41,19 @@ class KeptRepair:
         return kept if kept and kept.at >= audits_since(self._runner) else None
 
     def put(
-        self, result: CandidateResult, search: Search, series: str, training: list[str]
+        self,
+        result: CandidateResult,
+        search: Search,
+        series: str,
+        training: list[str],
+        searched: tuple[list[str], ...],
     ) -> None:
         audit = result.audit
         if audit and audit.standard == "people" and result.decision.verdict is not Verdict.FAIL:
             bundle = result.side.bundle
-            kept = AuditedRepair(audit.started, bundle, result.edits, search, series, training)
+            kept = AuditedRepair(
+                audit.started, bundle, result.edits, search, series, training, searched
+            )
             self._runner.store.put_note(self._key, kept)
 
     def drop(self) -> None:

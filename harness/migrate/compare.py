@@ -1,7 +1,7 @@
 """The gate at work: the test asks for calls, the runner makes them, and the gate judges."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -75,6 +75,7 @@ async def compare(
     series: str = "",
     shares: Sequence[float] = (),
     free_text: bool = True,
+    test: Callable[..., SequentialTest] = SequentialTest,
 ) -> Comparison:
     """Gate the candidates, by default on all of the plan's cases and under its own rules."""
     cases = plan.cases if cases is None else cases
@@ -84,7 +85,7 @@ async def compare(
     tallies = [Tally(side, cases, plan.trial_scorer, runner, series) for side in sides]
     history = History(plan, runner, tallies, level(len(cases), len(candidates), sampling))
     sampled = is_sampled(len(cases), sampling)
-    sequential = SequentialTest(
+    sequential = test(
         cases,
         labelled,
         len(candidates),

@@ -11,7 +11,7 @@ from noworse.core.formatting import count, one_line
 from noworse.core.guards import Guard
 from noworse.core.results import CandidateResult, PromptEdits, Search, Side, Step
 from noworse.core.verdicts import Verdict
-from noworse.harness.migrate import repairability
+from noworse.harness.migrate import repairability, reuse
 from noworse.harness.migrate.audited_repair import KeptRepair
 from noworse.harness.migrate.compare import Comparison
 from noworse.harness.migrate.search_calls import SearchCalls, score_trial, with_grades
@@ -114,7 +114,7 @@ class _Repair:
         self._summaries: list[str] = []
         self._best: Prompt | None = None
         self._kept = KeptRepair(plan, runner, self._candidate)
-        self._last_gate: tuple[str, list[str]] | None = None
+        self._last_gate: tuple[str, list[str], tuple[list[str], ...]] | None = None
         self.incumbent: Side | None = None
         """On the held-out cases, once a repair has been gated."""
 
@@ -134,7 +134,8 @@ class _Repair:
         if not kept or not (attempt := self._attempts.of(kept.series)):
             return None
         model, ids = self._calls.revised(kept.bundle, kept.bundle.name), set(kept.training)
-        result = await self._gate(model, [c for c in self._parts.training if c.id in ids], attempt)
+        training = [case for case in self._parts.training if case.id in ids]
+        result = await self._gate(model, training, kept.searched, attempt)
         if result.decision.verdict is Verdict.FAIL:
             self._runner.progress.say(f"{model.name} failed. {result.decision.reasons[0]}")
             self._kept.drop()
@@ -200,8 +201,9 @@ class _Repair:
         model = self._calls.revised(prompt_search.board.bundle(best), name)
         training = prompt_search.board.scorable(best, self._parts.training)
         attempt = self._attempts.begin(model.bundle)
-        result = await self._gate(model, training, attempt)
-        self._last_gate = attempt.series, [case.id for case in training]
+        searched = tuple(map(sorted, prompt_search.reusable(best)))
+        result = await self._gate(model, training, searched, attempt)
+        self._last_gate = attempt.series, [case.id for case in training], searched
         original = prompt_search.board.original.instructions
         edits = PromptEdits(
             removed=tuple(removed(original, best.instructions)),
@@ -212,11 +214,20 @@ class _Repair:
         return repairability.short_of_accuracy(result)
 
     async def _gate(
-        self, model: CallableModel, training: Sequence[Case], attempt: RepairAttempt
+        self,
+        model: CallableModel,
+        training: Sequence[Case],
+        searched: Sequence[list[str]],
+        attempt: RepairAttempt,
     ) -> CandidateResult:
         plan = self._plan
         sampling = at_attempt(plan.sampling, attempt.attempt, self._rivals)
         held_out = CaseSet(self._parts.held_out, sampling, plan.budget)
+        usual = reuse.usual({id_: each.trial for id_, each in self._old.items()})
+        kept = reuse.of_incumbent(self._failed.decision, usual, *held_out)
+        self._runner.lend(plan.incumbent, kept, attempt.series)
+        for side, ran in zip((plan.incumbent, model), searched, strict=False):
+            self._runner.lend(side, reuse.of_training(set(ran), training), attempt.series)
         training = [*training, *_unlabelled(plan, self._parts)[0]]
         self.incumbent, result = await gate_again(
             plan, self._runner, model, held_out, training, attempt.series

@@ -1,6 +1,7 @@
-"""The gate that judges a repaired prompt: fresh calls on held-out cases, then on the others."""
+"""The gate that judges a repaired prompt: on the held-out cases, then on the others."""
 
 from collections.abc import Sequence
+from functools import partial
 from math import pi
 from typing import NamedTuple
 
@@ -28,6 +29,8 @@ from noworse.harness.plan.plans import Plan
 from noworse.harness.review.harvest import keep_disagreements
 from noworse.harness.runner.runner import Runner
 from noworse.harness.statistics.guards import shown_together
+from noworse.harness.statistics.sequential import SequentialTest
+from noworse.harness.statistics.sparing import SparingTest
 from noworse.harness.tasks.interface import CallableModel
 
 TRAINING_CONFIDENCE = 0.8
@@ -51,9 +54,9 @@ async def gate_again(
     training: Sequence[Case],
     series: str,
 ) -> tuple[Side, CandidateResult]:
-    """The incumbent on the held-out cases, and the verdict. No other `series` lends a call."""
+    """The incumbent on the held-out cases, and the verdict. Calls are new unless they were lent."""
 
-    async def gate_on(part: CaseSet, kind: str) -> Comparison:
+    async def gate_on(part: CaseSet, kind: str, after: SequentialTest | None = None) -> Comparison:
         cases, sampling, budget = part
         runner.progress.stage(f"Gating {model.name} on {count(len(cases), f'{kind} case')}")
         comparison = await compare(
@@ -66,6 +69,8 @@ async def gate_again(
             series=series,
             # People's time goes to the cases that the optimizer never saw.
             free_text=kind != TRAINING,
+            # A pinned answer is free.
+            test=SequentialTest if plan.fully_pinned else partial(SparingTest, after=after),
         )
         keep_disagreements(plan, runner, comparison.judged, series)
         return comparison
@@ -76,7 +81,7 @@ async def gate_again(
     if unseen.decision.verdict is not Verdict.PASS:
         estimate = without_training(unseen.estimate, len(training))
         return incumbent, structs.replace(unseen, estimate=estimate)
-    second = await gate_on(training_part(training, held_out), TRAINING)
+    second = await gate_on(training_part(training, held_out), TRAINING, first.sequential)
     [seen] = second.candidates
     assert seen.estimate
     # A runaway on a training case counts in the cost check too.

@@ -74,7 +74,7 @@ class Job(NamedTuple):
     case: Case
     repeat: int = 0
     series: str = ""
-    """Jobs of different series never share a trial, which is how calls are kept fresh."""
+    """Jobs of different series share no trial unless it is lent. That keeps calls fresh."""
 
     @property
     def key(self) -> TrialKey:
@@ -122,6 +122,7 @@ class Runner:
         self.since = self.started - (0 if fresh else REUSE_SECONDS)
         self._accounts: dict[str, Account] = defaultdict(Account)
         self._throttles: dict[tuple[str, ...], Throttle] = {}
+        self._lent: set[TrialKey] = set()
         self._cluster = cluster
         self._stopped: Halt | None = None
         self._connecting = asyncio.Lock()
@@ -178,9 +179,21 @@ class Runner:
             account.client = account.client or await self._client(model)
         return account.client
 
+    def lend(self, model: CallableModel, cases: Sequence[Case], series: str) -> None:
+        """Let the first call on each of these cases stand as that of `series` too."""
+        self._lent.update(Job(model, case, 0, series).key for case in cases)
+
     def stored(self, job: Job) -> Trial | None:
         if pinned := job.model.pinned.get((job.case.digest, job.repeat)):
             return pinned
+        trial = self._reusable(job)
+        if trial is None and self._lent and job.key in self._lent:
+            # It was made at another moment, so like a cold call it tells nothing of latency.
+            trial = self._reusable(job._replace(series=""))
+            return trial and structs.replace(trial, cold=True)
+        return trial
+
+    def _reusable(self, job: Job) -> Trial | None:
         trial = self.store.trial(job.key, self.since)
         if trial is None or outgrown(trial, self.spec.timeout):
             return None

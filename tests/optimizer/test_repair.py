@@ -75,7 +75,9 @@ def test_a_demonstration_is_never_asked_about_itself(project, server):
     assert not [asked for asked in server.calls("new") if number_in(asked) in shown(asked)]
 
 
-def test_the_second_gate_calls_the_incumbent_afresh_on_its_original_prompt(project, server):
+def test_on_few_held_out_cases_the_incumbent_is_called_afresh_on_its_original_prompt(
+    project, server
+):
     server.models["new"] = fixed_by(has_turns)
     project.migrate("--no-optimize")
     server.asked.clear()
