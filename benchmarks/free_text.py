@@ -3,7 +3,7 @@
     python -m benchmarks.free_text DATA [RUNS]
 
 DATA holds xstest/labels.csv and nq301/labels.csv, with the columns case, model, answer_id, human
-and gpt4; docs/judge.md names their sources. It exits with 1 if a target is missed.
+and gpt4; docs/benchmarks.md names their sources. It exits with 1 if a target is missed.
 """
 
 import sys

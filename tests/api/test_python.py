@@ -109,5 +109,5 @@ def test_an_unknown_migration_is_an_input_error(project):
 
 def test_the_manuals_made_up_example_runs(capsys):
     page = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    exec(re.search(r"```python\n(import noworse.*?)```", page, re.DOTALL)[1], {})
     assert "over the limit of 5.0 points" in capsys.readouterr().out
