@@ -22,7 +22,7 @@ _EXAMPLES = """\b
 Examples:
   noworse init --demo            a project that needs no API key
   noworse check                  can this suite pass, and what will it cost?
-  noworse migrate                gate each candidate; repair its prompt if it fails
+  noworse migrate                test each candidate; repair its prompt if it fails
   noworse migrate --candidate openai/gpt-5.1 --cost-down
   noworse apply                  write the passing model into the source
 
@@ -85,7 +85,7 @@ def _explain(error: BaseException) -> int:
         click.echo(f"error: {plain(str(error))}. No verdict was reached.", err=True)
         return _CRASH
     click.echo(plain("".join(traceback.format_exception(error))), err=True)
-    click.echo("This is a fault in noworse, and no verdict. Finished calls are kept.", err=True)
+    click.echo("This is a bug in noworse, not a verdict. Finished calls are kept.", err=True)
     return _CRASH
 
 

@@ -21,7 +21,7 @@ _SPEC = pytest.StashKey[Path]()
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("noworse")
     group.addoption(
-        "--noworse", action="store_true", help="Gate each candidate as a test. Calls models."
+        "--noworse", action="store_true", help="Run each candidate as a test. Calls models."
     )
     group.addoption(
         "--noworse-spec",

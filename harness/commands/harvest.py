@@ -10,14 +10,14 @@ _EXAMPLES = """\b
 Examples:
   noworse harvest                    then `noworse review`, and `noworse migrate`
   noworse harvest expense --all      labelled cases too
-  noworse harvest --list --json      what is on file; no model is called
+  noworse harvest --list --json      the saved disagreements; no model is called
 """
 
 
 @click.command("harvest", epilog=_EXAMPLES)
 @options.names
 @options.candidates
-@click.option("--list", "only_list", is_flag=True, help="List what is on file, and call no model.")
+@click.option("--list", "only_list", is_flag=True, help="List the saved rows; call no model.")
 @click.option("--all", "labelled_too", is_flag=True, help="Run the labelled cases too.")
 @options.fresh
 @options.ray

@@ -38,7 +38,7 @@ def command(
     verbose: bool,
     as_json: bool,
 ) -> None:
-    """Gate each candidate; if all fail, repair the prompt and gate again."""
+    """Test each candidate; if all fail, repair the prompt and test again."""
     from noworse.harness.migrate.pipeline import Options, migrate, page_path
     from noworse.harness.plan.plans import Selection
     from noworse.harness.reports.console_progress import ConsoleProgress

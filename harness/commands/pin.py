@@ -12,12 +12,12 @@ from noworse.harness.commands import options
 @click.option(
     "--repeats",
     type=click.IntRange(min=1),
-    help="Calls for each case; later gates can use no more. Default: what a PASS needs.",
+    help="Calls for each case; later runs cannot use more. Default: what a PASS needs.",
 )
 @options.spec
 @options.as_json
 def command(names: tuple[str, ...], repeats: int | None, spec: Path | None, as_json: bool) -> None:
-    """Keep the incumbent's results in a file, to gate after its shutdown."""
+    """Save the incumbent's answers, to compare with after it shuts down."""
     import asyncio
 
     from noworse.files.git import how_to_commit

@@ -31,7 +31,7 @@ Examples:
     "limits",
     multiple=True,
     metavar="KEY=VALUE",
-    help="Judge again under this limit; tags.TAG.KEY for a tag's. It unlocks nothing.",
+    help="Judge again under this limit; tags.TAG.KEY for a tag's. `apply` ignores the result.",
 )
 @click.option("--html", type=_FILE, help="Also write the page to this file.")
 @click.option("--markdown", type=_FILE, help="Also write a pull request's summary to this file.")

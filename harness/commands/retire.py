@@ -1,4 +1,4 @@
-"""`noworse retire`: the cases that the retirement rule releases."""
+"""`noworse retire`: the cases that are no longer needed."""
 
 from collections.abc import Iterator
 from datetime import date
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from noworse.harness.review.retirement import Released
 
 _RULE = """\b
-A case is released when
+A case can be retired when
   - the result's type now enforces all that it requires, or a validator does (--enforced); or
   - `noworse migrate` has seen it pass on the incumbent and every candidate for two consecutive
     quarters, and it is neither critical nor from an incident.
@@ -42,7 +42,7 @@ def command(
     spec: Path | None,
     as_json: bool,
 ) -> None:
-    """List the cases that no longer earn their place; --write deletes them."""
+    """List the cases that are no longer needed; --write deletes them."""
     from noworse.core.formatting import plain
     from noworse.harness.plan.plans import upkeep_plans
     from noworse.harness.review.retirement import released, retire
@@ -70,7 +70,7 @@ def _lines(plan: "Plan", leaving: "Released", write: bool) -> Iterator[str]:
     yield from (f"{one_line(case.id)}: {one_line(why.reason)}" for case, why in leaving)
     share = f"{len(leaving):,} of {count(len(plan.corpus), 'case')}"
     if not leaving:
-        yield f"{plan.name}: the rule releases no case. `noworse retire --help` states it."
+        yield f"{plan.name}: no case can be retired. `noworse retire --help` gives the rule."
     elif write:
         logs = {
             c.imported: plan.workspace.changelog_path(plan.name, c.imported) for c, _ in leaving
@@ -79,4 +79,4 @@ def _lines(plan: "Plan", leaving: "Released", write: bool) -> Iterator[str]:
         if True in logs and (advice := how_to_commit([logs[True]])):
             yield advice
     else:
-        yield f"{plan.name}: the rule releases {share}. Add --write to delete them."
+        yield f"{plan.name}: {share} can be retired. Add --write to delete them."

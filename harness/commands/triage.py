@@ -11,8 +11,8 @@ from noworse.harness.commands import options
 _EXAMPLES = """\b
 Buckets:
   A  a new case. Its label comes from a review, or from the side that passed
-  B  the case encoded the old model. By default its label is widened to accept the new one
-  C  an adapter bug. No case is added; a reproduction is written for a unit test
+  B  the label fitted only the old model. By default it is widened to accept the new one
+  C  a bug in how the model is called. No case is added; a reproduction is saved for a unit test
 
 \b
 Examples:
@@ -29,11 +29,15 @@ _DONE = {"A": "is a case in", "B": "is rewritten in", "C": "adds no case. Its re
 @click.option("--accept", type=click.Choice(["old", "new", "both"]), help="Whose answer is right.")
 @click.option("--expect", metavar="JSON", help="The right result, in place of the case's own.")
 @click.option(
-    "--assert", "assertions", multiple=True, metavar="EXPRESSION", help="Likewise. Repeatable."
+    "--assert",
+    "assertions",
+    multiple=True,
+    metavar="EXPRESSION",
+    help="An assertion, in place of the case's own. Repeatable.",
 )
 @click.option("--critical", is_flag=True, help="The case must pass in every repeat.")
-@click.option("--incident", metavar="REF", help="The incident that the case stands for.")
-@click.option("--owner", metavar="NAME", help="Who answers for the case.")
+@click.option("--incident", metavar="REF", help="The incident that the case comes from.")
+@click.option("--owner", metavar="NAME", help="Who is responsible for the case.")
 @click.option("--note", metavar="TEXT", help="Why, for the changelog or the reproduction.")
 @click.option("--migration", metavar="NAME", help="Needed if several have a case with this id.")
 @options.candidates
@@ -47,7 +51,7 @@ def command(
     as_json: bool,
     **given: Any,
 ) -> None:
-    """File a disagreement as a new case, a rewritten case or an adapter bug."""
+    """Record a disagreement as a new case, a wrong label or a bug in the call."""
     from noworse.core.formatting import plain
     from noworse.files.git import how_to_commit, is_ignored
     from noworse.harness.plan.plans import upkeep_plans

@@ -207,7 +207,7 @@ def _unpriced(plan: Plan, side: CallableModel) -> Finding:
     consequence = "Its cost cannot be judged" if is_candidate else "No cost can be compared with it"
     if side is plan.judge_model:
         where = workspace.where("migrations", plan.name, "judge", "model")
-        consequence = "`max_spend` cannot hold for the judge"
+        consequence = "The judge's cost cannot be kept under `max_spend`"
     lines = "".join(
         f"\n  {json.dumps(model) if ':' in model or '@' in model else model}:"
         "\n    price: {input: ..., output: ...}  # USD per million tokens"

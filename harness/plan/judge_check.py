@@ -55,7 +55,7 @@ def judge_findings(plan: Plan) -> Iterator[Finding]:
         yield _finding(plan, "no_free_text", "error", problem, "Name `fields`, or remove `judge`.")
     yield from _too_few(plan)
     if plan.spec.judge.standard == "judge":
-        problem = "With `audit: 0` the verdict is the judge's own, and a biased judge can buy it."
+        problem = "With `audit: 0` the judge decides alone. If it is biased, so is the verdict."
         yield _finding(plan, "judge_decides", "note", problem, "Remove it to let people decide.")
     if judge := plan.judge_model:
         yield from _contestants(plan, judge, (plan.incumbent, *plan.candidates))

@@ -153,8 +153,8 @@ def time_of(run: str) -> str:
 
 
 def failed_later(run: str) -> InputError:
-    problem = f"This bundle failed in run {run}, after it had passed."
-    return InputError(problem, "Only a new PASS from `noworse migrate` unlocks it.")
+    problem = f"The same model and prompt failed in run {run}, after they had passed."
+    return InputError(problem, "This needs a new PASS from `noworse migrate`.")
 
 
 def _winner(run: str, result: MigrationResult, candidate: str | None) -> CandidateResult:
@@ -167,11 +167,11 @@ def _winner(run: str, result: MigrationResult, candidate: str | None) -> Candida
     if winner := next((each for each in passed if wanted and _goes_by(wanted, each)), None):
         return winner
     if passed and not candidate:
-        remedy = f"To move to it all the same, add `--candidate {passed[0].name}`."
+        remedy = f"To move to it anyway, add `--candidate {passed[0].name}`."
         raise InputError(f"`{passed[0].name}` passed, but run {run} recommends no model.", remedy)
     raise InputError(
         f"Run {run} of `{result.name}` holds no PASS{f' for `{candidate}`' if candidate else ''}.",
-        "Only a PASS from `noworse migrate`, under the spec's own budget, unlocks this.",
+        "This needs a PASS from `noworse migrate`, under the budget in the spec.",
     )
 
 

@@ -22,7 +22,7 @@ def adaptation_findings(
 ) -> Iterator[Finding]:
     candidate = name if is_candidate else None
     if is_candidate and (made := changes_made(adapted)):
-        message = "\n".join([f"{name} is not sent quite what the incumbent is.", *made])
+        message = "\n".join([f"{name} gets a different request than the incumbent.", *made])
         yield Finding(
             code="adapted", severity="note", message=message, candidate=candidate, where=where
         )

@@ -110,7 +110,7 @@ def _ask(line: bytes) -> Json:
         return msgspec.json.decode(process.stdout.readline(), type=Json)
     _translator.cache_clear()
     _stop(process)
-    remedy = "Run `python -c 'import litellm'` to see whether it is installed whole."
+    remedy = "Run `python -c 'import litellm'` to check its installation."
     raise Fault(Kind.FATAL, "litellm, which translates its requests, has stopped", remedy=remedy)
 
 

@@ -144,11 +144,11 @@ def _next_steps(rows: Sequence[Disagreement]) -> Iterator[str]:
     if rejected := next((row for row in rows if row.rejected), None):
         yield (
             f"A provider rejected a parameter or role: {rejected.new.error or rejected.old.error}\n"
-            f"That suggests an adapter bug: `noworse triage {rejected.case.id} --bucket C`."
+            f"That suggests a bug in the call: `noworse triage {rejected.case.id} --bucket C`."
         )
     if waiting and all(row.direction == "agrees" for row in waiting):
         yield (
-            "Agreement alone passes nothing. Next: `noworse review` shows "
+            "Agreement alone is not enough to pass. Next: `noworse review` shows "
             f"{count(len(waiting), 'agreed answer')} to check."
         )
     elif waiting:

@@ -72,7 +72,7 @@ def _require_no_work_lost(waiting: WaitingPairs, path: Path) -> None:
     try:
         labels = _read_labels(waiting, path).labels
     except InputError:
-        problem = "This file exists, and is no export that can be replaced."
+        problem = "This file exists and is not an export, so it was not replaced."
         raise InputError(problem, "Choose another name.", where) from None
     if not labels.items() <= waiting.store.labels().items():
         problem = "This file holds labels that have not been imported."
@@ -128,7 +128,7 @@ def _read_labels(waiting: WaitingPairs, path: Path) -> _Read:
         clashes = [labels.setdefault(key, label) != label for key, label in new.items()]
         earlier = labels_from(keys, choices.setdefault(pair_id, choice))
         if any(clashes) or earlier != given:
-            problem = "An earlier row says otherwise of the same answer."
+            problem = "An earlier row gives the same answer a different label."
             raise InputError(problem, "Keep one of the two.", where)
     return _Read(labels, choices, blank, len(kept))
 

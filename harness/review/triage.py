@@ -121,7 +121,7 @@ def _into_corpus(writer: LabelWriter, rows: list[Disagreement], filing: Filing) 
     after = _with_provenance(writer.with_history(rows, before, after), filing)
     again = row.bucket and label_of(after) == label_of(before)
     was = row.case if filing.bucket == "B" and not again else None
-    why = filing.note or ("Bucket B: it encoded the old model." if was else "Bucket A.")
+    why = filing.note or ("Bucket B: its label fitted only the old model." if was else "Bucket A.")
     writer.save(before, after, why, was)
     file = writer.cases[after.id].where.file
     return Filed(row.migration, after.id, filing.bucket, file, label_of(after))

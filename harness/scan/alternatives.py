@@ -147,7 +147,7 @@ def _other_models(result: MigrationResult, catalog: Catalog, today: date) -> Fin
     return Finding(
         code="other_models",
         severity="warning",
-        message=f"No lasting candidate has passed, and `{old.model}` is about to go.",
+        message=f"`{old.model}` shuts down soon, and no longer-lived candidate has passed.",
         fix=f"Try other supported, priced models: `noworse migrate {result.name} {options}`."
         if names
         else "No other model of its family is listed with a price. Try another provider's.",
@@ -170,9 +170,9 @@ def _partial_move(candidate: CandidateResult, budget: Budget) -> Finding | None:
         code="partial_move",
         severity="note",
         message=f"{candidate.name} was measured inside the budget on {', '.join(movable)}. "
-        "These tags could move while the rest goes to a person.",
-        fix="This is no verdict: the tags were picked after the results were seen. "
-        "Gate new cases of those tags as a migration of their own.",
+        "You could move only these tags, and have a person handle the rest.",
+        fix="This is not a verdict: the tags were picked after the results were seen. "
+        "Test new cases with those tags in a separate migration.",
         candidate=candidate.name,
     )
 

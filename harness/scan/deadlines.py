@@ -39,8 +39,8 @@ def ending(model: str, shutdown: date, today: date) -> str:
 
 def require_alive(model: str, facts: ModelFacts, today: date) -> None:
     if facts.shutdown and is_gone(facts, today):
-        problem = f"{ending(model, facts.shutdown, today)} Its PASS unlocks nothing."
-        raise InputError(problem, f"Move to a model that lasts. {_LATER_DATE}")
+        problem = f"{ending(model, facts.shutdown, today)} Its PASS is no longer valid."
+        raise InputError(problem, f"Choose a model that is still supported. {_LATER_DATE}")
 
 
 def deadline_findings(
@@ -77,7 +77,7 @@ def _short_life(side: Side, today: date) -> Finding | None:
             code="candidate_retired",
             severity="error",
             message=f"{ending(side.bundle.model, side.facts.shutdown, today)} "
-            "Nothing should move to it, so it is not called.",
+            "It cannot replace the incumbent, so it is not called.",
             fix=f"{fix} {_LATER_DATE}",
             candidate=side.bundle.name,
         )

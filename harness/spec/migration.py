@@ -138,14 +138,14 @@ class JudgeSpec(Section):
         BeforeValidator(_candidate, json_schema_input_type=str | CandidateSpec),
     ] = Field(None, description="Grades each answer. Without it, people see every pair.")
     audit: Annotated[Share, AfterValidator(_at_most_all)] | None = Field(
-        None, description="The share of pairs that a person sees. 0 makes the judge the standard."
+        None, description="The share of pairs that a person sees. At 0, the judge decides alone."
     )
     allow_contestant: bool = Field(False, description="Let a model judge its own answers.")
 
     @model_validator(mode="after")
     def _has_a_standard(self) -> Self:
         if self.audit == 0 and self.model is None:
-            raise ValueError("`audit: 0` makes the judge the standard, so name its `model`")
+            raise ValueError("with `audit: 0` the judge decides alone, so name its `model`")
         return self
 
     @property
@@ -189,7 +189,7 @@ class MigrationSpec(Section):
     )
     manual: bool = Field(False, description="Run only when it or one of its candidates is named.")
     repeats: Count = Field(3, description="For critical cases and --exhaustive.")
-    max_repeats: Count = Field(10, description="Reached only while the verdict is open.")
+    max_repeats: Count = Field(10, description="The most runs of one case.")
     confidence: Annotated[Share, Field(gt=0.5, lt=1)] = 0.95
     claim: Annotated[Claim, BeforeValidator(_lower)] = Field(
         "corpus", description="`traffic` when the corpus is a random sample of production."

@@ -75,7 +75,7 @@ class ChatSpec(Section):
         None, alias="schema", description="A file with the JSON Schema of the last reply."
     )
     params: Params = Field({}, description="Sampling parameters, as production sends them.")
-    max_turns: Count = Field(8, description="Round trips for one case; past it, a loop.")
+    max_turns: Count = Field(8, description="The most round trips for one case.")
     api: Api = Field("chat", description="Which of OpenAI's endpoints production calls.")
     cache: Cache = Field(False, description="Mark the system prompt for Anthropic's cache.")
 
@@ -95,11 +95,11 @@ def _after(value: Any) -> Any:
 class ToolSpec(Section):
     after: Annotated[
         AfterSpec | None, BeforeValidator(_after, json_schema_input_type=str | AfterSpec)
-    ] = Field(None, description="The approval boundary.")
+    ] = Field(None, description="The tool whose approval must come first.")
     assertions: Assertions = Field(None, alias="assert", description="Rules on the arguments.")
     validator: str | None = Field(None, description="`module:function`, given the arguments.")
     ids: Names | None = Field(
-        None, description="Arguments that must come from the evidence. Default: those named as ids."
+        None, description="Arguments that the model must not invent. Default: those named as ids."
     )
     result: Data = Field(None, description="The answer where a case has recorded none.")
     final: bool = Field(False, description="Whether the app stops once it has run: a hand-off.")

@@ -96,7 +96,7 @@ def inspect_constraints(scope: Scope, found: FindingList) -> bool:
         try:
             nodes = list(walk(compiled(source).tree))
         except Malformed as error:
-            why = f"No value gets past this `@{constraint.kind}`. {error}"
+            why = f"No value can meet this `@{constraint.kind}`. {error}"
             remarks: list[_Remark] = [("unsatisfiable", "error", Defect(why, error.fix))]
             readable = False
         else:

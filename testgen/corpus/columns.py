@@ -51,7 +51,7 @@ class Header:
         for name, column in zip(header.cells, self.meanings(header.cells), strict=True):
             if column is None:
                 raise InputError(
-                    f"The column `{name}` is no parameter, result field or key of a case.",
+                    f"The column `{name}` is not a parameter, a result field or a case's key.",
                     f"{suggest(name, self.known())} To keep it as a note, start its name with `#`. "
                     + MAP_IT,
                     where,

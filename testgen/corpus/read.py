@@ -117,7 +117,7 @@ def _unread(others: Collection[Path], used: set[Path]) -> Finding | None:
     return Finding(
         code="unread_files",
         severity="note",
-        message=f"Not read, since they are in no format for cases and no case names them: {names}.",
+        message=f"These files have an unknown format, and were not read: {names}.",
         fix=f"If they hold cases, save them as one of {', '.join(SUFFIXES)}.",
         where=Where(str(unread[0].parent)),
     )

@@ -1,4 +1,8 @@
-"""One question for z3: is there a value of the result type that meets these requirements?"""
+"""One question for z3: is there a value of the result type that meets these requirements?
+
+What is not modelled is left free, which can hide a conflict but cannot invent one. Floats are
+taken to be finite. A solution counts only once the real scorer has accepted it.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any

@@ -38,7 +38,7 @@ def test_a_spreadsheet_goes_out_with_no_formula_and_comes_back(prose, server):
         ({"acceptable": "yes"}, "`left`, `right`, `both` or `neither`"),
         ({"id": "p123"}, "exported no pair"),
         ({"id": None}, "no `id`"),
-        ({"acceptable": "neither"}, "says otherwise"),
+        ({"acceptable": "neither"}, "a different label"),
     ],
 )
 def test_a_file_with_a_bad_row_changes_nothing(prose, last, told):

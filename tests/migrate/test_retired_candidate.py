@@ -45,4 +45,4 @@ def test_nor_does_a_release_that_was_exported_before_the_date(project, monkeypat
 
     monkeypatch.setattr(deployments, "date", Later)
     ran = noworse("rollout", "canary", "5%", "--release", release)
-    assert (ran.code, "unlocks nothing" in ran.text) == (2, True)
+    assert (ran.code, "no longer valid" in ran.text) == (2, True)
