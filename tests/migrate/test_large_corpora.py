@@ -1,0 +1,127 @@
+"""Past 500 cases, through the command line."""
+
+from collections import Counter
+
+import pytest
+
+from testkit.project import case, noworse, number_in, right, wrong_on
+
+CASES = 1200
+
+
+class Counted:
+    """The cases that each model was asked."""
+
+    def __init__(self, project, old=right, new=right):
+        self.old, self.new = Counter(), Counter()
+        project.server.models.update(old=self._model(self.old, old), new=self._model(self.new, new))
+
+    @staticmethod
+    def _model(asked_for, reply):
+        def model(asked):
+            asked_for[number_in(asked)] += 1
+            return reply(asked)
+
+        return model
+
+    @property
+    def calls(self):
+        return self.old.total() + self.new.total()
+
+
+def labelled(number, **extra):
+    whole = case(number, **extra)
+    return whole | {"expect": whole["expect"] | {"tax": None}}
+
+
+@pytest.fixture
+def large(project):
+    project.cases = [labelled(number) for number in range(CASES)]
+    project.migration["budget"]["accuracy_drop"] = 0.05
+    return project
+
+
+def test_an_equal_model_passes_5000_cases_on_a_sample_and_that_pass_is_a_whole_one(large):
+    large.cases = [labelled(number) for number in range(5000)]
+    hard = wrong_on(lambda number: number % 8 == 0)
+    asked = Counted(large, hard, hard)
+    forecast = large.run("check", "--json").migration
+
+    ran = large.migrate()
+
+    assert ran.code == 0
+    assert ran.candidate["cases_run"] == len(asked.new) == 500
+    assert "500 of the 5,000 cases had run" in " ".join(ran.candidate["reasons"])
+    assert len(asked.old) < 330
+    assert {number for number in asked.new if number % 8 == 0} <= asked.old.keys()
+    assert ran.candidate["accuracy"] == pytest.approx(0.875, abs=0.05)
+    assert ran.migration["incumbent"]["accuracy"] == pytest.approx(ran.candidate["accuracy"])
+    assert ran.migration["incumbent"]["requirements"] == ran.candidate["requirements"]
+    assert forecast["calls"][0] <= asked.calls <= forecast["calls"][1] < 1500
+
+    paid, again = asked.calls, large.migrate()
+    assert (asked.calls, again.candidate["reasons"]) == (paid, ran.candidate["reasons"])
+
+    tighter = noworse("report", "--budget", "accuracy_drop=0.01")
+    assert "INCONCLUSIVE" in tighter.text
+    assert "Only a sample of its cases has run" in tighter.text
+
+    large.migration["coverage"] = "all"
+    assert "The coverage changed" in large.run("apply").text
+    del large.migration["coverage"]
+    assert large.run("apply").code == 0
+
+
+def test_coverage_all_runs_every_case_on_both_models(large):
+    large.cases, large.migration["coverage"] = large.cases[:600], "all"
+    asked, ran = Counted(large), large.migrate()
+    assert ran.code == 0
+    assert ran.candidate["cases_run"] == len(asked.old) == len(asked.new) == 600
+
+
+def test_a_small_broken_tag_fails(large):
+    large.cases[:30] = [labelled(number, tags=["rare"]) for number in range(30)]
+    Counted(large, new=wrong_on(lambda number: number < 15))
+    ran = large.migrate()
+    assert ran.code == 1
+    assert "tagged `rare`" in ran.candidate["reasons"][0]
+    assert ran.candidate["cases_run"] < CASES
+
+
+def test_a_broken_requirement_that_few_cases_have_fails(large):
+    rule = {"assert": {"a_shop": "'Shop' in this.merchant"}}
+    large.cases[:20] = [labelled(number, **rule) for number in range(20)]
+    Counted(large, new=wrong_on(lambda number: number < 12))
+    ran = large.migrate()
+    assert ran.code == 1
+    assert "`a_shop`" in ran.candidate["reasons"][0]
+
+
+def test_critical_and_incident_cases_run_and_one_critical_failure_is_enough(large):
+    large.cases[:20] = [labelled(number, provenance="incident") for number in range(20)]
+    large.cases[20:30] = [labelled(number, critical=True) for number in range(20, 30)]
+    asked = Counted(large, new=wrong_on(lambda number: number == 29))
+    first = large.migrate()
+    assert (first.code, first.candidate["critical_failed"]) == (1, ["c29"])
+
+    large.cases[29] = labelled(29)
+    assert large.migrate().code == 0
+    assert asked.new.keys() >= set(range(29))
+
+
+def test_a_pin_answers_for_the_incumbent_on_whichever_cases_are_drawn(large):
+    large.cases = large.cases[:600]
+    asked = Counted(large)
+    assert large.run("pin", "--repeats", "1").code == 0
+    asked.old.clear()
+    ran = large.migrate("--fresh")
+    assert (ran.code, ran.candidate["cases_run"], len(asked.old)) == (0, 500, 0)
+
+
+def test_a_corpus_without_labels_stops_at_a_sample_and_leaves_cases_to_review(large):
+    large.cases = [{"id": each["id"], "input": each["input"]} for each in large.cases]
+    Counted(large)
+    ran = large.migrate()
+    assert ran.code == 3
+    assert 500 <= ran.candidate["cases_run"] < CASES
+    assert "noworse review" in ran.candidate["reasons"][0]
