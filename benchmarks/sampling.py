@@ -124,8 +124,36 @@ def amounts(_: Chances, sizes: Sizes, runs: int, rng: Generator) -> Iterator[Row
         yield name, *(cell(world, size) for size in sizes)
 
 
+def stalls(rates: Chances, sizes: Sizes, runs: int, rng: Generator) -> Iterator[Row]:
+    """Each column plays the same answers. In the last, a p95 is just over its limit."""
+    pairs = list(permutations(rates, 2))
+    places = np.linspace(0, len(pairs), runs, endpoint=False).astype(int).tolist()
+
+    def saved(size: int, share: float, noticed: bool) -> str:
+        calls = 0
+        for place in places:
+            own = np.random.default_rng(place)
+            chances = _drawn(np.array(pairs[place]), size, own)
+            calls += large_worlds.play_stalling(chances, own, share, noticed=noticed).calls
+        return f"{6 * size * runs / calls:.2f}x"
+
+    def passed(size: int) -> str:
+        games = (large_worlds.play_stalling(np.ones((2, size)), rng, 0.02, 0.051) for _ in places)
+        return f"{np.mean([game.verdict is Verdict.PASS for game in games]):.1%}"
+
+    yield "cases", "no stalls", "2% stalled", "2%, were they counted", "wrong PASS"
+    for size in sizes:
+        yield (
+            size,
+            saved(size, 0, True),
+            *(saved(size, 0.02, n) for n in (True, False)),
+            passed(size),
+        )
+
+
 def main() -> None:
-    tables = {each.__name__: each for each in (savings, savings_in_full, margin, tags, amounts)}
+    known = savings, savings_in_full, margin, tags, amounts, stalls
+    tables = {each.__name__: each for each in known}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cruxeval", type=Path)
     parser.add_argument("table", choices=tables)

@@ -12,11 +12,11 @@ from noworse.core.cases import HARVEST, Case, History
 from noworse.core.evidence import INCUMBENT, Draw, Observation, Sampling
 from noworse.core.verdicts import Budget, Verdict
 from noworse.harness.gate import judge
+from noworse.harness.statistics.observations import Counts, Flags, ObservationTable
 from noworse.harness.statistics.sequential import SequentialTest
-from testkit.worlds import ACCURACY, MARGIN, Chances, drive, mix, plain_cases
+from noworse.harness.statistics.stalls import Stalls, TimedCall
+from testkit.worlds import ACCURACY, MARGIN, Chances, Played, mix, plain_cases
 
-_LABELLED = Observation(passed=False), Observation(passed=True)
-_UNLABELLED = Observation(passed=None, answer="wrong"), Observation(passed=None, answer="right")
 _INCIDENT = History(provenance="incident")
 _SPOT_CHECK = History(provenance_ref=HARVEST)
 
@@ -38,30 +38,41 @@ class Ended(NamedTuple):
     guard_failed: bool
 
 
+class _SelfAnswering(ObservationTable):
+    """Answers all that the schedule asks for at once, since single calls take most of the time."""
+
+    def __init__(self, chances: Chances, labelled: Flags, rng: Generator) -> None:
+        super().__init__(*chances.shape)
+        self._chances, self._labelled, self._rng = chances, labelled, rng
+
+    def missing(self, wanted: Counts, most: int) -> tuple[Counts, Counts, Counts]:
+        sides, places, slots = super().missing(wanted, wanted.size * wanted.max())
+        right = self._rng.random(len(sides)) < self._chances[sides, places]
+        labelled, cells, at = self._labelled[places], self.cells, (sides, slots, places)
+        cells["answered"][at], cells["sound"][at] = True, right | ~labelled
+        cells["answer"][at] = ~labelled * (1 + right)
+        cells["ms"][at] = cells["cost"][at] = np.nan
+        return sides[:0], places[:0], slots[:0]
+
+
 def play_world(
     world: World, rng: Generator, observe: Callable[[Draw, bool], Observation] | None = None
 ) -> Ended:
-    """Each game draws the cases in an order of its own."""
+    """Each game draws the cases in an order of its own. `observe` is told if a call is right."""
     cases, chances, labelled, budget, sampling = world
-    labelled, rivals, incumbent_calls = labelled or [True] * len(cases), len(chances) - 1, 0
-    table = chances.tolist()
-
-    def models(draws: Sequence[Draw]) -> list[Observation]:
-        nonlocal incumbent_calls
-        incumbent_calls += sum(draw.side == INCUMBENT for draw in draws)
-        lots = zip(draws, rng.random(len(draws)).tolist(), strict=True)
-        if observe:
-            return [observe(draw, lot < table[draw.side][draw.case]) for draw, lot in lots]
-        return [
-            (_LABELLED if labelled[case] else _UNLABELLED)[lot < table[side][case]]
-            for (side, case, _), lot in lots
-        ]
-
-    test = SequentialTest(cases, labelled, rivals, sampling, budget, str(rng.random()))
-    calls = drive(test, models)
-    decisions = [judge(test.estimate(side + 1), budget) for side in range(rivals)]
+    labelled, sides = labelled or [True] * len(cases), range(1, len(chances))
+    test = SequentialTest(cases, labelled, len(sides), sampling, budget, str(rng.random()))
+    if observe is None:
+        order = test._order
+        test._table = _SelfAnswering(chances[:, order], np.array(labelled)[order], rng)
+    while observe and (draws := test.next_draws()):
+        for draw, lot in zip(draws, rng.random(len(draws)).tolist(), strict=True):
+            test.record(draw, observe(draw, bool(lot < chances[draw.side, draw.case])))
+    assert not test.next_draws()
+    decisions = [judge(test.estimate(side), budget) for side in sides]
     failed = any(check.guard for each in decisions for check in each.checks)
-    return Ended([each.verdict for each in decisions], calls, incumbent_calls, failed)
+    calls = test._table.cells["answered"].sum((1, 2)).tolist()
+    return Ended([each.verdict for each in decisions], sum(calls), calls[INCUMBENT], failed)
 
 
 def _with(size: int, count: int, **fields: object) -> list[Case]:
@@ -157,3 +168,32 @@ def with_harmed_tag(size: int, drop: Chances) -> World:
     chances[:, :count] = drop
     chances[0, size - round((drop[0] - drop[1]).sum()) :] = 0
     return World(_with(size, count, tags=("harmed",)), chances)
+
+
+IN_FLIGHT = 16
+
+
+def play_stalling(
+    chances: Chances, rng: Generator, stalled: float, slow: float = 0.0, *, noticed: bool = True
+) -> Played:
+    """Fast models on a machine that holds up this share of the waves of calls.
+
+    `slow` is the share of the candidate's calls that are slow by themselves.
+    """
+    size, budget = chances.shape[1], Budget(ACCURACY.limits | {"p95_ratio": 1.5})
+    right = (rng.random((Sampling().max_repeats, *chances.shape)) < chances).tolist()
+    test = SequentialTest(plain_cases(size), [True] * size, 1, Sampling(), budget, "stalls")
+    stalls, calls = Stalls(), 0
+    while draws := test.next_draws():
+        held = (rng.random(len(draws) // IN_FLIGHT + 1) < stalled).tolist()
+        made, timed = [0, 0], []
+        for draw, lot in zip(draws, rng.random(len(draws)).tolist(), strict=True):
+            wave, place = divmod(made[draw.side], IN_FLIGHT)
+            made[draw.side] += 1
+            ms = 200.0 if held[wave] or lot < slow * draw.side else 10.0
+            test.record(draw, Observation(passed=right[draw.repeat][draw.side][draw.case], ms=ms))
+            timed.append(TimedCall(wave + place / 1000, ms, draw))
+        for draw in stalls.among(timed) if noticed else ():
+            test.mark_stalled(draw)
+        calls += len(draws)
+    return Played(judge(test.estimate(1), budget).verdict, calls)

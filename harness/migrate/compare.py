@@ -23,6 +23,7 @@ from noworse.harness.plan.plans import Plan
 from noworse.harness.runner.runner import Runner
 from noworse.harness.statistics.schedule import is_sampled, level
 from noworse.harness.statistics.sequential import SequentialTest
+from noworse.harness.statistics.stalls import Stalls, TimedCall
 from noworse.harness.tasks.interface import CallableModel
 from noworse.harness.tasks.profiles import watched
 
@@ -101,6 +102,7 @@ async def compare(
         figures = sequential.figures(INCUMBENT, side)
         return tallies[INCUMBENT].side(figures, sequential.weights(side))
 
+    stalls = Stalls()
     stopped: dict[int, str] = {}
     beside: dict[int, Side] = {}
     for draws in _batches(sequential, max(_LEAST_BATCH, _WAVES * plan.spec.concurrency)):
@@ -108,9 +110,15 @@ async def compare(
         for side in set(range(1, len(sides))) - sequential.running - beside.keys():
             beside[side] = incumbent_beside(side)
         jobs = [tallies[side].job(case, repeat) for side, case, repeat in draws]
+        timed = []
         for draw, trial in zip(draws, await runner.run(jobs, plan.incumbent), strict=True):
             if trial is not None:
-                sequential.record(draw, tallies[draw.side].observe(draw.case, draw.repeat, trial))
+                seen = tallies[draw.side].observe(draw.case, draw.repeat, trial)
+                sequential.record(draw, seen)
+                if seen.ms and not seen.gap:
+                    timed.append(TimedCall(trial.at - seen.ms / 1000, seen.ms, draw))
+        for draw in stalls.among(timed):
+            sequential.mark_stalled(draw)
         for side in list(sequential.running):
             if halt := runner.halted(sides[side]) or runner.halted(plan.incumbent):
                 stopped[side] = str(halt)

@@ -35,6 +35,9 @@ class Calls:
         self.runs: Floats = runs[self.ran].astype(np.float64)
         self.inputs = labels.inputs.at(self.ran)
 
+    def without(self, slots: Flags) -> "Calls":
+        return Calls(self.cells, self.counted & ~slots, self.labels) if slots.any() else self
+
     def mean(self, values: Floats | Flags, on: Flags | slice = _ALL) -> float:
         """`on` chooses among the cases that ran."""
         return _mean(self.inputs.at(on).means(self.per_case(values)[on]))
@@ -229,7 +232,11 @@ class Pairs:
         return bounds.around_ratio(ratio, error, jump, freedom, self._level)
 
     def p95_ratio(self) -> Bounded:
-        return bounds.quotient(_floored(self._p95(self.new)), _floored(self._p95(self.old)))
+        return self._p95_ratio(self.old, self.new)
+
+    def _p95_ratio(self, old: Calls, new: Calls) -> Bounded:
+        top, bottom = (self._p95(side.without(side.cells["stalled"])) for side in (new, old))
+        return bounds.quotient(_floored(top), _floored(bottom))
 
     def p95_ms(self) -> Bounded:
         return self._p95(self.new)

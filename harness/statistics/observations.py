@@ -31,6 +31,7 @@ _CELL = np.dtype(
         ("answered", np.bool_),
         ("sound", np.bool_),  # passed, or well formed where the case has no label
         ("malformed", np.bool_),
+        ("stalled", np.bool_),
         ("gaps", np.uint8),
         ("unauthorized", np.uint32),
         ("answer", np.uint32),
@@ -65,7 +66,7 @@ class ObservationTable:
             return
         if seen.gap:
             self._gaps[place] = gaps + 1, max(seen.ms or 0.0, waited), unauthorized
-            self.cells[place] = False, False, False, gaps + 1, unauthorized, 0, 0, 0, 0, 0
+            self.cells[place] = False, False, False, False, gaps + 1, unauthorized, 0, 0, 0, 0, 0
             return
         answer = crc32(seen.answer.encode()) if seen.answer else 0
         ms = nan if seen.ms is None else max(seen.ms, waited)
@@ -76,6 +77,7 @@ class ObservationTable:
             True,
             sound,
             seen.malformed,
+            False,
             gaps,
             unauthorized,
             answer,
@@ -84,6 +86,9 @@ class ObservationTable:
             seen.cost_spread,
             profile,
         )
+
+    def mark_stalled(self, side: int, case: int, repeat: int) -> None:
+        self.cells["stalled"][side, repeat % REDRAW, case] = True
 
     def missing(self, wanted: Counts, most: int) -> tuple[Counts, Counts, Counts]:
         """Sides, cases and repeats for the empty ones of the first `wanted[side, case]` slots."""

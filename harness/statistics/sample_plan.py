@@ -31,6 +31,8 @@ class SamplePlan:
         """The same for the candidate alone. The incumbent follows where the candidate fails."""
         self._retried: Flags = np.zeros(self._size, np.bool_)
         self.probed: Flags = self._retried.copy()
+        self.staggered: Flags = self._retried.copy()
+        """The cases that the candidate ran first, and not at one time with the incumbent."""
         self.covered = False
         """Whether all that must run before a PASS is planned."""
 
@@ -93,6 +95,9 @@ class SamplePlan:
         if self._sampling.coverage == "candidate":
             self._draw(self._wide, self._places, self._size)
         self.covered = True
+
+    def end_stage(self) -> None:
+        self.staggered |= self.drawn() & (self._places >= self._depth)
 
     def retry(self, cases: Sequence[int] | Counts) -> bool:
         """One more run for cases that lack an answer. Whether any has not had it yet."""

@@ -79,8 +79,20 @@ class SampledPairs(Pairs):
             return UNKNOWN
         return ratio._replace(high=ratio.high * max(everywhere / (there or everywhere or 1), 1))
 
-    def _p95(self, side: Calls) -> Bounded:
-        return super()._p95(self._timed if side is self.new else side)
+    def p95_ms(self) -> Bounded:
+        return self._p95(self._timed)
+
+    def p95_ratio(self) -> Bounded:
+        """Load comes and goes, so calls that were made at different times decide nothing alone."""
+        every, staggered = self._p95_ratio(self.old, self._timed), np.zeros_like(self.old.counted)
+        staggered[0] = self._plan.staggered[self._scope]
+        if not staggered.any() or isnan(every.value):
+            return every
+        together = self._p95_ratio(self.old.without(staggered), self.new.without(staggered))
+        if isnan(together.value):
+            return every._replace(low=0.0)
+        value, _, high = min(every, together, key=lambda ratio: ratio.high)
+        return Bounded(value, min(every.low, together.low), max(high, every.low, together.value))
 
     @cached_property
     def _timed(self) -> Calls:

@@ -45,7 +45,7 @@ def test_an_equal_model_passes_5000_cases_on_a_sample_and_that_pass_is_a_whole_o
     large.cases = [labelled(number) for number in range(5000)]
     hard = wrong_on(lambda number: number % 8 == 0)
     asked = Counted(large, hard, hard)
-    forecast = large.run("check", "--json").migration
+    forecast = large.run("check", "--json").migration["forecast"]
 
     ran = large.migrate()
 

@@ -10,7 +10,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from noworse.core.cases import History
-from noworse.core.evidence import Estimate, Sampling
+from noworse.core.evidence import Estimate, Observation, Sampling
 from noworse.core.uncovered import Part, Subject, Uncovered
 from noworse.core.verdicts import Budget, Verdict
 from noworse.harness.statistics.power import planned_calls
@@ -229,3 +229,16 @@ def test_any_sampled_run_ends_with_ordered_bounds_and_asks_for_no_call_twice(see
         assert known == pytest.approx(sorted(known))
     assert outcome.verdict is not PASS or estimate.cases_run >= 500
     assert outcome.sequential.figures(0).calls == outcome.calls(0)
+
+
+@pytest.mark.parametrize("name", ["coin flips", "after a review", "three candidates"])
+def test_the_simulations_shortcut_plays_the_same_game_as_single_calls(name):
+    world = large_worlds.on_margin(name, 600)
+
+    def observe(draw, right):
+        if world.labelled and not world.labelled[draw.case]:
+            return Observation(passed=None, answer=str(right))
+        return Observation(passed=right)
+
+    quick, slow = (play_world(world, np.random.default_rng(2), how) for how in (None, observe))
+    assert quick == slow
