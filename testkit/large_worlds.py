@@ -191,9 +191,10 @@ def play_stalling(
             wave, place = divmod(made[draw.side], IN_FLIGHT)
             made[draw.side] += 1
             ms = 200.0 if held[wave] or lot < slow * draw.side else 10.0
-            test.record(draw, Observation(passed=right[draw.repeat][draw.side][draw.case], ms=ms))
             timed.append(TimedCall(wave + place / 1000, ms, draw))
-        for draw in stalls.among(timed) if noticed else ():
-            test.mark_stalled(draw)
+        found = stalls.among(timed) if noticed else set()
+        for _, ms, draw in timed:
+            passed = right[draw.repeat][draw.side][draw.case]
+            test.record(draw, Observation(passed=passed, ms=ms, stalled=draw in found))
         calls += len(draws)
     return Played(judge(test.estimate(1), budget).verdict, calls)

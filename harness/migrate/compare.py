@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from noworse.core.cases import Case
 from noworse.core.digest import digest
-from noworse.core.evidence import INCUMBENT, Draw, Estimate, Sampling, UnauthorizedCall
+from noworse.core.evidence import INCUMBENT, Draw, Estimate, Observation, Sampling, UnauthorizedCall
 from noworse.core.results import CandidateResult, Change, ChangeKind, Side
 from noworse.core.trials import Outcome, Trial
 from noworse.core.verdicts import Budget
@@ -110,15 +110,9 @@ async def compare(
         for side in set(range(1, len(sides))) - sequential.running - beside.keys():
             beside[side] = incumbent_beside(side)
         jobs = [tallies[side].job(case, repeat) for side, case, repeat in draws]
-        timed = []
-        for draw, trial in zip(draws, await runner.run(jobs, plan.incumbent), strict=True):
-            if trial is not None:
-                seen = tallies[draw.side].observe(draw.case, draw.repeat, trial)
-                sequential.record(draw, seen)
-                if seen.ms and not seen.gap:
-                    timed.append(TimedCall(trial.at - seen.ms / 1000, seen.ms, draw))
-        for draw in stalls.among(timed):
-            sequential.mark_stalled(draw)
+        trials = await runner.run(jobs, plan.incumbent)
+        for draw, seen in _observed(draws, trials, tallies, stalls):
+            sequential.record(draw, seen)
         for side in list(sequential.running):
             if halt := runner.halted(sides[side]) or runner.halted(plan.incumbent):
                 stopped[side] = str(halt)
@@ -144,6 +138,23 @@ async def compare(
             plan, runner, incumbent, judged, cases, sampling, series, shares
         )
     return Comparison(incumbent, results, tallies, history, sequential)
+
+
+def _observed(
+    draws: Sequence[Draw], trials: Sequence[Trial | None], tallies: list[Tally], stalls: Stalls
+) -> Iterator[tuple[Draw, Observation]]:
+    calls = [
+        (draw, trial.at, tallies[draw.side].observe(draw.case, draw.repeat, trial))
+        for draw, trial in zip(draws, trials, strict=True)
+        if trial is not None
+    ]
+    stalled = stalls.among(
+        TimedCall(end - seen.ms / 1000, seen.ms, draw)
+        for draw, end, seen in calls
+        if seen.ms and not seen.gap
+    )
+    for draw, _, seen in calls:
+        yield draw, replace(seen, stalled=True) if draw in stalled else seen
 
 
 def _seed_of_a_sample(plan: Plan, sides: Sequence[CallableModel]) -> str:

@@ -77,7 +77,7 @@ class ObservationTable:
             True,
             sound,
             seen.malformed,
-            False,
+            seen.stalled,
             gaps,
             unauthorized,
             answer,
@@ -86,9 +86,6 @@ class ObservationTable:
             seen.cost_spread,
             profile,
         )
-
-    def mark_stalled(self, side: int, case: int, repeat: int) -> None:
-        self.cells["stalled"][side, repeat % REDRAW, case] = True
 
     def missing(self, wanted: Counts, most: int) -> tuple[Counts, Counts, Counts]:
         """Sides, cases and repeats for the empty ones of the first `wanted[side, case]` slots."""

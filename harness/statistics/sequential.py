@@ -90,10 +90,6 @@ class SequentialTest:
         self._table.record(draw.side, self._places[draw.case], draw.repeat, observation)
         self._uncovered.record(draw.side, self._places[draw.case], draw.repeat, observation)
 
-    def mark_stalled(self, draw: Draw) -> None:
-        """A recorded call that was held up with the other side's. No ratio counts its time."""
-        self._table.mark_stalled(draw.side, self._places[draw.case], draw.repeat)
-
     def withdraw(self, side: int) -> None:
         """Draw nothing more for a candidate. What it has answered still counts."""
         self.running.discard(side)

@@ -67,6 +67,8 @@ class Observation(Struct, frozen=True, kw_only=True, gc=False):
     """The cost by the second price table, less that by the first. `cost` is the higher."""
     ms: float | None = None
     """On a gap, the time waited: a call that timed out belongs to the tail."""
+    stalled: bool = False
+    """It was held up along with the other side's calls, so no ratio counts its time."""
     failed: tuple[str, ...] = ()
     """The requirements missed, or the outcome's label when there was no answer to score."""
     answer: str | None = None
