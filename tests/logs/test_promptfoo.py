@@ -126,3 +126,14 @@ def test_json_assertions_fit_a_structured_result(importing):
     (case,) = importing.cases
     assert case["expect"] == {"total": 2}
     assert list(case["assert"].values()) == [{"type": "schema", "schema": schema}]
+
+
+def test_a_cost_limit_is_kept_and_stays_out_of_a_test_block(texts):
+    checks = [{"type": "cost", "threshold": 1e-05}, {"type": "contains", "value": "a"}]
+    texts.run([{"vars": {"note": "a"}, "assert": checks}])
+    assert texts.cases[0]["assert"]["cost_1"] == "_.cost_usd <= 0.00001"
+    texts.project.cases = [{"input": {"note": "b"}, "assert": texts.cases[0]["assert"]}]
+    ran = texts.project.run("testgen", "--out", "blocks")
+    blocks = "".join(path.read_text() for path in (texts.project.root / "blocks").rglob("*.baml"))
+    assert (ran.code, "{{ _.cost_usd" in blocks) == (0, False)
+    assert "does not know the cost" in ran.text + blocks
