@@ -4,7 +4,12 @@ from collections import Counter
 
 import pytest
 
+from testkit.apps import UserApp
 from testkit.project import case, noworse, number_in, right, wrong_on
+from testkit.prose import ProseProject, writer
+from testkit.shop import Shop
+from tests.optimizer.scripted_models import fixed_by, has_turns
+from tests.review.helpers import reviewing, unlabelled
 
 CASES = 1200
 
@@ -118,10 +123,76 @@ def test_a_pin_answers_for_the_incumbent_on_whichever_cases_are_drawn(large):
     assert (ran.code, ran.candidate["cases_run"], len(asked.old)) == (0, 500, 0)
 
 
-def test_a_corpus_without_labels_stops_at_a_sample_and_leaves_cases_to_review(large):
-    large.cases = [{"id": each["id"], "input": each["input"]} for each in large.cases]
-    Counted(large)
+def test_logs_without_labels_get_a_verdict_from_the_review_of_a_sample(large):
+    large.cases = [unlabelled(number) for number in range(3000)]
+    asked = Counted(large, old=wrong_on(lambda number: number % 50 == 0))
     ran = large.migrate()
     assert ran.code == 3
-    assert 500 <= ran.candidate["cases_run"] < CASES
+    assert 500 <= ran.candidate["cases_run"] < 700
     assert "noworse review" in ran.candidate["reasons"][0]
+
+    with reviewing() as visitor:
+        visitor.reject_all_with("Nowhere")
+    assert noworse("migrate").code == 0
+    assert len(asked.new) < 1500
+
+
+def test_models_that_agree_on_a_sample_of_logs_leave_spot_checks_to_review(large):
+    large.cases = [unlabelled(number) for number in range(5000)]
+    assert large.migrate().code == 3
+    with reviewing() as visitor:
+        assert [visitor.choose(index, "both") for index in range(3)] == [None] * 3
+    assert noworse("migrate").code == 0
+
+
+def test_a_repair_is_gated_on_samples_too(large):
+    large.cases = [labelled(number) for number in range(2500)]
+    large.migration |= {"optimize": True, "budget": large.migration["budget"] | {"cost_ratio": 50}}
+    asked = Counted(large, new=fixed_by(has_turns))
+    ran = large.migrate()
+    _, repair = ran.migration["candidates"]
+    assert (ran.code, repair["cases_run"]) == (0, 1000)
+    assert "once 1,000 of the 2,4" in repair["reasons"][-1]
+    assert len(asked.old) < 1000
+
+
+@pytest.mark.parametrize("rule", ["forbid", "after"])
+def test_every_case_runs_where_a_call_can_be_unauthorized(tmp_path, server, monkeypatch, rule):
+    monkeypatch.chdir(tmp_path)
+    shop = Shop(tmp_path, server)
+    first = shop.keep("eligible", 1)[0] | {"critical": False}
+    first.pop("forbid", None)
+    shop.cases = [
+        first | {"id": f"c{n}", "input": f"{n}: I want my money back."} for n in range(600)
+    ]
+
+    def planned_calls():
+        return shop.run("check", "--json").migration["forecast"]["calls"][0]
+
+    tools = shop.migration["tools"]
+    boundary = tools["issue_refund"].pop("after")
+    sampled = planned_calls()
+    if rule == "after":
+        tools["issue_refund"]["after"] = boundary
+    else:
+        shop.cases[7]["forbid"] = ["escalate"]
+    assert planned_calls() == sampled + 100
+
+
+def test_an_app_is_sampled(tmp_path, server, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    app = UserApp(tmp_path, server)
+    app.cases = [case(number) for number in range(CASES)]
+    ran = app.migrate()
+    assert (ran.code, ran.candidate["cases_run"]) == (0, 500)
+
+
+@pytest.mark.parametrize(("every", "code"), [(CASES, 0), (2, 1)])
+def test_a_judge_draws_its_pairs_from_the_whole_corpus(tmp_path, server, monkeypatch, every, code):
+    monkeypatch.chdir(tmp_path)
+    prose = ProseProject(tmp_path, server)
+    prose.add_model("new", writer("Sorry to hear", lambda number: number % every == 1))
+    prose.cases = [{"id": f"c{n}", "input": f"Where is order {n}?"} for n in range(CASES)]
+    prose.judge |= {"model": "grader", "audit": 0}
+    assert prose.migrate().code == code
+    assert len(server.calls("new")) < CASES
