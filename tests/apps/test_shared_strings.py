@@ -113,6 +113,7 @@ def test_an_id_in_a_script_that_the_app_never_loads_is_not_the_apps(app):
     [
         ({"a.py": "P = TEXT\nAgent(instructions=P)\nAgent(instructions=f'{P} Be brief.')"}, []),
         ({"a.py": "P = TEXT\nsome_library(P)"}, []),
+        ({"a.py": "P = TEXT\nf({**P, **more})"}, []),
         ({"a.py": "P = TEXT\nsome_library(P)\nanother(P)"}, ["a.py:2", "a.py:3"]),
         ({"a.py": "P = TEXT", "b.py": "from a import P as Q\nf(system=Q)\nlen(Q)"}, ["b.py:3"]),
         ({"a.py": "def p():\n return TEXT\nf(system=p())\ng(p()[:9])"}, ["a.py:4"]),
@@ -128,3 +129,15 @@ def test_an_id_in_a_script_that_the_app_never_loads_is_not_the_apps(app):
 def test_a_string_is_followed_through_the_source(files, elsewhere):
     uses = StringUses({name: text.replace("TEXT", repr(OLD)) for name, text in files.items()})
     assert other_uses(uses.of_text(lambda text: OLD in text)) == elsewhere
+
+
+def test_only_prose_that_surely_opens_a_system_prompt_is_a_step():
+    source = """
+PROMPTS = {"sort": "Sort it by its date."}
+error = {"text": "That was not found."}
+ask(system=PROMPTS["sort"] + "Be brief about it.")
+ask(system=row["text"])
+ask(system="sk-0123456789abcdef")
+"""
+    found = StringUses({"a.py": source}).system_prompts()
+    assert [prompt.step for prompt in found] == ["Sort it by its date"]

@@ -21,6 +21,7 @@ _READS_TEXT = frozenset(
     "encoding_for_model".split()
 )
 _ONLY_SHOWS = frozenset(("print", "debug", "info", "warning", "error", "exception", "isinstance"))
+_OF_PROMPTS = re.compile(r"(?i)prompt|instruction|system|template")
 _ID_SUFFIX = re.compile(r"[-:@][\w.-]+")
 _GLOBAL = "global "
 """Before the name of a module's variable, as other modules see it."""
@@ -36,7 +37,7 @@ class Use(NamedTuple):
     kind: Kind
     place: str
     leads: bool = True
-    """Whether the string is the start of the text that is used."""
+    """Whether the string is surely the start of the text that is used."""
 
 
 _Variable = tuple[ast.AST | None, str]
@@ -143,7 +144,11 @@ class PythonUses:
                 | ast.Constant(value=str(name))
                 | ast.Subscript(slice=ast.Constant(value=str(name)))
             ):
-                yield from self.of_key(name) or [self._use(_by_name(name), node)]
+                uses = self.of_key(name) or frozenset([self._use(_by_name(name), node)])
+                # Any object may have a key of that name, so only a telling one marks a prompt.
+                holder = getattr(self._parents[self._parents[target]], "targets", ())
+                names = " ".join([name, *map(_name, holder)])
+                yield from uses if _OF_PROMPTS.search(names) else _behind(uses)
             case _:
                 yield self._use("passed", node)
 
@@ -187,8 +192,8 @@ class PythonUses:
                 yield from [self._use("read", node)] * (name in _READS_TEXT)
             case ast.Call() | ast.keyword():
                 yield from self._given(node, parent)
-            case ast.Dict(keys=keys, values=values) if node in values:
-                yield from self._under_key(node, dict(zip(keys, values, strict=True)))
+            case ast.Dict(values=values) if node in values:
+                yield from self._under_key(node, parent)
             case ast.Tuple(elts=[ast.Constant(value=role), _]) if role in _SYSTEM_ROLES:
                 yield self._use("system", node)
             case ast.arguments():
@@ -201,13 +206,14 @@ class PythonUses:
             case _:
                 yield self._use("passed", node)
 
-    def _under_key(self, node: ast.AST, items: Mapping[ast.expr | None, ast.expr]) -> Iterator[Use]:
-        named = {getattr(key, "value", None): value for key, value in items.items()}
+    def _under_key(self, node: ast.AST, items: ast.Dict) -> Iterator[Use]:
+        keys: dict[ast.AST, ast.expr | None] = dict(zip(items.values, items.keys, strict=True))
+        named = {getattr(key, "value", None): value for value, key in keys.items()}
         if "role" in named:
             is_system = getattr(named["role"], "value", None) in _SYSTEM_ROLES
             yield self._use("system" if is_system else "passed", node)
         else:
-            yield from self._stored(next(key for key in items if items[key] is node), node)
+            yield from self._stored(keys[node], node)
 
     def _given(self, node: ast.AST, parent: ast.Call | ast.keyword) -> Iterator[Use]:
         call = parent if isinstance(parent, ast.Call) else self._parents[parent]
