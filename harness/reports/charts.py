@@ -12,6 +12,7 @@ from noworse.harness.reports import pairing, sentences
 Chart = dict[str, Any]
 
 MAX_BRANCHES = 60
+_TIMES = ("p50_ms", "p95_ms")
 
 
 class Axis(NamedTuple):
@@ -99,7 +100,7 @@ def latency(migration: MigrationResult) -> Chart:
     return {
         "ticks": axis.ticks(_milliseconds),
         "branches": [
-            (tag, [_boxes(group, places, axis) for group in pairing.grouped(timed[tag])])
+            (tag, [_boxes(group, places, axis) for group in pairing.grouped(timed[tag], _TIMES)])
             for tag in tags[:MAX_BRANCHES]
         ],
         "left_out": len(tags[MAX_BRANCHES:]),

@@ -4,7 +4,7 @@ Candidates stop after different cases, so each has an incumbent of its own: the 
 it on those cases. A side's own totals are never compared.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -149,11 +149,13 @@ def groups(candidates: Iterable[CandidateResult], *, training: bool = False) -> 
     return grouped((each, part(each)) for each in candidates for part in parts)
 
 
-def grouped(pairings: Iterable[tuple[CandidateResult, Pairing | None]]) -> list[Group]:
+def grouped(
+    pairings: Iterable[tuple[CandidateResult, Pairing | None]], by: Sequence[str] = COMPARED
+) -> list[Group]:
     found: dict[tuple[str, ...], Group] = {}
     for candidate, own in pairings:
         if own:
-            key = (own.basis, *(_rounded(getattr(own.old, name)) for name in COMPARED))
+            key = (own.basis, *(_rounded(getattr(own.old, name)) for name in by))
             found.setdefault(key, Group(own, [])).members.append((candidate, own))
     return list(found.values())
 
