@@ -26,6 +26,8 @@ from testkit.worlds import Chances, Played
 
 SIZES = (30, 100, 300, 800)
 GUARDED_SIZES = (100, 300, 600)
+EVERY_CASE = Sampling(coverage="all")
+"""`benchmarks.sampling` measures the gate that samples."""
 Row = Sequence[object]
 
 
@@ -34,7 +36,7 @@ def savings(rates: Chances, runs: int, rng: Generator) -> Iterator[Row]:
     for size in SIZES:
         pairs = list(permutations(rates, 2)) * max(1, runs // 400)
         chances = [np.array(pair)[:, rng.permutation(rates.shape[1])[:size]] for pair in pairs]
-        played = [worlds.play_accuracy(pair, rng, Sampling()) for pair in chances]
+        played = [worlds.play_accuracy(pair, rng, EVERY_CASE) for pair in chances]
         saved = 2 * 3 * size / np.mean([run.calls for run in played])
         wrong = np.mean([_is_wrong(*both) for both in zip(chances, played, strict=True)])
         undecided = _shares(played)[Verdict.INCONCLUSIVE]
@@ -44,7 +46,7 @@ def savings(rates: Chances, runs: int, rng: Generator) -> Iterator[Row]:
 def margin(rates: Chances, runs: int, rng: Generator) -> Iterator[Row]:
     yield "wrong PASS / wrong FAIL", *(f"{size} cases" for size in SIZES)
     for name, make in _on_margin(rates, rng).items():
-        yield name, *(_errors(partial(make, size), Sampling(), runs, rng) for size in SIZES)
+        yield name, *(_errors(partial(make, size), EVERY_CASE, runs, rng) for size in SIZES)
 
 
 def settings(_: Chances, runs: int, rng: Generator) -> Iterator[Row]:
@@ -137,7 +139,7 @@ def speed(_: Chances, __: int, rng: Generator) -> Iterator[Row]:
     for size in (100, 10_000, 500_000):
         worlds.plain_cases(size)
         start = time.process_time()
-        calls = worlds.play(size, models, budget, Sampling()).calls
+        calls = worlds.play(size, models, budget, EVERY_CASE).calls
         yield f"{size:,}", f"{calls:,}", f"{(time.process_time() - start) / calls * 1e6:.1f} µs"
 
 

@@ -83,7 +83,7 @@ def play_guarded(
     chances: Chances, seed: int, *, tags_a_case: int = 1, harmed: bool = False, guards: bool = True
 ) -> Guarded:
     """The same seed gives the same answers, with the guards and without them."""
-    rng, sampling, size = np.random.default_rng(seed), Sampling(), chances.shape[1]
+    rng, sampling, size = np.random.default_rng(seed), Sampling(coverage="all"), chances.shape[1]
     right = (rng.random((sampling.max_repeats, *chances.shape)) < chances).tolist()
     ways = rng.integers(len(_WRONG), size=size).tolist()
     drawn = rng.random((size, TAGS - harmed)).argsort(1)[:, :tags_a_case].tolist()

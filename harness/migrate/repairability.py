@@ -71,7 +71,7 @@ def too_expensive(
 ) -> str | None:
     """`left` is what the spend cap still allows."""
     labelled = [plan.trial_scorer.counts(case) for case in parts.held_out]
-    calls = planned_calls(parts.held_out, labelled, sampling, plan.budget)[0]
+    calls = planned_calls(parts.held_out, labelled, sampling, plan.budget, incumbent=True)[0]
     each = result.estimate and result.estimate.incumbent.cost_per_call
     if plan.fully_pinned or not each or calls * each <= left:
         return None

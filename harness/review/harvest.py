@@ -220,9 +220,11 @@ def keep_disagreements(
                 cases = [case for case in cases if not plan.scorer.labelled(case)]
             for row in stored_rows(plan, runner, candidate, cases, series, found):
                 table.file(row)
-            compared_all = not (series or estimate.unrun or estimate.sample)
-            for row in table.of(plan.name) if compared_all else ():
-                if row.uncovered and row.new.name == candidate.name and row.case.id not in found:
+            # A case outside a sample may still differ, in any subject in which the sample does.
+            unsure = {each.subject for each in estimate.differences if estimate.sample}
+            for row in () if series or estimate.unrun else table.of(plan.name):
+                own = row.uncovered and row.new.name == candidate.name
+                if own and row.case.id not in found and unsure.isdisjoint(row.uncovered):
                     _withdraw(table, row.key)
     _add_spot_checks(plan, runner, list(judged))
 

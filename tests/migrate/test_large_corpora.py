@@ -1,9 +1,12 @@
 """Past 500 cases, through the command line."""
 
+import json
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
+from noworse.harness.review.disagreements import Disagreements
 from testkit.apps import UserApp
 from testkit.project import case, noworse, number_in, right, wrong_on
 from testkit.prose import ProseProject, writer
@@ -37,6 +40,11 @@ class Counted:
 def labelled(number, **extra):
     whole = case(number, **extra)
     return whole | {"expect": whole["expect"] | {"tax": None}}
+
+
+def waiting():
+    with Disagreements(Path(".noworse")) as table:
+        return table.of("expense")
 
 
 @pytest.fixture
@@ -143,6 +151,18 @@ def test_models_that_agree_on_a_sample_of_logs_leave_spot_checks_to_review(large
     with reviewing() as visitor:
         assert [visitor.choose(index, "both") for index in range(3)] == [None] * 3
     assert noworse("migrate").code == 0
+
+
+def test_a_field_that_differs_in_a_sample_leaves_the_review_once_it_is_ignored(large):
+    large.cases = [case(number) for number in range(CASES)]
+    Counted(large, new=lambda asked: json.loads(right(asked)) | {"tax": 1.0})
+    ran = large.migrate()
+    assert (ran.code, ran.candidate["differences"][0]["field"]) == (3, "tax")
+    assert 500 <= len(waiting()) < CASES
+
+    large.migration["match"] = {"tax": "ignore"}
+    assert large.migrate().code == 0
+    assert not waiting()
 
 
 def test_a_repair_is_gated_on_samples_too(large):
