@@ -3,15 +3,24 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from itertools import count, islice, product
+from itertools import count, islice
 from statistics import fmean
 
 import click
 
-from benchmarks.optimizer_faults import TUNING, UNSEEN, Kind, Planted
-from benchmarks.optimizer_race import Race, Result, Stock, ours, stock
+from benchmarks.optimizer_faults import EARLIER, TUNING, UNSEEN, Kind, Planted
+from benchmarks.optimizer_race import Race, Repairer, Result, Stock, ours, stock
+from noworse.optimizer.gepa_adapter import evolve
+from noworse.optimizer.search import PromptSearch
 
-GRID = [Stock(*each) for each in product((3, 8, 16), (25, 1000), ("pareto", "current_best"))]
+FAULTS = {"unseen": UNSEEN, "earlier": EARLIER, "tuning": TUNING}
+SEARCHES: dict[str, Repairer] = {
+    "ours": ours,
+    "steps": partial(ours, when_stalled=PromptSearch.step),
+    "no-merge": partial(ours, when_stalled=partial(evolve, merge=False)),
+    # The best of 12 settings on the earlier faults, chosen in hindsight.
+    "stock": partial(stock, Stock(minibatch=3, validation=25, selection="current_best")),
+}
 MAX_CALLS = 400
 
 Results = Mapping[str, Sequence[Result]]
@@ -34,41 +43,30 @@ def calls_per_pass(results: Sequence[Result], *, with_gate: bool = False) -> flo
 
 
 def cells(results: Sequence[Result]) -> str:
-    passed, calls = fmean(r.passed for r in results), fmean(r.search_calls for r in results)
-    return f"{passed:.0%} | {calls:.0f} | {calls_per_pass(results):.0f}"
-
-
-def report(own: Results, rivals: Mapping[Stock, Results]) -> None:
-    best = min(rivals, key=lambda settings: calls_per_pass(pooled(rivals[settings])))
-    print(f"GEPA at the best of {len(rivals)} settings, chosen in hindsight: {best}\n")
-    print("| fault | ours: passed | calls | per PASS | GEPA: passed | calls | per PASS | saving |")
-    print("|---" * 8 + "|")
-    rows = {name: (own[name], rivals[best][name]) for name in own}
-    mine, theirs = rows["all"] = pooled(own), pooled(rivals[best])
-    for name, (left, right) in rows.items():
-        saving = calls_per_pass(right) / calls_per_pass(left)
-        print(f"| {name} | {cells(left)} | {cells(right)} | {saving:.2f}x |")
-    totals = [calls_per_pass(each, with_gate=True) for each in (mine, theirs)]
-    print(f"\nWith the second gate's calls, per PASS: {totals[0]:.0f} against {totals[1]:.0f}.\n")
-    print("| minibatch | validation cases | selection | passed | calls | per PASS |")
-    print("|---" * 6 + "|")
-    for settings, results in rivals.items():
-        print(f"| {' | '.join(map(str, settings))} | {cells(pooled(results))} |")
+    passed, search = fmean(r.passed for r in results), calls_per_pass(results)
+    return f"{passed:.1%} | {search:.0f} | {calls_per_pass(results, with_gate=True):.0f}"
 
 
 @click.command(help=__doc__)
+@click.option("--faults", type=click.Choice(list(FAULTS)), default="unseen", show_default=True)
+@click.option("--only", default="", help="Run the kinds whose name holds this.")
+@click.option("--search", "searches", type=click.Choice(list(SEARCHES)), multiple=True)
 @click.option("--seeds", default=30, show_default=True)
 @click.option("--cases", "size", default=200, show_default=True)
-@click.option("--tuning", is_flag=True, help="Run the fault kinds that the search was tuned on.")
-def main(seeds: int, size: int, tuning: bool) -> None:
-    own: dict[str, list[Result]] = defaultdict(list)
-    rivals: dict[Stock, dict[str, list[Result]]] = {each: defaultdict(list) for each in GRID}
-    for name, kind in (TUNING if tuning else UNSEEN).items():
-        for race in islice(races(kind, size, 0 if tuning else 1000), seeds):
-            own[name].append(race.run(ours))
-            for settings in GRID:
-                rivals[settings][name].append(race.run(partial(stock, settings)))
-    report(own, rivals)
+@click.option("--timed", is_flag=True, help="Judge latency too.")
+def main(faults: str, only: str, searches: list[str], seeds: int, size: int, timed: bool) -> None:
+    results: dict[str, dict[str, list[Result]]] = {
+        each: defaultdict(list) for each in searches or ("ours", "steps", "no-merge", "stock")
+    }
+    print("Each search: passed, its own calls per PASS, and those with the second gate's.\n")
+    print(f"| fault | {' | | | '.join(results)} | | |\n" + "|---" * (1 + 3 * len(results)) + "|")
+    for name, kind in FAULTS[faults].items():
+        if only in name:
+            for race in islice(races(kind, size, 1000 * (faults != "tuning"), timed), seeds):
+                for search, own in results.items():
+                    own[name].append(race.run(SEARCHES[search]))
+            print(f"| {name} | {' | '.join(cells(own[name]) for own in results.values())} |")
+    print(f"| all | {' | '.join(cells(pooled(own)) for own in results.values())} |")
 
 
 if __name__ == "__main__":

@@ -101,7 +101,7 @@ class Planted:
         self._by_text = {case.input["messages"][0]["content"]: case for case in self.cases}
 
     def answer(self, bundle: Bundle, case: Case, repeat: int) -> ScoredTrial:
-        failed = self._failures(bundle, case)[:1]
+        failed = self._failures(bundle, case, repeat)[:1]
         if failed and failed != ["hard"] and self._kind.strength < 1:
             failed *= self._chance("strength", bundle.digest, case.id, repeat) < self._kind.strength
         if self._chance("noise", bundle.digest, case.id, repeat) < self._kind.noise:
@@ -137,7 +137,7 @@ class Planted:
         task = _TASK.partition(". ")[2] if deleted else _TASK
         return "\n".join([task, *dict.fromkeys(lines), f"Wording {random.randrange(10**6)}."])
 
-    def _failures(self, bundle: Bundle, case: Case) -> list[str]:
+    def _failures(self, bundle: Bundle, case: Case, repeat: int) -> list[str]:
         if self._chance("hard", case.id) < self._kind.hard:
             return ["hard"]
         if bundle.model == "old":

@@ -70,7 +70,7 @@ class Race:
         self._gates = Gates(world.cases, parts, world.budget, old, new)
         self.first = self._gates.first
         self.failed = self._gates.decision.verdict is Verdict.FAIL
-        self._problem = SearchProblem(
+        self.problem = SearchProblem(
             incumbent=world.incumbent,
             candidate=world.candidate,
             form=world.form,
@@ -89,7 +89,7 @@ class Race:
         )
 
     def run(self, repairer: Repairer, how: Reuse = "ours") -> Result:
-        repair, self._gates.calls = repairer(self._problem), 0
+        repair, self._gates.calls = repairer(self.problem), 0
         if repair.bundle is None:
             return Result(False, repair.calls, 0, None)
         model = self._model(repair.bundle)

@@ -26,9 +26,9 @@ _PASSED, _FAILED, _REJECTED = 2.0, 1.0, 0.0
 """GEPA weighs a merge's ancestors by their scores, which must not all be zero."""
 
 
-def evolve(search: PromptSearch, selection: str = "pareto", merge: bool = True) -> None:
-    """Go on until another prompt leads. The settings are for the benchmark's ablation."""
-    _Hooks(search).optimize(selection, merge)
+def evolve(search: PromptSearch, merge: bool = True) -> None:
+    """Go on until another prompt leads. `merge` is for the benchmark's ablation."""
+    _Hooks(search).optimize(merge)
 
 
 def _telling_cases(search: PromptSearch) -> list[Case]:
@@ -75,12 +75,12 @@ class _Hooks(FullEvaluationPolicy):  # type: ignore[misc]
         # A front means something only among prompts that ran the same cases.
         self._validation = self._places(_telling_cases(search))
 
-    def optimize(self, selection: str, merge: bool) -> None:
+    def optimize(self, merge: bool) -> None:
         gepa.optimize(
             seed_candidate=self._candidate(self._board.original),
             trainset=list(range(len(self._board.cases))),
             adapter=self,
-            candidate_selection_strategy=selection,
+            candidate_selection_strategy="pareto",
             use_merge=merge,
             max_merge_invocations=self._board.problem.max_calls,
             merge_val_overlap_floor=1,

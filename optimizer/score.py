@@ -71,8 +71,9 @@ class PromptScore:
         harmed = self.harm.on(self.harm.failing)
         self.deficit = _deficit(pairs)
         # Every model slips now and then. Slips that fill the margin are a fault.
-        self._slips = len(slips) if len(slips) <= self._margin(len(pairs) + len(unrun)) else 0
-        chance = slips if self._slips else ()
+        self.slips = slips
+        self._excused = len(slips) if len(slips) <= self._margin(len(pairs) + len(unrun)) else 0
+        chance = slips if self._excused else ()
         self.trouble = [
             p
             for p in pairs
@@ -87,7 +88,7 @@ class PromptScore:
         """
         allowed = share * self._margin(len(self.pairs))
         if share < 1:
-            allowed = min(allowed + self._slips, self._margin(len(self.pairs) + len(self.unrun)))
+            allowed = min(allowed + self._excused, self._margin(len(self.pairs) + len(self.unrun)))
         fatal = any(pair.fatal for pair in self.pairs)
         hidden = not (self._branches_hold() and self.harm.within(max(slack, 0.0)))
         return not (fatal or hidden) and self.deficit <= allowed + slack

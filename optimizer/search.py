@@ -25,6 +25,7 @@ PATIENCE = 16
 
 _BATCH = 4
 _STUCK = 4
+_LUCK = 3
 _SHARED = 2
 """A case that more prompts lose is no slip."""
 
@@ -147,10 +148,12 @@ class PromptSearch:
         """The ids of the cases whose answers a gate may reuse: the incumbent's, and the prompt's.
 
         Not where the prompt passed and another one lost: it was chosen for those, maybe by luck.
+        And nowhere if its rivals kept slipping, as it may then be just the luckiest of them.
         """
         pairs, lost = self.board.score(prompt).pairs, self.failures()
         own = {pair.case.id for pair in pairs if not (pair.passed and pair.case.id in lost)}
-        return {pair.case.id for pair in pairs if pair.incumbent}, own
+        slips = sum(len(self.board.score(p).slips) for p in self.history.numbers if p != prompt)
+        return {p.case.id for p in pairs if p.incumbent}, own if slips < _LUCK else set()
 
     def raise_aim(self) -> None:
         """The gate did not pass the best so far, so only a better prompt is worth another."""

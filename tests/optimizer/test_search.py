@@ -232,7 +232,9 @@ def test_slips_that_fill_the_margin_are_a_fault():
         return needs_rule(bundle, case) and not (slips and bundle.prompt == RULE)
 
     task = Task(right, [RULE, f"{RULE} Take care."])
-    assert task.search().instructions == f"{RULE} Take care."
+    best = task.search()
+    assert best.instructions == f"{RULE} Take care."
+    assert task.search.reusable(best)[1] == set()
 
 
 def test_with_few_calls_a_prompt_is_offered_before_it_has_run_every_case():
