@@ -69,7 +69,7 @@ WORLDS = {
 
 
 def wrong_passes(world: World, ways: Sequence[Reuse]) -> Iterator[list[bool]]:
-    """For each first gate that fails: whether the held-out cases alone pass the repair, each way."""
+    """For each first gate that fails: by each way, whether the held-out cases pass the repair."""
     cases, parts = _corpus()
 
     def passes(gates: Gates, repair: Model, how: Reuse) -> bool:

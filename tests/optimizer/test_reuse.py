@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections import Counter
+from itertools import islice
 
 import pytest
 
@@ -12,6 +13,7 @@ from noworse.harness.plan.plans import Selection, make_plans
 from noworse.harness.runner.runner import Job, Runner
 from noworse.harness.spec.workspace import load_workspace
 from testkit.project import case, number_in, right, wrong
+from testkit.repair_worlds import WORLDS, wrong_passes
 from tests.optimizer.scripted_models import fixed_by, has_turns
 from tests.optimizer.test_repair import repaired, sides
 
@@ -156,3 +158,11 @@ def test_a_repair_that_needs_its_wins_to_pass_gets_them(project, server):
     project.add_model("thinker", "No.")
     project.migration["optimize"] = {"reflection": "thinker"}
     assert [each["verdict"] for each in repaired(project.migrate())] == ["pass"]
+
+
+def test_a_slow_spell_in_the_first_gate_passes_no_slow_repair():
+    world = WORLDS["a slow first gate; the repair's p95 is on its limit"]
+    ours, with_old_times = map(
+        sum, zip(*islice(wrong_passes(world, ["ours", "all"]), 12), strict=True)
+    )
+    assert ours <= 1 and with_old_times >= 9
