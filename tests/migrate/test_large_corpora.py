@@ -44,7 +44,7 @@ def labelled(number, **extra):
 
 def waiting():
     with Disagreements(Path(".noworse")) as table:
-        return table.of("expense")
+        return list(table.of("expense"))
 
 
 @pytest.fixture
