@@ -53,7 +53,7 @@ def command(
 
         scaffold = init_from(folder, [*sources, *more], model, sample)
     elif sources or model or sample:
-        raise click.UsageError("--model and --sample need --from, which goes with no other start.")
+        raise click.UsageError("--model and --sample need --from. --from cannot go with --demo.")
     else:
         scaffold = init(folder, demo)
     files = [str(folder / name) for name in scaffold.files]

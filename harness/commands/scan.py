@@ -106,7 +106,7 @@ def _gate(found: "Survey", days: int, allow_unknown: bool) -> None:
     from noworse.core.verdicts import Verdict
 
     if ending := sorted({use.model for use in found.uses if use.ends_within(days, found.today)}):
-        click.echo(f"FAIL: gone within {days:,} days: {some(ending)}.", err=True)
+        click.echo(f"FAIL: shut down within {days:,} days: {some(ending)}.", err=True)
         raise SystemExit(Verdict.FAIL.exit_code)
     unknown = sorted({use.model for use in found.uses if use.status == "unknown"})
     if unknown and not allow_unknown:

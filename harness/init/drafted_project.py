@@ -67,7 +67,7 @@ class DraftedProject:
         steps = [
             *[_READ_FIRST] * self.from_logs,
             "See whether the suite can pass, and what it will cost: noworse check",
-            "With your API keys in .env, gate the candidates: noworse migrate",
+            "With your API keys in .env, test the candidates: noworse migrate",
         ]
         files = self.files | corpora | self._files(self.drafts) | corpora
         written = write(root, Scaffold(self.kind, files, steps, self.findings))

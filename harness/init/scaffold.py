@@ -59,7 +59,7 @@ def _from_baml(root: Path) -> Scaffold:
     steps = [
         "Add cases under corpus/, or from production: noworse import LOG --into MIGRATION",
         "See whether the suite can pass, and what it will cost: noworse check",
-        "Gate the candidates: noworse migrate",
+        "Test the candidates: noworse migrate",
     ]
     return Scaffold("baml", survey.corpora | {SPEC_NAMES[0]: spec}, steps, survey.findings)
 
@@ -85,7 +85,7 @@ def _from_app(app: FoundApp) -> Scaffold:
         *["List the models to try under `candidates`."] * (not candidates),
         'Write cases in corpus/app.jsonl, one a line: {"input": {...}, "expect": {...}}',
         "See whether the suite can pass, and what it will cost: noworse check",
-        "Gate the candidates. The app's tools really run, so use test data: noworse migrate",
+        "Test the candidates. The app's tools really run, so use test data: noworse migrate",
     ]
     spec = render(
         "app",
@@ -105,7 +105,7 @@ def _chat() -> Scaffold:
         "With no baml_src/ or app here, this is an example of a chat workflow. Put in your own "
         "system prompt, tools, model and cases.",
         "See whether the suite can pass, and what it will cost: noworse check",
-        "With your API keys in .env, gate the candidates: noworse migrate",
+        "With your API keys in .env, test the candidates: noworse migrate",
     ]
     return Scaffold("chat", _copies("init", places) | {SPEC_NAMES[0]: spec}, steps)
 
@@ -126,7 +126,7 @@ def _demo(root: Path) -> Scaffold:
     }
     files = _copies("demo", ("baml_src/expense.baml", "corpus/expense.jsonl"))
     steps = [
-        "Fetch two small models and gate the move (it needs the `local` extra): noworse migrate",
+        "Fetch two small models and compare them (it needs the `local` extra): noworse migrate",
         "See what would change in the source: noworse apply --dry-run",
     ]
     return Scaffold("demo", files | {SPEC_NAMES[0]: render("demo", **dumped)}, steps)

@@ -55,7 +55,7 @@ class Rerun:
                 code="rerun",
                 severity="note",
                 message=f"This is try {self._current.number} of {self._name} on new calls within "
-                f"{RECENT_DAYS} days. Tries share one error budget, so it is judged at a "
+                f"{RECENT_DAYS} days. Each try could pass by luck, so this one needs a "
                 f"confidence of {confidence:.2%}.",
                 candidate=self._name,
             )

@@ -50,7 +50,7 @@ def _unanswered(comparison: Comparison) -> list[Finding]:
         for index, error in tally.lost.items():
             if error and not tally.runs[index]:
                 case, why = tally.cases[index], f"{tally.model.name} gave no answer. {error}"
-                defect = Defect(why, "If that lasts, fix or remove the case.")
+                defect = Defect(why, "If that continues, fix or remove the case.")
                 found.add(defect.finding("unanswered", "warning", case.id, case.where))
     return found.findings()
 

@@ -87,7 +87,7 @@ def _hide_secrets(plan: Plan, path: Path) -> Iterator[Finding]:
     yield Finding(
         code="pin_secret",
         severity="warning",
-        message="The pin held a secret in clear. It is now hidden, and the pin is still valid.",
+        message="The pin held a secret as plain text. It is now hidden. The pin is still valid.",
         fix="Commit the file. If git's history holds the secret, replace that secret.",
         where=Where(str(path)),
     )

@@ -192,7 +192,7 @@ def _openai_sampling(request: _Request) -> Iterator[Change]:
     if model.reasons and request.api == "chat":
         yield from _drop(params, _NOT_FOR_REASONERS, "OpenAI's reasoning models reject it")
     if is_reasoning(model, params):
-        why = "it rejects that while it reasons"
+        why = "the model rejects it when reasoning is on"
         yield from _drop(_not_default(params), _NOT_WHILE_REASONING, why)
 
 
@@ -202,7 +202,7 @@ def _claude_sampling(request: _Request) -> Iterator[Change]:
         given = {k: v for k, v in params.items() if (k, v) != ("temperature", 1)}
         yield from _drop(given, ("temperature", "top_p", "top_k"), "it rejects sampling parameters")
     elif thinks(model, params):
-        why = "it rejects that while it thinks"
+        why = "the model rejects it when thinking is on"
         yield from _drop(_not_default(params), ("temperature", "top_p", "top_k"), why)
     elif isinstance(heat := params.get("temperature"), int | float) and heat > 1:
         yield Change("temperature", heat, {"temperature": 1}, "it takes no more")

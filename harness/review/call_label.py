@@ -71,6 +71,6 @@ def meets_calls(labeller: Labeller, case: Case, reply: ModelAnswer) -> bool:
 
 def calls_cannot_tell() -> NoLabel:
     return NoLabel(
-        "No one list of calls says that of these answers.",
+        "No list of expected calls can express this choice.",
         "Mark the tool as `read_only`, or leave its argument out under `match`.",
     )

@@ -78,7 +78,7 @@ def _require_acceptable(labeller: Labeller, reply: ModelAnswer) -> None:
     if broken := labeller.broken_rules(reply):
         raise NoLabel(
             f"That would accept an answer that breaks `{broken[0].requirement}`.",
-            "It fails whatever the label says. Choose otherwise, or change that rule.",
+            "It fails whatever the label says. Make another choice, or change that rule.",
         )
 
 

@@ -43,7 +43,7 @@ class Outlook(NamedTuple):
     @property
     def sentence(self) -> str:
         if self.calls and self.settled is None:
-            return "Rulings on the shadow's calls count toward `canary`, `promote` and `apply`."
+            return "Labels on the shadow's calls count toward `canary`, `promote` and `apply`."
         if self.calls and self.settled:
             return "The verdict has all the pairs that it needs. The rest are the shadow's calls."
         if self.settled is None:

@@ -331,7 +331,7 @@ class Runner:
             if account.client is None:
                 price = model.facts.price
                 if price is None:
-                    remedy = "Add its price under `models:`; `max_spend` cannot hold without it."
+                    remedy = "Add its price under `models:`. `max_spend` needs it."
                     raise InputError(f"No price is known for {model.bundle.model}.", remedy)
                 # Not zero, so that a cap of zero allows no paid call.
                 account.highest_cost = price.cost(_LEAST_CALL)

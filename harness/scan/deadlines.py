@@ -101,9 +101,9 @@ def _unpinned(bundle: Bundle, catalog: Catalog, candidate: str | None) -> Findin
     return Finding(
         code="unpinned_alias",
         severity="warning" if floating else "note",
-        message=f"`{bundle.model}` is an alias: its provider may point it at another model, "
-        "of which this verdict says nothing.",
-        fix=f"Pin {choice}.",
+        message=f"`{bundle.model}` is an alias: its provider may point it at another model. "
+        "This verdict would not cover that model.",
+        fix=f"Use {choice} instead.",
         candidate=candidate,
     )
 

@@ -26,7 +26,7 @@ def route_of(signature: Signature, path: str, match: Match) -> tuple[str, ...]:
         if not (found := members(signature, parents, key)):
             hint = suggest(key, field_names(parents)) or "For the whole result, write `this`."
             raise InputError(
-                f"`match` names `{path}`, which is no field of {signature.name}.", hint
+                f"`match` names `{path}`, which is not a field of {signature.name}.", hint
             )
     if lacking := _lacking(match, _kinds(signature, found)):
         raise InputError(

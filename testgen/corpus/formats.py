@@ -67,7 +67,7 @@ def read_objects(path: Path, content: bytes | None = None) -> Iterator[tuple[Any
         elif suffix in YAML:
             yield from _yaml(parse_yaml(text, path), str(path))
         else:
-            problem = f"`{suffix or path.name}` is no format for cases."
+            problem = f"`{suffix or path.name}` is not a format for cases."
             raise InputError(problem, suggest("", SUFFIXES), Where(str(path)))
 
 

@@ -75,7 +75,9 @@ class References:
         # By its name alone: a corpus must not send any other file of the machine to a model.
         named_type = _known_types.guess_type(path.name)[0] or ""
         if not named_type.startswith(MEDIA_TYPES[kind]):
-            raise Mismatch(f"names `{name}`, which is no {kind} file", "Check its extension.")
+            raise Mismatch(
+                f"names `{name}`, which is not a known {kind} type", "Check its extension."
+            )
         if str(path) not in self.media_hashes:
             self.media_hashes[str(path)] = blake2b(read_bytes(path, MAX_CASE_BYTES)).hexdigest()
         return {"file": str(path), "media_type": str(stated_type or named_type)}

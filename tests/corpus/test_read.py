@@ -86,7 +86,7 @@ def test_every_format_gives_the_same_case_byte_for_byte(tmp_path, name, encoding
             "twice",
         ),
         ("c.yaml", "- input:\n  tags: a", 1, "has no value"),
-        ("c.txt", "a", None, "no format for cases"),
+        ("c.txt", "a", None, "not a format for cases"),
     ],
 )
 def test_a_bad_case_is_refused_with_its_line_and_cause(tmp_path, name, content, line, message):
@@ -189,7 +189,7 @@ def test_media_counts_by_its_bytes_and_not_by_its_place(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [(".env", "no image file"), ("x.png", "no such file")]
+    ("name", "message"), [(".env", "not a known image type"), ("x.png", "no such file")]
 )
 def test_only_a_real_image_file_can_be_an_image(tmp_path, name, message):
     save(tmp_path / ".env", "KEY=1")

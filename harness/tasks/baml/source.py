@@ -30,9 +30,7 @@ def switch_client(
         edits.put(folder / name, text)
     notes = []
     if old.members and not new.members:
-        notes += [
-            f"`{old.name}` was a {old.provider} client, and `{client}` has no other to turn to."
-        ]
+        notes += [f"`{old.name}` was a {old.provider} client, and `{client}` has no fallback."]
     if needed := [name for name in new.variables if name not in old.variables]:
         notes += [f"Production must have {' and '.join(needed)} set."]
     if winner.endpoint.startswith("local:"):

@@ -204,7 +204,7 @@ class ChatTask(Task):
     def edit_source(self, edits: SourceEdits, choice: CandidateSpec, winner: Bundle) -> None:
         make_incumbent(edits, self.migration, self.definition, choice, winner)
         if made := changes_made(self.candidate(choice).adapted):
-            edits.notes.append(" ".join(["Your app must send what passed.", *made]))
+            edits.notes.append(" ".join(["Your app must make the same changes.", *made]))
 
     def unapplied(self, choice: CandidateSpec, winner: Bundle) -> list[str]:
         return self.incumbent().bundle.differences(winner)
