@@ -186,7 +186,7 @@ def test_a_later_fail_of_the_bundle_ends_its_pass_under_any_name_and_in_its_rele
     release = ["--release", "expense.release.json"]
     for command in (["apply", "--candidate", "New"], ["rollout", "canary", "5%", *release]):
         ran = noworse(*command)
-        assert (ran.code, "after it had passed" in ran.text) == (2, True)
+        assert (ran.code, "after they had passed" in ran.text) == (2, True)
     assert noworse("rollout", "shadow", "5%", *release).code == 0
     assert project.migrate("--candidate", "New").code == 0
     assert noworse("rollout", "canary", "5%", *release).code == 0

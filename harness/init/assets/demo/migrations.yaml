@@ -1,6 +1,6 @@
 models:
   # Prices are USD per million tokens. A local model's are the time that a token takes on one
-  # core, at 0.04 USD per core-hour: docs/local-models.md has the times and the command.
+  # core, at 0.04 USD per core-hour: docs/benchmarks.md has the times and the command.
   smol-360m:
     local: HuggingFaceTB/SmolLM2-360M-Instruct
     price: {input: 0.080, output: 0.193, cached_input: 0.0075}
