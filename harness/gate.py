@@ -236,7 +236,9 @@ def ruled_worse(lost: int, won: int, ruled: int, unruled: int, cases: float, mar
 
     Those that await a ruling count at the rate of loss that is shown, by two standard errors.
     """
-    shown = max(0.0, lost - won - 2 * sqrt(lost + won)) / ruled if ruled else 0.0
+    if not ruled:
+        return False
+    shown = max(0.0, lost - won - 2 * sqrt(lost + won)) / ruled
     return lost - won + unruled * shown > margin * cases
 
 
