@@ -362,6 +362,7 @@ class TestAnApp:
 
         assert "`Sort it` from a cache" in only_reason(judged(least), INCONCLUSIVE)
         assert judged(least - 1).verdict is PASS
+        assert least in (gate.CACHED_PROBES, gate.CACHED_PROBES_OF_A_NEW_STEP)
 
     def test_cases_that_other_models_took_over_share_the_margin_with_the_drop(self, gate):
         def judged(fell, **shares):
