@@ -186,12 +186,13 @@ def play_stalling(
     stalls, calls = Stalls(), 0
     while draws := test.next_draws():
         held = (rng.random(len(draws) // IN_FLIGHT + 1) < stalled).tolist()
+        starts = np.cumsum([0, *(0.2 if is_held else 0.01 for is_held in held)]).tolist()
         made, timed = [0, 0], []
         for draw, lot in zip(draws, rng.random(len(draws)).tolist(), strict=True):
             wave, place = divmod(made[draw.side], IN_FLIGHT)
             made[draw.side] += 1
             ms = 200.0 if held[wave] or lot < slow * draw.side else 10.0
-            timed.append(TimedCall(wave + place / 1000, ms, draw))
+            timed.append(TimedCall(starts[wave] + place / 10_000, ms, draw))
         found = stalls.among(timed) if noticed else set()
         for _, ms, draw in timed:
             passed = right[draw.repeat][draw.side][draw.case]

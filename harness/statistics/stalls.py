@@ -4,18 +4,18 @@ They say nothing of which model is faster. But a single stall holds every call i
 is enough to leave a p95 without a useful bound for several rounds.
 """
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
-from itertools import groupby
 from statistics import median
 from typing import NamedTuple
 
 from noworse.core.evidence import INCUMBENT, LATENCY_FLOOR_MS, Draw
 
 SLOW = 3
-"""Times the model's median."""
-IN_A_ROW = 4
-"""So many slow calls that began one after another are no chance meeting in a model's own tail."""
+"""Times the slower model's median."""
+FEWEST_HELD, LATEST = 5, 7
+"""A stall holds up most of the calls that began last. Models' own slow calls are scattered."""
 _REMEMBERED = 512
 
 
@@ -25,13 +25,9 @@ class TimedCall(NamedTuple):
     ms: float
     draw: Draw
 
-
-class _Burst(NamedTuple):
-    """Slow calls of one side, and the time in which they were all under way."""
-
-    draws: list[Draw]
-    start: float
-    end: float
+    @property
+    def end(self) -> float:
+        return self.start + self.ms / 1000
 
 
 class Stalls:
@@ -41,26 +37,34 @@ class Stalls:
         self._times: defaultdict[int, deque[float]] = defaultdict(lambda: deque(maxlen=_REMEMBERED))
 
     def among(self, batch: Iterable[TimedCall]) -> set[Draw]:
-        """A burst of one model alone is its own, and stays in its latency."""
-        by_side = defaultdict(list)
-        for call in batch:
-            by_side[call.draw.side].append(call)
-        bursts = {side: list(self._bursts(side, calls)) for side, calls in by_side.items()}
-        old = bursts.pop(INCUMBENT, [])
-        return {
-            draw
-            for own in bursts.values()
-            for new in own
-            for other in old
-            if max(new.start, other.start) < min(new.end, other.end)
-            for draw in (*new.draws, *other.draws)
-        }
+        """Calls are picked by when they began, or a model's own slow ones would go most often."""
+        calls = sorted(batch)
+        for call in calls:
+            self._times[call.draw.side].append(call.ms)
+        usual = SLOW * max(map(median, self._times.values()), default=0.0) / 1000
+        starts, found = [call.start for call in calls], set()
+        least = max(usual, LATENCY_FLOOR_MS / 1000)
+        for since, until in _silences(calls, least):
+            latest = calls[: bisect_left(starts, (since + until) / 2)][-LATEST:]
+            if sum(call.end >= max(until, call.start + least) for call in latest) >= FEWEST_HELD:
+                began = calls[bisect_left(starts, since - usual) : bisect_left(starts, until)]
+                found.update(call.draw for call in began)
+        return found
 
-    def _bursts(self, side: int, calls: list[TimedCall]) -> Iterator[_Burst]:
-        self._times[side].extend(call.ms for call in calls)
-        slow = max(SLOW * median(self._times[side]), LATENCY_FLOOR_MS)
-        for is_slow, group in groupby(sorted(calls), key=lambda call: call.ms > slow):
-            if is_slow and len(own := list(group)) >= IN_A_ROW:
-                # Medians, so that one call that is slow by itself does not stretch the time.
-                end = median(call.start + call.ms / 1000 for call in own)
-                yield _Burst([call.draw for call in own], median(c.start for c in own), end)
+
+def _silences(calls: list[TimedCall], least: float) -> Iterator[tuple[float, float]]:
+    """Times in which no call ended, although both sides were answering just before and after.
+
+    If only one side stops or starts there, the pause is its own.
+    """
+    begun = {call.draw.side: call.start for call in reversed(calls)}
+    ended = [(call.end, call.draw.side) for call in calls]
+    ended = sorted([*ended, *((start, side) for side, start in begun.items())])
+    ends = [end for end, _ in ended]
+    for place in range(1, len(ends)):
+        since, until = ends[place - 1], ends[place]
+        if (reach := (until - since) / 2) > least / 2:
+            before = ended[bisect_left(ends, since - reach) : place]
+            after = ended[place : bisect_right(ends, until + reach)]
+            if all(len({side == INCUMBENT for _, side in own}) > 1 for own in (before, after)):
+                yield since, until

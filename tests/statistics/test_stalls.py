@@ -1,6 +1,7 @@
 """Slow calls that are the machine's, and not a model's."""
 
 import numpy as np
+import pytest
 
 from noworse.core.evidence import Draw
 from noworse.core.verdicts import Verdict
@@ -9,25 +10,37 @@ from testkit.large_worlds import play_stalling
 from tests.statistics.helpers import finish, seen, start
 
 
-def calls(side, slow, at=0.0):
-    """A hundred calls, a millisecond apart."""
-    return [
-        TimedCall(at + n / 1000, 200.0 if n in slow else 10.0, Draw(side, n, 0)) for n in range(100)
-    ]
+def calls(side, pause=None, *, waiting=True):
+    """Calls of 10 ms, begun a millisecond apart. From the call `pause` on, all is 200 ms late.
+
+    Unless they were `waiting` to be sent, the calls under way are held up.
+    """
+
+    def call(n):
+        late = pause is not None and n >= pause
+        held = late and n < pause + 8 and not waiting
+        return TimedCall(n / 1000 + 0.2 * (late and not held), 10.0 + 200 * held, Draw(side, n, 0))
+
+    return [call(n) for n in range(400)]
 
 
-def test_a_burst_of_slow_calls_on_both_models_at_once_is_a_stall():
-    found = Stalls().among([*calls(0, range(40, 50)), *calls(1, {3, *range(42, 48)})])
-    assert found == {Draw(0, n, 0) for n in range(40, 50)} | {Draw(1, n, 0) for n in range(42, 48)}
+@pytest.mark.parametrize("waiting", [False, True])
+def test_a_time_in_which_both_models_fall_silent_is_a_stall(waiting):
+    found = Stalls().among([*calls(0, 100, waiting=waiting), *calls(1, 100, waiting=False)])
+    assert found >= {Draw(1, n, 0) for n in range(100, 108)}
+    assert all(70 < draw.case < 120 for draw in found)
 
 
-def test_a_burst_of_one_model_alone_or_at_another_time_is_its_own():
-    assert not Stalls().among([*calls(0, ()), *calls(1, range(40, 50))])
-    assert not Stalls().among([*calls(0, range(40, 50)), *calls(1, range(40, 50), at=1)])
+def test_a_burst_of_slow_calls_is_the_models_own_if_the_other_answers_or_has_finished():
+    burst = calls(1, 100, waiting=False)
+    for incumbent in (calls(0), calls(0)[:100], [], calls(0, 300, waiting=False)):
+        assert not Stalls().among([*incumbent, *burst])
 
 
 def test_a_tail_of_scattered_slow_calls_is_no_stall():
-    assert not Stalls().among([*calls(0, range(0, 100, 3)), *calls(1, range(0, 100, 3))])
+    both = [call._replace(ms=200.0) if call.draw.case % 5 == 0 else call for call in calls(0)]
+    both += [call._replace(draw=call.draw._replace(side=1)) for call in both]
+    assert not Stalls().among(both)
 
 
 def test_stalls_cost_few_calls_and_hide_no_slow_model():
