@@ -110,7 +110,9 @@ class _Hooks(FullEvaluationPolicy):  # type: ignore[misc]
             return [ProposalTask(0, state.program_candidates[0], *[self._validation] * 2)]
         parent = state.program_candidates[selector.select_candidate_idx(state)]
         prompt = self._prompt(parent)
-        batch = self._places(self._search.minibatch(prompt)[:_MINIBATCH]) if prompt else []
+        if not prompt or not self._search.minibatch(prompt):
+            prompt, parent = self._leader, self._candidate(self._leader)
+        batch = self._places(self._search.minibatch(prompt)[:_MINIBATCH])
         if not batch:
             self._search.skip()
         return [ProposalTask(0, parent, batch, batch)] if batch else []

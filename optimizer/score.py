@@ -72,12 +72,11 @@ class PromptScore:
         self.deficit = _deficit(pairs)
         # Every model slips now and then. Slips that fill the margin are a fault.
         self.slips = slips
-        self._excused = len(slips) if len(slips) <= self._margin(len(pairs) + len(unrun)) else 0
-        chance = slips if self._excused else ()
+        self._excused = slips if len(slips) <= self._margin(len(pairs) + len(unrun)) else ()
         self.trouble = [
             p
             for p in pairs
-            if (p.lost and p.case.id not in chance) or p.fatal or harmed[p.case.id] > 0
+            if (p.lost and p.case.id not in self._excused) or p.fatal or harmed[p.case.id] > 0
         ]
         self._paired = [(pair.own, pair.incumbent) for pair in pairs if pair.incumbent]
 
@@ -88,7 +87,9 @@ class PromptScore:
         """
         allowed = share * self._margin(len(self.pairs))
         if share < 1:
-            allowed = min(allowed + self._excused, self._margin(len(self.pairs) + len(self.unrun)))
+            allowed = min(
+                allowed + len(self._excused), self._margin(len(self.pairs) + len(self.unrun))
+            )
         fatal = any(pair.fatal for pair in self.pairs)
         hidden = not (self._branches_hold() and self.harm.within(max(slack, 0.0)))
         return not (fatal or hidden) and self.deficit <= allowed + slack
@@ -143,8 +144,14 @@ class PromptScore:
         both = [(pair, theirs[pair.case.id]) for pair in self.pairs if pair.case.id in theirs]
         guards = {*self.harm.failing, *other.harm.failing}
         harm, their_harm = self.harm.on(guards), other.harm.on(guards)
-        lead = sum((a.passed - b.passed) * (_FATAL if a.fatal or b.fatal else 1) for a, b in both)
+        lead = sum(
+            (self._holds(a) - other._holds(b)) * (_FATAL if a.fatal or b.fatal else 1)
+            for a, b in both
+        )
         return lead + sum(their_harm[a.case.id] - harm[a.case.id] for a, _ in both)
+
+    def _holds(self, pair: Pair) -> bool:
+        return pair.passed or (pair.case.id in self._excused and not pair.fatal)
 
     def _margin(self, cases: int) -> float:
         return self._budget.limits["accuracy_drop"] * cases

@@ -235,7 +235,8 @@ class PromptSearch:
         elif not self._aim:
             slack, share = sqrt(2 * sum(pair.won for pair in score.pairs)), 0.0
         expensive = score.cost_load > 1 or (score.convincing and score.load > 1)
-        return (expensive and cases >= _BATCH) or not score.accurate(share, slack)
+        behind = bool(score.trouble) and not score.accurate(share, slack)
+        return (expensive and cases >= _BATCH) or behind
 
     def _finish_if_close(self) -> None:
         """A search that ends short of its aim may still hold a prompt inside the whole margin."""

@@ -226,6 +226,18 @@ def test_a_failure_that_a_second_call_does_not_repeat_is_not_repaired():
     assert (len(task.requests), task.search.score.deficit) == (1, 1)
 
 
+def test_a_slip_does_not_cancel_a_fix():
+    def right(bundle, case):
+        taxed = "Mind the tax" in bundle.prompt
+        if taxed and case.id == "c1" and task.calls.count((bundle, case)) == 1:
+            return False
+        return taxed if case.id == "c58" else needs_rule(bundle, case)
+
+    task = Task(right, [RULE, f"{RULE} Mind the tax."])
+    assert "Mind the tax" in task.search().instructions
+    assert (task.ending, len(task.requests)) == (Ending.REACHED, 2)
+
+
 def test_slips_that_fill_the_margin_are_a_fault():
     def right(bundle, case):
         slips = int(case.id[1:]) % 9 == 1 and task.calls.count((bundle, case)) == 1
