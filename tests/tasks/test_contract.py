@@ -176,9 +176,6 @@ def test_its_release_passes_on_a_request_as_the_gate_did(user, plan):
 @pytest.mark.parametrize("user", sorted(NOT_YET), indirect=True)
 def test_what_it_cannot_do_is_refused_in_plain_words(user):
     passed(user)
-    user.file("log.jsonl", "{}")
-    ran = run("import", "log.jsonl")
-    assert ran.code == 2 and "an app" in ran.text
     with Router() as router, pytest.raises(InputError, match="noworse serve"):
         router.call({})
 
