@@ -7,6 +7,7 @@ is enough to leave a p95 without a useful bound for several rounds.
 from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from statistics import median
 from typing import NamedTuple
 
@@ -14,9 +15,9 @@ from noworse.core.evidence import INCUMBENT, LATENCY_FLOOR_MS, Draw
 
 SLOW = 3
 """Times the slower model's median."""
-FEWEST_HELD, LATEST = 5, 7
+FEWEST_HELD, HELD = 6, 0.6
 """A stall holds up most of the calls that began last. Models' own slow calls are scattered."""
-_REMEMBERED = 512
+_REMEMBERED, _LATEST = 512, 64
 
 
 class TimedCall(NamedTuple):
@@ -42,11 +43,12 @@ class Stalls:
         for call in calls:
             self._times[call.draw.side].append(call.ms)
         usual = SLOW * max(map(median, self._times.values()), default=0.0) / 1000
-        starts, found = [call.start for call in calls], set()
+        starts, found = [call.start for call in calls], set[Draw]()
         least = max(usual, LATENCY_FLOOR_MS / 1000)
         for since, until in _silences(calls, least):
-            latest = calls[: bisect_left(starts, (since + until) / 2)][-LATEST:]
-            if sum(call.end >= max(until, call.start + least) for call in latest) >= FEWEST_HELD:
+            latest = calls[: bisect_left(starts, (since + until) / 2)][-_LATEST:][::-1]
+            held = accumulate(call.end >= max(until, call.start + least) for call in latest)
+            if any(count >= max(FEWEST_HELD, HELD * of) for of, count in enumerate(held, 1)):
                 began = calls[bisect_left(starts, since - usual) : bisect_left(starts, until)]
                 found.update(call.draw for call in began)
         return found
