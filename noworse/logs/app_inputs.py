@@ -70,7 +70,7 @@ class AppLogReader(LogReader):
         if is_span(entry):
             return self._span(entry, otel.attributes_of(entry))
         if isinstance(entry, TableRow):
-            self._admit(_prefixed(entry))
+            self._admit(n for n in _prefixed(entry) if fold(n) not in self.header.parameters)
         elif isinstance(entry.get("vars"), dict):
             self._admit(entry["vars"])
         call = super()._call(entry, path)

@@ -106,7 +106,7 @@ def test_a_data_set_is_mapped_and_then_gated(app):
     table, options = "".join(["body,shop\n", *lines]), ("body=input.note", "shop=expect.merchant")
     cases, _ = imported(app, table, "--map", options[0], "--map", options[1], name="rows.csv")
     assert len(cases) == 20 and noworse("migrate").code == 0
-    named = table.replace("body,shop", "input.note,expect.merchant")
+    named = table.replace("body,shop", "input.NOTE,expect.merchant")
     assert imported(app, named, name="rows.csv") == (cases, [])
 
 
