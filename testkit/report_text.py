@@ -9,7 +9,8 @@ from click.testing import CliRunner
 
 from noworse.harness.cli import cli
 
-_ROW = r"(\S+) (incumbent|pass|fail|inconclusive) (\S+) (\S+) \S+ ms (\S+) ms \S+"
+_FIGURE = r"([$\d.,%]+|unknown|–)(?: ms)?"
+_ROW = rf"(\S+) (incumbent|pass|fail|inconclusive) {_FIGURE} {_FIGURE} {_FIGURE} {_FIGURE} [\d,]+"
 
 
 def reports():
@@ -32,7 +33,8 @@ def reports():
 class Row(NamedTuple):
     accuracy: float | None
     cost: float | None
-    p95: float
+    p50: float | None
+    p95: float | None
 
 
 class Shown(NamedTuple):
@@ -55,7 +57,7 @@ def beside(text, name):
 
 
 def _number(cell):
-    return None if cell == "unknown" else float(re.sub("[$%,]", "", cell))
+    return None if cell in ("unknown", "–") else float(re.sub("[$%,]", "", cell))
 
 
 def stated_change(text, subject):

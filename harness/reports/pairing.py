@@ -205,4 +205,6 @@ def totals(side: Side, migration: MigrationResult) -> Figures:
         for name in (*COMPARED, "box_ms", "cases")
         if gates and None not in (getattr(gates, name), getattr(side.figures, name))
     }
-    return replace(side.figures, **known) if gates and gates.p50_ms else side.figures
+    return (
+        replace(side.figures, **known) if gates and (gates.cases or gates.p50_ms) else side.figures
+    )

@@ -1,6 +1,7 @@
 """The tables that every format shares, as rows of finished text."""
 
 from collections.abc import Iterator, Sequence
+from math import isclose
 from typing import NamedTuple
 
 from noworse.core.evidence import LATENCY_FLOOR_MS, Figures, UnauthorizedCall
@@ -67,9 +68,31 @@ def footnotes(candidates: Sequence[CandidateResult]) -> Iterator[str]:
         )
     if any(len({f"{ratio or 0:.2f}" for ratio in each.cost_ratios}) > 1 for each in estimates):
         yield "The price tables disagree. A cost is the higher one, and a ratio is the worst."
-    p95s = (side.p95_ms for each in estimates for side in (each.incumbent, each.candidate))
-    if any(ms is not None and ms < LATENCY_FLOOR_MS for ms in p95s):
+    if any(_is_bound_only(each) for each in candidates):
+        yield (
+            "On the training cases the incumbent ran only where it could beat the repair, "
+            "so the drop there is the most that it can be."
+        )
+    yield from dict.fromkeys(note for each in candidates for note in _latency_notes(each))
+
+
+def _is_bound_only(candidate: CandidateResult) -> bool:
+    own = pairing.on_training(candidate)
+    return own is not None and own.old.accuracy is None and own.new.accuracy is not None
+
+
+def _latency_notes(candidate: CandidateResult) -> Iterator[str]:
+    if not ((own := pairing.paired(candidate)) and own.old.p95_ms and own.new.p95_ms):
+        return
+    old, new = (max(ms, LATENCY_FLOOR_MS) for ms in (own.old.p95_ms, own.new.p95_ms))
+    if min(old, new) == LATENCY_FLOOR_MS:
         yield f"In a ratio, a p95 under {LATENCY_FLOOR_MS:g} ms counts as {LATENCY_FLOOR_MS:g} ms."
+    whole = (check for check in candidate.decision.checks if not (check.tag or check.part))
+    values = {check.name: check.value for check in whole}
+    if not isclose(values.get("p95_ratio") or new / old, new / old):
+        yield "The p95 ratio rests on the calls that the two models made side by side."
+    if not isclose(values.get("p95_ms") or own.new.p95_ms, own.new.p95_ms):
+        yield "The limit `p95_ms` also counts calls in which both models stalled at once."
 
 
 def figures(totals: Figures) -> Row:

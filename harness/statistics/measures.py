@@ -86,6 +86,8 @@ class Calls:
         """`made` marks the slots whose calls are counted, paired or not."""
         answered = made & self.cells["answered"]
         gaps = int(self.cells["gaps"][made].sum())
+        # As in the ratio of two p95s, beside which these are shown.
+        exceeded_by = self.without(self.cells["stalled"]).exceeded_by
         return Figures(
             calls=int(answered.sum()) + gaps,
             errors=gaps,
@@ -93,9 +95,9 @@ class Calls:
             accuracy=known(self.mean(self.cells["sound"], self.labels.picked[self.ran])),
             cost_per_call=known(self.cost),
             cost_per_completed=known(self.cost / self.completed) if self.completed else None,
-            p50_ms=known(self.exceeded_by(0.5)),
-            p95_ms=known(self.exceeded_by(bounds.TAIL)),
-            box_ms=tuple(filter(isfinite, map(self.exceeded_by, (0.95, 0.75, 0.25)))),
+            p50_ms=known(exceeded_by(0.5)),
+            p95_ms=known(exceeded_by(bounds.TAIL)),
+            box_ms=tuple(filter(isfinite, map(exceeded_by, (0.95, 0.75, 0.25)))),
             cases=int(self.ran.sum()),
         )
 

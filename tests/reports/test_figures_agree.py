@@ -6,11 +6,12 @@ from itertools import count
 
 import pytest
 
+from noworse.core.evidence import ALL_UP_TO
 from testkit.project import case, noworse, number_in, right, wrong, wrong_on
 from testkit.prose import ProseProject, writer
 from testkit.report_text import beside, reports, stated_change
 from testkit.server import Say
-from tests.optimizer.scripted_models import has_turns
+from tests.optimizer.scripted_models import fixed_by, has_turns
 
 ROUNDING = 0.1001
 """Of two figures that are each shown to 0.1."""
@@ -36,7 +37,7 @@ def assert_they_agree(migration):
                 checked += 1
             checked += assert_guards_agree(candidate, text)
     for candidate in migration["candidates"]:
-        assert_json_agrees(candidate)
+        assert_json_agrees(candidate, migration["cases"])
     return checked
 
 
@@ -54,7 +55,7 @@ def assert_guards_agree(candidate, text):
     return checked
 
 
-def assert_json_agrees(candidate):
+def assert_json_agrees(candidate, cases):
     old, new = (candidate["paired"][side] for side in ("incumbent", "candidate"))
     whole = [c for c in candidate["checks"] if not (c["tag"] or c["part"] or c.get("guard"))]
     values = {check["name"]: check["value"] for check in whole}
@@ -62,7 +63,10 @@ def assert_json_agrees(candidate):
     if values["cost_ratio"]:
         ratio = new["cost_per_completed"] / old["cost_per_completed"]
         assert ratio == pytest.approx(values["cost_ratio"])
-    assert max(new["p95_ms"], 50) / max(old["p95_ms"], 50) == pytest.approx(values["p95_ratio"])
+    # On a sampled corpus, the ratio may rest on only the calls that were made side by side.
+    if cases <= ALL_UP_TO and values["p95_ratio"]:
+        slower = max(new["p95_ms"], 50) / max(old["p95_ms"], 50)
+        assert slower == pytest.approx(values["p95_ratio"])
 
 
 def sized(reply):
@@ -153,6 +157,18 @@ def test_a_repairs_held_out_and_training_cases_are_kept_apart(project, server):
         assert beside(text, "New+repair")[0].basis == "all 90 held-out cases"
         assert f"{len(held_out['fixed'])} held-out cases: " in text
         assert f"{len(training['fixed'])} training cases: " in text
+
+
+def test_a_drop_that_is_only_a_bound_says_so(project, server):
+    project.baml = project.baml.replace("  tax float?\n", "")
+    project.cases = [case(number) for number in range(100, 250)]
+    project.models["new"] = {"price": {"input": 0.2, "output": 0.4}}
+    project.migration["optimize"] = {}
+    server.models["new"] = fixed_by(has_turns)
+    assert project.migrate().code == 0
+    for text in reports().values():
+        assert beside(text, "New+repair")[1].old.accuracy is None
+        assert "the drop there is the most that it can be" in text
 
 
 @pytest.fixture
