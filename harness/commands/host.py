@@ -12,7 +12,7 @@ from noworse.harness.commands import options
 @click.argument("model")
 @click.option(
     "--port",
-    type=click.IntRange(0, 65535),
+    type=options.PORT,
     help="Default: the port in the model's `base_url` or BAML client, or else a free one.",
 )
 @options.spec

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 FILE = click.Path(dir_okay=False, path_type=Path)
+PORT = click.IntRange(0, 65535)
 _JSON_STREAM = "noworse.json_stream"
 
 

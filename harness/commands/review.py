@@ -15,18 +15,19 @@ if TYPE_CHECKING:
     from noworse.harness.review.pair_queue import WholeQueue
     from noworse.harness.review.waiting_pairs import WaitingPairs
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
 _AFTER_HARVEST = "`noworse harvest` finds where the models disagree."
 _AFTER_JUDGE = "`noworse migrate` gives the verdict, or prepares pairs of free text."
 
 
 @click.command("review")
 @options.names
-@click.option("--port", type=click.IntRange(0, 65535), default=0, help="Default: a free one.")
+@click.option("--port", type=options.PORT, default=0, help="Default: a free one.")
 @click.option("--no-browser", is_flag=True, help="Only print the page's address.")
 @click.option("--again", is_flag=True, help="Open the page even if all has been judged.")
-@click.option("--export", type=_FILE, help="Write the waiting pairs: .jsonl or .csv.")
-@click.option("--import", "labels", type=_FILE, help="Read them back, with `acceptable` filled in.")
+@click.option("--export", type=options.FILE, help="Write the waiting pairs: .jsonl or .csv.")
+@click.option(
+    "--import", "labels", type=options.FILE, help="Read them back, with `acceptable` filled in."
+)
 @options.spec
 def command(
     names: tuple[str, ...],

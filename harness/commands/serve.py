@@ -16,7 +16,7 @@ Examples:
 
 @click.command("serve", epilog=_EXAMPLES)
 @options.names
-@click.option("--port", type=click.IntRange(0, 65535), default=8400, help="Default 8400; 0 is any.")
+@click.option("--port", type=options.PORT, default=8400, help="Default 8400; 0 is any.")
 @click.option("--host", default="127.0.0.1", help="Any but loopback needs NOWORSE_TOKEN.")
 @click.option(
     "--release",

@@ -50,8 +50,7 @@ def with_audit(plan: Plan, estimate: Estimate, standing: Standing) -> Estimate:
 
 def _summary(plan: Plan, standing: Standing) -> FreeTextAudit:
     audit, judge = standing.audit, plan.judge_model
-    read = {pair.case for pair in audit.critical}
-    read -= {pair.case for pair in audit.critical if standing.unread(pair)}
+    read = standing.critical_read
     sound = [answer for pair in audit.pairs for answer in pair.answers if answer.sound]
     return FreeTextAudit(
         standard=audit.standard,

@@ -113,8 +113,7 @@ class JudgeStore(LabelStore):
 
     def note_exported(self, answers: Mapping[str, tuple[str, str]]) -> None:
         """By id, the keys of the left and right answers: a file may come back after later runs."""
-        given = msgspec.json.encode(answers).decode()
-        self._execute("REPLACE INTO exported SELECT key, value FROM json_each(?)", given)
+        self._put_all("exported", answers)
 
     def exported(self, pair_id: str) -> tuple[str, str] | None:
         rows = self._execute("SELECT answers FROM exported WHERE id = ?", pair_id)
@@ -122,16 +121,14 @@ class JudgeStore(LabelStore):
 
     def note_cells(self, cells: Mapping[str, Mapping[str, str]]) -> None:
         """By id and column, the hash of the text that was exported."""
-        given = msgspec.json.encode(cells).decode()
-        self._execute("REPLACE INTO exported_cells SELECT key, value FROM json_each(?)", given)
+        self._put_all("exported_cells", cells)
 
     def cells(self, pair_id: str) -> dict[str, str]:
         rows = self._execute("SELECT cells FROM exported_cells WHERE id = ?", pair_id)
         return msgspec.json.decode(rows[0][0], type=dict[str, str]) if rows else {}
 
     def note_imported(self, choices: Mapping[str, str]) -> None:
-        given = msgspec.json.encode(choices).decode()
-        self._execute("REPLACE INTO imported SELECT key, value FROM json_each(?)", given)
+        self._put_all("imported", choices)
 
     def imported(self) -> dict[str, str]:
         """By id, the choice that a file last gave."""

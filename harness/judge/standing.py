@@ -43,6 +43,12 @@ class Standing:
     def rejected_before(self) -> list[Pair]:
         return [each.pair for each in self.audit.past if self.accepted(each.pair.new) is False]
 
+    @property
+    def critical_read(self) -> set[str]:
+        """The critical cases of this audit whose every answer has been judged."""
+        pairs = self.audit.critical
+        return {pair.case for pair in pairs} - {pair.case for pair in pairs if self.unread(pair)}
+
     def critical(self, old: bool, new: bool) -> set[str]:
         """The critical cases on which each side was, or was not, ever found unacceptable."""
         failed: list[set[str]] = [set(), set()]
@@ -50,9 +56,7 @@ class Standing:
         for pair in (*self.audit.critical, *past):
             for side, answer in zip(failed, pair.answers, strict=True):
                 side.update([pair.case] * (self.accepted(answer) is False))
-        read = {pair.case for pair in self.audit.critical}
-        read -= {pair.case for pair in self.audit.critical if self.unread(pair)}
-        read |= {pair.case for pair in past if not self.unread(pair)}
+        read = self.critical_read | {pair.case for pair in past if not self.unread(pair)}
         return {case for case in read if (case in failed[0], case in failed[1]) == (old, new)}
 
     @property

@@ -24,6 +24,7 @@ from noworse.harness.plan.judge_prompt import judge_case
 from noworse.harness.plan.plans import Plan
 from noworse.harness.plan.private_files import uncommitted_findings
 from noworse.harness.providers.adaptations import adaptation_findings
+from noworse.harness.providers.usage_estimate import BYTES_PER_TOKEN
 from noworse.harness.runner.pins import pin_path
 from noworse.harness.scan.deadlines import deadline_findings
 from noworse.harness.spec.migration import CandidateSpec
@@ -33,7 +34,6 @@ from noworse.harness.tasks.interface import CallableModel
 from noworse.harness.tasks.profiles import watched
 from noworse.testgen.audit.suite import audit
 
-_BYTES_PER_TOKEN = 4
 _SAMPLE = 8
 _LEAST_REPLY_TOKENS = 30
 _PROSE_TOKENS, _GRADE_TOKENS = 150, 60
@@ -60,7 +60,7 @@ class Forecast(msgspec.Struct, frozen=True):
 def forecast(plan: Plan, candidates: Sequence[CallableModel], labelled: Sequence[bool]) -> Forecast:
     cases = plan.cases
     sample = cases[:: max(1, len(cases) // _SAMPLE)]
-    reply = max(_LEAST_REPLY_TOKENS, *(_size(case.expect) // _BYTES_PER_TOKEN for case in sample))
+    reply = max(_LEAST_REPLY_TOKENS, *(_size(case.expect) // BYTES_PER_TOKEN for case in sample))
     pairs = planned_pairs(plan, len(candidates)) if plan.spec.judge else (0, 0, 0)
     if plan.spec.judge:
         reply = max(reply, _PROSE_TOKENS)
@@ -134,7 +134,7 @@ def _size(value: object) -> int:
 
 def _tokens(model: CallableModel, case: Case) -> int:
     text = _ENCODED_MEDIA.sub("", model.caller.request_text(case))
-    return len(text.encode()) // _BYTES_PER_TOKEN
+    return len(text.encode()) // BYTES_PER_TOKEN
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import Any
 
 from noworse.core.cases import Case
 from noworse.core.digest import digest
+from noworse.core.messages import MEDIA_PARTS
 from noworse.core.model_names import MASK_MEANING
 
 _INSTRUCTIONS = """You grade one answer against a rubric.
@@ -22,7 +23,6 @@ Reply with one JSON object and nothing else:
 {{"reason": "<one or two sentences>", "verdict": "acceptable" or "unacceptable"}}"""
 
 _MEDIA = "[an attachment, which you cannot see]"
-_MEDIA_PARTS = ("image_url", "input_audio", "file")
 
 
 def judge_case(rubric: str, case: Case, answer: Any) -> Case:
@@ -40,7 +40,7 @@ def without_media(value: Any) -> Any:
         return [without_media(item) for item in value]
     if not isinstance(value, dict):
         return value
-    is_part = value.get("type") in _MEDIA_PARTS and isinstance(value.get(value["type"]), dict)
+    is_part = value.get("type") in MEDIA_PARTS and isinstance(value.get(value["type"]), dict)
     if is_part or value.keys() in ({"base64", "media_type"}, {"file", "media_type"}):
         return _MEDIA
     return {key: without_media(item) for key, item in value.items()}

@@ -12,7 +12,7 @@ from noworse.testgen.corpus.assert_field import read_assertions
 
 def scoring_files(plan: Plan) -> dict[str, str]:
     """Hashes by path. Ask after the run, when the rules have read what they read."""
-    return code_inputs({*_assertions(plan), *_validators(plan)}, plan.workspace.root)
+    return code_inputs(_refs(plan), plan.workspace.root)
 
 
 def changed_file(plan: Plan, result: MigrationResult) -> str | None:
@@ -28,8 +28,7 @@ def changed_file(plan: Plan, result: MigrationResult) -> str | None:
     then = result.scoring_files
     edited = (name for name, hashed in then.items() if file_hash(root / name) != hashed)
     # A new file can take the place of a module that was found elsewhere.
-    refs = {*_assertions(plan), *_validators(plan)}
-    named = (file for ref in refs for file in module_files(ref.partition(":")[0], root))
+    named = (file for ref in _refs(plan) for file in module_files(ref.partition(":")[0], root))
     known = {root / name for name in then}
     return next(edited, None) or next((file.name for file in named if file not in known), None)
 
@@ -41,6 +40,10 @@ def tool_rules(plan: Plan) -> str:
         for name, tool in plan.spec.tools.items()
     }
     return digest(rules) if rules else ""
+
+
+def _refs(plan: Plan) -> set[str]:
+    return {*_assertions(plan), *_validators(plan)}
 
 
 def _assertions(plan: Plan) -> Iterator[str]:

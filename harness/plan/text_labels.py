@@ -37,8 +37,12 @@ class LabelStore(SqliteFile):
     def put_labels(self, labels: Labels) -> None:
         """All of them, or none."""
         self.require_writable()
-        given = msgspec.json.encode(labels).decode()
-        self._execute("REPLACE INTO labels SELECT key, value FROM json_each(?)", given)
+        self._put_all("labels", labels)
+
+    def _put_all(self, table: str, rows: Mapping[str, object]) -> None:
+        """Into a table of keys and values, in one statement."""
+        given = msgspec.json.encode(rows).decode()
+        self._execute(f"REPLACE INTO {table} SELECT key, value FROM json_each(?)", given)
 
 
 def relabelled(folder: Path, then: Mapping[str, bool | None]) -> bool:

@@ -37,17 +37,25 @@ async def chunks(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
         yield chunk
 
 
+async def _body(response: aiohttp.ClientResponse) -> bytes:
+    return b"".join([chunk async for chunk in chunks(response)])
+
+
+def unstreamed_reply(body: bytes) -> Reply:
+    return structs.replace(read_document(without_error(decode(body))), body=body)
+
+
 async def read_whole(response: aiohttp.ClientResponse) -> Reply:
-    body = b"".join([chunk async for chunk in chunks(response)])
+    body = await _body(response)
     try:
-        return structs.replace(read_document(without_error(decode(body))), body=body)
+        return unstreamed_reply(body)
     except (NotAReply, ValueError, RecursionError):
         message = f"HTTP {response.status}, but no reply: {body[:2000].decode(errors='replace')}"
         raise Fault(Kind.SERVER, message, response.status) from None
 
 
 async def _error(response: aiohttp.ClientResponse) -> Fault:
-    body = b"".join([chunk async for chunk in chunks(response)])
+    body = await _body(response)
     fault = classify(response.status, response.headers, body[:20_000].decode(errors="replace"))
     fault.headers, fault.body = response.headers, body
     return fault

@@ -3,16 +3,20 @@
 Parameters go by their names in OpenAI's chat completions or Responses API, or in Anthropic's.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from noworse.core.bundles import Api
 from noworse.harness.providers.abilities import Abilities, abilities
-from noworse.harness.providers.efforts import effort_of, is_reasoning, thinking_budget, thinks
+from noworse.harness.providers.efforts import (
+    Params,
+    effort_of,
+    is_reasoning,
+    thinking_budget,
+    thinks,
+)
 from noworse.harness.providers.responses_request import SPELLINGS
-
-Params = Mapping[str, Any]
 
 CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _LEAST_RESPONSES_CAP = 16

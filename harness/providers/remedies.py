@@ -6,9 +6,10 @@ from typing import Any
 
 from noworse.harness.providers.adaptations import as_params
 from noworse.harness.providers.faults import Fault
+from noworse.harness.providers.model_rules import CAPS
 
 _SYNONYMS = (
-    ("max_tokens", "max_completion_tokens", "max_output_tokens"),
+    CAPS,
     ("stop", "stop_sequences"),
     ("reasoning_effort", "reasoning", "effort", "thinking", "thinking_level", "thinking_budget"),
     ("response_format", "text.format", "output_config.format", "response_json_schema"),

@@ -11,7 +11,7 @@ from noworse.harness.providers.faults import Fault, Kind, without_error
 from noworse.harness.providers.formats.detect import assemble, decode, event_output, read_document
 from noworse.harness.providers.formats.openai_responses import commentary
 from noworse.harness.providers.formats.reply import Json, NotAReply, Reply
-from noworse.harness.providers.http import chunks
+from noworse.harness.providers.http import chunks, unstreamed_reply
 
 _STREAM_STARTS = (b"data:", b"event:", b"id:", b"retry:", b":")
 _UNREADABLE = (NotAReply, ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -67,7 +67,7 @@ def output_of(event: bytes) -> tuple[str, bool]:
 
 def _reply(body: bytearray, events: list[Json], first_ms: float | None) -> Reply:
     if not is_stream(body):
-        return structs.replace(read_document(without_error(decode(body))), body=bytes(body))
+        return unstreamed_reply(bytes(body))
     whole = assemble(list(map(without_error, events)), b"[DONE]" in body[-20:])
     return structs.replace(read_document(whole), first_ms=first_ms, body=bytes(body))
 

@@ -7,7 +7,7 @@ import re
 
 from noworse.core.trials import Usage
 
-_BYTES_PER_TOKEN = 4
+BYTES_PER_TOKEN = 4
 _LARGE = 20_000
 """Bytes. A smaller request is not worth searching for media."""
 _MEDIA = re.compile(rb'(?:;base64,|"data": ?")[A-Za-z0-9+/]{4000,}')
@@ -37,9 +37,9 @@ class UsageEstimator:
 
     def estimate(self, request: bytes, written: str | None) -> Usage:
         """`written` is what the vendor shows of the output; None if the model never began."""
-        shown = len((written or "").encode(errors="replace")) // _BYTES_PER_TOKEN
+        shown = len((written or "").encode(errors="replace")) // BYTES_PER_TOKEN
         if not self._replies:
-            return Usage(_size(request) // _BYTES_PER_TOKEN + 1, shown)
+            return Usage(_size(request) // BYTES_PER_TOKEN + 1, shown)
         total = self._total
         share = _size(request) / self._size if self._size else 1 / self._replies
         # Reasoning is billed but not shown, so the output is at least the usual one.

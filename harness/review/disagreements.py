@@ -18,6 +18,13 @@ Direction = Literal["new_only_fails", "old_only_fails", "differs", "agrees"]
 """`agrees` marks a spot check, which is reviewed but is no disagreement."""
 
 ReviewChoice = Literal["old", "new", "both", "neither", "corrected"]
+RULINGS: dict[tuple[bool | None, ...], ReviewChoice] = {
+    (True, False): "old",
+    (False, True): "new",
+    (True, True): "both",
+    (False, False): "neither",
+}
+"""By whether the incumbent's answer was accepted, and whether the candidate's was."""
 
 _UPGRADES = (
     """

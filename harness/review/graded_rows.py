@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from noworse.core.cases import Case
 from noworse.harness.judge.grader import answer_of, graded, rubric_miss
 from noworse.harness.judge.records import Answer, JudgeStore
-from noworse.harness.judge.standing import by_judge
+from noworse.harness.judge.standing import by_label_or_judge
 from noworse.harness.plan.plans import Plan
 from noworse.harness.plan.text_labels import Labels
-from noworse.harness.review.disagreements import Disagreement, ModelAnswer, ReviewChoice
+from noworse.harness.review.disagreements import RULINGS, Disagreement, ModelAnswer, ReviewChoice
 from noworse.harness.runner.runner import Runner
 
 
@@ -21,13 +21,7 @@ def row_answers(plan: Plan, row: Disagreement) -> list[Answer]:
 
 
 def ruling(answers: Sequence[Answer], labels: Labels) -> ReviewChoice | None:
-    choices: dict[tuple[bool | None, ...], ReviewChoice] = {
-        (True, True): "both",
-        (True, False): "old",
-        (False, True): "new",
-        (False, False): "neither",
-    }
-    return choices.get(tuple(labels.get(answer.key) for answer in answers))
+    return RULINGS.get(tuple(labels.get(answer.key) for answer in answers))
 
 
 async def graded_rows(
@@ -40,8 +34,7 @@ async def graded_rows(
         labels = store.labels()
     found, ungraded = [], []
     for row, old, new in zip(rows, answers[::2], answers[1::2], strict=True):
-        # A person's label stands above the judge's grade.
-        old_ok, new_ok = (labels.get(answer.key, by_judge(answer)) for answer in (old, new))
+        old_ok, new_ok = (by_label_or_judge(answer, labels) for answer in (old, new))
         if old_ok is None or new_ok is None:
             ungraded.append(row.case)
         elif old_ok != new_ok:

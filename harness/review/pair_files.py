@@ -15,12 +15,11 @@ from noworse.files import spreadsheets
 from noworse.files.text import decode, read_bytes, write_atomically
 from noworse.harness.judge.questions import Acceptable, labels_from
 from noworse.harness.review.waiting_pairs import WaitingPair, WaitingPairs
-from noworse.testgen.corpus.formats import read_objects
+from noworse.testgen.corpus.formats import JSON_LINES, read_objects
 from noworse.testgen.corpus.media import with_media
 
 COLUMNS = ("id", "input", "left", "right", "rubric", "acceptable")
 
-_JSON_LINES = (".jsonl", ".ndjson")
 _CHOICES: dict[str, Acceptable] = {choice: choice for choice in get_args(Acceptable)}
 _JUDGED = ("left", "right", "rubric")
 _FORMULA = ("=", "+", "-", "@")
@@ -46,7 +45,7 @@ class _Read(NamedTuple):
 
 def export_pairs(waiting: WaitingPairs, path: Path) -> None:
     suffix, rows = path.suffix.lower(), list(map(_row, waiting.pairs))
-    if suffix not in (*_JSON_LINES, ".csv"):
+    if suffix not in (*JSON_LINES, ".csv"):
         raise InputError("Pairs are written as .jsonl or .csv.", "Rename it.", Where(str(path)))
     _require_no_work_lost(waiting, path)
     waiting.store.note_exported({pair.question.id: pair.question.keys for pair in waiting.pairs})
@@ -157,9 +156,9 @@ def _read_entry(fields: dict[str, Any], where: Where) -> tuple[str, Acceptable |
 
 def _entries(path: Path) -> Iterator[tuple[Any, Where]]:
     data, suffix = read_bytes(path), path.suffix.lower()
-    if suffix in (*_JSON_LINES, ".json"):
+    if suffix in (*JSON_LINES, ".json"):
         return read_objects(path, data)
-    if suffix not in (*spreadsheets.DELIMITED, *spreadsheets.WORKBOOKS):
+    if suffix not in spreadsheets.SUFFIXES:
         remedy = "Save it as .jsonl, .csv or .xlsx."
         raise InputError("Labels cannot be read from such a file.", remedy, Where(str(path)))
     try:

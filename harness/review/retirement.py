@@ -1,7 +1,5 @@
 """Each case's history, from the dated results of gate runs, and the rule that retires a case."""
 
-import os
-import subprocess
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from datetime import date, timedelta
@@ -14,6 +12,7 @@ from msgspec import Struct
 from noworse.core.cases import Case, Expression, History
 from noworse.core.digest import digest
 from noworse.core.errors import InputError, suggest
+from noworse.files.git import committed_bytes
 from noworse.files.splices import REMOVE
 from noworse.harness.plan.plans import Plan
 from noworse.harness.review import changelog
@@ -154,12 +153,12 @@ def _results(plan: Plan) -> Mapping[str, list[Result]]:
 
 
 def _committed(plan: Plan, path: Path) -> set[str]:
-    """The cases in the last commit's version of a file. None, if git cannot show it."""
-    command = ["git", "-C", os.fspath(path.parent), "cat-file", "blob", f"HEAD:./{path.name}"]
+    """The cases in the last commit's version of a file. Empty, if git cannot show it."""
+    if (content := committed_bytes(path)) is None:
+        return set()
     try:
-        content = subprocess.run(command, capture_output=True, check=True).stdout
         cases = CorpusReader(plan.task.signature, plan.workspace.root).cases(path, content)
-    except (OSError, subprocess.CalledProcessError, InputError):
+    except (OSError, InputError):
         return set()
     return set(map(_content, cases))
 

@@ -7,16 +7,9 @@ from collections.abc import Collection, Sequence
 from random import SystemRandom
 
 from noworse.core.cases import Case
-from noworse.harness.review.disagreements import Disagreement, ModelAnswer, ReviewChoice
+from noworse.harness.review.disagreements import RULINGS, Disagreement, ModelAnswer, ReviewChoice
 from noworse.harness.review.label_writer import LabelWriter, label_of, with_label_of
 from noworse.harness.review.labeller import Labeller
-
-_RULINGS: dict[tuple[bool, bool], ReviewChoice] = {
-    (True, False): "old",
-    (False, True): "new",
-    (True, True): "both",
-    (False, False): "neither",
-}
 
 
 def up_for_review(writer: LabelWriter, rows: Sequence[Disagreement]) -> list[Disagreement]:
@@ -80,7 +73,7 @@ class Item:
     def rulings(self, accepted: Collection[int]) -> list[ReviewChoice]:
         """For each row."""
         places = {self._order[index] for index in accepted}
-        return [_RULINGS[old in places, new in places] for old, new in self._sides]
+        return [RULINGS[old in places, new in places] for old, new in self._sides]
 
     def is_current(self, rows: list[Disagreement], case: Case) -> bool:
         return rows == self.rows and label_of(case) == label_of(self.case)

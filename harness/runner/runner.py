@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 from msgspec import structs
 
 from noworse.core.cases import Case
-from noworse.core.errors import Halt, InputError, SpendCapReached
+from noworse.core.errors import Halt, InputError
 from noworse.core.trials import Outcome, Trial, Usage
 from noworse.harness.providers.client import ModelClient, RetryPolicy
 from noworse.harness.providers.identity import identity_of
@@ -22,6 +22,7 @@ from noworse.harness.providers.throttle import Throttle
 from noworse.harness.runner.hangs import HangWatch, outgrown
 from noworse.harness.runner.meter import RequestMeter
 from noworse.harness.runner.progress import Progress
+from noworse.harness.runner.spend_cap import SpendCap
 from noworse.harness.runner.store import Store, TrialKey
 from noworse.harness.runner.workers import ClusterLost, WorkerLost, Workers
 from noworse.harness.spec.migration import MigrationSpec
@@ -37,36 +38,6 @@ _LEARNING_CALLS = 3
 """Calls that follow a bundle's first, before the rest, to learn what one can cost."""
 _MOST_WITHOUT_USAGE = 8
 _LEAST_CALL = Usage(input=1, output=1)
-
-
-class SpendCap:
-    """Each call in flight holds a reservation until its real cost is known."""
-
-    def __init__(self, cap: float) -> None:
-        self.cap = cap
-        self.spent = 0.0
-        self._reserved = 0.0
-        self._in_flight = 0
-        self._settled = asyncio.Event()
-
-    async def reserve(self, amount: float) -> None:
-        """Waits while calls in flight may yet leave room, and raises once they cannot."""
-        while self.spent + self._reserved + amount > self.cap:
-            if not self._in_flight:
-                raise SpendCapReached(
-                    f"The spend cap stopped the run at ${self.spent:.4g} of ${self.cap:g}.",
-                    "Raise `max_spend` and run again; finished calls are kept.",
-                )
-            self._settled.clear()
-            await self._settled.wait()
-        self._reserved += amount
-        self._in_flight += 1
-
-    def settle(self, reserved: float, cost: float) -> None:
-        self._in_flight -= 1
-        self._reserved = self._reserved - reserved if self._in_flight else 0.0
-        self.spent += cost
-        self._settled.set()
 
 
 class Job(NamedTuple):

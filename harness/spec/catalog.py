@@ -93,9 +93,7 @@ class Catalog:
     ) -> ModelFacts:
         own, vendor = self.entry(provider, model), provider_at(endpoint) or canonical(provider)
         # The vendor's list price says nothing about weights that are served here.
-        found = None if own and own.local else _find(vendor, model)
-        if found and (target := found[1].get("alias_of")) in _raw_rows():
-            found = target, msgspec.json.decode(_raw_rows()[target])
+        found = None if own and own.local else _resolved(vendor, model)
         listed = row_facts(*found, params) if found else ModelFacts()
         if self._both_tables and not (own and (own.price or own.local)):
             listed = _with_second_table(listed, found, vendor, model, params or {})
@@ -117,9 +115,15 @@ def vendor_of(model: str) -> str:
 
 def row_of(vendor: str, model: str) -> Row:
     """All that the table says of a model, or of the one that it is an alias of."""
-    row = found[1] if (found := _find(vendor, model)) else {}
-    alias = row.get("alias_of", "")
-    return msgspec.json.decode(_raw_rows()[alias], type=Row) if alias in _raw_rows() else row
+    return found[1] if (found := _resolved(vendor, model)) else {}
+
+
+def _resolved(vendor: str, model: str) -> tuple[str, Row] | None:
+    """The model's row, with its key. For an alias, that of the model that it stands for."""
+    found = _find(vendor, model)
+    if found and (target := found[1].get("alias_of")) in _raw_rows():
+        return target, msgspec.json.decode(_raw_rows()[target])
+    return found
 
 
 def _find(vendor: str, model: str) -> tuple[str, Row] | None:

@@ -18,11 +18,11 @@ import msgspec
 from noworse.core.errors import NoworseError
 from noworse.files.cache import cache_folder
 from noworse.files.text import write_atomically
+from noworse.harness.spec.prices import Row
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
 
-Row = dict[str, Any]
 
 _PROVIDERS = {
     "gemini": "google",

@@ -62,7 +62,7 @@ class Conversation:
             return
         for block in _blocks(content, "tool_result"):
             self._take(block.get("tool_use_id"), block.get("content"))
-        if _blocks(content, *_REASONING) or any(map(_is_reasoning, message)):
+        if _blocks(content, *_REASONING) or any(map(holds_reasoning, message)):
             self.repairs.add("reasoning was left out")
         content = _spoken(content)
         calls = list(_calls(message)) if role == "assistant" else []
@@ -140,7 +140,7 @@ def _blocks(content: Any, *kinds: str) -> list[Message]:
     return [block for block in _objects(content) if block.get("type") in kinds]
 
 
-def _is_reasoning(key: str) -> bool:
+def holds_reasoning(key: str) -> bool:
     return key.startswith(("reasoning", "thinking"))
 
 

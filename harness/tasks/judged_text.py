@@ -8,7 +8,7 @@ from msgspec import structs
 
 from noworse.core.cases import WHOLE
 from noworse.core.errors import InputError, suggest
-from noworse.core.shapes import ClassDef, ListOf, MapOf, Scalar
+from noworse.core.shapes import ClassDef, ListOf, MapOf, is_scalar
 from noworse.core.uncovered import Uncovered
 from noworse.testgen.assertions.matching import Place, keys_of
 from noworse.testgen.assertions.variants import field_names, is_index
@@ -107,7 +107,7 @@ def _filled(members: dict[str, Any]) -> dict[str, Any] | None:
 
 def _is_text(place: Place) -> bool:
     """A place of no declared type may hold any."""
-    open_kinds = (isinstance(f, Scalar) and f.kind in ("string", "any") for f in place.forms)
+    open_kinds = (is_scalar(f, "string", "any") for f in place.forms)
     return not place.forms or any(open_kinds)
 
 

@@ -10,13 +10,13 @@ from typing import Any
 
 from noworse.core.cases import RULED_OUT, Case, Miss
 from noworse.core.guards import EMPTY, LOOPING, REFUSAL, Profile, Text
-from noworse.core.shapes import ClassDef, ListOf, Scalar
+from noworse.core.shapes import ClassDef, ListOf, is_scalar
 from noworse.core.trials import Outcome, Trial
 from noworse.harness.tasks.refusals import opens_with_refusal
 from noworse.testgen.assertions.free_text import is_sentence
 from noworse.testgen.assertions.matching import Place
 from noworse.testgen.assertions.requirements import outcomes, requirement_name
-from noworse.testgen.assertions.variants import field_names, is_index, unwrapped
+from noworse.testgen.assertions.variants import field_names, is_index, is_wrapper, unwrapped
 from noworse.testgen.scoring import Scorer
 
 EXPECTED_CALLS = "calls"
@@ -80,7 +80,7 @@ def _strings(place: Place, value: Any, path: str, skipped: set[str]) -> Iterator
     """The text at each path. The items of a list or a map share their path."""
     if path in skipped or place.ignored:
         return
-    if isinstance(value, dict) and value.keys() == {"value", "checks"}:
+    if is_wrapper(value):
         value = unwrapped(value)
     if isinstance(value, dict):
         # A field that another member of a union has is not missing from this one.
@@ -98,7 +98,7 @@ def _strings(place: Place, value: Any, path: str, skipped: set[str]) -> Iterator
 def _holds_text(place: Place) -> bool:
     """Whether the model chooses the words here, or in the items of a list here."""
     listed = place.child("0").forms if any(isinstance(f, ListOf) for f in place.forms) else []
-    return any(isinstance(f, Scalar) and f.kind in ("string", "any") for f in place.forms + listed)
+    return any(is_scalar(f, "string", "any") for f in place.forms + listed)
 
 
 def _text(field: str, texts: list[str]) -> Text | None:

@@ -13,6 +13,7 @@ from noworse.core.shapes import (
     Scalar,
     Shape,
     Signature,
+    is_scalar,
 )
 
 MEDIA = ("image", "audio", "pdf", "video")
@@ -32,7 +33,7 @@ def is_optional(signature: Signature, shape: Shape) -> bool:
 
 
 def admits(signature: Signature, shape: Shape, kind: str) -> bool:
-    return any(isinstance(form, Scalar) and form.kind == kind for form in signature.options(shape))
+    return any(is_scalar(form, kind) for form in signature.options(shape))
 
 
 def form_of(signature: Signature, shape: Shape, value: Any) -> Form | None:

@@ -9,6 +9,9 @@ from noworse.core.trials import ToolCall
 
 Message = dict[str, Any]
 
+SYSTEM_ROLES = ("system", "developer")
+MEDIA_PARTS = ("image_url", "input_audio", "file")
+"""The types of the parts of a message that hold no text."""
 OUTPUT_ITEMS = "output_items"
 """Where the assistant's message keeps what the Responses API wants back, reasoning included."""
 

@@ -100,6 +100,10 @@ Form = Scalar | Constant | ListOf | MapOf | ClassDef | EnumDef
 """A type with no union or alias left to open."""
 
 
+def is_scalar(form: Form, *kinds: str) -> bool:
+    return isinstance(form, Scalar) and form.kind in kinds
+
+
 class Signature(Struct, frozen=True):
     """What a task takes and returns."""
 
@@ -109,6 +113,11 @@ class Signature(Struct, frozen=True):
     definitions: dict[str, Definition] = {}
     tools: bool = False
     """Whether the task proposes tool calls, so that `expect.calls` lists calls and is no field."""
+
+    @property
+    def takes_messages(self) -> bool:
+        """Whether it is a chat's."""
+        return self.parameters.get("messages") == ListOf(ANY)
 
     def options(self, shape: Shape) -> list[Form]:
         """Each form that a value of `shape` can take, with unions and aliases opened."""

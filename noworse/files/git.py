@@ -40,6 +40,11 @@ def tracked_but_ignored(folder: Path) -> list[str]:
     return os.fsdecode(listed or b"").split("\0")[:-1]
 
 
+def committed_bytes(path: Path) -> bytes | None:
+    """The file as the last commit has it. None if git cannot show it."""
+    return _output(path.parent, "cat-file", "blob", f"HEAD:./{path.name}")
+
+
 def how_to_commit(paths: Iterable[Path]) -> str:
     """For files with text from logs. Empty once git tracks them all."""
     waiting = [str(path) for path in paths if path.exists() and not is_tracked(path)]

@@ -15,6 +15,7 @@ from noworse.files.text import MAX_CASE_BYTES, MAX_FILE_BYTES, too_large
 
 DELIMITED = (".csv", ".tsv")
 WORKBOOKS = (".xlsx",)
+SUFFIXES = (*DELIMITED, *WORKBOOKS)
 SEPARATORS = ",;\t|"
 MAX_CELLS = 20_000_000
 HEADER_WITHIN = 30

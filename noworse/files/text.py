@@ -58,7 +58,7 @@ def open_text(
     """What `read_text` gives, without holding all of it."""
     with open_bytes(path, content, limit) as file:
         try:
-            yield (text := decoding(file))
+            yield (text := _decoding(file))
         except UnicodeError:
             # Only the whole file can give the line.
             text.buffer.seek(0)
@@ -66,10 +66,10 @@ def open_text(
             raise
 
 
-def decoding(file: IO[bytes], errors: str = "strict") -> TextIO:
+def _decoding(file: IO[bytes]) -> TextIO:
     is_wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     file.seek(0)
-    return io.TextIOWrapper(file, "utf-16" if is_wide else "utf-8-sig", errors, newline="")
+    return io.TextIOWrapper(file, "utf-16" if is_wide else "utf-8-sig", newline="")
 
 
 def too_large(size: int, where: Where) -> InputError:

@@ -21,7 +21,6 @@ from noworse.logs.pool import Pool, normalised_key
 from noworse.logs.promptfoo_assertions import Means, translate
 from noworse.logs.requests import decoded, with_system
 from noworse.redaction.redactor import Redactor
-from noworse.testgen.corpus.chat_fields import takes_messages
 from noworse.testgen.corpus.json_form import LABEL_KEYS, record_of
 from noworse.testgen.corpus.read import CorpusReader
 from noworse.testgen.corpus.system_prompt import MARK, variables
@@ -69,7 +68,7 @@ class Importer:
         self.target, self.choices, self.pool = target, choices, pool
         self.reader = target.reader(target.signature, choices.meanings)
         self.maker = CorpusReader(target.signature).maker(Path())
-        self.takes_messages = takes_messages(target.signature)
+        self.takes_messages = target.signature.takes_messages
         self.chat = target.chat and ChatCases(target.chat, choices.turns)
         self.entries = self.cases = 0
         self.layouts: Counter[str] = Counter()

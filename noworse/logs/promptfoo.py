@@ -16,7 +16,6 @@ from noworse.logs.promptfoo_code import LANGUAGES
 from noworse.logs.promptfoo_prompts import FILE, VARIABLE, Prompt, prompts_of, rendered
 from noworse.logs.promptfoo_values import TEXT_FILES, filled, loaded, matching_files, resolved
 from noworse.logs.sources import Entries, TableRow, read_entries
-from noworse.testgen.corpus.chat_fields import takes_messages
 
 MAX_EXPANSION = 1000
 _TEST_FILES = (".yaml", ".yml", ".json", ".jsonl", ".csv", ".xlsx")
@@ -126,7 +125,7 @@ def _unused(variables: dict[str, Any], prompt: Prompt, test: dict[str, Any]) -> 
 
 
 def _lacks_template(signature: Signature) -> bool:
-    return takes_messages(signature) and len(signature.parameters) == 1
+    return signature.takes_messages and len(signature.parameters) == 1
 
 
 def _prompts(test: Any) -> list[Prompt]:

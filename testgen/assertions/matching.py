@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from noworse.core.cases import WHOLE, Match, Miss
 from noworse.core.overlap import Overlap, pairs_needed
-from noworse.core.shapes import ANY, ClassDef, Constant, Form, ListOf, MapOf, Signature
+from noworse.core.shapes import ClassDef, Constant, Form, MapOf, Signature
 from noworse.testgen.assertions.match_settings import route_of
 from noworse.testgen.assertions.requirements import requirement_name
 from noworse.testgen.assertions.same_text import loosened, spellings, trimmed
@@ -200,7 +200,7 @@ class Matching:
 
     def __init__(self, signature: Signature, match: Mapping[str, Match]) -> None:
         self.signature = signature
-        self.omits_nulls = signature.tools or signature.parameters.get("messages") == ListOf(ANY)
+        self.omits_nulls = signature.tools or signature.takes_messages
         self._matches = sorted(
             ((route_of(signature, key, how), how) for key, how in match.items()),
             key=lambda pair: len(pair[0]),

@@ -7,7 +7,16 @@ from typing import Any
 
 from noworse.testgen.assertions.expressions import compiled
 from noworse.testgen.assertions.matching import as_tree
-from noworse.testgen.assertions.syntax import Call, Literal, Malformed, Node, Op, path_of, walk
+from noworse.testgen.assertions.syntax import (
+    Call,
+    Literal,
+    Malformed,
+    Node,
+    Op,
+    path_of,
+    subject_under,
+    walk,
+)
 
 ANY_TEXT = object()
 """In place of an expected value: a text has been searched for a word. A list would stay open."""
@@ -65,8 +74,7 @@ def _is_given(node: Node) -> bool:
 
 
 def _path(node: Node) -> str | None:
-    while isinstance(node, Call) and node.name in _TIDYING and node.args:
-        node = node.args[0]
+    node = subject_under(node, _TIDYING)
     match path_of(node):
         case ("this", *keys) | ("_", "result", *keys):
             return ".".join(map(str, keys))

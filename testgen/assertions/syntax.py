@@ -1,6 +1,7 @@
 """An assertion as a tree, and the errors that one can end in."""
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Container, Iterator
 
 from msgspec import Struct
 
@@ -50,6 +51,7 @@ class Call(_Node, frozen=True):
 Node = Literal | Name | Op | Call
 Key = str | int
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 
 
 def walk(node: Node) -> Iterator[Node]:
@@ -57,6 +59,13 @@ def walk(node: Node) -> Iterator[Node]:
     if isinstance(node, Op | Call):
         for arg in node.args:
             yield from walk(arg)
+
+
+def subject_under(node: Node, filters: Container[str]) -> Node:
+    """`this.name` for `this.name|trim|lower`, if both are among `filters`."""
+    while isinstance(node, Call) and node.name in filters and node.args:
+        node = node.args[0]
+    return node
 
 
 def path_of(node: Node) -> tuple[Key, ...] | None:

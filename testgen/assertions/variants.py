@@ -20,6 +20,7 @@ from noworse.core.shapes import (
     Scalar,
     Shape,
     Signature,
+    is_scalar,
 )
 
 _CLOSED_KINDS: dict[str, tuple[Any, ...]] = {"bool": (True, False), "null": (None,)}
@@ -44,7 +45,7 @@ class Variant(Struct, frozen=True):
 
     @property
     def is_null(self) -> bool:
-        return isinstance(self.form, Scalar) and self.form.kind == "null"
+        return is_scalar(self.form, "null")
 
 
 def forms(
@@ -99,11 +100,11 @@ def map_keys(signature: Signature, form: MapOf) -> list[str] | None:
 
 
 def is_text(form: Form) -> bool:
-    return isinstance(form, Scalar) and form.kind == "string"
+    return is_scalar(form, "string")
 
 
 def is_any(form: Form) -> bool:
-    return isinstance(form, Scalar) and form.kind == "any"
+    return is_scalar(form, "any")
 
 
 def member(form: Form, key: str | int) -> Shape | None:
@@ -158,13 +159,17 @@ def asserts(constraints: Iterable[Constraint]) -> list[Constraint]:
     return [constraint for constraint in constraints if constraint.kind == "assert"]
 
 
+def is_wrapper(value: Any) -> bool:
+    return isinstance(value, dict) and value.keys() == {"value", "checks"}
+
+
 def unwrapped(value: Any) -> Any:
     """A result without the `{value, checks}` that BAML puts around each `@check`ed part."""
     if isinstance(value, list):
         return [unwrapped(item) for item in value]
     if not isinstance(value, dict):
         return value
-    if value.keys() == {"value", "checks"} and _is_report(value["checks"]):
+    if is_wrapper(value) and _is_report(value["checks"]):
         return unwrapped(value["value"])
     return {key: unwrapped(item) for key, item in value.items()}
 

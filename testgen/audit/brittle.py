@@ -5,7 +5,7 @@ from typing import Any
 
 from noworse.testgen.assertions.free_text import is_prose, is_sentence
 from noworse.testgen.assertions.matching import Place
-from noworse.testgen.assertions.syntax import COMPARISONS, Call, Literal, Node, Op
+from noworse.testgen.assertions.syntax import COMPARISONS, Call, Literal, Node, Op, subject_under
 from noworse.testgen.assertions.variants import is_text
 from noworse.testgen.audit.findings import Defect
 from noworse.testgen.audit.scope import Scope
@@ -49,8 +49,7 @@ def brittle_parts(source: str, nodes: list[Node], scope: Scope) -> Iterator[Defe
 
 def _free_text(source: str, node: Node, scope: Scope) -> str | None:
     """How the assertion names this part of the answer, if the model chooses its words."""
-    while isinstance(node, Call) and node.name in _TIDYING and node.args:
-        node = node.args[0]
+    node = subject_under(node, _TIDYING)
     text = source[node.start : node.end]
     is_free = text.startswith(("this", "_.")) and any(
         is_text(one.form) for one in scope.type_of(node)

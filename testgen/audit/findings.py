@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from msgspec import Struct
 from msgspec.structs import replace
 
+from noworse.core.cases import Case
 from noworse.core.errors import Where
 from noworse.core.verdicts import Finding, Severity
 
@@ -38,6 +39,10 @@ class Defect(Struct, frozen=True):
             where=where,
             expression=expression and expression[:MAX_EXPRESSION],
         )
+
+    def never_passes(self, case: Case) -> Finding:
+        defect = Defect(f"This case can never pass. {self.why}", self.fix)
+        return defect.finding("unsatisfiable", "error", case.id, case.where)
 
 
 class FindingList:

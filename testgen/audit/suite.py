@@ -109,8 +109,7 @@ class _CorpusAudit:
             if fit:
                 self.found.add(defect.finding("suspicious", "warning", case.id, case.where))
             else:
-                never = Defect(f"This case can never pass. {defect.why}", defect.fix)
-                self.found.add(never.finding("unsatisfiable", "error", case.id, case.where))
+                self.found.add(defect.never_passes(case))
         for path, expected in case.expect.items():
             for spot, defect in brittle_expectations(matching.locate(path)[1], path, expected):
                 self.found.add(defect.finding("brittle", "warning", case.id, case.where), spot)

@@ -11,7 +11,17 @@ from msgspec import Struct
 
 from noworse.baml.values import Inexpressible, write_number
 from noworse.core.overlap import MARGIN
-from noworse.core.shapes import ClassDef, Constant, EnumDef, Form, ListOf, Scalar, Shape, Signature
+from noworse.core.shapes import (
+    ClassDef,
+    Constant,
+    EnumDef,
+    Form,
+    ListOf,
+    Scalar,
+    Shape,
+    Signature,
+    is_scalar,
+)
 from noworse.testgen.assertions.matching import Place
 from noworse.testgen.assertions.same_text import (
     INVISIBLE,
@@ -178,7 +188,7 @@ def _text(part: Part, expected: str) -> str:
 
 def _number(part: Part, expected: float) -> str:
     tolerance = part.place.style.tolerance
-    whole = all(isinstance(form, Scalar) and form.kind == "int" for form in part.forms)
+    whole = all(is_scalar(form, "int") for form in part.forms)
     if whole and isinstance(expected, int) and tolerance < 1:
         return f"{part.source} == {write_number(expected)}"
     return f"({part.source} - {write_number(expected)})|abs <= {tolerance!r}"

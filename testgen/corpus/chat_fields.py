@@ -6,7 +6,7 @@ from typing import Any
 
 from noworse.core.cases import ExpectedCall, RecordedResult
 from noworse.core.errors import suggest
-from noworse.core.shapes import ANY, ListOf, Named, OneOf, Signature
+from noworse.core.shapes import Named, OneOf, Signature
 from noworse.files.yaml_tree import untyped
 from noworse.testgen.corpus.convert import (
     Converter,
@@ -23,18 +23,13 @@ REPLY = "ChatReply"
 """The class of a chat's result, unless a schema gives it. Its field `text` is the last reply."""
 OWN_PARTS = ("system", "tools", "schema")
 """What a case may send in place of the spec's. It may stand in `input`, or beside it."""
-_MESSAGES = ListOf(ANY)
 _URL = re.compile(r"\w\w+:")
-
-
-def takes_messages(signature: Signature) -> bool:
-    return signature.parameters.get("messages") == _MESSAGES
 
 
 def sole_parameter(signature: Signature) -> str | None:
     """The one that a bare input stands for. With a template, that is not `messages`."""
     names = list(signature.parameters)
-    if len(names) > 1 and takes_messages(signature):
+    if len(names) > 1 and signature.takes_messages:
         names.remove("messages")
     return names[0] if len(names) == 1 else None
 

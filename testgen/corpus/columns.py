@@ -6,14 +6,13 @@ from typing import Any
 
 from noworse.baml.value_types import admits
 from noworse.core.errors import InputError, Where, suggest
-from noworse.core.shapes import EnumDef, ListOf, Scalar, Shape, Signature
+from noworse.core.shapes import EnumDef, ListOf, Shape, Signature, is_scalar
 from noworse.files.spreadsheets import Row
 from noworse.testgen.assertions.variants import field_names
 from noworse.testgen.corpus.chat_fields import (
     OWN_PARTS,
     replies_in_text,
     sole_parameter,
-    takes_messages,
 )
 from noworse.testgen.corpus.convert import fold, labels_of
 from noworse.testgen.corpus.expectations import follow
@@ -36,7 +35,7 @@ class Header:
         self.signature = signature
         self.parameters = {fold(name): name for name in signature.parameters}
         self.sole = sole_parameter(signature)
-        self.own_parts = OWN_PARTS if takes_messages(signature) else ()
+        self.own_parts = OWN_PARTS if signature.takes_messages else ()
         self.result = signature.options(signature.result)
         self.fields = field_names(self.result)
 
@@ -115,10 +114,7 @@ class Header:
                 self.signature.options(option.item) if isinstance(option, ListOf) else [option]
             )
         ]
-        return all(
-            labels_of(option) or (isinstance(option, Scalar) and option.kind in ("bool", "null"))
-            for option in options
-        )
+        return all(labels_of(option) or is_scalar(option, "bool", "null") for option in options)
 
     def _prefixed(self, name: str) -> Column | None:
         prefix, _, rest = name.partition(".")
@@ -191,16 +187,19 @@ class RowReader:
         record: dict[str, Any] = {}
         for column, keeps_empty, text in zip(self.columns, self.keeps_empty, cells, strict=True):
             if column and (keeps_empty or text.strip()):
-                parent = record
-                for key in column[:-1]:
-                    parent = parent.setdefault(key, {})
-                parent[column[-1]] = Cell(text)
+                put(record, column, Cell(text))
         if "input_ref" in record:
             if not any(record.get("input", {}).values()):
                 record.pop("input", None)
         elif self.has_input:
             record.setdefault("input", {})
         return record
+
+
+def put(record: dict[str, Any], column: Column, value: Any) -> None:
+    for key in column[:-1]:
+        record = record.setdefault(key, {})
+    record[column[-1]] = value
 
 
 def overlap(one: Column, other: Column) -> bool:

@@ -18,6 +18,7 @@ from noworse.core.shapes import (
     Scalar,
     Shape,
     Signature,
+    is_scalar,
 )
 from noworse.files.json_text import parse_json
 from noworse.files.yaml_tree import Unquoted, untyped
@@ -56,10 +57,6 @@ def structured_if_json(value: Any) -> Any:
 
 def split_words(text: str) -> list[str]:
     return [word for part in _LIST_SEPARATOR.split(text) if (word := part.strip())]
-
-
-def _is_kind(option: Form, *kinds: str) -> bool:
-    return isinstance(option, Scalar) and option.kind in kinds
 
 
 class Converter:
@@ -114,12 +111,12 @@ class Converter:
         return {f.name for f in definition.fields if not is_optional(self.signature, f.shape)}
 
     def _nullable(self, options: list[Form]) -> Convert:
-        others = [option for option in options if not _is_kind(option, "null")]
+        others = [option for option in options if not is_scalar(option, "null")]
         present = self._one(others[0]) if len(others) == 1 else self._union(others)
         if len(others) == len(options):
             if not self.lenient:
                 return present
-            if any(_is_kind(option, "string") or labels_of(option) for option in others):
+            if any(is_scalar(option, "string") or labels_of(option) for option in others):
                 return lambda value: None if is_unwritten(value) else present(value)
         return lambda value: None if is_null(value) else present(value)
 
@@ -193,7 +190,7 @@ class Converter:
         if len(labels) == len(options):
             return self._choice(labels)
         members = [(o, self._choice(labels) if labels_of(o) else self._one(o)) for o in options]
-        takes_text = any(_is_kind(option, "string") for option in options)
+        takes_text = any(is_scalar(option, "string") for option in options)
 
         def to_member(value: Any) -> Any:
             try:
@@ -216,7 +213,7 @@ class Converter:
         if isinstance(option, ClassDef):
             return self._class_fit(option, value) if isinstance(value, dict) else 0
         if isinstance(value, dict | list):
-            return 0.5 if _is_kind(option, "any", *MEDIA_TYPES) else 0
+            return 0.5 if is_scalar(option, "any", *MEDIA_TYPES) else 0
         if isinstance(option, Scalar):
             written = untyped(value) if isinstance(value, Unquoted) else value
             return 2 if type(written) in _NATIVE.get(option.kind, ()) else 1

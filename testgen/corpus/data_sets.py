@@ -5,7 +5,7 @@ from typing import Any
 from noworse.core.errors import InputError, Where, suggest
 from noworse.core.shapes import Signature
 from noworse.files.splices import REMOVE
-from noworse.testgen.corpus.columns import MAP_IT, Column, Header, overlap
+from noworse.testgen.corpus.columns import MAP_IT, Column, Header, overlap, put
 from noworse.testgen.corpus.records import KEYS, is_note
 
 
@@ -36,10 +36,7 @@ class DataSetRows:
         record = Renamed((key, value) for key, value in row.items() if key not in columns)
         record.written, record.columns = row, columns
         for name, column in columns.items():
-            parent: dict[str, Any] = record
-            for key in column[:-1]:
-                parent = parent.setdefault(key, {})
-            parent[column[-1]] = row[name]
+            put(record, column, row[name])
         return record
 
     def _meanings(self, names: tuple[str, ...], where: Where) -> dict[str, Column]:

@@ -32,7 +32,7 @@ from noworse.testgen.corpus.edit_json import edit_json, edit_json_lines
 from noworse.testgen.corpus.edit_table import edit_delimited, edit_workbook, empty_table
 from noworse.testgen.corpus.json_form import LABEL_KEYS, plain_record, record_of
 from noworse.testgen.corpus.read import CorpusReader, with_unique_ids
-from noworse.testgen.corpus.records import DERIVED_ID
+from noworse.testgen.corpus.records import derived_id
 
 
 def append_cases(
@@ -106,7 +106,7 @@ class _CaseFile:
         self.path, self.reader = path, reader
         self.suffix = path.suffix.lower()
         self.data = self.found = _bytes_of(path)
-        if not self.data.strip() and self.suffix in spreadsheets.DELIMITED + spreadsheets.WORKBOOKS:
+        if not self.data.strip() and self.suffix in spreadsheets.SUFFIXES:
             self.data = empty_table(path, reader.signature)
         entries, marks = formats.read_records(path, reader.signature, self.data)
         self.make = reader.maker(path.parent, marks).make
@@ -154,7 +154,7 @@ class _CaseFile:
         """By id and input, since lines move. Among repeats with no id, the likest and nearest."""
         # A plan numbers the digests of repeated inputs.
         hashed = case.digest.partition(":")[0]
-        derived = DERIVED_ID + hashed[:12]
+        derived = derived_id(hashed)
         names = {case.id, derived} if case.id.startswith(derived) else {case.id}
         found = [
             position

@@ -21,14 +21,7 @@ from noworse.testgen.corpus.scalars import Marks, is_null
 JSON_LINES = (".jsonl", ".ndjson")
 JSON = (".json",)
 YAML = (".yaml", ".yml")
-SUFFIXES = (
-    *JSON_LINES,
-    *JSON,
-    *YAML,
-    *spreadsheets.DELIMITED,
-    *spreadsheets.WORKBOOKS,
-    *parquet.SUFFIXES,
-)
+SUFFIXES = (*JSON_LINES, *JSON, *YAML, *spreadsheets.SUFFIXES, *parquet.SUFFIXES)
 LIST_KEY = "cases"
 _TOTALS = re.compile(r"\s*(grand total|totals?|sum|summe|gesamt)\W*\d[\d\W]*", re.IGNORECASE)
 _T = TypeVar("_T")
@@ -45,7 +38,7 @@ class NotCases(InputError):
 
 def read_records(path: Path, signature: Signature, content: bytes | None = None) -> Records:
     """`content` is read in the file's place. No file is held beside the records made of it."""
-    if path.suffix.lower() in (*spreadsheets.DELIMITED, *spreadsheets.WORKBOOKS):
+    if path.suffix.lower() in spreadsheets.SUFFIXES:
         return _table(path, signature, content)
     record_of = DataSetRows(signature).record
     return Records((record_of(row, where), where) for row, where in read_objects(path, content))

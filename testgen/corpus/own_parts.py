@@ -40,7 +40,7 @@ def own_parts(
 
 def _records(path: Path, signature: Signature) -> Iterator[tuple[Any, Where]]:
     suffix = path.suffix.lower()
-    if suffix in (*spreadsheets.DELIMITED, *spreadsheets.WORKBOOKS):
+    if suffix in spreadsheets.SUFFIXES:
         yield from _rows(path, Header(signature))
     elif suffix in parquet.SUFFIXES or (suffix in formats.SUFFIXES and _may_hold_some(path)):
         yield from formats.read_objects(path)

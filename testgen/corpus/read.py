@@ -12,7 +12,7 @@ from noworse.core.errors import InputError, Where
 from noworse.core.shapes import Signature
 from noworse.core.verdicts import Finding
 from noworse.testgen.corpus.formats import JSON, SUFFIXES, YAML, NotCases, read_records
-from noworse.testgen.corpus.records import DERIVED_ID, CaseMaker
+from noworse.testgen.corpus.records import CaseMaker, derived_id
 from noworse.testgen.corpus.references import References
 from noworse.testgen.corpus.scalars import Marks
 
@@ -141,7 +141,7 @@ def with_unique_ids(cases: list[Case]) -> list[Case]:
     for index, case in enumerate(cases):
         if (earlier := first.setdefault(case.id, case)) is case:
             continue
-        if case.id != DERIVED_ID + case.digest[:12]:
+        if case.id != derived_id(case.digest):
             problem = f"The id `{case.id}` is also used at {earlier.where}."
             raise InputError(problem, "Give each case its own id, or none.", case.where)
         repeats[case.id] += 1

@@ -29,7 +29,10 @@ from noworse.testgen.corpus.labels import with_plain_label
 from noworse.testgen.corpus.references import References
 from noworse.testgen.corpus.scalars import Marks, Mismatch, is_null, to_bool, to_int, to_text, wrong
 
-DERIVED_ID = "case-"
+
+def derived_id(case_digest: str) -> str:
+    """For a case that has no id of its own."""
+    return f"case-{case_digest[:12]}"
 
 
 def _words(value: Any) -> tuple[str, ...]:
@@ -100,7 +103,7 @@ class CaseMaker:
         fields = tuple(Field(name, shape) for name, shape in signature.parameters.items())
         strict = Converter(signature, references, marks)
         self.to_arguments = strict.object_of(ClassDef(signature.name, fields))
-        self.takes_messages = chat_fields.takes_messages(signature)
+        self.takes_messages = signature.takes_messages
         self.sole_parameter = chat_fields.sole_parameter(signature)
         self.result_is_optional = is_optional(signature, signature.result)
 
@@ -131,7 +134,7 @@ class CaseMaker:
         name = record.get("id")
         name = "" if is_null(name) else convert_under("id", to_text, name).strip()
         return Case(
-            id=name or DERIVED_ID + hashed[:12],
+            id=name or derived_id(hashed),
             input=arguments,
             digest=hashed,
             where=where,

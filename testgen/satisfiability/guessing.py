@@ -3,13 +3,20 @@
 A guess need not be right: the real evaluator tries each one.
 """
 
-import operator
 from collections.abc import Mapping
 from typing import Any
 
 from noworse.testgen.assertions.jinja_engine import searcher
 from noworse.testgen.assertions.matching import ABSENT
-from noworse.testgen.assertions.syntax import COMPARISONS, Call, Literal, Node, Op, path_of
+from noworse.testgen.assertions.syntax import (
+    ARITHMETIC,
+    COMPARISONS,
+    Call,
+    Literal,
+    Node,
+    Op,
+    path_of,
+)
 from noworse.testgen.satisfiability.partial_answers import (
     ANYTHING,
     MAX_LENGTH,
@@ -21,7 +28,6 @@ from noworse.testgen.satisfiability.partial_answers import (
 
 _OPPOSITE = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
-_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 _KEEPING = frozenset(
     {"lower", "upper", "trim", "strip", "abs", "round", "list", "sort", "unique", "default", "int"}
 )
@@ -66,12 +72,12 @@ class Guesser:
             for key in keys or ():
                 partial = partial.members.get(key, ANYTHING)
             return self._arguments.get(str(path[-1]), ABSENT) if keys is None else partial.value
-        if not (isinstance(node, Op) and (node.op == "list" or node.op in _ARITHMETIC)):
+        if not (isinstance(node, Op) and (node.op == "list" or node.op in ARITHMETIC)):
             return ABSENT
         parts = [self._constant(part) for part in node.args]
         if node.op == "list":
             return ABSENT if ABSENT in parts else parts
-        return _ARITHMETIC[node.op](*parts) if all(map(_is_number, parts)) else ABSENT
+        return ARITHMETIC[node.op](*parts) if all(map(_is_number, parts)) else ABSENT
 
     def _compared(self, op: str, *sides: Node) -> PartialAnswer:
         subject, value = sides[0], self._constant(sides[1])

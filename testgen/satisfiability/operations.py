@@ -9,6 +9,7 @@ from typing import Any
 import z3
 
 from noworse.testgen.assertions.jinja_engine import searcher
+from noworse.testgen.assertions.syntax import ARITHMETIC
 from noworse.testgen.satisfiability.slots import Space
 from noworse.testgen.satisfiability.terms import (
     FAILED,
@@ -41,7 +42,6 @@ RELATIONS = {
     ">": operator.gt,
     ">=": operator.ge,
 }
-_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 _ROUNDING = 2.0**-52
 _CASE_FILTERS = {"lower": ("A", "Z"), "upper": ("a", "z")}
 
@@ -63,14 +63,14 @@ def on_numbers(space: Space, op: str, values: tuple[Value, ...]) -> Cases | None
     # A boolean equals and adds as a number, but is ordered before all numbers.
     flags = any(map(_is_flag, values))
     numbers = [number for value in values if (number := as_number(value))]
-    if len(numbers) < len(values) or (flags and op not in ("==", "!=", *_ARITHMETIC)):
+    if len(numbers) < len(values) or (flags and op not in ("==", "!=", *ARITHMETIC)):
         return None
     terms, integral = [number.term for number in numbers], all(one.integral for one in numbers)
     match op, terms:
         case _, [left, right] if op in RELATIONS:
             return boolean(RELATIONS[op](left, right))
-        case _, [left, right] if op in _ARITHMETIC:
-            exact = _ARITHMETIC[op](left, right)
+        case _, [left, right] if op in ARITHMETIC:
+            exact = ARITHMETIC[op](left, right)
             return only(Number(exact, True) if integral else _rounded(space, exact))
         case "/", [left, right] if isinstance(values[1], Known) and values[1].value:
             return only(_rounded(space, (z3.ToReal(left) if left.is_int() else left) / right))

@@ -31,6 +31,7 @@ from noworse.core.shapes import (
     Signature,
 )
 from noworse.core.trials import Trial
+from noworse.testgen.assertions.variants import is_wrapper
 
 _FORMAT = "ctx.output_format"
 
@@ -211,7 +212,7 @@ def reply_for(value: Any, signature: Signature) -> str | None:
 
 
 def _write(value: Any, shape: Shape | ClassDef | EnumDef, signature: Signature) -> Any:
-    if _is_checked(value) and any(rule.kind == "check" for rule in shape.constraints):
+    if is_wrapper(value) and any(rule.kind == "check" for rule in shape.constraints):
         value = value["value"]
     match shape, value:
         case Named(name=name), _:
@@ -245,7 +246,3 @@ def _write_member(value: Any, union: OneOf, signature: Signature) -> Any:
         except _Mismatch:
             continue
     raise _Mismatch
-
-
-def _is_checked(value: Any) -> bool:
-    return isinstance(value, dict) and value.keys() == {"value", "checks"}

@@ -8,7 +8,7 @@ from msgspec import structs
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Case
 from noworse.core.digest import digest
-from noworse.core.messages import Message, as_text, proposal
+from noworse.core.messages import SYSTEM_ROLES, Message, as_text, assistant_message
 from noworse.core.trials import Trial, Turn
 from noworse.harness.tasks.chat.template import MessageTemplate, conversation_of
 from noworse.testgen.corpus.system_prompt import is_the_specs_agent, placeholders, varying_text
@@ -62,7 +62,7 @@ def _without_system(messages: Sequence[Message], varying: list[str]) -> Iterator
     waiting: list[Any] = list(varying)
     for message in messages:
         content = message.get("content")
-        if message["role"] in ("system", "developer"):
+        if message["role"] in SYSTEM_ROLES:
             waiting += content if isinstance(content, list) else [content]
         elif message["role"] == "user" and waiting:
             parts = [*waiting, *(content if isinstance(content, list) else [content])]
@@ -77,12 +77,8 @@ def _without_system(messages: Sequence[Message], varying: list[str]) -> Iterator
 
 
 def _replay(turn: Turn, key: str) -> Iterator[Message]:
-    if not turn.calls:
-        yield {"role": "assistant", "content": turn.text}
-        return
     # The provider's own ids may repeat between cases, and another provider may not accept them.
     calls = [structs.replace(c, id=f"call_{key[:12]}{n}") for n, c in enumerate(turn.calls)]
-    proposed = [proposal(call) for call in calls]
-    yield {"role": "assistant", "content": turn.text or None, "tool_calls": proposed}
+    yield assistant_message(turn.text, calls)
     for call in calls:
         yield {"role": "tool", "tool_call_id": call.id, "content": as_text(call.result)}

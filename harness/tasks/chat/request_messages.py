@@ -3,15 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
-from noworse.core.messages import Message, as_text
+from noworse.core.messages import MEDIA_PARTS, SYSTEM_ROLES, Message, as_text
 from noworse.core.trials import ToolCall
 from noworse.harness.proxy.exchange import RefusedPart, require_known, require_object
 from noworse.harness.tasks.chat.definition import ChatDefinition
-from noworse.harness.tasks.conversation import NOT_CONTENT, Conversation, arguments_of
+from noworse.harness.tasks.conversation import (
+    NOT_CONTENT,
+    Conversation,
+    arguments_of,
+    holds_reasoning,
+)
 from noworse.testgen.corpus.chat_fields import ROLES
 from noworse.testgen.corpus.system_prompt import MARK, own_system, sends_prompt
 
-_INSTRUCTIONS = ("system", "developer")
 _ECHOED = ("annotations", "parsed")
 """What the SDKs add to a reply, and no model reads."""
 _TEXT_FIELDS = ("type", "text", "cache_control", *_ECHOED)
@@ -30,7 +34,7 @@ def own_messages(messages: object, chat: ChatDefinition) -> tuple[list[Message],
         raise RefusedPart("messages", "must be a list of one message or more.")
     checked = [_checked(each, f"messages[{n}]") for n, each in enumerate(messages)]
     _require_calls(checked)
-    start = next((n for n, m in enumerate(checked) if m["role"] not in _INSTRUCTIONS), len(checked))
+    start = next((n for n, m in enumerate(checked) if m["role"] not in SYSTEM_ROLES), len(checked))
     if chat.prompt and start == len(checked):
         raise RefusedPart("messages", "holds only instructions.", "Add what the user said.")
     talk = without_demonstrations(checked[start:], chat.demonstrations)
@@ -53,7 +57,7 @@ def _checked(given: object, place: str) -> Message:
     known = _FIELDS.get(role, ("role", "content", "name"))
     if role == "assistant":
         # Reasoning is a model's own notes, which no other model can be given.
-        known += tuple(key for key in message if key.startswith(("reasoning", "thinking")))
+        known += tuple(filter(holds_reasoning, message))
     require_known(message, known, place)
     content = message.get("content")
     for number, part in enumerate(content if isinstance(content, list) else ()):
@@ -70,7 +74,7 @@ def _checked(given: object, place: str) -> Message:
 def _require_part(part: object, role: str, place: str) -> None:
     if not isinstance(part, str):
         kind = require_object(part, place).get("type")
-        if role == "tool" and kind in ("image_url", "file", "input_audio"):
+        if role == "tool" and kind in MEDIA_PARTS:
             raise RefusedPart(place, "is not text, as a tool's result must be.")
         if kind in NOT_CONTENT and role != ("user" if kind == "tool_result" else "assistant"):
             raise RefusedPart(place, f"is a `{kind}`, which has no place in this role's message.")

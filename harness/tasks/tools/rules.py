@@ -21,7 +21,7 @@ from noworse.harness.spec.workspace import Workspace
 from noworse.testgen.assertions.expressions import compiled
 from noworse.testgen.assertions.matching import Matching
 from noworse.testgen.assertions.syntax import Malformed
-from noworse.testgen.assertions.user_code import Judge, import_function
+from noworse.testgen.assertions.user_code import Judge, error_text, import_function
 from noworse.testgen.assertions.variants import field_names
 from noworse.testgen.corpus.assert_field import read_assertions
 from noworse.testgen.scoring import Scorer
@@ -214,7 +214,7 @@ def _rejection(validator: Callable[..., Any], arguments: dict[str, Any]) -> str 
     try:
         verdict = validator(deepcopy(arguments))
     except (Exception, SystemExit) as error:
-        return f"{type(error).__name__}: {error}"
+        return error_text(error)
     match verdict:
         case False:
             return "The arguments were rejected."

@@ -27,8 +27,7 @@ def tool_findings(
         _require_recordings(validator, case)
         for call in case.calls or ():
             for defect in _impossible(validator, case, call, history):
-                never = Defect(f"This case can never pass. {defect.why}", defect.fix)
-                found.add(never.finding("unsatisfiable", "error", case.id, case.where))
+                found.add(defect.never_passes(case))
             if answered and call.name in tools and not _answers(tools[call.name], case):
                 defect = Defect(
                     f"A call of `{call.name}` is expected, and would be answered with an error.",
