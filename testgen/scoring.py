@@ -84,6 +84,18 @@ class Scorer:
                     misses.append(miss)
         return tuple(misses)
 
+    def only_limits(self, case: Case, misses: Sequence[Miss]) -> bool:
+        """Whether these are all misses of assertions on the call's cost or time."""
+        rules = case.assertions + self.rubric.assertions
+        sources = {(r.name, r.source) for r in rules if isinstance(r, Expression)}
+        return all(
+            isinstance(miss.expected, str)
+            and not miss.error
+            and (miss.requirement, miss.expected) in sources
+            and compiled(miss.expected).is_limit
+            for miss in misses
+        )
+
     def _miss(self, rule: Assertion, case: Case, value: Any, ms: float, usd: float) -> Miss | None:
         if isinstance(rule, Expression):
             return _evaluate(rule, _scope(case.input, value, ms, usd))

@@ -256,7 +256,9 @@ class Auditor:
         seen = plan.trial_scorer.observe(model, draw.case, trial)
         if seen.gap:
             return None
-        answer = answer_of(plan, model.bundle.model, draw.case, trial.value, sound=not seen.failed)
+        answer = answer_of(
+            plan, model.bundle.model, draw.case, trial.value, sound=not seen.is_wrong
+        )
         kept = self._kept.get(draw.slot)
         if not kept or (before := kept.answers[side]).key != answer.key or not before.grade:
             return answer

@@ -31,7 +31,7 @@ def _pairs(
             continue
         answers = []
         for model, trial, before in zip(sides, pair.trials, pair.answers, strict=True):
-            sound = not plan.trial_scorer.observe(model, case, trial).failed
+            sound = not plan.trial_scorer.observe(model, case, trial).is_wrong
             answer = answer_of(plan, model.bundle.model, case, trial.value, sound=sound)
             answers.append(structs.replace(answer, grade=before.grade))
         yield structs.replace(pair, case=case.id, tags=case.tags, old=answers[0], new=answers[1])

@@ -87,6 +87,9 @@ class ObservationTable:
             profile,
         )
 
+    def forgive(self, side: int, case: int, repeat: int) -> None:
+        self.cells["sound"][side, repeat % REDRAW, case] = True
+
     def missing(self, wanted: Counts, most: int) -> tuple[Counts, Counts, Counts]:
         """Sides, cases and repeats for the empty ones of the first `wanted[side, case]` slots."""
         if (short := int(wanted.max(initial=0)) - self.cells.shape[1]) > 0:

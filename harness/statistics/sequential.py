@@ -12,6 +12,7 @@ from noworse.core.verdicts import Budget, Decision, Verdict
 from noworse.harness.gate import judge, unreviewed
 from noworse.harness.statistics import schedule
 from noworse.harness.statistics.bounds import Level
+from noworse.harness.statistics.call_limits import CallLimits
 from noworse.harness.statistics.estimate import CaseColumns, PairedSample
 from noworse.harness.statistics.guards import Harms
 from noworse.harness.statistics.measures import Calls
@@ -65,6 +66,7 @@ class SequentialTest:
         self._places: list[int] = np.argsort(self._order).tolist()
         self._table = ObservationTable(1 + candidates, len(cases))
         self._uncovered = UncoveredTable(1 + candidates)
+        self._limits = CallLimits(cases)
         self._looks = schedule.looks(len(cases), sampling)
         self._look: Look | None = None
         # For each side and case: the slots that the stages call for, and those plus probes.
@@ -89,6 +91,10 @@ class SequentialTest:
     def record(self, draw: Draw, observation: Observation) -> None:
         self._table.record(draw.side, self._places[draw.case], draw.repeat, observation)
         self._uncovered.record(draw.side, self._places[draw.case], draw.repeat, observation)
+        if observation.only_limits:
+            for (side, case, repeat), seen in self._limits.forgiven(draw, observation):
+                self._table.forgive(side, self._places[case], repeat)
+                self._uncovered.record(side, self._places[case], repeat, seen)
 
     def withdraw(self, side: int) -> None:
         """Draw nothing more for a candidate. What it has answered still counts."""

@@ -71,6 +71,8 @@ class Observation(Struct, frozen=True, kw_only=True, gc=False):
     """It was held up along with the other side's calls, so no ratio counts its time."""
     failed: tuple[str, ...] = ()
     """The requirements missed, or the outcome's label when there was no answer to score."""
+    only_limits: bool = False
+    """All that it missed are assertions on the call's cost or time."""
     answer: str | None = None
     """For an unlabelled case: a hash that is equal for answers that differ only in wording.
     None if the answer is nothing but free text."""
@@ -79,6 +81,11 @@ class Observation(Struct, frozen=True, kw_only=True, gc=False):
     unauthorized: int = 0
     malformed: int = 0
     profile: Profile = Profile()
+
+    @property
+    def is_wrong(self) -> bool:
+        """Whether the answer itself missed something."""
+        return bool(self.failed) and not self.only_limits
 
 
 class Measure(Struct, frozen=True):

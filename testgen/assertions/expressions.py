@@ -84,6 +84,11 @@ class Program:
         context = self.reads.get("_", {})
         return "this" in self.reads or context is None or bool(context.keys() - _OF_THE_CALL)
 
+    @property
+    def is_limit(self) -> bool:
+        """Whether it bounds the call's cost or time, whatever the answer is."""
+        return "_" in self.reads and not self.reads_answer
+
     def holds(self, names: Mapping[str, Any]) -> bool:
         text = render(f"{self._bindings(names)}{{{{ {self._body} }}}}")
         if text not in ("true", "false", ""):
