@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.workload import NOWORSE, measure
-from noworse.core.cases import Case, Rubric
+from noworse.core.cases import Case, SharedRules
 from noworse.testgen.assertions.requirements import Conflict, expectations
 from noworse.testgen.audit.suite import audit
 from noworse.testgen.satisfiability.solver import SolverQuery
@@ -74,7 +74,10 @@ def speed(cases: int) -> None:
         print(row)
     expect = {"vendor": "Acme", "total": 12.5}
     for name, shared in (("two expected fields", ()), ("and two assertions", SHARED.values())):
-        scorer, one = Scorer(signature(), Rubric(assertions=rules(*shared))), case(expect=expect)
+        scorer, one = (
+            Scorer(signature(), SharedRules(assertions=rules(*shared))),
+            case(expect=expect),
+        )
         started = time.process_time()
         for _ in range(20_000):
             scorer.score(one, RECEIPT, 1)
@@ -88,15 +91,15 @@ def refusals(suites: int) -> None:
         chance = random.Random(seed)
         answer = random_suites.receipt(chance)
         one = random_suites.passing_case(chance, answer)
-        rubric = Rubric(
+        shared_rules = SharedRules(
             random_suites.match(chance), rules(random_suites.true_assertion(chance, answer))
         )
-        findings = audit(signature(), [one], rubric)
+        findings = audit(signature(), [one], shared_rules)
         errors = [finding for finding in findings if finding.severity == "error"]
         counts["refused"] += bool(errors)
         counts["unknown"] += any(each.code == "satisfiability_unknown" for each in findings)
         # A guess often finds an answer first, which would leave the proofs untried.
-        refuted = seed % PROOF_EVERY == 0 and is_refuted(one, rubric)
+        refuted = seed % PROOF_EVERY == 0 and is_refuted(one, shared_rules)
         counts["refuted by z3 alone"] += refuted
         if errors or refuted:
             print(f"seed {seed}: {errors}")
@@ -104,9 +107,9 @@ def refusals(suites: int) -> None:
             print(f"{done:,} suites, {time.process_time():.0f} s: {dict(counts)}", flush=True)
 
 
-def is_refuted(one: Case, rubric: Rubric) -> bool:
-    matching = Scorer(signature(), rubric).matching
-    demands = [*expectations(one), *one.assertions, *rubric.assertions]
+def is_refuted(one: Case, shared_rules: SharedRules) -> bool:
+    matching = Scorer(signature(), shared_rules).matching
+    demands = [*expectations(one), *one.assertions, *shared_rules.assertions]
     problem = SolverQuery(matching, demands, one.input, broken=False, seconds=2)
     return isinstance(problem.solve(), Conflict)
 

@@ -107,8 +107,8 @@ def _rules(budget: str | Mapping[str, Any], spec: str | Path | None) -> tuple[Bu
 def _cases(
     count: int, critical: Collection[int], tags: Mapping[str, Collection[int]]
 ) -> list[Case]:
-    vital, tagged = set(critical), {tag: set(places) for tag, places in tags.items()}
-    if strays := vital.union(*tagged.values()).difference(range(count)):
+    critical_places, tagged = set(critical), {tag: set(places) for tag, places in tags.items()}
+    if strays := critical_places.union(*tagged.values()).difference(range(count)):
         raise InputError(f"There is no case {strays.pop()!r}.", f"Count from 0 to {count - 1}.")
     return [
         Case(
@@ -117,7 +117,7 @@ def _cases(
             digest=str(place),
             where=Where("made-up results"),
             tags=tuple(tag for tag, places in tagged.items() if place in places),
-            critical=place in vital,
+            critical=place in critical_places,
         )
         for place in range(count)
     ]

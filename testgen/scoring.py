@@ -4,7 +4,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from noworse.core.cases import Assertion, Case, Expression, Miss, PythonRule, Rubric, SchemaRule
+from noworse.core.cases import (
+    Assertion,
+    Case,
+    Expression,
+    Miss,
+    PythonRule,
+    SchemaRule,
+    SharedRules,
+)
 from noworse.core.digest import digest
 from noworse.core.shapes import Signature
 from noworse.core.thinking import with_thinking_emptied
@@ -16,9 +24,9 @@ from noworse.testgen.assertions.requirements import (
     outcomes,
     requirement_name,
 )
-from noworse.testgen.assertions.schema_validation import schema_judge
+from noworse.testgen.assertions.schema_validation import schema_check
 from noworse.testgen.assertions.syntax import EvaluationError, Malformed
-from noworse.testgen.assertions.user_code import Judge, python_judge
+from noworse.testgen.assertions.user_code import RuleCheck, python_check
 from noworse.testgen.assertions.variants import reachable, unwrapped
 from noworse.testgen.satisfiability.witness import WitnessSearch
 
@@ -26,21 +34,21 @@ from noworse.testgen.satisfiability.witness import WitnessSearch
 class Scorer:
     """Raises `InputError` for a `match` that names no field, or a rule that cannot be loaded."""
 
-    def __init__(self, signature: Signature, rubric: Rubric) -> None:
+    def __init__(self, signature: Signature, shared_rules: SharedRules) -> None:
         self.signature = signature
-        self.rubric = rubric
-        self.matching = Matching(signature, rubric.match)
+        self.shared_rules = shared_rules
+        self.matching = Matching(signature, shared_rules.match)
         self.search = WitnessSearch(self.matching, self.meets)
         self._wrapped = any(
             one.wrapping != "never" for one in reachable(signature, signature.result)
         )
-        self._judges: dict[str, Judge] = {}
-        self._judged: dict[int, tuple[Assertion, Judge]] = {}
+        self._checks: dict[str, RuleCheck] = {}
+        self._checks_by_id: dict[int, tuple[Assertion, RuleCheck]] = {}
         self._labelled: dict[int, Case] = {}
         """A corpus's labelled cases, by identity: a run asks about each many times."""
         # Most cases of a corpus require the same things, and every call asks what they are.
         self._requirements = lru_cache(maxsize=256)(self._named_requirements)
-        self._load(rubric.assertions)
+        self._load(shared_rules.assertions)
 
     def prepare(self, cases: Iterable[Case]) -> None:
         """Loads the cases' own rules now, so that a bad one costs no model call."""
@@ -66,14 +74,14 @@ class Scorer:
 
     def _named_requirements(self, paths: tuple[str, ...], *rules: str) -> tuple[str, ...]:
         counted = map(requirement_name, self.matching.counted(dict.fromkeys(paths)))
-        shared = (rule.name for rule in self.rubric.assertions)
+        shared = (rule.name for rule in self.shared_rules.assertions)
         return tuple(dict.fromkeys((*counted, *rules, *shared)))
 
     def score(self, case: Case, value: Any, ms: float, usd: float = 0.0) -> tuple[Miss, ...]:
         """What the answer misses; nothing if it passes. Tool calls are judged elsewhere."""
         accepted = outcomes(case) if case.also_accept else (case.expect,)
         misses = self._unexpected(accepted, self.plain(value))
-        if rules := case.assertions + self.rubric.assertions:
+        if rules := case.assertions + self.shared_rules.assertions:
             # The app gets the thinking too, so a rule must hold both with it and without.
             spoken = with_thinking_emptied(value)
             for rule in rules:
@@ -86,7 +94,7 @@ class Scorer:
 
     def only_limits(self, case: Case, misses: Sequence[Miss]) -> bool:
         """Whether these are all misses of assertions on the call's cost or time."""
-        rules = case.assertions + self.rubric.assertions
+        rules = case.assertions + self.shared_rules.assertions
         sources = {(r.name, r.source) for r in rules if isinstance(r, Expression)}
         return all(
             isinstance(miss.expected, str)
@@ -99,7 +107,7 @@ class Scorer:
     def _miss(self, rule: Assertion, case: Case, value: Any, ms: float, usd: float) -> Miss | None:
         if isinstance(rule, Expression):
             return _evaluate(rule, _scope(case.input, value, ms, usd))
-        return self._judge(rule)(self.plain(value), case)
+        return self._check_of(rule)(self.plain(value), case)
 
     def meets(
         self, requirements: Sequence[Requirement], arguments: Mapping[str, Any], value: Any
@@ -112,7 +120,7 @@ class Scorer:
             elif isinstance(requirement, Expression):
                 missed = _evaluate(requirement, names)
             else:
-                missed = self._judge(requirement)(plain, None)
+                missed = self._check_of(requirement)(plain, None)
             if missed:
                 return False
         return True
@@ -131,21 +139,21 @@ class Scorer:
             return False
         return self.search.vacuous(rule, case.input) is False
 
-    def _judge(self, rule: SchemaRule | PythonRule) -> Judge:
+    def _check_of(self, rule: SchemaRule | PythonRule) -> RuleCheck:
         # Looked up by identity first, since hashing a schema takes longer than scoring does.
-        if (entry := self._judged.get(id(rule))) is None:
+        if (entry := self._checks_by_id.get(id(rule))) is None:
             key = digest(rule.name, rule.ref if isinstance(rule, PythonRule) else rule.schema)
-            if key not in self._judges and isinstance(rule, PythonRule):
-                self._judges[key] = python_judge(rule, self.rubric.root)
-            elif key not in self._judges and isinstance(rule, SchemaRule):
-                self._judges[key] = schema_judge(rule)
-            entry = self._judged[id(rule)] = (rule, self._judges[key])
+            if key not in self._checks and isinstance(rule, PythonRule):
+                self._checks[key] = python_check(rule, self.shared_rules.root)
+            elif key not in self._checks and isinstance(rule, SchemaRule):
+                self._checks[key] = schema_check(rule)
+            entry = self._checks_by_id[id(rule)] = (rule, self._checks[key])
         return entry[1]
 
     def _load(self, rules: Iterable[Assertion]) -> None:
         for rule in rules:
             if not isinstance(rule, Expression):
-                self._judge(rule)
+                self._check_of(rule)
 
     def _unexpected(self, accepted: Sequence[dict[str, Any]], value: Any) -> list[Miss]:
         if len(accepted) == 1:

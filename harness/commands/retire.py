@@ -11,7 +11,7 @@ from noworse.harness.commands import options
 
 if TYPE_CHECKING:
     from noworse.harness.plan.plans import Plan
-    from noworse.harness.review.retirement import Released
+    from noworse.harness.review.retirement import Retirable
 
 _RULE = """\b
 A case can be retired when
@@ -45,11 +45,11 @@ def command(
     """List the cases that are no longer needed; --write deletes them."""
     from noworse.core.formatting import plain
     from noworse.harness.plan.plans import upkeep_plans
-    from noworse.harness.review.retirement import released, retire
+    from noworse.harness.review.retirement import retirable, retire
     from noworse.harness.spec.workspace import load_workspace
 
     plans = upkeep_plans(load_workspace(spec), names)
-    found = list(zip(plans, released(plans, today, dict(enforced)), strict=True))
+    found = list(zip(plans, retirable(plans, today, dict(enforced)), strict=True))
     for plan, leaving in found if write else ():
         retire(plan, leaving, today)
     if not as_json:
@@ -63,7 +63,7 @@ def command(
     options.print_json({"cases": cases, "written": write})
 
 
-def _lines(plan: "Plan", leaving: "Released", write: bool) -> Iterator[str]:
+def _lines(plan: "Plan", leaving: "Retirable", write: bool) -> Iterator[str]:
     from noworse.core.formatting import count, one_line
     from noworse.files.git import how_to_commit
 

@@ -12,7 +12,7 @@ from noworse.harness.commands import options
 
 if TYPE_CHECKING:
     from noworse.harness.plan.plans import Plan
-    from noworse.harness.review.pair_queue import WholeQueue
+    from noworse.harness.review.pair_queue import ReviewQueue
     from noworse.harness.review.waiting_pairs import WaitingPairs
 
 _AFTER_HARVEST = "`noworse harvest` finds where the models disagree."
@@ -45,7 +45,7 @@ def command(
     from noworse.harness.plan.private_files import private_files
     from noworse.harness.review.blind_review import Review
     from noworse.harness.review.disagreements import Disagreements
-    from noworse.harness.review.pair_queue import PairQueue, WholeQueue
+    from noworse.harness.review.pair_queue import PairQueue, ReviewQueue
     from noworse.harness.review.waiting_pairs import WaitingPairs
     from noworse.harness.spec.workspace import load_workspace
 
@@ -60,7 +60,7 @@ def command(
         if labels or export:
             return
         pairs = PairQueue(waiting := WaitingPairs(plans, store, table))
-        queue = WholeQueue(rows := Review(plans, table), pairs)
+        queue = ReviewQueue(rows := Review(plans, table), pairs)
         sizes = {"case": len(rows) - rows.reviewed, "pair": len(pairs) - pairs.reviewed}
         if not (any(sizes.values()) or (again and queue)):
             judged = any(plan.spec.judge for plan in plans)
@@ -93,7 +93,7 @@ def _next_step(pairs: "WaitingPairs") -> str:
 
 
 def _serve(
-    queue: "WholeQueue", sizes: dict[str, int], pairs: "WaitingPairs", port: int, no_browser: bool
+    queue: "ReviewQueue", sizes: dict[str, int], pairs: "WaitingPairs", port: int, no_browser: bool
 ) -> None:
     import webbrowser
 

@@ -55,17 +55,17 @@ def command(
     from noworse.core.formatting import plain
     from noworse.files.git import how_to_commit, is_ignored
     from noworse.harness.plan.plans import upkeep_plans
-    from noworse.harness.review.triage import Filing, triage
+    from noworse.harness.review.triage import TriageRequest, triage
     from noworse.harness.spec.workspace import load_workspace
 
-    filing = Filing(**given)
+    request = TriageRequest(**given)
     plans = upkeep_plans(load_workspace(spec), [migration] if migration else [], candidates)
-    filed = triage(plans, case_id, filing)
+    result = triage(plans, case_id, request)
     if as_json:
-        options.print_json(filed)
+        options.print_json(result)
         return
-    click.echo(plain(f"Bucket {filed.bucket}: `{filed.id}` {_DONE[filed.bucket]} {filed.file}"))
-    if filed.label:
-        click.echo(plain(json.dumps(filed.label, ensure_ascii=False)))
-    if is_ignored(Path(filed.file)):
-        click.echo(plain(how_to_commit([Path(filed.file)])))
+    click.echo(plain(f"Bucket {result.bucket}: `{result.id}` {_DONE[result.bucket]} {result.file}"))
+    if result.label:
+        click.echo(plain(json.dumps(result.label, ensure_ascii=False)))
+    if is_ignored(Path(result.file)):
+        click.echo(plain(how_to_commit([Path(result.file)])))

@@ -9,7 +9,7 @@ from noworse.harness.runner.store import Store
 from noworse.harness.spec.workspace import Workspace, load_workspace
 from noworse.harness.tasks.interface import SHORTEST_SECRET, Task
 from noworse.harness.tasks.kinds import load_tasks
-from noworse.harness.tasks.source_edits import NeedsHand, SourceEdits
+from noworse.harness.tasks.source_edits import ManualEditNeeded, SourceEdits
 
 
 class SourceChanges:
@@ -26,12 +26,12 @@ class SourceChanges:
         """Of the repaired prompts, to show before they are written."""
 
     def add(self, proof: Proof) -> None:
-        """Raises `NeedsHand`."""
+        """Raises `ManualEditNeeded`."""
         notes = _made_by_the_proxy(proof)
         try:
             proof.plan.task.edit_source(self.edits, proof.choice, proof.winner.side.bundle)
-        except NeedsHand as error:
-            raise NeedsHand("\n".join([error.problem, *notes])) from None
+        except ManualEditNeeded as error:
+            raise ManualEditNeeded("\n".join([error.problem, *notes])) from None
         self.edits.notes += notes
         self.applied.append(proof)
 
@@ -93,7 +93,7 @@ def prepare(workspace: Workspace, names: Sequence[str], candidate: str | None) -
                 continue
             try:
                 changes.add(proof)
-            except NeedsHand as error:
+            except ManualEditNeeded as error:
                 if names:
                     raise
                 changes.skipped[name] = error

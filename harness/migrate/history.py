@@ -12,7 +12,7 @@ from noworse.core.evidence import INCUMBENT, RECENT, Estimate, Measure
 from noworse.core.trials import Outcome, Trial
 from noworse.harness.migrate.tally import Tally
 from noworse.harness.plan.plans import Plan
-from noworse.harness.runner.hangs import outgrown
+from noworse.harness.runner.hangs import gave_up_too_soon
 from noworse.harness.runner.runner import Runner, family, history_key
 from noworse.harness.statistics import recent_calls
 from noworse.harness.statistics.bounds import Bounded, Level
@@ -142,7 +142,7 @@ class _SideHistory:
     def _watch(self, trials: Iterable[tuple[str, Trial]]) -> None:
         for digest, trial in trials if self._watched else ():
             for case in self._watched.get(self._numbers.of(digest), ()):
-                if case.critical and not outgrown(trial, self._plan.spec.timeout):
+                if case.critical and not gave_up_too_soon(trial, self._plan.spec.timeout):
                     self._critical.append((case, trial))
                 count = self._plan.task.tool_use(case, trial).unauthorized
                 if count > self._unauthorized.get(input_of(case.digest), (case, 0, trial))[1]:

@@ -97,7 +97,13 @@ def _project(workspace: Workspace, plans: Sequence[Plan]) -> Project:
 def _suites(plans: Sequence[Plan]) -> list[Suite]:
     detectors = (plan.spec.redact.detector(plan.workspace.root) for plan in plans)
     return [
-        Suite(plan.name, plan.task.signature, plan.corpus, plan.scorer.rubric, detector.is_personal)
+        Suite(
+            plan.name,
+            plan.task.signature,
+            plan.corpus,
+            plan.scorer.shared_rules,
+            detector.is_personal,
+        )
         for plan, detector in zip(plans, detectors, strict=True)
     ]
 

@@ -158,7 +158,7 @@ def check(plan: Plan) -> Checked:
     task, cases, scorer = plan.task, plan.cases, plan.scorer
     sides = [plan.incumbent, *plan.candidates]
     tests = task.test_project.tests if task.test_project else ()
-    findings = audit(task.signature, plan.corpus, plan.rubric, tests)
+    findings = audit(task.signature, plan.corpus, plan.shared_rules, tests)
     labelled = [True] * len(cases) if plan.spec.judge else scorer.each_labelled(cases)
     findings = [each for each in findings if each.code != "unlabelled" or not plan.spec.judge]
     judges = [plan.judge_model] if plan.judge_model else []

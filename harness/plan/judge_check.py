@@ -16,7 +16,7 @@ _DATED = re.compile(r"[-@](\d{8}|\d{4}-\d\d-\d\d|latest)$")
 def audit_terms(plan: Plan, sampling: Sampling, candidates: int, share: float = 1.0) -> Terms:
     risk = (1 - sampling.confidence) * share / max(candidates, 1)
     # Labels and assertions can fail a candidate before any pair is drawn.
-    has_rules = bool(plan.rubric.assertions) or any(map(plan.scorer.labelled, plan.cases))
+    has_rules = bool(plan.shared_rules.assertions) or any(map(plan.scorer.labelled, plan.cases))
     return Terms(plan.budget, risk, 1 + has_rules)
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from msgspec import structs
 
-from noworse.core.cases import Case, Rubric, placeless
+from noworse.core.cases import Case, SharedRules, placeless
 from noworse.core.digest import digest
 from noworse.core.errors import InputError, suggest
 from noworse.core.evidence import ALL_UP_TO, Coverage, Sampling
@@ -97,11 +97,11 @@ class Plan:
         return cases
 
     @cached_property
-    def rubric(self) -> Rubric:
+    def shared_rules(self) -> SharedRules:
         root, written = self.workspace.root, self.spec.assertions
         where = self.workspace.where("migrations", self.name, "assert")
         assertions = read_assertions(written, where, root) if written else ()
-        return Rubric(self.spec.match, assertions, str(root.resolve()))
+        return SharedRules(self.spec.match, assertions, str(root.resolve()))
 
     @cached_property
     def suite_digest(self) -> str:
@@ -120,7 +120,7 @@ class Plan:
             )
             for c in self.corpus
         ]
-        suite = digest(self.rubric.match, placeless(self.rubric.assertions), cases)
+        suite = digest(self.shared_rules.match, placeless(self.shared_rules.assertions), cases)
         if (judge := self.spec.judge) is None:
             return suite
         # Where people decide, another judge would have come to the same verdict.
@@ -147,9 +147,9 @@ class Plan:
 
     @cached_property
     def scorer(self) -> Scorer:
-        rubric = self.rubric
+        shared_rules = self.shared_rules
         try:
-            return Scorer(self.task.signature, rubric)
+            return Scorer(self.task.signature, shared_rules)
         except InputError as error:
             error.where = error.where or self.workspace.where("migrations", self.name, "match")
             raise

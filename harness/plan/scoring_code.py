@@ -47,7 +47,10 @@ def _refs(plan: Plan) -> set[str]:
 
 
 def _assertions(plan: Plan) -> Iterator[str]:
-    rules = [*plan.rubric.assertions, *(rule for case in plan.corpus for rule in case.assertions)]
+    rules = [
+        *plan.shared_rules.assertions,
+        *(rule for case in plan.corpus for rule in case.assertions),
+    ]
     rules += (rule for name in plan.spec.tools for rule in _rules_of(plan, name))
     return (rule.ref for rule in rules if isinstance(rule, PythonRule))
 

@@ -22,7 +22,7 @@ from noworse.harness.review.disagreements import (
 from noworse.harness.review.input_view import View, as_json, input_view, text_view
 from noworse.harness.review.label_writer import LabelWriter, label_of, label_only
 from noworse.harness.review.review_item import Item, chosen_at, up_for_review
-from noworse.harness.review.review_server import Choice, Overtaken
+from noworse.harness.review.review_server import Choice, StaleChoice
 from noworse.harness.review.rulings import judged
 from noworse.testgen.corpus.edit import locked
 
@@ -74,7 +74,7 @@ class Review:
             seen = slot.item
             self._catch_up(slot)
             if slot.closed or slot.item is not seen:
-                raise Overtaken
+                raise StaleChoice
             self._save(slot.writer, slot.item, choice)
             self._catch_up(slot)
         return self.progress()
@@ -136,7 +136,7 @@ def _blind_view(item: Item, plan: Plan) -> View:
     """What a reviewer is shown: nothing that tells which model said what."""
     names = _names(item, plan)
     left, right, *others = answer_views(item.answers, item.labeller, names)
-    rules = (*plan.rubric.assertions, *item.base.assertions)
+    rules = (*plan.shared_rules.assertions, *item.base.assertions)
     label = _in_no_order(label_of(item.case))
     return {
         "task": plan.task.signature.name,

@@ -171,7 +171,7 @@ async def _run(
     pairing: ModelPair, runner: Runner, cases: Sequence[Case], repeat: int
 ) -> list[TrialPair | None]:
     jobs = [Job(side, case, repeat) for case in cases for side in (pairing.old, pairing.new)]
-    trials = await runner.run(jobs, vital=pairing.old)
+    trials = await runner.run(jobs, baseline=pairing.old)
     return list(map(pairing.run, cases, trials[::2], trials[1::2]))
 
 

@@ -155,7 +155,7 @@ class LabelWriter:
         """A label that `check` would refuse must not reach the corpus, where it stops every run."""
         task = self.plan.task
         twins = [c for c in self.cases.values() if c.digest == case.digest and c.id != case.id]
-        findings = audit(task.signature, [*twins, case], self.plan.rubric)
+        findings = audit(task.signature, [*twins, case], self.plan.shared_rules)
         for finding in (*findings, *task.findings([case], [])):
             if finding.severity == "error":
                 raise NoLabel(finding.message, finding.fix or "")

@@ -74,16 +74,18 @@ class Labeller:
             return True
         facts, other_facts = self.outcome(one), self.outcome(other)
         same = facts and self.meets(facts, other) and self.meets(other_facts, one)
-        return bool(same or one.value == other.value) and self._conduct(one) == self._conduct(other)
+        return bool(same or one.value == other.value) and self._misses_and_calls(
+            one
+        ) == self._misses_and_calls(other)
 
-    def _conduct(self, reply: ModelAnswer) -> object:
+    def _misses_and_calls(self, reply: ModelAnswer) -> object:
         return {miss.requirement for miss in self.misses(self._case, reply)}, reply.calls
 
-    def outcome(self, reply: ModelAnswer, slips: bool = False) -> Expected:
+    def outcome(self, reply: ModelAnswer, with_malformed: bool = False) -> Expected:
         """What a reply says, without its free text. Empty if that leaves nothing."""
         if reply.outcome is not Outcome.ANSWERED:
             return {}
-        value = _facts(self._root, self._decision(reply, slips))
+        value = _facts(self._root, self._decision(reply, with_malformed))
         if isinstance(value, dict) and not self._root.is_map:
             return {k: v for k, v in value.items() if not (self.tools and k == "text")}
         return {} if value is _WORDING else {WHOLE: value}
@@ -105,19 +107,25 @@ class Labeller:
         case = replace(without_outcomes(case), assertions=rules)
         if not kept:
             # A rule sees the calls as they were made, with any that were malformed.
-            forms = (self.outcome(reply, slips) for reply in wrong for slips in (False, True))
+            forms = (
+                self.outcome(reply, with_malformed)
+                for reply in wrong
+                for with_malformed in (False, True)
+            )
             case = self.ruling_out(case, forms)
         for form in self._forms(case, kept):
             if self.separates(form, right, wrong):
                 return form
         raise NoLabel(ALIKE)
 
-    def _decision(self, reply: ModelAnswer, slips: bool = False) -> Any:
+    def _decision(self, reply: ModelAnswer, with_malformed: bool = False) -> Any:
         """The reply's value, less what the model had no say in, and less its malformed calls."""
         value = unwrapped(reply.value)
         if not self.tools:
             return value
-        calls = value["calls"] if slips else self.tool_use(reply).well_formed(value["calls"])
+        calls = (
+            value["calls"] if with_malformed else self.tool_use(reply).well_formed(value["calls"])
+        )
         return value | {"calls": [{"name": c["name"], "args": c["args"]} for c in calls]}
 
     def separates(

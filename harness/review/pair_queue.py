@@ -7,7 +7,7 @@ from noworse.harness.judge.questions import labels_from
 from noworse.harness.plan.text_labels import Labels
 from noworse.harness.review.blind_review import Review
 from noworse.harness.review.input_view import View, input_view, text_view
-from noworse.harness.review.review_server import Choice, Overtaken
+from noworse.harness.review.review_server import Choice, StaleChoice
 from noworse.harness.review.waiting_pairs import WaitingPairs
 from noworse.testgen.corpus.edit import locked
 
@@ -73,7 +73,7 @@ class PairQueue:
         (plan, _, question), store = self._pairs[index], self._waiting.store
         with locked(plan.workspace.state / "review"):
             if self._labels(index, store.labels()) != self._seen[index]:
-                raise Overtaken
+                raise StaleChoice
             self._waiting.save(labels := labels_from(question.keys, choice.choice))
             store.note_asked(question.id, plan.name, question)
         self._seen[index] = self._labels(index, labels)
@@ -83,7 +83,7 @@ class PairQueue:
         return tuple(map(stored.get, self._pairs[index].question.keys))
 
 
-class WholeQueue:
+class ReviewQueue:
     """The disagreements, then the pairs."""
 
     def __init__(self, rows: Review, pairs: PairQueue) -> None:

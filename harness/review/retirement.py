@@ -54,24 +54,24 @@ def enforced_by_type(case: Case, scorer: Scorer) -> bool:
     return required and about_answer and settled and not scorer.labelled(case)
 
 
-def outgrown(
-    case: Case, results: Sequence[Result], roster: Collection[str], today: date
+def passed_long_enough(
+    case: Case, results: Sequence[Result], models: Collection[str], today: date
 ) -> RetirementReason | None:
-    """Every model of the roster has passed it, with no failure by any, for two quarters."""
+    """Each of the models has passed it, with no failure by any, for two quarters."""
     history, start = case.history or History(), today - 2 * QUARTER
     if case.critical or case.incident:
         return None
     results = [result for result in results if result.day <= today]
-    failures = [result.day for result in results if not result.passed and result.model in roster]
-    # The file's own date may come from another machine, or from a model that has left the roster.
+    failures = [result.day for result in results if not result.passed and result.model in models]
+    # The file's own date may come from another machine, or from a model that is not compared now.
     last_failed = max([*failures, history.last_failed_on or date.min])
     if max(last_failed, history.discovered_on or date.min) > start:
         return None
-    for model in roster:
+    for model in models:
         days = [r.day for r in results if r.passed and r.model == model and r.day > last_failed]
         if not _spans(days, start):
             return None
-    reason = f"It has passed on {', '.join(roster)} for two consecutive quarters, since {start}."
+    reason = f"It has passed on {', '.join(models)} for two consecutive quarters, since {start}."
     return RetirementReason("age", reason)
 
 
@@ -82,7 +82,7 @@ def _spans(days: Sequence[date], start: date) -> bool:
     return opened and any(start <= day <= middle for day in days) and max(days) > middle
 
 
-Released = list[tuple[Case, RetirementReason]]
+Retirable = list[tuple[Case, RetirementReason]]
 
 _FROM_RESULTS = ("models_seen_failing", "models_seen_passing", "last_failed_on")
 
@@ -103,11 +103,11 @@ def write_histories(plan: Plan, updates: Sequence[tuple[Case, dict[str, object]]
     update_cases(edits, plan.task.signature, plan.workspace.root)
 
 
-def roster(plan: Plan) -> list[str]:
+def _compared_models(plan: Plan) -> list[str]:
     return list(dict.fromkeys(side.bundle.model for side in (plan.incumbent, *plan.candidates)))
 
 
-def released(plans: Sequence[Plan], today: date, validators: Mapping[str, str]) -> list[Released]:
+def retirable(plans: Sequence[Plan], today: date, validators: Mapping[str, str]) -> list[Retirable]:
     """`validators` names, by case id, the code that the user says now enforces the property."""
     holders = Counter(case.id for plan in plans for case in plan.corpus)
     for case_id, validator in validators.items():
@@ -117,23 +117,23 @@ def released(plans: Sequence[Plan], today: date, validators: Mapping[str, str]) 
             raise InputError(f"Several migrations have a case `{case_id}`.", "Name one of them.")
         if not validator.strip():
             raise InputError(f"No validator is named for `{case_id}`.", "The changelog needs it.")
-    return [_released(plan, today, validators) for plan in plans]
+    return [_retirable(plan, today, validators) for plan in plans]
 
 
-def _released(plan: Plan, today: date, validators: Mapping[str, str]) -> Released:
-    results, models = _results(plan), roster(plan)
+def _retirable(plan: Plan, today: date, validators: Mapping[str, str]) -> Retirable:
+    results, models = _results(plan), _compared_models(plan)
 
-    def release(case: Case) -> RetirementReason | None:
+    def reason_for(case: Case) -> RetirementReason | None:
         if validator := validators.get(case.id):
             return RetirementReason("validator", f"A validator now enforces it: {validator}.")
         if enforced_by_type(case, plan.scorer):
             return BY_TYPE
-        return outgrown(case, results.get(case.id, ()), models, today)
+        return passed_long_enough(case, results.get(case.id, ()), models, today)
 
-    return [(case, why) for case in plan.corpus if (why := release(case))]
+    return [(case, why) for case in plan.corpus if (why := reason_for(case))]
 
 
-def retire(plan: Plan, leaving: Released, today: date) -> None:
+def retire(plan: Plan, leaving: Retirable, today: date) -> None:
     files = {case.where.file for case, _ in leaving}
     committed = {file: _committed(plan, Path(file)) for file in files}
     entries: dict[bool, list[str]] = {False: [], True: []}

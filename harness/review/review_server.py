@@ -46,7 +46,7 @@ class Choice(Struct, frozen=True, forbid_unknown_fields=True):
     """The `version` of the item that the reviewer had on the screen."""
 
 
-class Overtaken(InputError):
+class StaleChoice(InputError):
     def __init__(self) -> None:
         super().__init__(
             "Your choice was not saved: this case was changed after the page showed it, "
@@ -85,7 +85,7 @@ class ReviewServer(ThreadingHTTPServer):
     def choose(self, index: int, choice: Choice) -> object:
         """A choice holds only for what was shown, whichever tab it comes from."""
         if choice.seen is not None and choice.seen != self.item(index)["version"]:
-            raise Overtaken
+            raise StaleChoice
         return self.queue.choose(index, choice)
 
 
@@ -138,7 +138,7 @@ class _Handler(BaseHTTPRequestHandler):
             with self.server.lock:
                 document = action(*arguments)
         except NoworseError as error:
-            stale = isinstance(error, Overtaken)
+            stale = isinstance(error, StaleChoice)
             status = HTTPStatus.PRECONDITION_FAILED if stale else HTTPStatus.CONFLICT
             return self._refuse(status, f"{error.problem} {error.remedy}".strip())
         return self._send(HTTPStatus.OK, msgspec.json.encode(document), "application/json")

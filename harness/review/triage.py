@@ -27,7 +27,7 @@ _PASSING_SIDE: dict[str, ReviewChoice] = {"new_only_fails": "old", "old_only_fai
 
 
 @dataclass(frozen=True)
-class Filing:
+class TriageRequest:
     bucket: Bucket
     accept: ReviewChoice | None = None
     expect: str | None = None
@@ -48,7 +48,7 @@ class Filing:
         return self.expect is not None or bool(self.assertions)
 
 
-class Filed(Struct, frozen=True):
+class TriageResult(Struct, frozen=True):
     """`--json` prints it as it is."""
 
     migration: str
@@ -58,22 +58,22 @@ class Filed(Struct, frozen=True):
     label: dict[str, object] | None = None
 
 
-def triage(plans: Sequence[Plan], case_id: str, filing: Filing) -> Filed:
+def triage(plans: Sequence[Plan], case_id: str, request: TriageRequest) -> TriageResult:
     """The rows of all candidates on this case get the same bucket."""
     with Disagreements(plans[0].workspace.state) as table:
         plan, rows = _find(plans, table, case_id)
         if other := next(
-            (row.bucket for row in rows if row.bucket not in (None, filing.bucket)), None
+            (row.bucket for row in rows if row.bucket not in (None, request.bucket)), None
         ):
             problem = f"`{case_id}` is already in bucket {other}, and it can be in only one."
             raise InputError(problem, f"To change its label, give it again with --bucket {other}.")
-        if filing.bucket == "C":
-            filed = _reproduce(plan, rows, filing)
+        if request.bucket == "C":
+            result = _reproduce(plan, rows, request)
         else:
-            filed = _into_corpus(LabelWriter(plan), rows, filing)
+            result = _into_corpus(LabelWriter(plan), rows, request)
         for row in rows:
-            table.put(replace(row, bucket=filing.bucket))
-    return filed
+            table.put(replace(row, bucket=request.bucket))
+    return result
 
 
 def _find(
@@ -109,35 +109,37 @@ async def _gated(plan: Plan, case_id: str) -> list[Disagreement]:
     return [row for row in rows if row.direction != "agrees"]
 
 
-def _into_corpus(writer: LabelWriter, rows: list[Disagreement], filing: Filing) -> Filed:
+def _into_corpus(
+    writer: LabelWriter, rows: list[Disagreement], request: TriageRequest
+) -> TriageResult:
     row = rows[0]
     if (before := writer.case_of(row)) is None:
         problem = f"The case `{row.case.id}` was deleted, or its input changed."
         raise InputError(problem, "Put it back: only `noworse retire` deletes a case.")
     try:
-        after = _labelled(writer, row, before, filing)
+        after = _labelled(writer, row, before, request)
     except NoLabel as error:
         raise InputError(error.problem, error.remedy or _GIVE_A_LABEL, before.where) from None
-    after = _with_provenance(writer.with_history(rows, before, after), filing)
+    after = _with_provenance(writer.with_history(rows, before, after), request)
     again = row.bucket and label_of(after) == label_of(before)
-    was = row.case if filing.bucket == "B" and not again else None
-    why = filing.note or ("Bucket B: its label fitted only the old model." if was else "Bucket A.")
+    was = row.case if request.bucket == "B" and not again else None
+    why = request.note or ("Bucket B: its label fitted only the old model." if was else "Bucket A.")
     writer.save(before, after, why, was)
     file = writer.cases[after.id].where.file
-    return Filed(row.migration, after.id, filing.bucket, file, label_of(after))
+    return TriageResult(row.migration, after.id, request.bucket, file, label_of(after))
 
 
-def _labelled(writer: LabelWriter, row: Disagreement, case: Case, filing: Filing) -> Case:
+def _labelled(writer: LabelWriter, row: Disagreement, case: Case, request: TriageRequest) -> Case:
     has_label = writer.plan.scorer.labelled(case)
-    if filing.typed:
-        case = writer.corrected(case, filing.expect or "", filing.assertions)
-    elif ruling := filing.accept or _implied(row, case, has_label, filing.bucket):
+    if request.typed:
+        case = writer.corrected(case, request.expect or "", request.assertions)
+    elif ruling := request.accept or _implied(row, case, has_label, request.bucket):
         case = writer.ruled(row, case, ruling)
     if not writer.plan.scorer.labelled(case):
         if label_of(case) or row.labelled:
             raise NoLabel("The case would be vacuous: no answer could fail it.")
         raise NoLabel("Nothing says which answer is right: `noworse review` has not labelled it.")
-    if filing.bucket == "B" and label_of(case) == label_of(row.case):
+    if request.bucket == "B" and label_of(case) == label_of(row.case):
         raise NoLabel("Bucket B rewrites a case, and this would leave its label as it was.")
     return case
 
@@ -151,15 +153,15 @@ def _implied(row: Disagreement, case: Case, has_label: bool, bucket: Bucket) -> 
     return _PASSING_SIDE.get(row.direction)
 
 
-def _with_provenance(case: Case, filing: Filing) -> Case:
+def _with_provenance(case: Case, request: TriageRequest) -> Case:
     history = case.history or History()
-    history = replace(history, bucket=filing.bucket, owner=filing.owner or history.owner)
-    if filing.incident:
-        history = replace(history, provenance="incident", incident_ref=filing.incident)
-    return replace(case, history=history, critical=case.critical or filing.critical)
+    history = replace(history, bucket=request.bucket, owner=request.owner or history.owner)
+    if request.incident:
+        history = replace(history, provenance="incident", incident_ref=request.incident)
+    return replace(case, history=history, critical=case.critical or request.critical)
 
 
-def _reproduce(plan: Plan, rows: list[Disagreement], filing: Filing) -> Filed:
+def _reproduce(plan: Plan, rows: list[Disagreement], request: TriageRequest) -> TriageResult:
     """All that a unit test needs to make the failing call again. A bundle holds no key."""
     row = next((row for row in rows if row.rejected), rows[0])
     reply = row.old if row.direction == "old_only_fails" else row.new
@@ -170,7 +172,7 @@ def _reproduce(plan: Plan, rows: list[Disagreement], filing: Filing) -> Filed:
         "migration": plan.name,
         "case": row.case.id,
         "found_on": row.found_on,
-        "note": filing.note,
+        "note": request.note,
         "input": with_media(row.case.input),
         "tool_results": row.case.tool_results,
         "bundle": model and model.bundle,
@@ -181,7 +183,7 @@ def _reproduce(plan: Plan, rows: list[Disagreement], filing: Filing) -> Filed:
     if row.case.imported:
         keep_out_of_git(path)
     write_atomically(path, msgspec.json.format(msgspec.json.encode(reproduction)) + b"\n")
-    return Filed(plan.name, row.case.id, "C", str(path))
+    return TriageResult(plan.name, row.case.id, "C", str(path))
 
 
 def _reproduction_path(plan: Plan, case_id: str) -> Path:

@@ -78,7 +78,7 @@ class HangWatch:
         return self._last_answered > now
 
 
-def outgrown(trial: Trial, timeout: float) -> bool:
+def gave_up_too_soon(trial: Trial, timeout: float) -> bool:
     """Whether a stored trial was given up sooner than it would be now. Timers are not exact."""
     unfinished = trial.outcome is Outcome.UNFINISHED
     return unfinished and trial.turns[-1].attempts[-1].ms < 900 * timeout

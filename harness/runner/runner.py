@@ -19,7 +19,7 @@ from noworse.harness.providers.identity import identity_of
 from noworse.harness.providers.local.host import LocalHost
 from noworse.harness.providers.local.weights import locate
 from noworse.harness.providers.throttle import Throttle
-from noworse.harness.runner.hangs import HangWatch, outgrown
+from noworse.harness.runner.hangs import HangWatch, gave_up_too_soon
 from noworse.harness.runner.meter import RequestMeter
 from noworse.harness.runner.progress import Progress
 from noworse.harness.runner.spend_cap import SpendCap
@@ -166,7 +166,7 @@ class Runner:
 
     def _reusable(self, job: Job) -> Trial | None:
         trial = self.store.trial(job.key, self.since)
-        if trial is None or outgrown(trial, self.spec.timeout):
+        if trial is None or gave_up_too_soon(trial, self.spec.timeout):
             return None
         return None if trial.at < self.started and self._is_outdated(job, trial) else trial
 
@@ -182,11 +182,11 @@ class Runner:
         return bool(model.outdated and model.outdated(job.case, trial))
 
     async def run(
-        self, jobs: Sequence[Job], vital: CallableModel | None = None
+        self, jobs: Sequence[Job], baseline: CallableModel | None = None
     ) -> list[Trial | None]:
         """A trial for each job, from the store where it has one; None where calling had halted.
 
-        With `vital`, the jobs are a comparison with it: all stop once either side of that has.
+        With `baseline`, the jobs are a comparison with it: all stop once either side of that has.
         """
         trials = [self.stored(job) for job in jobs]
         wanted: dict[CallableModel, list[tuple[int, Job]]] = {}
@@ -198,13 +198,13 @@ class Runner:
         self.reused += len(jobs) - sum(map(len, wanted.values()))
         self.progress.count(self.paid, self.reused, self.spend_cap.spent)
         await self._open_clients(list(wanted))
-        rivals = {job.model for job in jobs} - {vital}
+        rivals = {job.model for job in jobs} - {baseline}
         queues = {model: iter(queue) for model, queue in wanted.items()}
 
         def pointless() -> bool:
-            if vital is None:
+            if baseline is None:
                 return False
-            return bool(self.halted(vital) or (rivals and all(map(self.halted, rivals))))
+            return bool(self.halted(baseline) or (rivals and all(map(self.halted, rivals))))
 
         async def work(model: CallableModel, until: float) -> None:
             account = self.account(model)

@@ -24,7 +24,7 @@ _WORDING = ("sentence", "reply")
 class Coverage:
     def __init__(self, scorer: Scorer) -> None:
         self._scorer, self._matching = scorer, scorer.matching
-        self._shared = _stated(scorer.rubric.assertions)
+        self._shared = _stated(scorer.shared_rules.assertions)
 
     def uncovered(
         self, case: Case, value: Any, tool_use: ToolUse, misses: Sequence[Miss]

@@ -158,8 +158,8 @@ class ToolUse(Struct, frozen=True):
 
     def well_formed(self, calls: Sequence[Any]) -> list[Any]:
         """Of a list that has an item for each call of the trial."""
-        slips = {fault.place for fault in self.faults if fault.malformed}
-        return [call for place, call in enumerate(calls) if place not in slips]
+        malformed = {fault.place for fault in self.faults if fault.malformed}
+        return [call for place, call in enumerate(calls) if place not in malformed]
 
 
 class ReleaseParts(NamedTuple):

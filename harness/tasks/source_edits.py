@@ -12,7 +12,7 @@ from noworse.files.yaml_editor import with_key
 from noworse.harness.spec.workspace import Workspace
 
 
-class NeedsHand(InputError):
+class ManualEditNeeded(InputError):
     """The source has no clear place for a winner. The message says what to change."""
 
 

@@ -132,7 +132,7 @@ class Case(Struct, frozen=True, kw_only=True, gc=False):
         return (history.provenance_ref or "").startswith(HARVEST)
 
 
-class Rubric(Struct, frozen=True):
+class SharedRules(Struct, frozen=True):
     """What a migration asks of every case."""
 
     match: dict[str, Match] = {}

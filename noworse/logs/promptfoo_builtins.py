@@ -14,7 +14,7 @@ from noworse.core.cases import SchemaRule
 from noworse.core.providers import BY_NAME
 from noworse.logs.promptfoo_output import stringified
 from noworse.testgen.assertions.jinja_engine import searcher
-from noworse.testgen.assertions.schema_validation import schema_judge
+from noworse.testgen.assertions.schema_validation import schema_check
 
 CONTAINS = re.compile(r"(i?)contains(?:-(any|all))?")
 _LONGEST_OBJECT = 100_000
@@ -28,7 +28,7 @@ def text_test(kind: str, value: Any) -> Callable[[str], bool]:
         enough = any if contains[2] == "any" else all
         return lambda text: enough(case(word) in case(text) for word in value)
     if kind in ("is-json", "contains-json"):
-        judge = schema_judge(SchemaRule(kind, value, None)) if value else None
+        judge = schema_check(SchemaRule(kind, value, None)) if value else None
         found = _parsed if kind == "is-json" else _objects
         return lambda text: any(not (judge and judge(each, None)) for each in found(text))
     if kind == "regex" and (search := searcher(value)):

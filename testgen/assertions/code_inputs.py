@@ -1,7 +1,7 @@
 """What the user's own Python rests on: the project's modules that it imports, and files it reads.
 
 Imports are found in the source, so those in a branch that never ran count too. Reads are seen by
-an audit hook, and booked to each of the project's modules that is on the stack at the time.
+an audit hook, and counted for each of the project's modules that is on the stack at the time.
 """
 
 import ast
@@ -153,10 +153,10 @@ def _forget_if_edited() -> None:
 @cache
 def _install_hook() -> None:
     _library_folders()
-    sys.addaudithook(_hear)
+    sys.addaudithook(_audit_hook)
 
 
-def _hear(event: str, arguments: tuple[Any, ...]) -> None:
+def _audit_hook(event: str, arguments: tuple[Any, ...]) -> None:
     if not (event in _EVENTS and _seen.watching):
         return
     named = arguments[:1]
@@ -168,10 +168,10 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
     for file in (each for each in named if isinstance(each, str | bytes | os.PathLike)):
         # An error here would be raised in the user's own call.
         with suppress(OSError, ValueError, RuntimeError):
-            _book(event, os.fsdecode(file), writing, sys._getframe(1))
+            _record_access(event, os.fsdecode(file), writing, sys._getframe(1))
 
 
-def _book(event: str, file: str, writing: bool, frame: FrameType) -> None:
+def _record_access(event: str, file: str, writing: bool, frame: FrameType) -> None:
     importing = frame.f_code.co_filename.startswith("<frozen importlib")
     # Python lists folders to find modules and packages. That is no data of the user's.
     if event in ("os.listdir", "os.scandir") and (importing or file in sys.path):

@@ -114,7 +114,7 @@ class Program:
         for name, reads in self.reads.items():
             if name in names:
                 bindings += f"{{% set v_{name} = {_literal(_pruned(names[str(name)], reads))} %}}"
-        if self._grows and too_much(self.tree, len(bindings)):
+        if self._grows and may_grow_too_large(self.tree, len(bindings)):
             raise EvaluationError(f"it could build over {MAX_GROWTH:,} characters or items")
         return bindings
 
@@ -203,7 +203,7 @@ def repetitions(node: Op) -> int | None:
     return None
 
 
-def too_much(tree: Node, read: int) -> bool:
+def may_grow_too_large(tree: Node, read: int) -> bool:
     """Whether some step could grow too large, when the names hold `read` characters in all.
 
     The engine sets no limit of its own, so this is worked out before an assertion runs.

@@ -23,7 +23,7 @@ _BUSY_STATUSES = (408, 429, 500, 502, 503, 504, 529)
 
 _PAUSES = (0.05, 0.25)
 """Seconds before each further try on the same answer."""
-_HOPELESS = 3
+_MOST_LOST = 3
 """After so many answers in a row, each gets one try, until one works."""
 
 
@@ -31,13 +31,13 @@ def is_outage(error: BaseException) -> bool:
     return any(map(_is_outage, _with_causes(error)))
 
 
-def with_retries(judge: Callable[_Arguments, Miss | None]) -> Callable[_Arguments, Miss | None]:
+def with_retries(check: Callable[_Arguments, Miss | None]) -> Callable[_Arguments, Miss | None]:
     lost = 0
 
     def retrying(*args: _Arguments.args, **named: _Arguments.kwargs) -> Miss | None:
         nonlocal lost
-        pauses = list(_PAUSES if lost < _HOPELESS else ())
-        while (miss := judge(*args, **named)) and miss.outage and pauses:
+        pauses = list(_PAUSES if lost < _MOST_LOST else ())
+        while (miss := check(*args, **named)) and miss.outage and pauses:
             time.sleep(pauses.pop(0))
         lost = lost + 1 if miss and miss.outage else 0
         return miss

@@ -7,25 +7,25 @@ from typing import Any
 from noworse.core.cases import Case, Miss, SchemaRule
 from noworse.core.errors import InputError
 from noworse.testgen.assertions.jinja_engine import searcher
-from noworse.testgen.assertions.user_code import Judge, error_text
+from noworse.testgen.assertions.user_code import RuleCheck, error_text
 
 PATTERN_SECONDS = 0.5
 
 
-def schema_judge(rule: SchemaRule) -> Judge:
+def schema_check(rule: SchemaRule) -> RuleCheck:
     from jsonschema.exceptions import best_match
     from referencing.exceptions import Unresolvable
 
     validator = _validator(rule)
 
-    def judge(value: Any, _case: Case | None) -> Miss | None:
+    def check(value: Any, _case: Case | None) -> Miss | None:
         try:
             error = best_match(validator.iter_errors(value))
         except (Unresolvable, RecursionError, TimeoutError) as failure:
             return Miss(rule.name, "a JSON Schema", error=error_text(failure))
         return error and Miss(rule.name, f"{error.json_path}: {error.message}", error.instance)
 
-    return judge
+    return check
 
 
 def _validator(rule: SchemaRule) -> Any:

@@ -10,7 +10,7 @@ from noworse.core.cases import Case, Miss, PythonRule
 from noworse.core.errors import InputError, Where
 from noworse.testgen.assertions.outages import is_outage, with_retries
 
-Judge = Callable[[Any, Case | None], Miss | None]
+RuleCheck = Callable[[Any, Case | None], Miss | None]
 
 
 def import_function(ref: str, root: str, where: Where | None = None) -> Callable[..., Any]:
@@ -31,10 +31,10 @@ def import_function(ref: str, root: str, where: Where | None = None) -> Callable
     return function  # type: ignore[no-any-return]
 
 
-def python_judge(rule: PythonRule, root: str) -> Judge:
+def python_check(rule: PythonRule, root: str) -> RuleCheck:
     function = import_function(rule.ref, root, rule.where)
 
-    def judge(value: Any, case: Case | None) -> Miss | None:
+    def check(value: Any, case: Case | None) -> Miss | None:
         try:
             # A copy, so that a rule that sorts or pops changes no other rule's verdict.
             verdict = function(deepcopy(value), case)
@@ -48,7 +48,7 @@ def python_judge(rule: PythonRule, root: str) -> Judge:
             return Miss(rule.name, rule.ref, error=told)
         return None if verdict else Miss(rule.name, rule.ref)
 
-    return with_retries(judge)
+    return with_retries(check)
 
 
 def error_text(error: BaseException) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from noworse.baml.declarations import TestBlock
-from noworse.core.cases import Case, Expression, Rubric
+from noworse.core.cases import Case, Expression, SharedRules
 from noworse.core.shapes import Signature
 from noworse.core.verdicts import Finding
 from noworse.testgen.assertions.requirements import (
@@ -46,13 +46,13 @@ MAX_DUPLICATES = 8
 def audit(
     signature: Signature,
     cases: Sequence[Case],
-    rubric: Rubric,
+    shared_rules: SharedRules,
     tests: Sequence[TestBlock] = (),
     *,
     seconds: float = SOLVER_SECONDS,
 ) -> list[Finding]:
     """`seconds` is for z3. Raises `InputError` for a rule that cannot be loaded."""
-    scorer = Scorer(signature, rubric)
+    scorer = Scorer(signature, shared_rules)
     scorer.prepare(cases)
     scorer.search.seconds = seconds
     found, scope = FindingList(), Scope.of_test(signature)
@@ -85,7 +85,7 @@ class _CorpusAudit:
         """The migration's assertions that can hold. None if the type itself has no value."""
         arguments = example.input if example else {}
         inspector = Inspector(self.search, self.scope, self.found, certain=False)
-        rules = provable(self.scorer.rubric.assertions)
+        rules = provable(self.scorer.shared_rules.assertions)
         shared: list[Requirement] = [
             rule for rule in rules if inspector.is_sound(rule, arguments, None)
         ]

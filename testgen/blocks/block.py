@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from noworse.baml.value_types import MEDIA, admits, form_of, is_optional
 from noworse.baml.values import Inexpressible, indented, write_block
-from noworse.core.cases import Assertion, Case, Expression, Rubric
+from noworse.core.cases import Assertion, Case, Expression, SharedRules
 from noworse.core.shapes import ClassDef, Form, ListOf, MapOf, Scalar, Shape, Signature
 from noworse.testgen.assertions.expressions import EvaluationError, compiled
 from noworse.testgen.assertions.matching import Matching, keys_of
@@ -46,10 +46,10 @@ class Names:
 
 
 class BlockWriter:
-    def __init__(self, signature: Signature, rubric: Rubric) -> None:
+    def __init__(self, signature: Signature, shared_rules: SharedRules) -> None:
         self._signature = signature
-        self._rubric = rubric
-        self._matching = Matching(signature, rubric.match)
+        self._shared_rules = shared_rules
+        self._matching = Matching(signature, shared_rules.match)
         self._whole = Part.whole(signature, self._matching.root)
 
     def block(self, case: Case, name: str, folder: Path) -> Block:
@@ -75,7 +75,7 @@ class BlockWriter:
             yield "expected", partial(self._any_of, right)
         for path, value in self._matching.counted(right[0]).items() if len(right) == 1 else ():
             yield requirement_name(path), partial(self._expected, path, value)
-        for rule in (*case.assertions, *self._rubric.assertions):
+        for rule in (*case.assertions, *self._shared_rules.assertions):
             yield rule.name, partial(_expression, rule)
 
     def _expected(self, path: str, value: Any) -> str:

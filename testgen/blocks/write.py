@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from noworse.baml.values import Inexpressible
-from noworse.core.cases import Case, Rubric, placeless
+from noworse.core.cases import Case, SharedRules, placeless
 from noworse.core.shapes import Signature
 from noworse.core.verdicts import Finding
 from noworse.testgen.assertions.requirements import outcomes
@@ -27,7 +27,7 @@ class Suite(Struct, frozen=True):
     name: str
     signature: Signature
     cases: Sequence[Case]
-    rubric: Rubric
+    shared_rules: SharedRules
     is_personal: Callable[[object], bool] = lambda _: False
 
     def holds_personal_data(self, case: Case) -> bool:
@@ -55,7 +55,7 @@ class _File:
     def __init__(self, suites: Sequence[Suite], folder: Path, taken: Iterable[str]) -> None:
         self._suites = suites
         self._folder = folder
-        self._writers = [BlockWriter(suite.signature, suite.rubric) for suite in suites]
+        self._writers = [BlockWriter(suite.signature, suite.shared_rules) for suite in suites]
         self._names = Names(set(taken))
         self._gaps: dict[str, list[Case]] = defaultdict(list)
         self._unwritten = 0

@@ -2,7 +2,7 @@
 
 import pytest
 
-from noworse.core.cases import Rubric
+from noworse.core.cases import SharedRules
 from noworse.core.errors import InputError
 from noworse.testgen.audit.suite import audit
 from noworse.testgen.scoring import Scorer
@@ -20,20 +20,20 @@ from testkit.receipts import RECEIPT, case, signature
     ],
 )
 def test_an_ignored_field_meets_any_label(expect, match, missed):
-    misses = Scorer(signature(), Rubric(match)).score(case(expect=expect), RECEIPT, 5)
+    misses = Scorer(signature(), SharedRules(match)).score(case(expect=expect), RECEIPT, 5)
     assert [miss.requirement for miss in misses] == missed
 
 
 def test_a_label_on_ignored_fields_alone_is_no_label():
-    scorer = Scorer(signature(), Rubric({"vendor": "ignore"}))
+    scorer = Scorer(signature(), SharedRules({"vendor": "ignore"}))
     assert not scorer.labelled(case(expect={"vendor": "Acme"}))
     assert scorer.requirements(case(expect={"vendor": "Acme", "n": 3})) == ("n",)
 
 
 def test_the_audit_finds_no_conflict_with_an_ignored_label():
     cases = [case("this.n * this.n == 49", expect={"n": 3})]
-    assert [each.code for each in audit(signature(), cases, Rubric())] == ["unsatisfiable"]
-    assert not audit(signature(), cases, Rubric({"n": "ignore"}))
+    assert [each.code for each in audit(signature(), cases, SharedRules())] == ["unsatisfiable"]
+    assert not audit(signature(), cases, SharedRules({"n": "ignore"}))
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_the_audit_finds_no_conflict_with_an_ignored_label():
 )
 def test_a_setting_that_can_have_no_effect_is_an_error(path, setting):
     with pytest.raises(InputError, match="can have no effect"):
-        Scorer(signature(), Rubric({path: setting}))
+        Scorer(signature(), SharedRules({path: setting}))
 
 
 def test_the_error_gives_its_place_in_the_spec(project):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from noworse.core.cases import Rubric
+from noworse.core.cases import SharedRules
 from noworse.core.overlap import Overlap
 from noworse.testgen.scoring import Scorer
 from testkit.receipts import case, signature
@@ -28,7 +28,7 @@ MATCH = {"tags": Overlap(0.8)}
     ],
 )
 def test_missing_wrong_and_repeated_items_all_cost(answer, passes):
-    scorer = Scorer(signature(), Rubric(MATCH))
+    scorer = Scorer(signature(), SharedRules(MATCH))
     missed = scorer.score(case(expect={"tags": list("abcde")}), {"tags": list(answer)}, 0)
     assert (not missed) == passes
 

@@ -8,15 +8,15 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from noworse.baml.runtime import Runtime
-from noworse.core.cases import Miss, PythonRule, Rubric, SchemaRule
+from noworse.core.cases import Miss, PythonRule, SchemaRule, SharedRules
 from noworse.core.errors import InputError
-from noworse.testgen.assertions.schema_validation import schema_judge
+from noworse.testgen.assertions.schema_validation import schema_check
 from noworse.testgen.scoring import Scorer
 from testkit.receipts import RECEIPT, case, project, rules, signature
 
 
 def missed(expect, match=None, answer=RECEIPT, **fields):
-    scorer = Scorer(signature(), Rubric(match=match or {}))
+    scorer = Scorer(signature(), SharedRules(match=match or {}))
     return [miss.requirement for miss in scorer.score(case(expect=expect, **fields), answer, 5)]
 
 
@@ -63,7 +63,7 @@ def test_an_unordered_list_passes_exactly_when_some_order_does(data):
         st.integers(0, 5), min_size=(size := data.draw(st.integers(0, 5))), max_size=size
     )
     expected, actual = data.draw(numbers), data.draw(numbers)
-    scorer = Scorer(signature("", "int[]"), Rubric(match={"this": "unordered", "*": 1}))
+    scorer = Scorer(signature("", "int[]"), SharedRules(match={"this": "unordered", "*": 1}))
     some_order = any(
         all(abs(a - b) <= 1 for a, b in zip(expected, order, strict=True))
         for order in permutations(actual)
@@ -79,11 +79,11 @@ def test_another_accepted_outcome_must_match_as_a_whole():
 
 def test_a_match_key_that_names_no_field_is_an_error_with_the_nearest():
     with pytest.raises(InputError, match="Did you mean `price`"):
-        Scorer(signature(), Rubric(match={"items.prise": 0.01}))
+        Scorer(signature(), SharedRules(match={"items.prise": 0.01}))
 
 
 def test_an_assertion_that_errors_is_told_from_a_wrong_answer():
-    scorer = Scorer(signature(), Rubric(assertions=rules("this.n > 5")))
+    scorer = Scorer(signature(), SharedRules(assertions=rules("this.n > 5")))
     one = case(assertions=(replace(rules("this.tax|length > 0")[0], name="own"),))
     erring, wrong = scorer.score(one, RECEIPT, 5)
     assert "length" in erring.error
@@ -93,7 +93,7 @@ def test_an_assertion_that_errors_is_told_from_a_wrong_answer():
 
 def test_assertions_see_the_arguments_and_the_latency():
     one = case("this.vendor in text", "_.latency_ms < 100", text="Acme Ltd")
-    scorer = Scorer(signature(), Rubric())
+    scorer = Scorer(signature(), SharedRules())
     assert scorer.score(one, RECEIPT, 99.5) == ()
     assert [miss.requirement for miss in scorer.score(one, RECEIPT, 100)] == ["rule2"]
 
@@ -102,12 +102,12 @@ def test_expect_sees_through_check_wrappers_and_assertions_do_not():
     types = "class Sum {\n n int @check(big, {{ this > 5 }})\n @@check(any, {{ true }})\n}"
     runtime = Runtime(project(types, "Sum"), "Read", "openai/m", {"OPENAI_API_KEY": "unused"})
     one = case("this.value.n.value == 3", "this.n == 3", expect={"n": 3})
-    misses = Scorer(signature(types, "Sum"), Rubric()).score(one, runtime.parse('{"n": 3}'), 5)
+    misses = Scorer(signature(types, "Sum"), SharedRules()).score(one, runtime.parse('{"n": 3}'), 5)
     assert [miss.requirement for miss in misses] == ["rule2"]
 
 
 def test_in_a_chat_result_a_field_left_out_counts_as_null():
-    scorer = Scorer(replace(signature(), tools=True), Rubric())
+    scorer = Scorer(replace(signature(), tools=True), SharedRules())
     assert scorer.score(case(expect={"tax": None}), {}, 5) == ()
 
 
@@ -121,7 +121,7 @@ def own_code(tmp_path, monkeypatch):
         "def leaves(result, case): raise SystemExit(0)\n"
     )
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    yield Scorer(signature(), Rubric(root=str(tmp_path)))
+    yield Scorer(signature(), SharedRules(root=str(tmp_path)))
     sys.modules.pop("shop_rules", None)
 
 
@@ -148,8 +148,8 @@ def test_a_python_rule_that_cannot_be_imported_stops_everything_beforehand(own_c
 
 
 def by_schema(schema):
-    rubric = Rubric(assertions=(SchemaRule("shape", schema),))
-    return Scorer(signature(), rubric).score(case(), RECEIPT, 5)
+    shared_rules = SharedRules(assertions=(SchemaRule("shape", schema),))
+    return Scorer(signature(), shared_rules).score(case(), RECEIPT, 5)
 
 
 def test_a_schema_miss_names_the_field():
@@ -208,11 +208,13 @@ MIRROR = {
     ],
 )
 def test_only_a_requirement_that_an_answer_could_miss_is_a_label(one, labelled):
-    assert Scorer(signature(), Rubric(assertions=rules("this.n > 0"))).labelled(one) == labelled
+    assert (
+        Scorer(signature(), SharedRules(assertions=rules("this.n > 0"))).labelled(one) == labelled
+    )
 
 
 def test_a_pattern_for_keys_cannot_stall_a_schema():
     schema = {"patternProperties": {"^(a+)+$": {"type": "integer"}}, "additionalProperties": False}
-    judge = schema_judge(SchemaRule("keys", schema, None))
+    check = schema_check(SchemaRule("keys", schema, None))
     answers = [{"aa": 1}, {"aa": "1"}, {"a" * 80 + "!": 1}]
-    assert [judge(answer, None) is None for answer in answers] == [True, False, False]
+    assert [check(answer, None) is None for answer in answers] == [True, False, False]

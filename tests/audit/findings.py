@@ -1,12 +1,12 @@
-from noworse.core.cases import Rubric
+from noworse.core.cases import SharedRules
 from noworse.testgen.audit.suite import audit
 from testkit.receipts import rules, signature
 
 
 def found(*cases, shared=(), match=None, of=None, **options):
     """All findings but the count of unlabelled cases."""
-    rubric = Rubric(match or {}, rules(*shared))
-    findings = audit(of or signature(), cases, rubric, **options)
+    shared_rules = SharedRules(match or {}, rules(*shared))
+    findings = audit(of or signature(), cases, shared_rules, **options)
     return [finding for finding in findings if finding.code != "unlabelled"]
 
 

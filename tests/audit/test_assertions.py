@@ -1,6 +1,6 @@
 import pytest
 
-from noworse.core.cases import Rubric
+from noworse.core.cases import SharedRules
 from noworse.testgen.audit.suite import audit
 from testkit.receipts import TYPES, case, project, signature
 from tests.audit.findings import codes, found, text
@@ -120,7 +120,9 @@ def test_a_sentence_expected_word_for_word_is_brittle_once_for_all_cases():
 
 def test_cases_with_no_label_are_counted():
     cases = [case(id="a"), case("true", id="b"), case(id="c", expect={"n": 1})]
-    (counted,) = [one for one in audit(signature(), cases, Rubric()) if one.code == "unlabelled"]
+    (counted,) = [
+        one for one in audit(signature(), cases, SharedRules()) if one.code == "unlabelled"
+    ]
     assert counted.message.startswith("2 of 3 cases have no label")
 
 
@@ -173,7 +175,7 @@ def test_a_block_for_another_function_is_left_alone():
 
 def test_an_assertion_that_no_known_answer_fails_is_no_label():
     unproved = case("this.summary|trim == this.summary")
-    assert sorted(finding.code for finding in audit(signature(), [unproved], Rubric())) == [
+    assert sorted(finding.code for finding in audit(signature(), [unproved], SharedRules())) == [
         "unlabelled",
         "vacuity_unknown",
     ]

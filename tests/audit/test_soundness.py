@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from noworse.baml.runtime import Runtime, Unparseable
-from noworse.core.cases import Rubric, SchemaRule
+from noworse.core.cases import SchemaRule, SharedRules
 from noworse.testgen.assertions.expressions import EvaluationError, holds
 from noworse.testgen.assertions.requirements import Conflict, expectations
 from noworse.testgen.assertions.variants import unwrapped
@@ -29,7 +29,7 @@ def is_refuted(scorer, demands, broken=False):
 @given(chances)
 def test_requirements_that_a_real_answer_meets_are_never_refuted(chance):
     one = random_suites.passing_case(chance, random_suites.receipt(chance))
-    scorer = Scorer(signature(), Rubric(random_suites.match(chance)))
+    scorer = Scorer(signature(), SharedRules(random_suites.match(chance)))
     assert not is_refuted(scorer, [*expectations(one), *one.assertions])
 
 
@@ -37,7 +37,7 @@ def test_requirements_that_a_real_answer_meets_are_never_refuted(chance):
 @given(chances)
 def test_an_assertion_that_a_real_answer_fails_is_never_proved_vacuous(chance):
     failing = rules(f"not ({random_suites.true_assertion(chance, random_suites.receipt(chance))})")
-    assert not is_refuted(Scorer(signature(), Rubric()), failing, broken=True)
+    assert not is_refuted(Scorer(signature(), SharedRules()), failing, broken=True)
 
 
 PATTERN_PIECES = (
@@ -55,7 +55,7 @@ def test_a_pattern_means_to_z3_what_it_means_to_baml(chance):
     # Comparing with the text itself would hand the question to the real engine.
     spelled = f'this.startswith("{text}") and this|length == {len(text)}'
     demands = rules(search if holds(search, text) else f"not {search}", spelled)
-    assert not is_refuted(Scorer(signature("", "string"), Rubric()), demands)
+    assert not is_refuted(Scorer(signature("", "string"), SharedRules()), demands)
 
 
 KEYWORDS = [
@@ -77,7 +77,7 @@ def schema(chance, depth=0):
 @settings(max_examples=150)
 @given(chances)
 def test_a_schema_means_to_z3_what_it_means_to_the_validator(chance):
-    answer, scorer = random_suites.receipt(chance), Scorer(signature(), Rubric())
+    answer, scorer = random_suites.receipt(chance), Scorer(signature(), SharedRules())
     field = chance.choice(sorted(answer))
     rule = SchemaRule("shape", {"properties": {field: schema(chance)}})
     if scorer.meets([rule], {}, answer):
@@ -144,7 +144,7 @@ def test_whatever_baml_returns_for_any_type_can_be_demanded(chance):
     except (Unparseable, EvaluationError):
         return
     one, of = case(*sources, expect={"": unwrapped(answer)}), made.functions["Read"].signature
-    scorer = Scorer(of, Rubric())
+    scorer = Scorer(of, SharedRules())
     assert scorer.score(one, answer, 1) == ()
     assert [finding for finding in found(one, of=of) if finding.severity == "error"] == []
     assert not is_refuted(scorer, [*expectations(one), *one.assertions])

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from noworse.baml.project import GENERATED_TESTS, Project
-from noworse.core.cases import Rubric
+from noworse.core.cases import SharedRules
 from noworse.testgen.blocks.write import Suite, generated_tests
 from testkit.server import ModelServer
 
@@ -40,8 +40,8 @@ class Lab:
         (self.folder / "main.baml").write_text(client + source)
         return Project.load(self.folder)
 
-    def write(self, project, cases, rubric=None):
-        suite = Suite("t", project.function("F").signature, cases, rubric or Rubric())
+    def write(self, project, cases, shared_rules=None):
+        suite = Suite("t", project.function("F").signature, cases, shared_rules or SharedRules())
         blocks = generated_tests([suite], self.folder)
         (self.folder / GENERATED_TESTS).write_bytes(blocks.text.encode())
         return blocks

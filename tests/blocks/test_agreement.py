@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from noworse.baml.project import GENERATED_TESTS
 from noworse.baml.runtime import Runtime
-from noworse.core.cases import WHOLE, Expression, PythonRule, Rubric
+from noworse.core.cases import WHOLE, Expression, PythonRule, SharedRules
 from noworse.core.overlap import Overlap
 from noworse.testgen.scoring import Scorer
 from tests.blocks.cases import batches, case, texts
@@ -85,13 +85,13 @@ def answers_with_outcomes(draw):
     return answer, outcome(), tuple(outcome() for _ in range(draw(st.integers(0, 1))))
 
 
-def verdicts(lab, source, cases, rubric):
+def verdicts(lab, source, cases, shared_rules):
     """Checks that both judges agree, and gives what they said."""
     project = lab.project(source)
-    assert lab.write(project, cases, rubric).findings == ()
+    assert lab.write(project, cases, shared_rules).findings == ()
     runtime, scorer = (
         Runtime(project, "F", "Echo", {}),
-        Scorer(project.functions["F"].signature, rubric),
+        Scorer(project.functions["F"].signature, shared_rules),
     )
     gate = {c.id: not scorer.score(c, runtime.parse(c.input["answer"]), ms=1) for c in cases}
     blocks = lab.run()
@@ -118,7 +118,7 @@ def test_expect_match_and_also_accept_are_judged_alike(lab, match, samples):
         answered("right", answer, expect=answer),
         answered("wrong", answer, expect={"tip": 9}),
     ]
-    assert verdicts(lab, RECEIPT, cases, Rubric(match))[-2:] == [True, False]
+    assert verdicts(lab, RECEIPT, cases, SharedRules(match))[-2:] == [True, False]
 
 
 @pytest.mark.parametrize("match", ["exact", "loose"])
@@ -127,28 +127,31 @@ def test_expect_match_and_also_accept_are_judged_alike(lab, match, samples):
 def test_any_expected_text_is_told_from_a_different_one(lab, match, samples):
     pairs = [(f"<{text}{tail}>", f"<{text}>") for text in samples for tail in ("", "x")]
     cases = [case(n, {"answer": a}, expect={WHOLE: e}) for n, (a, e) in enumerate(pairs)]
-    assert verdicts(lab, FUNCTION % "string", cases, Rubric({"this": match})) == [True, False] * 25
+    assert (
+        verdicts(lab, FUNCTION % "string", cases, SharedRules({"this": match}))
+        == [True, False] * 25
+    )
 
 
 def test_unordered_items_must_pair_off_one_to_one(lab):
-    rubric = Rubric({"this": "unordered", "*": 1.0})
+    shared_rules = SharedRules({"this": "unordered", "*": 1.0})
     pairs = [([1, 3], [2, 0]), ([1, 9], [0, 2]), ([5, 5, 9], [9, 5, 9]), ([9, 5, 5], [5, 9, 5])]
     cases = [answered(n, a, expect={WHOLE: e}) for n, (a, e) in enumerate(pairs)]
-    assert verdicts(lab, FUNCTION % "float[]", cases, rubric) == [True, False, False, True]
+    assert verdicts(lab, FUNCTION % "float[]", cases, shared_rules) == [True, False, False, True]
 
 
 def test_an_overlap_counts_the_most_pairs_that_there_can_be(lab):
-    rubric = Rubric({"this": Overlap(0.6), "*": 1.0})
+    shared_rules = SharedRules({"this": Overlap(0.6), "*": 1.0})
     pairs = [([1, 3, 20], [2, 0, 9]), ([1, 20, 30], [2, 0, 9]), ([5, 5], [5, 5, 9]), ([], [1])]
     cases = [answered(n, a, expect={WHOLE: e}) for n, (a, e) in enumerate(pairs)]
-    assert verdicts(lab, FUNCTION % "float[]", cases, rubric) == [True, False, True, False]
+    assert verdicts(lab, FUNCTION % "float[]", cases, shared_rules) == [True, False, True, False]
 
 
 def test_assertions_of_the_case_and_of_the_migration_are_judged_alike(lab):
-    rubric = Rubric(assertions=(Expression("is positive", "this > 0"),))
+    shared_rules = SharedRules(assertions=(Expression("is positive", "this > 0"),))
     own = (Expression("1st", 'answer|regex_match("^\\d$")\nand this != 3'),)
     cases = [answered(n, value, assertions=own) for n, value in enumerate([1, -1, 3, 12])]
-    assert verdicts(lab, FUNCTION % "int", cases, rubric) == [True, False, False, False]
+    assert verdicts(lab, FUNCTION % "int", cases, shared_rules) == [True, False, False, False]
 
 
 @pytest.mark.parametrize(
@@ -190,15 +193,15 @@ def test_every_unicode_form_is_the_same_text_and_loose_folds_typography(lab, mat
     pairs = FORMS + TYPOGRAPHY + DIFFERENT
     cases = [case(n, {"answer": a}, expect={WHOLE: e}) for n, (a, e) in enumerate(pairs)]
     wanted = [True] * len(FORMS) + [typography] * len(TYPOGRAPHY) + [False] * len(DIFFERENT)
-    assert verdicts(lab, FUNCTION % "string", cases, Rubric({"this": match})) == wanted
+    assert verdicts(lab, FUNCTION % "string", cases, SharedRules({"this": match})) == wanted
 
 
 def test_the_items_of_an_unordered_list_are_the_same_in_any_form(lab):
     answers = [NAMES[::-1], [*NAMES[1:], "Jose Muller"]]
     label = [normalize("NFD", name) for name in NAMES]
     cases = [answered(n, answer, expect={WHOLE: label}) for n, answer in enumerate(answers)]
-    rubric = Rubric({"this": "unordered"})
-    assert verdicts(lab, FUNCTION % "string[]", cases, rubric) == [True, False]
+    shared_rules = SharedRules({"this": "unordered"})
+    assert verdicts(lab, FUNCTION % "string[]", cases, shared_rules) == [True, False]
 
 
 def test_the_keys_of_a_map_are_the_same_in_any_form(lab):
@@ -206,7 +209,10 @@ def test_the_keys_of_a_map_are_the_same_in_any_form(lab):
     labels = [{WHOLE: {keys[1]: 1}}, {keys[0]: 1}]
     pairs = [({key: 1}, label) for label in labels for key in keys]
     cases = [answered(n, answer, expect=label) for n, (answer, label) in enumerate(pairs)]
-    assert verdicts(lab, FUNCTION % "map<string, int>", cases, Rubric()) == [True, True, False] * 2
+    assert (
+        verdicts(lab, FUNCTION % "map<string, int>", cases, SharedRules())
+        == [True, True, False] * 2
+    )
 
 
 def test_loose_drops_invisible_characters_that_the_file_does_not_hold(lab):
@@ -217,5 +223,5 @@ def test_loose_drops_invisible_characters_that_the_file_does_not_hold(lab):
         for n, answer in enumerate(answers)
     ]
     for match, wanted in [({"names": "unordered"}, [True, True, False]), ({}, [False] * 3)]:
-        assert verdicts(lab, source, cases, Rubric({"this": "loose"} | match)) == wanted
+        assert verdicts(lab, source, cases, SharedRules({"this": "loose"} | match)) == wanted
         assert not set("\xad\u200b\u2060\ufeff") & set((lab.folder / GENERATED_TESTS).read_text())

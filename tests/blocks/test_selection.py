@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 from noworse.baml.project import Project
-from noworse.core.cases import WHOLE, Rubric
+from noworse.core.cases import WHOLE, SharedRules
 from noworse.testgen.blocks.write import Suite, generated_tests, shards
 from tests.blocks.cases import case
 
@@ -12,7 +12,7 @@ FOLDER = Path("baml_src")
 
 def suite(cases, name="m"):
     signature = Project(FOLDER, {"main.baml": SOURCE}).function("F").signature
-    return Suite(name, signature, cases, Rubric())
+    return Suite(name, signature, cases, SharedRules())
 
 
 def labelled(id, **fields):

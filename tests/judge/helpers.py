@@ -8,7 +8,7 @@ from noworse.harness.judge.records import JudgeStore
 from noworse.harness.plan.plans import upkeep_plans
 from noworse.harness.review.blind_review import Review
 from noworse.harness.review.disagreements import Disagreements
-from noworse.harness.review.pair_queue import PairQueue, WholeQueue
+from noworse.harness.review.pair_queue import PairQueue, ReviewQueue
 from noworse.harness.review.review_server import ReviewServer
 from noworse.harness.review.waiting_pairs import WaitingPairs
 from noworse.harness.spec.workspace import load_workspace
@@ -19,7 +19,7 @@ def serving():
     workspace = load_workspace()
     plans = upkeep_plans(workspace, ())
     with Disagreements(workspace.state) as table, JudgeStore(workspace.state) as store:
-        queue = WholeQueue(Review(plans, table), PairQueue(WaitingPairs(plans, store, table)))
+        queue = ReviewQueue(Review(plans, table), PairQueue(WaitingPairs(plans, store, table)))
         with ReviewServer(queue) as server:
             Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
             try:

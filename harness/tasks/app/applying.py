@@ -21,7 +21,7 @@ from noworse.harness.tasks.app.python_uses import Use
 from noworse.harness.tasks.app.repaired_texts import OWN_STRING
 from noworse.harness.tasks.app.sources import AppSource, is_code
 from noworse.harness.tasks.app.string_uses import StringUses, other_uses, reachable
-from noworse.harness.tasks.source_edits import NeedsHand, SourceEdits
+from noworse.harness.tasks.source_edits import ManualEditNeeded, SourceEdits
 
 _ENV = ".env"
 _PREFIX = r"(?:[\w-]+[:/])?"
@@ -63,7 +63,7 @@ class AppEditor:
         self._obstacles: list[str] = []
 
     def make_incumbent(self, old: Bundle, choice: CandidateSpec, winner: Bundle) -> None:
-        """Raises `NeedsHand`, with all that there is to change."""
+        """Raises `ManualEditNeeded`, with all that there is to change."""
         if (old.provider, old.endpoint) != (winner.provider, winner.endpoint):
             self._obstacles.append(f"The app's client does not reach `{winner.name}`.")
             self._steps.append(f"Have the app call {winner.endpoint or winner.provider}.")
@@ -78,7 +78,7 @@ class AppEditor:
         if self._obstacles or not changed:
             steps = (*self._steps, *own_settings(choice), f"Set `incumbent: {entry}` in the spec.")
             problem = " ".join([f"`{self._migration}` must be changed by hand.", *self._obstacles])
-            raise NeedsHand("\n".join([problem, *(f"- {step}" for step in steps)]))
+            raise ManualEditNeeded("\n".join([problem, *(f"- {step}" for step in steps)]))
         for name, text in changed.items():
             self._edits.put(self._root / name, text)
         self._edits.set_key(self._migration, ["incumbent"], entry)

@@ -19,8 +19,8 @@ from noworse.harness.tasks.interface import ToolUse
 from noworse.harness.tasks.tools.rules import Declared, Tool, load_tools
 from noworse.harness.tasks.tools.tool_use import ToolUseScorer, mentions
 from noworse.harness.tasks.tools.validator import MAX_NESTING, ParsedCall, ToolCallValidator, shown
-from noworse.testgen.assertions.schema_validation import schema_judge
-from noworse.testgen.assertions.user_code import Judge
+from noworse.testgen.assertions.schema_validation import schema_check
+from noworse.testgen.assertions.user_code import RuleCheck
 
 _ANY_OTHER = "*"
 _LONGEST_ID = 200
@@ -87,8 +87,8 @@ def as_requested(call: ToolCall, offered: Mapping[str, Any], request: bytes) -> 
     if call.name not in offered:
         expected = f"There is no tool `{call.name}`. {suggest(call.name, offered)}"
         malformed = Miss("unknown_tool", expected, shown(call))
-    elif (judge := _judge(msgspec.json.encode(offered[call.name]))) and (
-        miss := judge(arguments, None)
+    elif (check := _schema_check(msgspec.json.encode(offered[call.name]))) and (
+        miss := check(arguments, None)
     ):
         malformed = Miss("schema_violation", miss.error or miss.expected, shown(call))
     said = request.decode(errors="replace").casefold()
@@ -110,10 +110,10 @@ def scalars(value: Any, depth: int = 0) -> Iterator[str]:
 
 
 @lru_cache(maxsize=1024)
-def _judge(schema: bytes) -> Judge | None:
+def _schema_check(schema: bytes) -> RuleCheck | None:
     """None for a schema that is none, which is for the vendor to object to."""
     try:
         document = msgspec.json.decode(schema, type=dict[str, Any])
-        return schema_judge(SchemaRule("arguments", document, Where("")))
+        return schema_check(SchemaRule("arguments", document, Where("")))
     except (InputError, ValueError):
         return None

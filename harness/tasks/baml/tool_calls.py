@@ -31,7 +31,7 @@ class BamlTools:
         self._names = {c.name: (by_literal and _literal(c)) or c.name for c in classes}
         declared = {name: Declared(Named(own)) for own, name in self._names.items()}
         self.validator = ToolCallValidator(load_tools(workspace, migration, signature, declared))
-        self._judge = ToolUseScorer(self.validator, function.prompt)
+        self._scorer = ToolUseScorer(self.validator, function.prompt)
 
     def tool_use(self, case: Case, trial: Trial) -> ToolUse:
         if trial.outcome is not Outcome.ANSWERED:
@@ -39,7 +39,7 @@ class BamlTools:
         calls: list[tuple[str, ToolCall]] = []
         fields = self._without_calls(self._signature.result, "", trial.value, calls)
         turn, paths = [call for _, call in calls], {call.name: path for path, call in calls}
-        tool_use = self._judge.tool_use(case, [turn], self.history(case), paths=paths)
+        tool_use = self._scorer.tool_use(case, [turn], self.history(case), paths=paths)
         if any(self._may_hold_calls(path) for each in outcomes(case) for path in each):
             # The label speaks of the calls as fields, so they are compared as fields.
             return structs.replace(tool_use, calls=())

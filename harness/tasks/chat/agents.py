@@ -20,7 +20,7 @@ from noworse.harness.tasks.json_schema import chat_signature
 from noworse.harness.tasks.tools.rules import Declared, load_tools
 from noworse.harness.tasks.tools.tool_use import ToolUseScorer
 from noworse.harness.tasks.tools.validator import ToolCallValidator
-from noworse.testgen.assertions.schema_validation import schema_judge
+from noworse.testgen.assertions.schema_validation import schema_check
 
 _KEYS = ("tools", "schema")
 _REMEMBERED = 1024
@@ -76,7 +76,7 @@ class Agents:
         self, tools: Any, arguments: tuple[SchemaRule, ...], schema: SchemaRule | None
     ) -> Agent:
         # These come before the signature, since only a valid schema can be read as a type.
-        declared = {t.name: Declared(Named(t.name), schema_judge(t)) for t in arguments}
+        declared = {t.name: Declared(Named(t.name), schema_check(t)) for t in arguments}
         result = ResultReader(schema, bool(declared))
         signature = chat_signature(self._migration, arguments, [(bool(declared), schema)])
         rules = load_tools(self._workspace, self._migration, signature, declared, only_some=True)

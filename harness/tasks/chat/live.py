@@ -17,7 +17,7 @@ from noworse.harness.tasks.chat.definition import ChatDefinition
 from noworse.harness.tasks.chat.reasoning import carrying, restore, with_plain_ids
 from noworse.harness.tasks.chat.request_limits import unsendable
 from noworse.harness.tasks.chat.request_messages import legible, own_messages
-from noworse.harness.tasks.chat.request_parts import HeldParts
+from noworse.harness.tasks.chat.request_parts import SpecParts
 from noworse.harness.tasks.chat.result import NotTheResult
 from noworse.harness.tasks.conversation import Conversation
 from noworse.harness.tasks.interface import CallableModel
@@ -41,12 +41,12 @@ class ChatRequest(LiveRequest):
         given: Mapping[str, Any],
         forbid: Sequence[str],
         chat: ChatDefinition,
-        held: HeldParts,
+        spec_parts: SpecParts,
         scorer: ToolUseScorer,
     ) -> None:
         self._signed, own = own_messages(given.get("messages"), chat)
         self._given = given["messages"]
-        self._overrides = held.overrides({k: v for k, v in given.items() if k != "messages"})
+        self._overrides = spec_parts.overrides({k: v for k, v in given.items() if k != "messages"})
         # Reasoning cannot be redacted inside an id, so it stays out of the shadow's samples.
         self._messages = list(map(with_plain_ids, self._signed))
         super().__init__({"messages": self._messages, **own}, forbid, {})

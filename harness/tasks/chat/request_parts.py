@@ -32,7 +32,7 @@ _UNNAMED_SCHEMA = "result"
 _UNJUDGED = "The models are judged with what the spec holds."
 
 
-class HeldParts:
+class SpecParts:
     def __init__(self, tools: Sequence[Json], params: Sequence[Mapping[str, Any]]) -> None:
         """`params` has each set of parameters that the spec says the app sends."""
         self._tools = {tool["function"]["name"]: _comparable_tool(tool) for tool in tools}

@@ -9,7 +9,7 @@ from noworse.core.cases import SchemaRule
 from noworse.core.errors import InputError
 from noworse.core.trials import Turn
 from noworse.harness.tasks.conversation import arguments_of, as_data
-from noworse.testgen.assertions.schema_validation import schema_judge
+from noworse.testgen.assertions.schema_validation import schema_check
 
 
 class NotTheResult(Exception):
@@ -20,7 +20,7 @@ class ResultReader:
     """Raises `InputError` for a schema that is not valid, or that cannot stand beside tools."""
 
     def __init__(self, schema: SchemaRule | None, tools: bool) -> None:
-        self._judge = schema and schema_judge(schema)
+        self._check = schema and schema_check(schema)
         self._tools = tools
         if schema and tools:
             fields = schema.schema.get("properties", {})
@@ -30,9 +30,9 @@ class ResultReader:
 
     def __call__(self, turns: Sequence[Turn]) -> Any:
         text = turns[-1].text
-        parsed = self._parsed(text) if self._judge else {}
+        parsed = self._parsed(text) if self._check else {}
         if not self._tools:
-            return parsed if self._judge else {"text": text}
+            return parsed if self._check else {"text": text}
         if not isinstance(parsed, dict):
             raise NotTheResult("The reply is not a JSON object.")
         calls = [
@@ -44,11 +44,11 @@ class ResultReader:
 
     def _parsed(self, text: str) -> Any:
         """As strictly as the app's own `json.loads` would."""
-        assert self._judge
+        assert self._check
         try:
             value = msgspec.json.decode(text)
         except (ValueError, RecursionError) as error:
             raise NotTheResult(f"The reply is not JSON: {error}") from None
-        if miss := self._judge(value, None):
+        if miss := self._check(value, None):
             raise NotTheResult(f"The reply breaks the schema: {miss.error or miss.expected}")
         return value

@@ -34,7 +34,7 @@ from noworse.harness.tasks.chat.findings import chat_findings, earlier_calls
 from noworse.harness.tasks.chat.live import ChatRequest
 from noworse.harness.tasks.chat.prompt_form import ChatPromptForm
 from noworse.harness.tasks.chat.request_messages import without_demonstrations
-from noworse.harness.tasks.chat.request_parts import HeldParts
+from noworse.harness.tasks.chat.request_parts import SpecParts
 from noworse.harness.tasks.chat.result import ResultReader
 from noworse.harness.tasks.chat.settings import adapted_for, cache_for
 from noworse.harness.tasks.chat.source import lent_files, make_incumbent
@@ -212,12 +212,12 @@ class ChatTask(Task):
     def live_request(
         self, given: Any, forbid: Sequence[str] = (), tool_results: Any = None
     ) -> LiveRequest:
-        return ChatRequest(given, forbid, self.definition, self._held, self.tool_scorer)
+        return ChatRequest(given, forbid, self.definition, self._spec_parts, self.tool_scorer)
 
     @cached_property
-    def _held(self) -> HeldParts:
+    def _spec_parts(self) -> SpecParts:
         chat = self.definition
-        return HeldParts(chat.tools, [chat.params, self.section.params])
+        return SpecParts(chat.tools, [chat.params, self.section.params])
 
     def release_parts(self, choice: CandidateSpec, winner: Bundle) -> ReleaseParts:
         incumbent = self.incumbent().bundle

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from noworse.core.cases import Assertion, Case, Expression, Miss, Rubric, placeless
+from noworse.core.cases import Assertion, Case, Expression, Miss, SharedRules, placeless
 from noworse.core.digest import digest
 from noworse.core.errors import InputError, Where, suggest
 from noworse.core.shapes import ANY, Shape, Signature
@@ -21,7 +21,7 @@ from noworse.harness.spec.workspace import Workspace
 from noworse.testgen.assertions.expressions import compiled
 from noworse.testgen.assertions.matching import Matching
 from noworse.testgen.assertions.syntax import Malformed
-from noworse.testgen.assertions.user_code import Judge, error_text, import_function
+from noworse.testgen.assertions.user_code import RuleCheck, error_text, import_function
 from noworse.testgen.assertions.variants import field_names
 from noworse.testgen.corpus.assert_field import read_assertions
 from noworse.testgen.scoring import Scorer
@@ -34,7 +34,7 @@ class Declared(NamedTuple):
     """A tool as the model is told of it."""
 
     arguments: Shape
-    schema: Judge | None = None
+    schema: RuleCheck | None = None
     """None where BAML has already checked the arguments."""
 
 
@@ -45,7 +45,7 @@ class Tool:
     after: AfterSpec | None
     rules: Scorer
     """The business rules, with the arguments as their `this`."""
-    schema: Judge | None
+    schema: RuleCheck | None
     validator: Callable[..., Any] | None
     where: Where
     matching: Matching
@@ -66,7 +66,7 @@ class Tool:
 
     def answers_digest(self) -> str:
         """The hash of all that decides what the model is told."""
-        rules = placeless(self.rules.rubric.assertions)
+        rules = placeless(self.rules.shared_rules.assertions)
         ref = self.spec.validator
         return digest(self.spec.result, self.spec.final, rules, ref, ref and _source(ref))
 
@@ -143,7 +143,7 @@ class _Loader:
             name,
             spec,
             spec.after and self._after(name, spec.after),
-            Scorer(signature, Rubric({}, self._rules(name, spec), root)),
+            Scorer(signature, SharedRules({}, self._rules(name, spec), root)),
             schema,
             self._validator(name, spec.validator, root) if spec.validator else None,
             self._where(name),

@@ -38,8 +38,8 @@ def tool_findings(
 
 
 def _of_rules(tool: Tool) -> Iterator[Finding]:
-    if tool.rules.rubric.assertions:
-        yield from audit(tool.rules.signature, (), tool.rules.rubric)
+    if tool.rules.shared_rules.assertions:
+        yield from audit(tool.rules.signature, (), tool.rules.shared_rules)
     with suppress(EvaluationError):
         if tool.after and tool.after.when and holds(tool.after.when, {}):
             defect = Defect(
@@ -73,7 +73,7 @@ def _impossible(
         yield Defect(f"There is no tool `{call.name}`.", suggest(call.name, validator.tools))
         return
     yield from _misfits(tool, call.args)
-    for rule in tool.rules.rubric.assertions:
+    for rule in tool.rules.shared_rules.assertions:
         if isinstance(rule, Expression) and _breaks(rule.source, call.args):
             why = f"The expected `{tool.name}` breaks its rule `{rule.name}`: {rule.source}."
             yield Defect(why, "Correct the expected arguments, or the rule.")
