@@ -12,7 +12,7 @@ from noworse.core.free_text import FreeTextAudit
 from noworse.core.guards import UNREVIEWED
 from noworse.core.models import ModelFacts
 from noworse.core.pareto import pareto_front
-from noworse.core.projection import projected, widest
+from noworse.core.projection import projected, widest_incumbent
 from noworse.core.results import CandidateResult
 from noworse.core.uncovered import merged
 from noworse.core.verdicts import Budget, Check, Decision, Finding, Verdict
@@ -355,10 +355,9 @@ def frontier(candidates: Sequence[CandidateResult]) -> list[str]:
 
 def _demerits(candidates: Sequence[CandidateResult]) -> dict[str, list[float]]:
     """Candidates stop after different cases, so each counts by how it did against the incumbent."""
-    if not (fullest := widest(c.estimate for c in candidates if c.estimate)):
-        return {}
+    baseline = widest_incumbent(c.estimate for c in candidates if c.estimate)
     return {
-        c.name: _axes(projected(c.side.figures, c.estimate.incumbent, fullest.incumbent))
+        c.name: _axes(projected(c.side.figures, c.estimate.incumbent, baseline))
         for c in candidates
         if c.estimate
     }

@@ -14,6 +14,10 @@ def widest(estimates: Iterable[Estimate]) -> Estimate | None:
     return max(estimates, key=lambda e: (e.candidate.cases, e.candidate.calls), default=None)
 
 
+def widest_incumbent(estimates: Iterable[Estimate]) -> Figures:
+    return fullest.incumbent if (fullest := widest(estimates)) else Figures()
+
+
 def projected(new: Figures, old: Figures, baseline: Figures) -> Figures:
     """What `new` would be on the cases of `baseline`, given how it compares with `old`.
 
