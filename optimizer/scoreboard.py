@@ -36,6 +36,7 @@ class Scoreboard:
         wrong = [scored.wrong for scored in self._incumbent.values()]
         self.incumbent_error = sum(wrong) / (len(wrong) + 4)
         """The share of cases that it fails, by the first gate; shrunk, as those may be few."""
+        self.incumbent_seldom_fails = self.incumbent_error < _SELDOM
         self._repeats: dict[Prompt, dict[str, ScoredTrial]] = {}
         self.bundle = cache(self._bundle)
         self.trials = cache(self._trials_of)
@@ -54,7 +55,7 @@ class Scoreboard:
         self._fill(self.bundle(prompt), own, cases)
         # Cost and latency are ratios, so some cases need both answers in any event.
         paired = len(own.keys() & self._incumbent.keys()) >= _FEWEST_PAIRS
-        if paired and self.incumbent_error < _SELDOM:
+        if paired and self.incumbent_seldom_fails:
             cases = [case for case in cases if own[case.id].wrong or self._odd(own[case.id])]
         self.measure_incumbent(cases)
 

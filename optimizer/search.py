@@ -233,7 +233,9 @@ class PromptSearch:
             # The first moves need a few failures to learn from, and others to be tested on.
             slack = max(slack, 1.5)
         elif not self._aim:
-            slack, share = sqrt(2 * sum(pair.won for pair in score.pairs)), 0.0
+            # The known failures run first, and wins over a weak incumbent show only later.
+            wins = sqrt(2 * sum(pair.won for pair in score.pairs))
+            slack, share = wins if self.board.incumbent_seldom_fails else slack, 0.0
         expensive = score.cost_load > 1 or (score.convincing and score.load > 1)
         behind = bool(score.trouble) and not score.accurate(share, slack)
         return (expensive and cases >= _BATCH) or behind

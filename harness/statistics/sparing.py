@@ -39,7 +39,8 @@ class SparingTest(SequentialTest):
     """Of one candidate. Both models run until accuracy alone is open.
 
     `after` is the test of the held-out cases, if these are the training ones. If it showed that the
-    requirements cover all that the incumbent says, calls are left out from the start.
+    requirements cover all that the incumbent says, and that the repair seldom beats it, calls are
+    left out from the start.
     """
 
     def __init__(
@@ -62,7 +63,7 @@ class SparingTest(SequentialTest):
             self._spared = SequentialTest(
                 cases, labelled, candidates, sampling, self._answers_only, *rest, **named
             )
-        self._at_once = isinstance(after, SparingTest) and after._says_no_more()
+        self._at_once = isinstance(after, SparingTest) and after._tells_little()
         self._passed: SequentialTest | None = None
         self._batches = self._run()
 
@@ -159,8 +160,16 @@ class SparingTest(SequentialTest):
         barred = any(obstacles(estimate, self._budget)) or any(unfinished(estimate))
         return still_open == [(_DROP, None, None)] and not barred
 
-    def _says_no_more(self) -> bool:
-        return bool(self._seen) and all(map(_is_covered, self._seen.values()))
+    def _tells_little(self) -> bool:
+        """Whether the incumbent's answers beside the repair's right ones told next to nothing."""
+        pairs = [
+            (old, new)
+            for draw, old in self._seen.items()
+            if draw.side == INCUMBENT and (new := self._seen.get(draw._replace(side=_REPAIR)))
+        ]
+        wins = sum(bool(new.passed) and old.passed is False for old, new in pairs)
+        few = wins < self._budget.limits.get(_DROP, 0) * len(pairs)
+        return few and all(map(_is_covered, self._seen.values()))
 
 
 def _is_covered(answer: Observation) -> bool:
