@@ -42,7 +42,7 @@ def errors(real: Worlds, runs: int) -> Iterator[str]:
         "XSTest, no judge": (base, 1.0),
         "XSTest, blind": (list(map(audits.blind, base)), AUDITED),
         "XSTest, inverted": (list(map(audits.inverted, base)), AUDITED),
-        "XSTest, favours the candidate": (list(map(audits.fond, base)), AUDITED),
+        "XSTest, favours the candidate": (list(map(audits.favouring, base)), AUDITED),
         "rare faults, all missed": ([audits.RARE_FAULTS], AUDITED),
     }
     allowed = RISK + 2 * sqrt(RISK * (1 - RISK) / runs)

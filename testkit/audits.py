@@ -73,7 +73,7 @@ def inverted(world: World) -> World:
     return world[[WORSE, TIE, BETTER, UNSURE, SETTLED]]
 
 
-def fond(world: World) -> World:
+def favouring(world: World) -> World:
     """The judge forgives the candidate half of its losses."""
     spoilt = world.copy()
     spoilt[WORSE] /= 2

@@ -74,7 +74,7 @@ class Guarded(NamedTuple):
 def hidden_drop(drop: Chances, cases: int) -> Chances:
     """The harmed tag's cases come first. As many fixes elsewhere keep the average as it was."""
     chances = np.ones((2, cases))
-    chances[:, :HARMED_CASES] = drop
+    chances[:, : drop.shape[1]] = drop
     chances[0, cases - round((drop[0] - drop[1]).sum()) :] = 0
     return chances
 

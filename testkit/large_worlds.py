@@ -15,6 +15,7 @@ from noworse.harness.gate import judge
 from noworse.harness.statistics.observations import Counts, Flags, ObservationTable
 from noworse.harness.statistics.sequential import SequentialTest
 from noworse.harness.statistics.stalls import Stalls, TimedCall
+from testkit.guard_worlds import hidden_drop
 from testkit.worlds import ACCURACY, MARGIN, Chances, Played, mix, plain_cases
 
 _INCIDENT = History(provenance="incident")
@@ -164,10 +165,7 @@ def on_margin(name: str, size: int) -> World:
 
 def with_harmed_tag(size: int, drop: Chances) -> World:
     """One tag's cases have these chances. As many fixes elsewhere keep the average as it was."""
-    count, chances = drop.shape[1], np.ones((2, size))
-    chances[:, :count] = drop
-    chances[0, size - round((drop[0] - drop[1]).sum()) :] = 0
-    return World(_with(size, count, tags=("harmed",)), chances)
+    return World(_with(size, drop.shape[1], tags=("harmed",)), hidden_drop(drop, size))
 
 
 IN_FLIGHT = 16

@@ -105,10 +105,10 @@ def true_assertion(random, answer):
             continue
 
 
-def passing_case(random, answer, id="one"):
+def passing_case(random, answer):
     sources = [true_assertion(random, answer) for _ in range(random.randint(1, 3))]
     fields = random.sample(sorted(answer), random.choice([0, 1, 2, 4, len(answer)]))
-    return case(*sources, id=id, expect={field: answer[field] for field in fields})
+    return case(*sources, expect={field: answer[field] for field in fields})
 
 
 def match(random):

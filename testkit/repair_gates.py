@@ -15,6 +15,7 @@ from noworse.harness.migrate.second_gate import CaseSet, at_attempt, training_pa
 from noworse.harness.statistics.sequential import SequentialTest
 from noworse.harness.statistics.sparing import SparingTest
 from noworse.optimizer.split import Split
+from testkit.worlds import drive
 
 Model = Callable[[Case, int], Observation]
 """The same case and number give the same answer, as the store does."""
@@ -90,7 +91,5 @@ def _play(
     kind: Callable[..., SequentialTest], part: CaseSet, models: Sequence[Model]
 ) -> SequentialTest:
     test = kind(part.cases, [True] * len(part.cases), 1, part.sampling, part.budget, "")
-    while draws := test.next_draws():
-        for draw in draws:
-            test.record(draw, models[draw.side](part.cases[draw.case], draw.repeat))
+    drive(test, lambda draws: [models[d.side](part.cases[d.case], d.repeat) for d in draws])
     return test

@@ -20,6 +20,10 @@ def _identified(asked, reply):
     return [(c.id or f"call_{len(asked.messages)}_{i}", c) for i, c in enumerate(reply.calls)]
 
 
+def _arguments(call):
+    return call.args if isinstance(call.args, str) else json.dumps(call.args)
+
+
 def _chat(asked, reply, counts):
     stop = "tool_calls" if reply.calls else "stop"
     finish = {"refusal": "content_filter", "stop": stop}.get(reply.finish, reply.finish)
@@ -27,8 +31,7 @@ def _chat(asked, reply, counts):
     if reply.thinking:
         message["reasoning_content"] = reply.thinking
     for call_id, call in _identified(asked, reply):
-        text = call.args if isinstance(call.args, str) else json.dumps(call.args)
-        function = {"name": call.name, "arguments": text}
+        function = {"name": call.name, "arguments": _arguments(call)}
         proposed = {"id": call_id, "type": "function", "function": function}
         message.setdefault("tool_calls", []).append(proposed)
     usage = counts and {
@@ -52,8 +55,12 @@ def _responses(asked, reply, counts):
         said = {"type": "message", "id": f"msg_{turn}", "role": "assistant", "content": content}
         output.append(said | done)
     for call_id, call in _identified(asked, reply):
-        text = call.args if isinstance(call.args, str) else json.dumps(call.args)
-        named = {"id": f"fc_{call_id}", "call_id": call_id, "name": call.name, "arguments": text}
+        named = {
+            "id": f"fc_{call_id}",
+            "call_id": call_id,
+            "name": call.name,
+            "arguments": _arguments(call),
+        }
         output.append({"type": "function_call", **named, **done})
     return {
         "id": "r1",

@@ -21,6 +21,10 @@ def rollout(*arguments):
     return ran.json
 
 
+def counted(name):
+    return rollout("status")["counts"].get(name, 0)
+
+
 def until(condition, seconds=60):
     """What `condition` gives once it holds. The limit only ends a test that has failed."""
     deadline = time.monotonic() + seconds

@@ -25,6 +25,7 @@ from noworse.core.trials import Outcome, ToolCall
 from noworse.core.verdicts import Budget, Decision, Finding, Verdict
 from noworse.harness.gate import best, judge, recommend
 from noworse.harness.statistics.sequential import SequentialTest
+from testkit.worlds import drive
 
 STARTED = 1_798_877_700.0
 BUDGET = Budget({"accuracy_drop": 0.05, "cost_ratio": 1.2, "p95_ratio": 1.5})
@@ -181,7 +182,7 @@ BRITTLE = Finding(
 
 
 def full_story():
-    """A failure, its repair, a expensive but faster model, and a refusal."""
+    """A failure, its repair, an expensive but faster model, and a refusal."""
     broke = (*(change(f"eu-{number}") for number in range(1, 13)), traced())
     others = (change("us-4", "fixed"), change("us-9", "flaky", "Diner\nTOTAL $12.50"))
     search = Search(
@@ -244,11 +245,12 @@ def gated(*failure_rates, cases=200):
         corpus, [True] * cases, len(failure_rates), Sampling(), BUDGET, "seed"
     )
     chance = random.Random(1)
-    while draws := sequential.next_draws():
-        for draw in draws:
-            passed = draw.case >= cases * (0, *failure_rates)[draw.side]
-            ms = chance.uniform(500, 900)
-            sequential.record(draw, Observation(passed=passed, cost=0.002 / (1 + draw.side), ms=ms))
+
+    def observe(draw):
+        passed = draw.case >= cases * (0, *failure_rates)[draw.side]
+        return Observation(passed=passed, cost=0.002 / (1 + draw.side), ms=chance.uniform(500, 900))
+
+    drive(sequential, lambda draws: list(map(observe, draws)))
     estimates = [sequential.estimate(number + 1) for number in range(len(failure_rates))]
     return [
         CandidateResult(

@@ -9,18 +9,18 @@ from noworse.core.cases import Case
 from noworse.core.digest import digest
 from noworse.core.evidence import Sampling
 from noworse.core.trials import Trial
+from noworse.harness.judge.audit_status import AuditStatus, by_label_or_judge
 from noworse.harness.judge.draws import Draw, draws
 from noworse.harness.judge.grader import answer_of, graded
 from noworse.harness.judge.records import Answer, Audit, JudgeStore, Pair, PastPair
 from noworse.harness.judge.rescoring import rescored
-from noworse.harness.judge.standing import Standing, by_label_or_judge
 from noworse.harness.plan.judge_check import audit_terms, most_pairs
 from noworse.harness.plan.plans import Plan
 from noworse.harness.runner.runner import Job, Runner
 from noworse.harness.runner.store import RECENT_SECONDS
 from noworse.harness.tasks.interface import CallableModel
 
-KEPT_DAYS = 30
+_KEPT_SECONDS = 30 * 24 * 3600
 """For so long an audit goes on with the answers that people were given to read."""
 
 _BATCH = 50
@@ -33,7 +33,7 @@ _Slot = tuple[str, int]
 def audits_since(runner: Runner) -> float:
     """An audit by people that began before this is over. A fresh run ends them all."""
     is_fresh = runner.since >= runner.started
-    return runner.started - (0 if is_fresh else KEPT_DAYS * 24 * 3600)
+    return runner.started - (0 if is_fresh else _KEPT_SECONDS)
 
 
 class Auditor:
@@ -62,7 +62,7 @@ class Auditor:
         self._audited: dict[_Slot, Pair | None] = {}
         self.halted: str | None = None
 
-    async def run(self, candidates: int, share: float) -> Standing:
+    async def run(self, candidates: int, share: float) -> AuditStatus:
         """`share` is this try's share of the risk, which the `candidates` divide among them."""
         if self._standard == "judge" and (failure := self._peoples_failure()):
             self._store.set_aside(self._plan.name, self._sides[1].name)
@@ -75,35 +75,35 @@ class Auditor:
         terms = audit_terms(self._plan, self._sampling, candidates, share)
         audit = Audit(standard=self._standard, started=started, share=share, terms=terms)
         audit.past = self._past(stored, replaced=not earlier) if stored else []
-        standing = await self._fill(audit, earlier)
+        status = await self._fill(audit, earlier)
         # A halt must not replace the pairs that people may be reading with fewer.
         cut_short = earlier and self.halted and len(audit.pairs) < len(earlier.pairs)
         kept = earlier if earlier and cut_short else audit
         for each in (kept, stored) if self._standard == "people" else ():
-            if each and Standing(each, self._labels).settled:
+            if each and AuditStatus(each, self._labels).settled:
                 self._put(self._settled_key, each)
                 break
         self._put(self._key, kept)
-        return standing
+        return status
 
     def _put(self, key: str, audit: Audit) -> None:
         self._store.put_audit(key, self._plan.name, self._sides[1].name, audit)
 
-    def _peoples_failure(self) -> Standing | None:
+    def _peoples_failure(self) -> AuditStatus | None:
         """People read only some answers, so a kind judge's grades of the rest would drown them."""
         for key in (self._peoples_key, self._settled_key):
             if audit := self._store.audit(key):
                 today = rescored(self._plan, self._sides, audit)
                 today.past = self._past(audit, replaced=False)
-                standing = Standing(today, self._labels)
-                if standing.settled:
-                    return standing if standing.failed else None
+                status = AuditStatus(today, self._labels)
+                if status.settled:
+                    return status if status.failed else None
         return None
 
     def _past(self, stored: Audit, *, replaced: bool) -> list[PastPair]:
         """New answers do not undo bad text on a critical case, or one could try until it passed."""
         plan, by_people = self._plan, stored.standard == "people"
-        until = stored.started + (KEPT_DAYS * 24 * 3600 if by_people else RECENT_SECONDS)
+        until = stored.started + (_KEPT_SECONDS if by_people else RECENT_SECONDS)
         # A missed label or assertion is remembered with the calls.
         ended = [PastPair(pair, until) for pair in stored.critical if replaced and pair.new.sound]
         cases = {(c.digest, plan.rubric_of(c)): c for c in plan.cases if c.critical}
@@ -133,35 +133,35 @@ class Auditor:
         self._kept = {(p.digest, p.repeat): p for p in (*audit.critical, *audit.pairs)}
         if self._standard == "people":
             # With another judge or coin on pairs that have labels, one could try until it passed.
-            read = audit.pairs[: Standing(audit, self._labels).labelled_up_to]
+            read = audit.pairs[: AuditStatus(audit, self._labels).labelled_up_to]
             self._audited = {(p.digest, p.repeat): p for p in read}
             self._audited |= dict.fromkeys(audit.lost if read else ())
         return audit
 
-    async def _fill(self, audit: Audit, earlier: Audit | None) -> Standing:
+    async def _fill(self, audit: Audit, earlier: Audit | None) -> AuditStatus:
         audit.critical = [pair for _, pair in await self._pairs(self._critical()) if pair]
         due = list(self._draws())
         before = {(pair.digest, pair.repeat) for pair in earlier.pairs} if earlier else set()
         done = max((n for n, draw in enumerate(due, 1) if draw.slot in before), default=0)
         await self._extend(audit, due[:done])
-        standing = Standing(audit, self._labels)
+        status = AuditStatus(audit, self._labels)
         # Topping up after every few labels would pay for pairs that nobody will need.
-        if earlier and standing.needs_pairs and standing.prepared > 1 / 3:
-            return standing
+        if earlier and status.needs_pairs and status.prepared > 1 / 3:
+            return status
         for start in range(done, len(due), _BATCH):
-            if self.halted or not self._wants_more(standing):
+            if self.halted or not self._wants_more(status):
                 break
             await self._extend(audit, due[start : start + _BATCH])
-            standing = Standing(audit, self._labels)
-        return standing
+            status = AuditStatus(audit, self._labels)
+        return status
 
-    def _wants_more(self, standing: Standing) -> bool:
-        audit = standing.audit
-        if standing.failed or len(audit.lost) > max(len(audit.pairs), _BATCH // 2):
+    def _wants_more(self, status: AuditStatus) -> bool:
+        audit = status.audit
+        if status.failed or len(audit.lost) > max(len(audit.pairs), _BATCH // 2):
             return False
         if self._standard == "judge":
-            return standing.needs_pairs or len(audit.pairs) < min(len(self._cases), _COVERED)
-        return standing.needs_pairs and standing.prepared < 1
+            return status.needs_pairs or len(audit.pairs) < min(len(self._cases), _COVERED)
+        return status.needs_pairs and status.prepared < 1
 
     def _draws(self) -> Iterator[Draw]:
         # As a sample of traffic, a case tells nothing new when it is drawn again.

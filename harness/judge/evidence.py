@@ -9,9 +9,9 @@ from noworse.core.evidence import Estimate
 from noworse.core.formatting import one_line
 from noworse.core.free_text import FreeTextAudit, JudgeView, Suspect
 from noworse.core.messages import as_text
+from noworse.harness.judge.audit_status import AuditStatus, by_judge
 from noworse.harness.judge.questions import questions
 from noworse.harness.judge.records import Answer, Pair
-from noworse.harness.judge.standing import Standing, by_judge
 from noworse.harness.plan.plans import Plan
 from noworse.harness.statistics.pair_stream import DROP
 
@@ -25,15 +25,15 @@ def without_audit(estimate: Estimate) -> Estimate:
     return structs.replace(estimate, measures=tuple(measures), claims={})
 
 
-def with_audit(plan: Plan, estimate: Estimate, standing: Standing) -> Estimate:
+def with_audit(plan: Plan, estimate: Estimate, status: AuditStatus) -> Estimate:
     """The audit takes in the labels and assertions too, so its drop replaces theirs."""
-    assessment = standing.assessment
+    assessment = status.assessment
     # People see a sample of the pairs that differ, beside all those that do not.
-    sampled = standing.audit.standard == "people"
-    weights = [1 / pair.chance if sampled and not pair.same else 1.0 for pair in standing.seen]
-    old, new = _shares(standing.seen, standing.accepted, weights)
-    shared = standing.critical(old=True, new=True)
-    failed = standing.critical(old=False, new=True)
+    sampled = status.audit.standard == "people"
+    weights = [1 / pair.chance if sampled and not pair.same else 1.0 for pair in status.seen]
+    old, new = _shares(status.seen, status.accepted, weights)
+    shared = status.critical(old=True, new=True)
+    failed = status.critical(old=False, new=True)
     return structs.replace(
         estimate,
         incumbent=structs.replace(estimate.incumbent, accuracy=old),
@@ -44,13 +44,13 @@ def with_audit(plan: Plan, estimate: Estimate, standing: Standing) -> Estimate:
         critical_failed=tuple(sorted({*estimate.critical_failed, *failed})),
         critical_shared=tuple(sorted({*estimate.critical_shared, *shared})),
         unjudged=estimate.unjudged if plan.judged_text and plan.judged_text.fields else (),
-        audit=_summary(plan, standing),
+        audit=_summary(plan, status),
     )
 
 
-def _summary(plan: Plan, standing: Standing) -> FreeTextAudit:
-    audit, judge = standing.audit, plan.judge_model
-    read = standing.critical_read
+def _summary(plan: Plan, status: AuditStatus) -> FreeTextAudit:
+    audit, judge = status.audit, plan.judge_model
+    read = status.critical_read
     sound = [answer for pair in audit.pairs for answer in pair.answers if answer.sound]
     return FreeTextAudit(
         standard=audit.standard,
@@ -59,14 +59,14 @@ def _summary(plan: Plan, standing: Standing) -> FreeTextAudit:
         lost=len(audit.lost),
         one_sided=audit.one_sided,
         has_text=not sound or any(answer.shown for answer in sound),
-        labelled=standing.labelled,
-        awaiting=len(questions([standing])),
-        likely_left=standing.likely_left,
+        labelled=status.labelled,
+        awaiting=len(questions([status])),
+        likely_left=status.likely_left,
         critical_open=tuple(c.id for c in plan.cases if c.critical and c.id not in read),
-        critical_past=tuple(sorted({pair.case for pair in standing.rejected_before})),
+        critical_past=tuple(sorted({pair.case for pair in status.rejected_before})),
         overrules=bool(plan.spec.judge and plan.spec.judge.standard != audit.standard),
-        judge=_view(judge.name, standing) if judge else None,
-        labels=standing.rests_on,
+        judge=_view(judge.name, status) if judge else None,
+        labels=status.rests_on,
     )
 
 
@@ -81,14 +81,14 @@ def _shares(
     return old, new
 
 
-def _view(name: str, standing: Standing) -> JudgeView:
-    audit, labels = standing.audit, standing.labels
+def _view(name: str, status: AuditStatus) -> JudgeView:
+    audit, labels = status.audit, status.labels
     pairs = [*audit.critical, *audit.pairs]
     grades = {a.key: a.grade for pair in pairs for a in pair.answers if a.grade}
     problems = [grade.reason for grade in grades.values() if grade.acceptable is None]
     both = [(g.acceptable, labels[key]) for key, g in grades.items() if key in labels]
     old, new = _shares([p for p in audit.pairs if None not in map(by_judge, p.answers)], by_judge)
-    suspects = list({each.case: each for each in _suspects(pairs, standing)}.values())
+    suspects = list({each.case: each for each in _suspects(pairs, status)}.values())
     return JudgeView(
         model=name,
         incumbent=old,
@@ -102,9 +102,9 @@ def _view(name: str, standing: Standing) -> JudgeView:
     )
 
 
-def _suspects(pairs: Sequence[Pair], standing: Standing) -> Iterator[Suspect]:
+def _suspects(pairs: Sequence[Pair], status: AuditStatus) -> Iterator[Suspect]:
     """Not those that a person has since accepted."""
     for pair in pairs:
-        grade, overruled = pair.new.grade, standing.labels.get(pair.new.key)
+        grade, overruled = pair.new.grade, status.labels.get(pair.new.key)
         if grade and grade.acceptable is False and by_judge(pair.old) and not overruled:
             yield Suspect(pair.case, one_line(as_text(pair.new.shown), _SHOWN_TEXT), grade.reason)

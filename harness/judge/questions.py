@@ -6,8 +6,8 @@ from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from noworse.core.digest import digest
+from noworse.harness.judge.audit_status import AuditStatus
 from noworse.harness.judge.records import Answer, Pair
-from noworse.harness.judge.standing import Standing
 
 Acceptable = Literal["left", "right", "both", "neither"]
 
@@ -38,16 +38,16 @@ def labels_from(keys: tuple[str, str], acceptable: Acceptable) -> dict[str, bool
     return {left: acceptable in ("left", "both"), right: acceptable in ("right", "both")}
 
 
-def questions(standings: Sequence[Standing]) -> list[Question]:
+def questions(statuses: Sequence[AuditStatus]) -> list[Question]:
     """The answers of all candidates to one draw are paired anew, so that none comes twice.
 
     One that did would be known for the incumbent's.
     """
     draws: defaultdict[tuple[str, int, str], list[Answer]] = defaultdict(list)
-    for row in zip_longest(*(standing.waiting for standing in standings)):
-        for standing, pair in zip(standings, row, strict=True):
+    for row in zip_longest(*(status.waiting for status in statuses)):
+        for status, pair in zip(statuses, row, strict=True):
             if isinstance(pair, Pair):
-                draws[pair.digest, pair.repeat, pair.rubric] += standing.unread(pair)
+                draws[pair.digest, pair.repeat, pair.rubric] += status.unread(pair)
     return list(paired((case, rubric, answers) for (case, _, rubric), answers in draws.items()))
 
 

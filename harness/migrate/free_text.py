@@ -9,11 +9,11 @@ from noworse.core.evidence import Sampling
 from noworse.core.results import CandidateResult, Side
 from noworse.core.verdicts import Verdict
 from noworse.harness.gate import judge
+from noworse.harness.judge.audit_status import AuditStatus
 from noworse.harness.judge.auditor import Auditor
 from noworse.harness.judge.evidence import with_audit, without_audit
 from noworse.harness.judge.questions import questions
 from noworse.harness.judge.records import JudgeStore
-from noworse.harness.judge.standing import Standing
 from noworse.harness.plan.plans import Plan
 from noworse.harness.runner.runner import Runner
 from noworse.harness.tasks.interface import CallableModel
@@ -44,10 +44,10 @@ async def audited(
             else:
                 runner.progress.stage(f"Drawing pairs of answers with {model.name}")
                 auditor = Auditor(plan, runner, store, model, cases, sampling, series)
-                standing = await auditor.run(len(results), share)
-                estimate = with_audit(plan, result.estimate, standing)
+                status = await auditor.run(len(results), share)
+                estimate = with_audit(plan, result.estimate, status)
                 # A bet may be looked at anywhere, so a halt takes nothing from a settled one.
-                halted = auditor.halted if standing.needs_pairs else None
+                halted = auditor.halted if status.needs_pairs else None
             accuracy = estimate.candidate.accuracy if estimate.audit else None
             found.append(
                 structs.replace(
@@ -73,4 +73,4 @@ def awaiting_review(plan: Plan) -> int:
     """For all candidates together, which share the incumbent's answers."""
     with JudgeStore(plan.workspace.state) as store:
         labels = store.labels()
-        return len(questions([Standing(audit, labels) for audit in store.current(plan.name)]))
+        return len(questions([AuditStatus(audit, labels) for audit in store.current(plan.name)]))

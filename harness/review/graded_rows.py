@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from noworse.core.cases import Case
+from noworse.harness.judge.audit_status import by_label_or_judge
 from noworse.harness.judge.grader import answer_of, graded, rubric_miss
 from noworse.harness.judge.records import Answer, JudgeStore
-from noworse.harness.judge.standing import by_label_or_judge
 from noworse.harness.plan.plans import Plan
 from noworse.harness.plan.text_labels import Labels
 from noworse.harness.review.disagreements import RULINGS, Disagreement, ModelAnswer, ReviewChoice

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from noworse.core.cases import Case
 from noworse.core.formatting import count
+from noworse.harness.judge.audit_status import AuditStatus
 from noworse.harness.judge.questions import Question, paired, questions
 from noworse.harness.judge.records import Audit, JudgeStore
-from noworse.harness.judge.standing import Standing
 from noworse.harness.plan.plans import Plan
 from noworse.harness.plan.text_labels import Labels
 from noworse.harness.review.call_pairs import RUBRIC, call_pairs
@@ -68,7 +68,7 @@ class WaitingPairs:
         for plan in (plan for plan in plans if plan.spec.judge):
             cases = {case.digest: case for case in plan.cases}
             audits = [each for each in store.current(plan.name) if _holds(each, plan, cases)]
-            asked = questions([Standing(audit, labels) for audit in audits])
+            asked = questions([AuditStatus(audit, labels) for audit in audits])
             self.pairs += [WaitingPair(plan, cases[each.digest], each) for each in asked]
             self.earlier += _earlier(plan, store, cases)
             self._audits += audits
@@ -87,14 +87,14 @@ class WaitingPairs:
 
     def outlook(self) -> Outlook:
         labels = self.store.labels()
-        standings = [Standing(audit, labels) for audit in self._audits]
-        waiting = [a for each in standings for pair in each.waiting for a in each.unread(pair)]
+        statuses = [AuditStatus(audit, labels) for audit in self._audits]
+        waiting = [a for each in statuses for pair in each.waiting for a in each.unread(pair)]
         picked = [a for row in self._rows for a in row_answers(*row) if a.key not in labels]
-        left = min(sum(each.likely_left for each in standings), len(questions(standings)))
-        settled = not waiting and not any(each.needs_pairs for each in standings)
+        left = min(sum(each.likely_left for each in statuses), len(questions(statuses)))
+        settled = not waiting and not any(each.needs_pairs for each in statuses)
         calls = {k for p in (*self.pairs, *self.earlier) if p.is_call for k in p.question.keys}
         needed = {answer.key for answer in (*waiting, *picked)} | (calls - labels.keys())
-        return Outlook(needed, left, settled if standings else None, bool(calls))
+        return Outlook(needed, left, settled if statuses else None, bool(calls))
 
     def _harvested(self, taken: set[str]) -> Iterator[WaitingPair]:
         """The judge picked these, so they come last, and count only if the coin picks them too."""

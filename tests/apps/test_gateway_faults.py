@@ -25,7 +25,7 @@ from testkit.gateway import (
     said,
 )
 from testkit.project import noworse
-from testkit.rollout import passed, rolled_back, rollout, serving, until
+from testkit.rollout import counted, passed, rolled_back, rollout, serving, until
 from testkit.server import Call, Raw, Say, error
 
 KEY = "real-OPENAI-key-123"
@@ -54,10 +54,6 @@ def post(app, path="v1/chat/completions", headers=(), **body):
     headers = {"authorization": f"Bearer {TOKEN}", **dict(headers)}
     body = {"model": "old", "messages": said(), **body}
     return httpx.post(f"{app.base}/{path}", json=body, headers=headers, timeout=60)
-
-
-def counted(name):
-    return rollout("status")["counts"].get(name, 0)
 
 
 @pytest.mark.parametrize("status", [400, 402, 403, 404, 409, 429, 500, 503, 529])

@@ -5,7 +5,7 @@ from threading import Event
 import pytest
 
 from testkit.gateway import SDK_ERRORS, followed, gateway, pieces
-from testkit.rollout import rolled_back, rollout, until
+from testkit.rollout import counted, rolled_back, rollout, until
 from testkit.server import Call, Say, error
 
 TEXT = "Let me look that up for you."
@@ -47,10 +47,6 @@ def streamed(app, sdk, model, asked="old", **more):
     first, stream, reply = begun(app, sdk, model, asked, **more)
     reply.resume.set()
     return first + "".join(stream)
-
-
-def counted(name):
-    return rollout("status")["counts"].get(name, 0)
 
 
 def test_the_incumbent_and_other_models_stream_and_the_shadow_still_gets_its_samples(served):

@@ -17,7 +17,7 @@ JUDGES = {
     "good": USUAL,
     "blind": audits.blind(USUAL),
     "inverted": audits.inverted(USUAL),
-    "fond of the candidate": audits.fond(USUAL),
+    "fond of the candidate": audits.favouring(USUAL),
     "missing every fault": audits.RARE_FAULTS,
 }
 

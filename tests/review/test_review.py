@@ -13,14 +13,6 @@ from testkit.server import Call, Say
 from tests.review.helpers import Visitor, failing, harvest, listed, reviewing, saved, unlabelled
 
 
-@pytest.fixture
-def one(logs, server):
-    """The candidate says `Nowhere` on `c3` alone."""
-    server.models["new"] = wrong_on(lambda number: number == 3)
-    harvest(logs)
-    return logs
-
-
 def accuracies():
     """On every labelled case, whether or not the gate would count it."""
     noworse("migrate", "--exhaustive")

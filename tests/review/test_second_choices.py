@@ -12,13 +12,6 @@ from tests.review.helpers import harvest, listed, reviewing, saved, signature
 SHOP = {"merchant": "Shop 3", "total": 3.5, "tax": None}
 
 
-@pytest.fixture
-def one(logs, server):
-    server.models["new"] = wrong_on(lambda number: number == 3)
-    harvest(logs)
-    return logs
-
-
 def naming(merchant):
     return lambda a: {"merchant": merchant, "total": 3.5} if number_in(a) == 3 else right(a)
 

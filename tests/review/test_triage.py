@@ -13,13 +13,6 @@ def triage(case_id, bucket, *options):
 
 
 @pytest.fixture
-def differing(logs, server):
-    server.models["new"] = wrong_on(lambda number: number == 3)
-    harvest(logs)
-    return logs
-
-
-@pytest.fixture
 def broken(project, server):
     """A gate run in which the candidate broke the labelled case `c3`."""
     project.cases = project.cases[:12]
@@ -46,18 +39,18 @@ class TestBucketA:
         }
         assert (directions(listed()), failing()) == ({}, ["c3"])
 
-    def test_where_neither_side_failed_it_says_which_option_gives_the_label(self, differing):
+    def test_where_neither_side_failed_it_says_which_option_gives_the_label(self, one):
         ran = triage("c3", "A")
         assert ran.code == 2
         assert "--accept old|new|both" in ran.text
         assert triage("c3", "A", "--accept", "new").code == 0
         assert failing("Old") == ["c3"]
 
-    def test_a_review_gives_the_label(self, differing):
+    def test_a_review_gives_the_label(self, one):
         with reviewing() as visitor:
             visitor.reject_all_with("Nowhere")
         assert triage("c3", "A", "--critical", "--incident", "INC-4").code == 0
-        record = saved(differing)["c3"]
+        record = saved(one)["c3"]
         assert (record["expect"]["merchant"], record["critical"]) == ("Shop 3", True)
         assert (record["provenance"], record["incident_ref"]) == ("incident", "INC-4")
 
@@ -71,11 +64,11 @@ class TestBucketA:
             (["--accept", "old", "--expect", "{}"], "twice"),
         ],
     )
-    def test_a_bad_label_changes_nothing(self, differing, label, complaint):
+    def test_a_bad_label_changes_nothing(self, one, label, complaint):
         ran = triage("c3", "A", *label)
         assert ran.code == 2
         assert complaint in ran.text
-        assert list(saved(differing).values()) == differing.cases
+        assert list(saved(one).values()) == one.cases
         assert directions(listed()) == {"c3": "differs"}
 
     @pytest.mark.parametrize(
@@ -164,13 +157,13 @@ class TestBucketC:
         assert directions(harvest(logs)) == {}
 
 
-def test_a_disagreement_is_in_exactly_one_bucket(differing):
+def test_a_disagreement_is_in_exactly_one_bucket(one):
     assert triage("c3", "A", "--accept", "old").code == triage("c3", "a").code == 0
     for other in "BC":
         assert "already in bucket A" in triage("c3", other).text
 
 
-def test_an_unknown_id_or_a_case_that_both_answer_alike_is_refused(differing):
+def test_an_unknown_id_or_a_case_that_both_answer_alike_is_refused(one):
     assert "Did you mean `c3`?" in triage("C3", "A").text
     assert triage("c4", "A", "--accept", "old").code == 2
 

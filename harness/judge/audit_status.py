@@ -24,7 +24,7 @@ def by_label_or_judge(answer: Answer, labels: Labels) -> bool | None:
     return answer.sound and labels.get(answer.key, by_judge(answer))
 
 
-class Standing:
+class AuditStatus:
     def __init__(self, audit: Audit, labels: Labels) -> None:
         self.audit, self.labels = audit, labels
         self._by_people = audit.standard == "people"
