@@ -12,6 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from noworse.core.evidence import Claim, Figures
+from noworse.harness.statistics import bounds
 from noworse.harness.statistics.bounds import Bounded, Floats, Level
 from noworse.harness.statistics.measures import UNKNOWN, Calls, Pairs, known
 from noworse.harness.statistics.observations import Cells, Counts, Flags
@@ -77,7 +78,14 @@ class SampledPairs(Pairs):
         there, everywhere = (_mean(costs, weights) for weights in (sample, wide))
         if isnan(everywhere):
             return UNKNOWN
-        return ratio._replace(high=ratio.high * max(everywhere / (there or everywhere or 1), 1))
+        if not there > 0:
+            return ratio
+        # The sample's bound knows nothing of calls that cost more than any in the sample.
+        beyond = (wide * np.maximum(costs - costs[sample > 0].max(), 0))[wide > 0]
+        parts = beyond / (everywhere * wide.sum())
+        error, factor = float(np.linalg.norm(parts)), max(everywhere / there, 1)
+        most = bounds.around_ratio(factor, error, float(parts.max()), len(parts), self._level).high
+        return ratio._replace(high=ratio.high * most)
 
     def p95_ms(self) -> Bounded:
         return self._p95(self._timed)

@@ -158,6 +158,14 @@ def test_a_high_cost_that_was_seen_outside_the_sample_is_not_overlooked():
     assert outcome.verdict is not PASS
 
 
+def test_rare_high_costs_that_only_the_candidates_own_calls_met_leave_doubt_about_their_rate():
+    paired = ran(run(CASES, lambda draw: seen()), 0)
+    model = candidate_is(
+        lambda draw: seen(cost=0.021 if draw.case % 90 == 0 and draw.case not in paired else 0.001)
+    )
+    assert run(CASES, model).verdict is not PASS
+
+
 def test_malformed_calls_bring_in_the_incumbent_too():
     limits = DEFAULTS | {"malformed_rise": 0.05}
     outcome = run(CASES, lambda draw: seen(malformed=draw.case % 10 == 0), limits=limits)
