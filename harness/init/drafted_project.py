@@ -21,8 +21,8 @@ from noworse.logs.importer import Choices, Importer
 from noworse.logs.pool import Pool
 
 _READ_FIRST = (
-    "Read the prompts and cases: names and addresses are not redacted. Git ignores the "
-    "cases until you run `git add -f corpus/*.imported.jsonl`."
+    "Read what came from the logs: names and addresses are not redacted. Git ignores it until "
+    "you run `git add -f {}`."
 )
 
 
@@ -64,14 +64,18 @@ class DraftedProject:
             for draft in self.drafts:
                 draft.manual = not _is_ready(draft)
         self.findings += [found for draft in self.drafts for found in _of_models(draft)]
+        # What all requests share may be personal too: a log can be of one person's session.
+        logged = [*corpora, *(path for draft in self.drafts for path in draft.files)]
+        folders = dict.fromkeys(path.partition("/")[0] for path in logged[len(corpora) :])
+        patterns = ["corpus/*.imported.jsonl", *(f"{each}/*" for each in folders)]
         steps = [
-            *[_READ_FIRST] * self.from_logs,
+            *[_READ_FIRST.format(" ".join(patterns))] * self.from_logs,
             "See whether the suite can pass, and what it will cost: noworse check",
             "With your API keys in .env, test the candidates: noworse migrate",
         ]
         files = self.files | corpora | self._files(self.drafts) | corpora
         written = write(root, Scaffold(self.kind, files, steps, self.findings))
-        for name in corpora if self.from_logs else ():
+        for name in logged if self.from_logs else ():
             keep_out_of_git(root / name)
         return written
 
@@ -101,9 +105,17 @@ class DraftedProject:
                 self.findings += _of_import(result)
                 if result.added:
                     corpora |= self._corpus(name, Path(result.file))
+                    self._name_the_skipped(result)
                 else:
                     self.leave_out(name, "none of its entries could become a case")
         return corpora
+
+    def _name_the_skipped(self, result: Imported) -> None:
+        """So that every verdict says that it does not cover them."""
+        if self.from_logs and result.skipped:
+            skipped = count(sum(each.count for each in result.skipped), "request")
+            about = f"{skipped} of `{result.migration}`: {result.skipped[0].reason}"
+            self.call_sites[f"{result.migration}_skipped_requests"] = about
 
     def _corpus(self, name: str, file: Path) -> dict[str, str]:
         if self.from_logs:

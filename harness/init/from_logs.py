@@ -1,7 +1,7 @@
 """`init --from`: a migration for each call site in some logs, with its cases."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from noworse.harness.init.drafted_project import DraftedProject, note
 from noworse.harness.init.site_drafts import ChatDraft, model_id, short_name, site_draft, site_title
 from noworse.harness.tasks.json_schema import chat_signature
 from noworse.logs import vercel
-from noworse.logs.call_sites import CallSite, CallSites, site_request
+from noworse.logs.call_sites import CallSite, CallSites, SiteRequest, site_request
 from noworse.logs.entries import NO_MODEL_CALL, LoggedCall, RemarkCounts, Skip
 from noworse.logs.importer import TOO_DEEP, Importer
 from noworse.logs.layouts import LogReader
@@ -35,10 +35,9 @@ class LogSurvey:
         self._drafts: dict[CallSite, ChatDraft] = {}
         self._objects = 0
         self.project = DraftedProject("logs", self._feed)
-        for _, call in self._calls():
-            with suppress(Skip, RecursionError):
-                self._sites.learn(site_request(call))
+        self._show(self._sites.learn)
         self._sites.settle()
+        self._show(self._sites.count_model)
         self._count()
         for site in self._sites.found:
             self._draft(site)
@@ -53,6 +52,11 @@ class LogSurvey:
                     yield place, call
                 elif skipped is not None and call.reason != NO_MODEL_CALL:
                     skipped.add(call.reason, place)
+
+    def _show(self, look: Callable[[SiteRequest], None]) -> None:
+        for _, call in self._calls():
+            with suppress(Skip, RecursionError):
+                look(site_request(call))
 
     def _count(self) -> None:
         for place, call in self._calls(self._skipped):

@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
-from msgspec import structs
-
 from noworse.core.providers import BY_NAME, canonical
 from noworse.harness.scan.alternatives import proposals, remark, replacements
 from noworse.harness.scan.deadlines import SUGGESTIONS
@@ -23,6 +21,7 @@ from noworse.redaction.redactor import Redactor
 _FILLER = frozenset("a an and are as at be for i in is it of on the this to you your".split())  # noqa: SIM905
 _ANSWER = re.compile(r"final_(result|answer)")
 _AT_VERTEX = re.compile(r"(projects/[^/]+/locations/[^/]+/)?publishers/[^/]+/models/")
+_FULL_NAME = re.compile(r"(?<=\s)[A-Z][^\W\d_]+(?: [A-Z][^\W\d_]+)+")
 _PLACEHOLDER = "{{ value_%d }}"
 
 
@@ -57,7 +56,9 @@ def site_draft(site: CallSite, name: str, incumbent: str, redactor: Redactor) ->
     draft = ChatDraft(name, incumbent, successors(incumbent))
     if prompt := prompt_of(site, redactor):
         draft.attach("system", f"prompts/{name}.md", prompt)
-    draft.take(structs.replace(site.settings, params=site.usual_params))
+    settings = site.settings
+    tools, schema = redactor.redact(settings.tools), redactor.redact(settings.response_format)
+    draft.take(Settings(settings.model, tools, schema, redactor.redact(site.usual_params)))
     if final := _final_tools(site):
         draft.more["tools"] = {tool: {"final": True} for tool in final}
     if site.apis.most_common(1)[0][0] == "responses":
@@ -78,7 +79,7 @@ def _final_tools(site: CallSite) -> list[str]:
 
 
 def prompt_of(site: CallSite, redactor: Redactor) -> str:
-    """The file is committed, so a secret or an address in it is left to the cases, as a value."""
+    """The file will be committed, so a secret or an address is left to the cases, as a value."""
     parts = [piece for part in site.prompt for piece in _around_finds(part, redactor)]
     # A stray mark at either end belongs to the text that varies there.
     worded = [n for n, part in enumerate(parts) if re.search(r"\w", part)]
@@ -98,12 +99,12 @@ def _around_finds(text: str, redactor: Redactor) -> Iterator[str]:
 
 
 def site_title(site: CallSite, redactor: Redactor) -> str:
-    """Words by which its owner knows it."""
+    """Words by which its owner knows it. They go into the spec, so what may be a name does not."""
     named = (site.settings.response_format or {}).get("json_schema", {}).get("name", "result")
     tools = " ".join(str(tool["function"].get("name")) for tool in site.settings.tools or ())
     prompt = re.sub(r"\{\{ value_\d+ \}\}", "", prompt_of(site, redactor))
     own = "" if named == "result" else str(named)
-    return prompt or redactor.redact(site.opening) or own or tools
+    return _FULL_NAME.sub("...", prompt or redactor.redact(site.opening)) or own or tools
 
 
 def short_name(title: str) -> str:

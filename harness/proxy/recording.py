@@ -23,6 +23,7 @@ from noworse.harness.proxy.environment import address_variables, with_sdk_addres
 from noworse.harness.proxy.exchange import RefusedPart
 from noworse.harness.proxy.passing import OF_ONE_HOP
 from noworse.harness.proxy.server import Arrival, listening, refusal
+from noworse.logs.entries import RECORDED
 from noworse.logs.requests import MESSAGE_KEYS, SYSTEM_KEYS
 from noworse.redaction.redactor import Redactor
 
@@ -111,7 +112,7 @@ class Recorder:
             body = self._redacted(asked.body)
             time = datetime.now(UTC).isoformat(timespec="seconds")
             entry = {"time": time, "provider": asked.origin, **body, "model": asked.model}
-            self._log.write(msgspec.json.encode(entry) + b"\n")
+            self._log.write(msgspec.json.encode(entry | {"recorded_by": RECORDED}) + b"\n")
             self._log.flush()
         except OSError as error:
             # The app goes on undisturbed, and the command fails once it has ended.

@@ -7,7 +7,7 @@ from typing import Any
 
 from noworse.core.messages import Message
 from noworse.logs.conversations import Turns, cuts
-from noworse.logs.entries import Skip
+from noworse.logs.entries import AS_SENT, Skip
 from noworse.logs.settings import RecentSettings, Settings, settings_of
 from noworse.testgen.corpus.system_prompt import (
     MARK,
@@ -38,8 +38,8 @@ class ChatTarget:
 
 
 class ChatCases:
-    def __init__(self, target: ChatTarget, turns: Turns) -> None:
-        self.target, self.turns = target, turns
+    def __init__(self, target: ChatTarget, turns: Turns, redacted: Callable[[Any], Any]) -> None:
+        self.target, self.turns, self._redacted = target, turns, redacted
         self.spec = _comparable(target.fields)
         self._settings = RecentSettings()
         self._plain_prompt = None if MARK.search(target.prompt) else [target.prompt]
@@ -55,6 +55,8 @@ class ChatCases:
         if len(messages) > 1 and is_the_specs_agent(own):
             messages = self.target.without_demonstrations(messages)
         offered = own.get("tools", None if settings.tools is None else self.spec.tools)
+        if offered is None and not self.spec.tools and settings.model and layout in AS_SENT:
+            offered = []
         handed_over = None
         if messages[-1]["role"] != "user":
             handed_over = self._hand_off(messages, offered, not sends_prompt(own))
@@ -93,17 +95,25 @@ class ChatCases:
         if logged.response_format:
             self._logs_schema.add(layout)
         knows_tools = logged.tools is not None or (logged.model and layout in self._logs_tools)
-        if knows_tools and _differ(logged.tools, self.spec.tools):
+        # `init --from` writes the spec's tools and schema redacted.
+        if knows_tools and self._differs(_by_name, logged.tools, self.spec.tools):
             own["tools"] = logged.tools or []
             notes.add(OTHER_TOOLS)
         knows_schema = logged.response_format or (logged.model and layout in self._logs_schema)
-        if knows_schema and _schema(logged) != _schema(self.spec):
+        if knows_schema and self._differs(
+            _schema, logged.response_format, self.spec.response_format
+        ):
             own["schema"] = logged.response_format
             notes.add(OTHER_SCHEMA)
         for name, value in logged.params.items():
             if value != self.spec.params.get(name, _DEFAULTS.get(name)):
                 notes.add(f"The log has another `{name}` than the spec, whose setting is sent")
         return own
+
+    def _differs(self, compared: Callable[[Any], Any], logged: Any, own: Any) -> bool:
+        if logged == own or compared(logged) == compared(own):
+            return False
+        return bool(compared(self._redacted(logged)) != compared(own))
 
     def _hand_off(self, messages: list[Message], offered: Any, is_other: bool) -> int | None:
         """The last message of an earlier agent since the user spoke, if there is one."""
@@ -142,14 +152,10 @@ def _by_name(tools: list[dict[str, Any]] | None) -> dict[str, Any]:
     return {str(tool["function"].get("name")): tool for tool in tools or ()}
 
 
-def _differ(one: list[dict[str, Any]] | None, other: list[dict[str, Any]] | None) -> bool:
-    return one != other and _by_name(one) != _by_name(other)
-
-
-def _schema(settings: Settings) -> Any:
+def _schema(response_format: dict[str, Any] | None) -> Any:
     """Without its name, which most tracers do not keep."""
-    named = (settings.response_format or {}).get("json_schema")
-    return named | {"name": None} if named else settings.response_format
+    named = (response_format or {}).get("json_schema")
+    return named | {"name": None} if named else response_format
 
 
 def system_count(messages: list[Message]) -> int:

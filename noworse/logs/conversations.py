@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 from noworse.core.messages import Message
-from noworse.logs.entries import Skip
+from noworse.logs.entries import LoggedCall, Skip
 from noworse.logs.normalize import unpacked
 
 Turns = Literal["last", "first", "every"]
 
 CUT_OFF = "The log ends in a tool call that has no result, so none is recorded for it"
+TAKEN_AS_REPLY = "The last message is the assistant's. It is taken to be the reply, and is not sent"
+_MAY_HOLD_THE_REPLY = ("chat", "arguments", "table", "mapped", "Langfuse data set")
 
 
 class ToolExchange(NamedTuple):
@@ -26,10 +28,23 @@ class Cut(NamedTuple):
     """False for a request that only hands back a tool's result, within a turn already counted."""
 
 
+def refuse_prefill(messages: list[Message], call: LoggedCall, notes: set[str]) -> None:
+    """Without the words that the model was to go on from, it would be another request."""
+    if messages[-1]["role"] != "assistant" or "tool_calls" in messages[-1]:
+        return
+    if call.layout not in _MAY_HOLD_THE_REPLY:
+        raise Skip("ends in the assistant's own words (a prefill), which a case cannot send")
+    if "model" in call.fields:
+        notes.add(TAKEN_AS_REPLY)
+
+
 def cuts(
     messages: list[Message], turns: Turns, notes: set[str], handed_over: int | None = None
 ) -> Iterator[Cut]:
-    """An agent that took over after message `handed_over` is asked there, and nowhere before."""
+    """An agent that took over after message `handed_over` is asked there, and nowhere before.
+
+    So is one that the app has told something in a system message since it last spoke.
+    """
     if len(messages) == 1 and messages[0]["role"] == "user":
         yield Cut(messages, {}, True)
         return
@@ -37,11 +52,25 @@ def cuts(
     if not spoken:
         raise Skip("has no message from a user")
     chosen = {"last": spoken[-1:], "first": spoken[:1], "every": spoken}[turns]
-    chosen = chosen if handed_over is None else [handed_over]
+    if turns != "first" and (told := _last_system(messages, spoken[-1])):
+        chosen, handed_over = [*chosen[:-1], told], handed_over and max(handed_over, told)
+    chosen = [_with_system(messages, n) for n in (chosen if handed_over is None else [handed_over])]
     exchanges = _paired(messages, chosen[-1] + (handed_over is not None), notes)
     for index in chosen:
         is_new = messages[-1]["role"] != "tool" or index == len(messages) - 1
         yield Cut(messages[: index + 1], _recorded(exchanges, index), is_new)
+
+
+def _last_system(messages: list[Message], after: int) -> int | None:
+    later = range(len(messages) - 1, after, -1)
+    return next((index for index in later if messages[index]["role"] == "system"), None)
+
+
+def _with_system(messages: list[Message], index: int) -> int:
+    """The last of the system messages right after this one. Apps put retrieved passages there."""
+    while index + 1 < len(messages) and messages[index + 1]["role"] == "system":
+        index += 1
+    return index
 
 
 def _paired(messages: list[Message], last_kept: int, notes: set[str]) -> list[ToolExchange]:

@@ -6,6 +6,10 @@ from typing import Any
 from msgspec import Struct
 
 EXAMPLES = 5
+RECORDED = "noworse record"
+"""What that command writes under `recorded_by`, and the name of its layout."""
+AS_SENT = ("chat", "batch", RECORDED)
+"""The layouts that hold a whole request, so that one without tools was offered none."""
 NO_MODEL_CALL = "not a call to a model"
 CAPTURE_OFF = "the span holds no content (its capture is off)"
 TRUNCATED = "its content is truncated"

@@ -12,7 +12,7 @@ from noworse.core.errors import InputError, Where
 from noworse.core.messages import Message
 from noworse.core.shapes import Signature
 from noworse.logs.chat_cases import ChatCases, ChatTarget
-from noworse.logs.conversations import Turns, cuts
+from noworse.logs.conversations import Turns, cuts, refuse_prefill
 from noworse.logs.entries import LoggedCall, RemarkCounts, Skip
 from noworse.logs.fields import value_at
 from noworse.logs.layouts import LogReader
@@ -69,7 +69,7 @@ class Importer:
         self.reader = target.reader(target.signature, choices.meanings)
         self.maker = CorpusReader(target.signature).maker(Path())
         self.takes_messages = target.signature.takes_messages
-        self.chat = target.chat and ChatCases(target.chat, choices.turns)
+        self.chat = target.chat and ChatCases(target.chat, choices.turns, self.redacted)
         self.entries = self.cases = 0
         self.layouts: Counter[str] = Counter()
         self.skipped, self.notes = RemarkCounts(), RemarkCounts()
@@ -141,7 +141,9 @@ class Importer:
             raise Skip("has no input")
         if self.target.unrender and not self.takes_messages:
             yield {"input": self.target.unrender(messages, notes)}, True
-        elif self.chat:
+            return
+        refuse_prefill(messages, call, notes)
+        if self.chat:
             yield from self.chat.drafts(messages, call.fields, call.layout, notes)
         else:
             own = call.arguments if isinstance(call.arguments, dict) else {}

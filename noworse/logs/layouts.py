@@ -7,7 +7,7 @@ from typing import Any
 
 from noworse.core.shapes import Signature
 from noworse.logs import otel, promptfoo, settings, tracers
-from noworse.logs.entries import NO_MODEL_CALL, LoggedCall, Skip
+from noworse.logs.entries import NO_MODEL_CALL, RECORDED, LoggedCall, Skip
 from noworse.logs.fields import FieldMap, label_field
 from noworse.logs.normalize import unpacked
 from noworse.logs.requests import (
@@ -106,6 +106,8 @@ class LogReader:
     def _call(self, entry: dict[str, Any], path: Path) -> LoggedCall:
         if "vars" in entry or promptfoo.is_row(entry):
             return promptfoo.call(entry, path.parent, self.signature)
+        if entry.get("recorded_by") == RECORDED and (request := request_in(entry)):
+            return _logged(entry, RECORDED, request)
         if is_span(entry):
             attributes = otel.attributes_of(entry)
             return _logged(entry | attributes, *tracers.span(entry, attributes))

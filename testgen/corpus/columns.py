@@ -68,6 +68,8 @@ class Header:
         columns = [self._prefixed(name) or self._bare(name, spelt_out) for name in names]
         if self.sole and not _has(columns, "input", "input_ref"):
             _claim(columns, names, USUAL_INPUTS, ("input", self.sole))
+        if self.sole and not _has(columns, "input", "input_ref"):
+            self._claim_text(columns, names)
         if not _has(columns, "expect"):
             _claim(columns, names, LABELS, ("expect",))
         if (not self.fields or replies_in_text(self.signature)) and not _has(columns, "expect"):
@@ -79,6 +81,12 @@ class Header:
         elif not _has(columns, "expect"):
             _claim(columns, names, ("target",), ("expect",))
         return columns
+
+    def _claim_text(self, columns: list[Column | None], names: list[str]) -> None:
+        """A chat's reply is `text` too. With no other input, it is what data sets mean by it."""
+        folded = list(map(fold, names))
+        if self.sole and "text" in folded and replies_in_text(self.signature):
+            columns[folded.index("text")] = ("input", self.sole)
 
     def spelt_out(self, name: str) -> Column | None:
         """What a name means by itself, with no guess."""

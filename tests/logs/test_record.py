@@ -56,7 +56,7 @@ def test_an_app_runs_as_always_and_its_calls_start_a_project(server):
     assert json.loads(log.splitlines()[0])["max_tokens"] == 100000
     assert "/recorded.jsonl" in Path(".gitignore").read_text()
     assert noworse("init", "--from", "recorded.jsonl").code == 0
-    prompts = {path.read_text() for path in Path("prompts").iterdir()}
+    prompts = {path.read_text() for path in Path("prompts").glob("*.md")}
     assert prompts == {"Be brief.", "Count.", "Rhyme."}
     assert noworse("import", "recorded.jsonl", "--into", "brief", "--json").json["added"] == 2
 
