@@ -8,10 +8,8 @@ fixtures beside these. To stay small, each `store.sql` keeps only the first two 
 import json
 import re
 import shutil
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 from pathlib import Path
 from urllib.request import ProxyHandler, Request, build_opener
 
@@ -20,9 +18,8 @@ import pytest
 from noworse import Action, InputError, Router
 from testkit.project import noworse
 from testkit.report_text import beside, reports
-from testkit.server import Call, ModelServer
-
-HERE = Path(__file__).parent
+from testkit.server import Call
+from tests.formats.frozen import HERE, corpus, listed, printed, restore
 
 
 class Kind:
@@ -37,12 +34,7 @@ class Kind:
         return reply
 
     def restore(self, name):
-        Path(".noworse").mkdir(exist_ok=True)
-        with closing(sqlite3.connect(f".noworse/{name}.sqlite")) as database:
-            database.executescript((self.folder / f"{name}.sql").read_text(encoding="utf-8"))
-            if name == "live":
-                # Else they would wait, on a machine whose clock is behind the writer's.
-                database.executescript("UPDATE noworse_samples SET ready_at = 0")
+        restore(self.folder, name)
 
     def restore_disagreements(self):
         self.restore("disagreements")
@@ -86,24 +78,12 @@ class Chat(Kind):
         return json.loads(call["function"]["arguments"])["order_id"] == f"A{number}"
 
 
-@pytest.fixture(scope="session")
-def proxy():
-    """One for all tests, since a process looks up the proxy for an address only once."""
-    with ModelServer() as running:
-        yield running
-
-
 @pytest.fixture(params=[Function(), Chat()], ids=["function", "chat"])
-def kind(request, proxy, tmp_path, monkeypatch):
-    """A frozen project in the working directory. Its models' fixed address leads to `proxy`."""
+def kind(request, proxy, open_project, monkeypatch):
     kind = request.param
-    monkeypatch.chdir(shutil.copytree(kind.folder / "project", tmp_path / "project"))
-    for name in ("no_proxy", "NO_PROXY", "HTTP_PROXY", "NOWORSE_STORE"):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("http_proxy", proxy.root)
+    open_project(kind.folder)
     monkeypatch.setattr(sys, "path", [*sys.path])
     proxy.models = {"old": kind.model(), "new": kind.model()}
-    proxy.asked.clear()
     yield kind
     sys.modules.pop("frozen_shop", None)
 
@@ -116,23 +96,6 @@ def release(kind, tmp_path, monkeypatch):
         shutil.copy(module, app)
     monkeypatch.chdir(app)
     return Path(shutil.copy(kind.folder / "release.json", app))
-
-
-def printed(*arguments):
-    ran = noworse(*arguments, "--json")
-    assert ran.code == 0, ran.text
-    return ran.json
-
-
-def listed():
-    return {row["id"]: row for row in printed("harvest", "--list")["disagreements"]}
-
-
-def corpus():
-    lines = [
-        line for path in Path("corpus").glob("*.jsonl") for line in path.read_bytes().splitlines()
-    ]
-    return {case["id"]: case for case in map(json.loads, lines)}
 
 
 def test_a_pin_stands_in_for_an_incumbent_that_is_gone(kind, proxy):
