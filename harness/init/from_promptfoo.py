@@ -26,17 +26,21 @@ from noworse.testgen.blocks.block import Names
 from noworse.testgen.corpus.system_prompt import PARTS
 
 SKIPPED = "promptfoo_skipped.txt"
+_NOT_RUN = ("extensions", "nunjucksFilters", "derivedMetrics", "redteam", "env")
+"""The keys of a configuration that change what promptfoo sends or reports."""
 
 
 class PromptfooSurvey:
     """`model` is the incumbent. Without it, the first provider is."""
 
     def __init__(self, config: dict[str, Any], path: Path, root: Path, model: str | None) -> None:
-        self._config, self._path = config, path
+        self._config, self._path, self._root = config, path, root
         self._module, self._names = CheckModule(root), Names()
         self._prompts: dict[str, tuple[ChatDraft, Prompt]] = {}
         self.project = DraftedProject("promptfoo", self._feed, from_logs=False)
         self._incumbent, *self._candidates = self._providers(model)
+        if unused := [f"`{key}`" for key in _NOT_RUN if config.get(key)]:
+            self._note("unused_fields", f"Not taken from {path.name}: {some(unused, 20)}.")
         for prompt in prompts_of(config, path.parent) or [Prompt("{{prompt}}")]:
             text = prompt.body if isinstance(prompt.body, str) else ""
             name = self._names.claim(short_name(prompt.label or text or _system(prompt)))
@@ -115,6 +119,8 @@ class PromptfooSurvey:
                 continue
             if (new.tools, new.response_format) != (old.tools, old.response_format):
                 self._note("provider", f"`{each.model}` is sent the incumbent's tools and schema.")
+            if any(each.config.get(key) != self._incumbent.config.get(key) for key in SYSTEM_KEYS):
+                self._note("provider", f"`{each.model}` is sent the incumbent's system prompt.")
             params = dict.fromkeys(old.params) | new.params if new.params != old.params else {}
             seen.append(each.model)
             copy = seen.count(each.model)
@@ -170,6 +176,9 @@ class PromptfooSurvey:
     def _add_module(self) -> None:
         if not self._module:
             return
+        if (package := self._root / MODULE).is_dir():
+            problem = f"Python would run this folder in place of {MODULE}.py. Nothing was written."
+            raise InputError(problem, "Rename it, or start in another folder.", Where(str(package)))
         self.project.files[f"{MODULE}.py"] = self._module.text
         if self._module.has_users_code:
             fix = f"Read it and the files that it names, then add `trust: [{MODULE}]` to the spec."

@@ -13,12 +13,14 @@ from msgspec import structs
 
 from noworse.core.cases import Case
 from noworse.core.errors import Halt, InputError
+from noworse.core.scoring_spend import scoring_spend
 from noworse.core.trials import Outcome, Trial, Usage
 from noworse.harness.providers.client import ModelClient, RetryPolicy
 from noworse.harness.providers.identity import identity_of
 from noworse.harness.providers.local.host import LocalHost
 from noworse.harness.providers.local.weights import locate
 from noworse.harness.providers.throttle import Throttle
+from noworse.harness.runner.embeddings import EmbeddingSpend
 from noworse.harness.runner.hangs import HangWatch, gave_up_too_soon
 from noworse.harness.runner.meter import RequestMeter
 from noworse.harness.runner.progress import Progress
@@ -105,6 +107,8 @@ class Runner:
             self._host = resources.enter_context(LocalHost(self.workspace.root, self.progress.say))
             if self._cluster:
                 await resources.enter_async_context(self._cluster)
+            resources.callback(scoring_spend.set, scoring_spend.get())
+            scoring_spend.set(EmbeddingSpend(self))
             self._resources = resources.pop_all()
         return self
 

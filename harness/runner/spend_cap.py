@@ -17,16 +17,22 @@ class SpendCap:
 
     async def reserve(self, amount: float) -> None:
         """Waits while calls in flight may yet leave room, and raises once they cannot."""
-        while self.spent + self._reserved + amount > self.cap:
-            if not self._in_flight:
-                raise SpendCapReached(
-                    f"The spend cap stopped the run at ${self.spent:.4g} of ${self.cap:g}.",
-                    "Raise `max_spend` and run again; finished calls are kept.",
-                )
+        while self._in_flight and not self._has_room(amount):
             self._settled.clear()
             await self._settled.wait()
+        self.require(amount)
         self._reserved += amount
         self._in_flight += 1
+
+    def require(self, amount: float) -> None:
+        if not self._has_room(amount):
+            raise SpendCapReached(
+                f"The spend cap stopped the run at ${self.spent:.4g} of ${self.cap:g}.",
+                "Raise `max_spend` and run again; finished calls are kept.",
+            )
+
+    def _has_room(self, amount: float) -> bool:
+        return self.spent + self._reserved + amount <= self.cap
 
     def settle(self, reserved: float, cost: float) -> None:
         self._in_flight -= 1

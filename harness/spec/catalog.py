@@ -88,6 +88,13 @@ class Catalog:
         names = (*(f"{each}/{model}" for each in (provider, *spellings)), model)
         return next((self.models[name] for name in names if name in self.models), None)
 
+    def embedding_rate(self, provider: str, model: str) -> float | None:
+        """USD a token. The table's rows for these have no rate for output, and so no `Price`."""
+        if price := self.facts(provider, model).price:
+            return price.rates.input / 1e6
+        found = _find(canonical(provider), model)
+        return (found[1].get("input_cost_per_token") or None) if found else None
+
     def facts(
         self, provider: str, model: str, endpoint: str = "", params: Row | None = None
     ) -> ModelFacts:

@@ -13,13 +13,14 @@ from noworse.logs.normalize import as_spaced_text, unpacked
 from noworse.logs.promptfoo_builtins import CONTAINS
 from noworse.logs.promptfoo_code import LANGUAGES, CheckModule
 from noworse.logs.promptfoo_output import Form
+from noworse.logs.promptfoo_patterns import ascii_pattern, with_formats
 from noworse.testgen.assertions.jinja_engine import searcher
 from noworse.testgen.assertions.variants import is_text
 from noworse.testgen.blocks.conditions import text_literal, text_pattern
 from noworse.testgen.corpus.chat_fields import replies_in_text
 from noworse.testgen.corpus.convert import fold, labels_of
 
-SIMILAR = "`similar` sends each answer to the embeddings of {}, which `max_spend` does not cover"
+SIMILAR = "`similar` sends each answer to the embeddings of {}, within `max_spend`"
 SCORE = "A rubric's `threshold` is not kept: an answer is acceptable or it is not"
 _EMBEDDINGS, _SIMILARITY = "openai/text-embedding-3-large", 0.75
 """promptfoo's defaults."""
@@ -150,11 +151,13 @@ class _Translator:
         if kind == "equals" and self.is_text and isinstance(value, dict | list):
             return False
         if written == "equals" and value is not None and "expect" not in self.record:
-            self.record["expect"] = as_spaced_text(value) if self.is_text else unpacked(value)
+            exact = as_spaced_text(value) if self.is_text else unpacked(value)
+            # A bare text could be read as a list of right replies, or as a worked solution.
+            self.record["expect"] = {"text": exact} if self.is_reply else exact
         elif written == "is-json" and not (self.is_text or self.labels):
             # Without a schema it asks only that the reply parses, which every case asks.
             if value:
-                self._assert(written, {"type": "schema", "schema": untyped(unpacked(value))})
+                self._assert(written, {"type": "schema", "schema": _schema(value)})
         elif source := self._expression(kind, value):
             self._assert(written, source if kind == written else f"not ({source})")
         else:
@@ -215,7 +218,7 @@ class _Translator:
             terms = [self._has(word, ignore_case=bool(contains[1])) for word in words]
             return (" or " if contains[2] == "any" else " and ").join(terms)
         if kind == "regex":
-            return self._matches(text) if searcher(text) else None
+            return self._matches(pattern) if searcher(pattern := ascii_pattern(text)) else None
         if kind == "starts-with":
             return self._matches(rf"\A{text_pattern(text)}")
         if kind == "equals":
@@ -239,11 +242,15 @@ def _is_trim(transform: Any) -> bool:
     return str(transform).strip().removesuffix(";") == "output.trim()"
 
 
+def _schema(value: Any) -> Any:
+    return with_formats(untyped(unpacked(value)))
+
+
 def _builtin_value(written: str, value: Any) -> Any:
     """In the form that `text_test` takes."""
     kind = written.removeprefix("not-")
     if kind in _JSON:
-        schema = untyped(unpacked(value)) or None
+        schema = _schema(value) or None
         if schema is None or (isinstance(schema, dict) and kind == written):
             return schema
     elif value in (None, "", []):
@@ -252,8 +259,10 @@ def _builtin_value(written: str, value: Any) -> Any:
         return _words(value, contains[2])
     elif kind == "equals" and isinstance(value, dict | list):
         return untyped(value)
-    elif kind in ("equals", "starts-with") or (kind == "regex" and searcher(str(value))):
+    elif kind in ("equals", "starts-with"):
         return as_spaced_text(value)
+    elif kind == "regex" and searcher(pattern := ascii_pattern(as_spaced_text(value))):
+        return pattern
     raise Skip(_NO_EQUIVALENT, f"`{written[:40]}`")
 
 

@@ -5,6 +5,7 @@ import os
 import runpy
 import shutil
 import subprocess
+import sys
 import textwrap
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -101,6 +102,9 @@ def javascript_function(code: str = "", *, file: Path | None = None, name: str =
 
 def python_function(*, file: Path, name: str = "") -> Function:
     file.read_bytes()
+    if (folder := str(file.resolve().parent)) not in sys.path:
+        # As in promptfoo, the code may import its neighbours.
+        sys.path.append(folder)
     function: Function = runpy.run_path(str(file))[name or "get_transform"]
     return function
 
