@@ -95,8 +95,10 @@ class Weights:
         from noworse.harness.providers.local.gguf_writer import write_gguf
 
         # The description comes first, so that a model is refused before its weights are fetched.
-        description = read_description(self.path or self._download(_DESCRIPTION), self.source)
-        if self.path is None:
+        folder = self.path or self._download(_DESCRIPTION)
+        description = read_description(folder, self.source)
+        # Another quantization of the model may have fetched them.
+        if self.path is None and not any(folder.glob(_TENSORS)):
             say(f"Downloading {self.source} (once)")
         folder = self.path or self._download([_TENSORS])
         say(f"Converting {self._name} to {target} (once)")

@@ -77,6 +77,16 @@ def test_a_hub_model_is_fetched_once_and_then_needs_no_network(start, hub):
     assert hub.requested == []
 
 
+def test_a_second_quantization_announces_no_download(project, start):
+    project.models["small"] = {"local": "acme/tiny:Q4_0"}
+    told = []
+    for name in ("remote", "small"):
+        address(process := start(name))
+        os.killpg(process.pid, signal.SIGINT)
+        told.append(process.stderr.read())
+    assert ["Downloading" in each for each in told] == [True, False] and "Converting" in told[1]
+
+
 def test_an_unsupported_hub_model_is_refused_before_its_weights_are_fetched(start, hub):
     hub.files = tiny.files(model_type="gemma3")
     process = start("remote")
