@@ -84,3 +84,36 @@ def test_parameters_that_the_app_does_not_send_are_named(app):
     passed(app)
     ran = noworse("apply")
     assert ran.code == 0 and "send `temperature: 0`: the PASS rests on that" in ran.text
+
+
+@pytest.mark.parametrize("judged", ['"o" + "ld"', "MODEL"])
+def test_a_function_that_no_case_can_have_run_is_not_moved(app, judged):
+    app.code(f"""
+        import json, llm
+
+        MODEL = "old"
+
+        def summarize(text):
+            return _summary(text)
+
+        def _summary(text):
+            return llm.ask(text, MODEL)
+
+        def extract(note):
+            return json.loads(llm.ask(note, {judged}))
+    """)
+    by_hand(app)
+
+
+def test_an_id_in_a_function_that_the_entry_point_reaches_is_changed(app):
+    app.code("""
+        import json, llm
+
+        def _ask(note):
+            return llm.ask(note, "old")
+
+        def extract(note):
+            return json.loads(_ask(note))
+    """)
+    passed(app)
+    assert noworse("apply").code == 0 and b'"new"' in files(app)["app.py"]

@@ -21,6 +21,7 @@ from noworse.harness.tasks.app.python_uses import Use
 from noworse.harness.tasks.app.repaired_texts import OWN_STRING
 from noworse.harness.tasks.app.sources import AppSource, is_code
 from noworse.harness.tasks.app.string_uses import StringUses, other_uses, reachable
+from noworse.harness.tasks.app.unused_functions import unused_lines
 from noworse.harness.tasks.source_edits import ManualEditNeeded, SourceEdits
 
 _ENV = ".env"
@@ -58,7 +59,10 @@ class AppEditor:
         app = edits.workspace.spec.migrations[migration].app
         assert app
         self._app, self._uses = app, StringUses(self._before)
-        self._unjudged = set(filter(is_code, self._before)) - reachable(self._before, app).keys()
+        loaded = reachable(self._before, app)
+        self._unjudged = set(filter(is_code, self._before)) - loaded.keys()
+        data = {name: text for name, text in self._before.items() if not is_code(name)}
+        self._unused = unused_lines(loaded | data, app.command or app.start or [app.call or ""])
         self._steps: list[str] = []
         self._obstacles: list[str] = []
 
@@ -113,7 +117,7 @@ class AppEditor:
             self._obstacles.append(f"Its model is set outside its files, in {outside[0]}.")
         elif len(places) > 1:
             self._obstacles.append(f"`{old}` stands in {len(places)} places.")
-        elif not (places and places[0].chooses) or places[0].file in self._unjudged:
+        elif not (places and places[0].chooses) or self._is_unjudged(where[0]):
             self._obstacles.append(f"No line of its source or `.env` chooses `{old}`.")
         elif others := self._outside_the_app(uses):
             self._obstacles.append(f"Code that was not judged uses that id too: {some(others)}.")
@@ -123,7 +127,10 @@ class AppEditor:
             self._texts[name] = text[:start] + new + text[start + len(old) :]
 
     def _outside_the_app(self, uses: Iterable[Use]) -> list[str]:
-        return sorted({u.place for u in uses if u.place.rpartition(":")[0] in self._unjudged})
+        return sorted({u.place for u in uses if self._is_unjudged(u.place)})
+
+    def _is_unjudged(self, place: str) -> bool:
+        return place.rpartition(":")[0] in self._unjudged or place in self._unused
 
     def _sets(self, place: _Place, variable: str) -> bool:
         line = self._texts[place.file].split("\n")[place.line - 1]

@@ -56,7 +56,7 @@ class PythonUses:
         self._imported: dict[_Variable, str] = {}
         self._known: dict[_Variable, frozenset[Use]] = {}
         for name, text in files.items():
-            if name.endswith(".py") and (tree := _parsed(text)):
+            if name.endswith(".py") and (tree := parsed(text)):
                 self._files[tree] = name
                 self._index(tree)
 
@@ -238,7 +238,7 @@ class PythonUses:
             yield self._use("passed", node)
 
 
-def _parsed(text: str) -> ast.Module | None:
+def parsed(text: str) -> ast.Module | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text)
