@@ -1,11 +1,12 @@
 """Who really answers: the flag says only who should."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from noworse.core.errors import NoworseError
 from noworse.harness.rollout.deployments import Deployment
 from noworse.harness.rollout.flags import Flag, Heartbeat
+from noworse.harness.rollout.unsendable import passed_over
 
 
 class Answering(NamedTuple):
@@ -15,7 +16,9 @@ class Answering(NamedTuple):
     """Why a router that starts here would not follow the flag."""
 
 
-def who_answers(deployment: Deployment, flag: Flag, routers: Sequence[Heartbeat]) -> Answering:
+def who_answers(
+    deployment: Deployment, flag: Flag, routers: Sequence[Heartbeat], totals: Mapping[str, float]
+) -> Answering:
     pairing, problem = flag.pairing, None
     try:
         own = deployment.incumbent_name()
@@ -25,6 +28,7 @@ def who_answers(deployment: Deployment, flag: Flag, routers: Sequence[Heartbeat]
         return Answering([own] if own else [], problem)
     problem = problem or deployment.problem_with(pairing)
     following = [not each.problem for each in routers] or [not problem]
-    names = [own] if flag.share < 1 or not all(following) else []
+    missed = not flag.no_way_back and passed_over(totals, flag.epoch)
+    names = [own] if flag.share < 1 or missed or not all(following) else []
     names += [pairing.candidate.name] if flag.share and any(following) else []
     return Answering(list(dict.fromkeys(names)), problem)

@@ -27,6 +27,7 @@ from noworse.harness.rollout.feature_flags import open_feature
 from noworse.harness.rollout.flags import BundlePair, Flag, Stage
 from noworse.harness.rollout.samples import SampleQueue, Sampler
 from noworse.harness.rollout.triggers import SIGNAL, SLOW, TRIED
+from noworse.harness.rollout.unsendable import chosen_count, unsendable_count
 from noworse.harness.rollout.watcher import Listener, LiveModel, LiveModels, View, Watcher
 from noworse.harness.runner.runner import require_keys
 from noworse.harness.spec.workspace import Workspace
@@ -102,6 +103,7 @@ class Dispatcher:
         flag, live_models = view
         request.way_back = not flag.no_way_back
         if chosen and live_models.candidate and self.watcher.allows(flag):
+            self.watcher.count(chosen_count(flag.epoch))
             if refused := request.unsendable(live_models.candidate.target):
                 return await self._pass_over(view, refused, request, listener)
             if self._is_guarded(flag):
@@ -227,6 +229,7 @@ class Dispatcher:
     ) -> Answer:
         """The candidate was not asked, so no trigger counts it."""
         self.watcher.count(_UNSENDABLE)
+        self.watcher.count(unsendable_count(view.flag.epoch))
         if view.flag.no_way_back:
             raise refused
         self._warn_once(refused.why, f"the incumbent answers some requests. {refused.problem}")

@@ -18,10 +18,15 @@ from noworse.harness.rollout.flags import Flag, Flags, Stage, Triggers
 from noworse.harness.rollout.known_stores import remember_store
 from noworse.harness.rollout.release import Permit
 from noworse.harness.rollout.samples import SampleQueue
+from noworse.harness.rollout.unsendable import OF_A_CANARY, passed_over
 from noworse.harness.runner.old_secrets import OldSecrets
 
 _HISTORY = 20
 _WHOLE_HISTORY = 10_000
+_SEND_THEM = (
+    "The router's log names the part of the request to change. Then count afresh: "
+    "run `noworse rollout rollback`, and start the canary again."
+)
 
 
 class StageChange(Struct, frozen=True):
@@ -119,6 +124,8 @@ class Rollout:
         self.flags.change(step)
 
     def promote(self) -> None:
+        totals = self.counts.totals()
+
         def step(old: Flag) -> Flag:
             if old.stage is Stage.PROMOTED:
                 return old
@@ -130,6 +137,8 @@ class Rollout:
             if not self._is_for(old, self.deployment.permit(old.pairing.listed_as, under_way=True)):
                 problem = "The canary is for another bundle than the one that passed last."
                 raise InputError(problem, "Start a canary of that one, and drill it.")
+            if missed := passed_over(totals, old.epoch):
+                raise InputError(missed, _SEND_THEM)
             return structs.replace(old, stage=Stage.PROMOTED, share=1.0)
 
         self.flags.change(step)
@@ -176,11 +185,10 @@ class Rollout:
         history = self.flags.history(_HISTORY)
         flag = self.dated(history[0] if history else Flag())
         totals = self.counts.totals()
-        counts = {
-            name: int(n) for name, n in totals.items() if not name.startswith(("spend:", COST))
-        }
+        hidden = ("spend:", COST, OF_A_CANARY)
+        counts = {name: int(n) for name, n in totals.items() if not name.startswith(hidden)}
         routers = self.flags.routers()
-        answering = who_answers(self.deployment, flag, routers)
+        answering = who_answers(self.deployment, flag, routers, totals)
         return Status(
             stage=flag.stage,
             share=flag.share,

@@ -127,7 +127,11 @@ class AppLiveRequest(WholeRequest):
         if stored and (self._needs_history or elsewhere):
             raise RefusedPart(stored, "refers to what only the vendor can read.")
         if asked.wire == "responses" and elsewhere and asked.body.get("store") is not False:
-            why = "must be false: the incumbent could not go on from another vendor's reply."
+            why = (
+                "must be false: the incumbent could not go on from another vendor's reply. "
+                "Set `openai_store=False` in Pydantic AI's model settings, or `store=False` in the "
+                "Agents SDK's."
+            )
             raise RefusedPart("store", why)
         caller.upstream.require_translatable(asked)
         # A call could not be checked against a history that cannot be read.
