@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
+from itertools import islice
 from math import inf, isclose, sqrt
 
 from msgspec.structs import replace
 
-from noworse.core.evidence import AppEvidence, Branch, Estimate, Figures, Measure
+from noworse.core.evidence import AppEvidence, Branch, Estimate, Figures, Measure, ShadowRulings
 from noworse.core.free_text import FreeTextAudit
 from noworse.core.guards import UNREVIEWED
 from noworse.core.models import ModelFacts
@@ -177,15 +178,31 @@ def obstacles(estimate: Estimate, budget: Budget) -> Iterator[str]:
 
 
 def _app_obstacles(estimate: Estimate, app: AppEvidence, budget: Budget) -> Iterator[str]:
-    # Each further case that another model took over may be one that the candidate failed.
     margin = budget.limits.get("accuracy_drop", inf)
-    if sum(app.leaned_on.values()) > margin - _allowed_drop(estimate, margin):
-        yield app_reasons.leaned_on(app)
+    if app.rulings and ruled_worse(app.rulings, margin):
+        told = app_reasons.ruled_worse(app.rulings, app.candidate.name, margin)
+        yield f"{told} {app_reasons.AFTER_RULINGS}"
+    yield from islice(_taken_over(estimate, app, budget), 1)
     # Cases that queue all take equally long, whatever the model.
     for ratio in app.unqueued:
         limits = budget.tags.get(ratio.tag, {}) if ratio.tag else budget.limits
         if ratio.high and ratio.high > (limit := limits.get(ratio.name, inf)):
             yield app_reasons.queued(ratio, limit)
+
+
+def _taken_over(estimate: Estimate, app: AppEvidence, budget: Budget) -> Iterator[str]:
+    """Each further case that another model took over may be one that the candidate failed."""
+    margin = budget.limits.get("accuracy_drop", inf)
+    for share in app.taken_over:
+        limits = budget.tags.get(share.tag, {}) if share.tag else budget.limits
+        limit = limits.get("accuracy_drop", inf)
+        if (share.low or 0) > limit - _allowed_drop(estimate, limit, share.tag):
+            yield app_reasons.leaned_on(app, share)
+    for harm in app.harmed_tags:
+        if guarded(harm.tag, budget) and within(harm, margin) is Verdict.FAIL:
+            yield app_reasons.harmed_tag(app, harm)
+    if app.critical_taken_over and margin < inf:
+        yield app_reasons.critical_taken_over(app)
 
 
 def _audit_obstacles(audit: FreeTextAudit) -> Iterator[str]:
@@ -231,20 +248,21 @@ def sampled_harm(estimate: Estimate, budget: Budget) -> Verdict:
     return within(harm, budget.limits.get("accuracy_drop", inf)) if harm else Verdict.PASS
 
 
-def ruled_worse(lost: int, won: int, ruled: int, unruled: int, cases: float, margin: float) -> bool:
-    """Whether rulings on the calls that differed in a shadow, of so many `cases`, bar a candidate.
+def ruled_worse(rulings: ShadowRulings, margin: float) -> bool:
+    """Whether rulings on the calls that differed in a shadow bar a candidate.
 
     Those that await a ruling count at the rate of loss that is shown, by two standard errors.
     """
-    if not ruled:
+    lost, won = rulings.lost, rulings.won
+    if not rulings.ruled:
         return False
-    shown = max(0.0, lost - won - 2 * sqrt(lost + won)) / ruled
-    return lost - won + unruled * shown > margin * cases
+    shown = max(0.0, lost - won - 2 * sqrt(lost + won)) / rulings.ruled
+    return lost - won + rulings.unruled * shown > margin * rulings.cases
 
 
-def _allowed_drop(estimate: Estimate, margin: float) -> float:
+def _allowed_drop(estimate: Estimate, margin: float, tag: str | None = None) -> float:
     """What a passing drop has used of the margin, or reviewing half the harm would hide it all."""
-    drops = (m for m in estimate.measures if (m.name, m.tag) == ("accuracy_drop", None))
+    drops = (m for m in estimate.measures if (m.name, m.tag) == ("accuracy_drop", tag))
     return max([0.0, *(m.value for m in drops if m.value and within(m, margin) is Verdict.PASS)])
 
 
@@ -315,6 +333,17 @@ def with_training(held_out: Estimate, training: Estimate) -> Estimate:
         training=Branch(training.cases, training.incumbent, training.candidate),
         in_training=training.listed,
         training_run=training.cases_run,
+        app=held_out.app and training.app and _with_training_app(held_out.app, training.app),
+    )
+
+
+def _with_training_app(held_out: AppEvidence, training: AppEvidence) -> AppEvidence:
+    return replace(
+        held_out,
+        leaned_on=training.leaned_on | held_out.leaned_on,
+        taken_over=held_out.taken_over + training.taken_over,
+        harmed_tags=held_out.harmed_tags + training.harmed_tags,
+        critical_taken_over=held_out.critical_taken_over + training.critical_taken_over,
     )
 
 

@@ -4,6 +4,7 @@ The wording of reasons is in harness/statistics/reasons.py; the gate only choose
 """
 
 from datetime import date, timedelta
+from itertools import permutations
 
 import pytest
 from hypothesis import given, settings
@@ -21,6 +22,7 @@ from noworse.core.evidence import (
     ProbedStep,
     RepeatedStep,
     Sample,
+    ShadowRulings,
     UnauthorizedCall,
 )
 from noworse.core.free_text import FreeTextAudit, JudgeView
@@ -325,6 +327,10 @@ def of_an_app(incumbent=(), candidate=(), **more):
     return evidence(drop(), CHEAP, *fast, app=AppEvidence(old, new, **more))
 
 
+def taken_over(**evidence):
+    return of_an_app(leaned_on={"spare": 0.5}, **evidence)
+
+
 class TestAnApp:
     @pytest.mark.parametrize(("side", "name"), [("incumbent", "Old"), ("candidate", "New")])
     def test_a_side_with_no_call_to_its_model_cannot_pass(self, gate, side, name):
@@ -365,17 +371,53 @@ class TestAnApp:
         assert least in (gate.CACHED_PROBES, gate.CACHED_PROBES_OF_A_NEW_STEP)
 
     def test_cases_that_other_models_took_over_share_the_margin_with_the_drop(self, gate):
-        def judged(fell, **shares):
-            seen = replace(of_an_app(leaned_on=shares), measures=(fell, CHEAP))
-            return gate.judge(seen, BUDGET)
+        def judged(fell, counted, budget=BUDGET):
+            seen = taken_over(taken_over=(Measure("taken_over", 0.5, counted, None),))
+            return gate.judge(replace(seen, measures=(fell, CHEAP)), budget)
 
         none, some = drop(-0.01, 0.01), drop(0.02, 0.04)
-        assert judged(none, spare=0.05).verdict is judged(some, spare=0.01).verdict is PASS
-        assert "turned to a, b in 6%" in only_reason(judged(none, a=0.03, b=0.03), INCONCLUSIVE)
-        assert judged(some, spare=0.03).verdict is INCONCLUSIVE
-        assert (
-            gate.judge(of_an_app(leaned_on={"spare": 1}), Budget({"cost_ratio": 2})).verdict is PASS
-        )
+        assert judged(none, 0.05).verdict is judged(some, 0.01).verdict is PASS
+        assert judged(none, 0).verdict is PASS
+        assert "turned to spare in 50%" in only_reason(judged(none, 0.06), INCONCLUSIVE)
+        assert judged(some, 0.03).verdict is INCONCLUSIVE
+        assert judged(none, 1, Budget({"cost_ratio": 2})).verdict is PASS
+
+    def test_they_share_a_tags_own_limit_with_its_drop_too(self, gate):
+        def judged(counted, tag="eu"):
+            seen = taken_over(taken_over=(Measure("taken_over", counted, counted, None, tag),))
+            measures = (drop(-0.01, 0.01), CHEAP, Measure("accuracy_drop", 0.1, 0, 0.2, "eu"))
+            budget = Budget(BUDGET.limits, {"eu": {"accuracy_drop": 0.3}})
+            return gate.judge(replace(seen, measures=measures), budget)
+
+        assert judged(0.15).verdict is judged(1, "us").verdict is PASS
+        assert "25% more of the cases tagged `eu`" in only_reason(judged(0.25), INCONCLUSIVE)
+
+    def test_they_bar_a_pass_where_a_tags_guard_would_have_failed_on_them(self, gate):
+        def obstacles(low, budget=BUDGET):
+            harms = (Measure("taken_over", 1.0, low, 1.0, tag) for tag in ("eu", "eu"))
+            return list(gate.obstacles(taken_over(harmed_tags=tuple(harms)), budget))
+
+        [reason] = obstacles(0.06)
+        assert "tagged `eu`" in reason and not obstacles(0.05)
+        assert not obstacles(0.06, Budget(BUDGET.limits, {"eu": {"accuracy_drop": 0.3}}))
+
+    def test_no_other_model_may_take_over_a_critical_case(self, gate):
+        seen = taken_over(critical_taken_over=("c1",))
+        assert "c1" in only_reason(gate.judge(seen, BUDGET), INCONCLUSIVE)
+        assert gate.judge(seen, Budget({"cost_ratio": 2})).verdict is PASS
+
+    @pytest.mark.parametrize("key", ["taken_over", "harmed_tags", "critical_taken_over"])
+    def test_what_they_took_over_counts_on_training_cases_too(self, gate, key):
+        found = ("c1",) if "critical" in key else (Measure("taken_over", 1.0, 1.0, 1.0),)
+        for parts in permutations([of_an_app(), taken_over(**{key: found})]):
+            assert "turned to spare" in next(gate.obstacles(gate.with_training(*parts), BUDGET))
+
+    def test_a_candidate_that_rulings_on_its_shadow_bar_cannot_pass(self, gate):
+        def judged(lost):
+            return gate.judge(of_an_app(rulings=ShadowRulings(lost, 0, 9, 0, 100, 100)), BUDGET)
+
+        assert judged(5).verdict is PASS
+        assert "ruled `New` worse on 6" in only_reason(judged(6), INCONCLUSIVE)
 
     def test_the_incumbent_may_not_stand_in_for_the_candidate(self, gate):
         decision = gate.judge(of_an_app(candidate={"stand_ins": {"old": "Sort it"}}), BUDGET)
@@ -689,19 +731,23 @@ class TestASampleOfALargeCorpus:
         assert gate.with_training(evidence(), evidence()).cases_run == 0
 
 
+def bars(gate, lost, won, ruled, unruled, cases, margin):
+    return gate.ruled_worse(ShadowRulings(lost, won, ruled, unruled, 1000, cases), margin)
+
+
 class TestRulingsOnAShadowsCalls:
     def test_they_bar_a_candidate_whose_net_losses_are_over_the_margin(self, gate):
         for lost, won, barred in ((2, 0, False), (3, 0, True), (3, 1, False), (4, 1, True)):
-            assert gate.ruled_worse(lost, won, ruled=5, unruled=0, cases=8, margin=0.25) is barred
+            assert bars(gate, lost, won, ruled=5, unruled=0, cases=8, margin=0.25) is barred
 
     def test_differences_that_nobody_has_ruled_on_bar_nothing(self, gate):
-        assert not gate.ruled_worse(0, 0, ruled=0, unruled=100, cases=100, margin=0)
+        assert not bars(gate, 0, 0, ruled=0, unruled=100, cases=100, margin=0)
 
     def test_a_few_rulings_say_nothing_of_the_rest_either_way(self, gate):
-        assert not gate.ruled_worse(3, 0, ruled=3, unruled=97, cases=100, margin=0.05)
-        assert gate.ruled_worse(3, 0, ruled=3, unruled=97, cases=100, margin=0.02)
+        assert not bars(gate, 3, 0, ruled=3, unruled=97, cases=100, margin=0.05)
+        assert bars(gate, 3, 0, ruled=3, unruled=97, cases=100, margin=0.02)
 
     def test_the_rest_count_at_the_rate_of_loss_that_is_shown(self, gate):
         # 14 - 2 - 2 * 4 is 4 of 32, so the other 64 add 8 to the 12.
         for cases, barred in ((80, False), (79, True)):
-            assert gate.ruled_worse(14, 2, 32, unruled=64, cases=cases, margin=0.25) is barred
+            assert bars(gate, 14, 2, 32, unruled=64, cases=cases, margin=0.25) is barred

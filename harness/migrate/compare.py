@@ -179,12 +179,13 @@ def _result(
     tallies: list[Tally],
     stopped: str | None,
 ) -> CandidateResult:
-    estimate = with_app_evidence(sequential.estimate(side), tallies[INCUMBENT], tallies[side])
+    pair, weights = (tallies[INCUMBENT], tallies[side]), sequential.weights(side)
+    estimate = with_app_evidence(plan, sequential.estimate(side), *pair, weights)
     offences = history.unauthorized(side) | tallies[side].unauthorized
     estimate = replace(estimate, unauthorized=_listed(plan, offences, tallies[side]))
     stopped = stopped or unreached(estimate)
     return CandidateResult(
-        side=tallies[side].side(sequential.figures(side), sequential.weights(side)),
+        side=tallies[side].side(sequential.figures(side), weights),
         decision=judge(estimate, budget, stopped),
         estimate=estimate,
         halted=stopped,

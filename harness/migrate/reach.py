@@ -15,16 +15,21 @@ from noworse.core.evidence import (
 )
 from noworse.core.formatting import count
 from noworse.core.verdicts import Finding
-from noworse.harness.migrate.step_differences import leaned_on, skipped_steps, untaken
+from noworse.harness.migrate.fallbacks import with_fallbacks
+from noworse.harness.migrate.step_differences import skipped_steps, untaken
 from noworse.harness.migrate.steps import CaseTimes
 from noworse.harness.migrate.tally import Tally
+from noworse.harness.plan.plans import Plan
+from noworse.harness.plan.shadow_calls import rulings_on
 from noworse.harness.statistics.bounds import TAIL
 
 _MOST_CHANGES = 12
 _RATIO = "p95_ratio"
 
 
-def with_app_evidence(estimate: Estimate, incumbent: Tally, candidate: Tally) -> Estimate:
+def with_app_evidence(
+    plan: Plan, estimate: Estimate, incumbent: Tally, candidate: Tally, weights: list[float] | None
+) -> Estimate:
     if not incumbent.model.program:
         return estimate
     old, new = incumbent.steps, candidate.steps
@@ -45,13 +50,17 @@ def with_app_evidence(estimate: Estimate, incumbent: Tally, candidate: Tally) ->
         unqueued,
         repeated + skipped_steps(old, new),
         untaken=untaken(old, new),
-        leaned_on=leaned_on(old, new, incumbent.model.bundle.model),
+        rulings=rulings_on(
+            plan.workspace, plan.name, incumbent.model.bundle, candidate.model.bundle
+        ),
     )
     measures = tuple(
         replace(m, high=max(m.high, ratios.get(m.tag, 0))) if m.name == _RATIO and m.high else m
         for m in estimate.measures
     )
-    return replace(estimate, measures=measures, app=app)
+    return replace(
+        estimate, measures=measures, app=with_fallbacks(app, incumbent, candidate, weights)
+    )
 
 
 def _unqueued_ratio(old: CaseTimes, new: CaseTimes) -> float:

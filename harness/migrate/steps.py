@@ -1,12 +1,14 @@
 """A program's model calls by step: the place in it that makes them."""
 
+import json
+import re
 import sys
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from noworse.core.results import AppStep
 from noworse.core.trials import Outcome, Trial, Turn
@@ -39,6 +41,8 @@ class StepCall(NamedTuple):
     """The model, unless it is the side's own."""
     in_tool: bool
     """Whether a tool made it, which is no work of the model that called the tool."""
+    preferred: bool
+    """Whether the result has this model's answer to a step that the side's own answered too."""
 
 
 Path = tuple[StepCall, ...]
@@ -59,11 +63,34 @@ def own_steps(trial: Trial) -> list[str]:
 
 
 def _path(trial: Trial) -> Iterator[StepCall]:
-    calling = None
-    for turn, step, other in _requests(trial):
-        yield StepCall(step, other, bool(other) and calling not in (None, step))
+    calling, requests = None, list(_requests(trial))
+    for turn, step, other in requests:
+        rivals = [t.text for t, at, model in requests if at == step and not model] if other else []
+        preferred = bool(rivals) and _is_preferred(trial.value, turn.text, rivals)
+        yield StepCall(step, other, bool(other) and calling not in (None, step), preferred)
         if not other:
             calling = step if any(not call.malformed for call in turn.calls) else None
+
+
+def _is_preferred(result: Any, reply: str, rivals: list[str]) -> bool:
+    """Whether some value in the app's result can have come only from this reply."""
+    if isinstance(result, dict | list):
+        parts = result.values() if isinstance(result, dict) else result
+        return any(_is_preferred(part, reply, rivals) for part in parts)
+    # A reply in JSON escapes line ends, and may escape other alphabets.
+    escaped = (json.dumps(result, ensure_ascii=only, default=str) for only in (True, False))
+    spellings = {words := _words(str(result)), *map(_words, escaped)}
+
+    def holds(text: str) -> bool:
+        return any(map(_words(text).__contains__, spellings))
+
+    return bool(words.strip()) and holds(reply) and not any(map(holds, rivals))
+
+
+def _words(text: str) -> str:
+    """Without case, signs and a number's last zeros, which an app's parser may change."""
+    plain = re.sub(r"(\d)\.0+\b|(\.\d*[1-9])0+\b", r"\1\2", text.casefold())
+    return " ".join(["", *re.findall(r"\w+", plain), ""])
 
 
 class StepTally:

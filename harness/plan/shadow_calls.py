@@ -14,12 +14,13 @@ from msgspec import Struct, structs
 from noworse.core.bundles import Bundle
 from noworse.core.digest import digest
 from noworse.core.errors import InputError
-from noworse.core.formatting import count
+from noworse.core.evidence import ShadowRulings
 from noworse.files.sqlite import SqliteFile
 from noworse.harness.gate import ruled_worse
 from noworse.harness.plan.text_labels import Labels, LabelStore
 from noworse.harness.runner.store import Store
 from noworse.harness.spec.workspace import Workspace
+from noworse.harness.statistics import app_reasons
 
 _FILE = "shadow.sqlite"
 _UPGRADES = (
@@ -103,9 +104,9 @@ class ShadowCalls(SqliteFile):
         return msgspec.json.decode(record, type=Shown)
 
 
-def objection(workspace: Workspace, migration: str, old: Bundle, new: Bundle) -> str | None:
-    """Why people's rulings bar this candidate, if they do."""
-    margin = workspace.spec.migrations[migration].budget.accuracy_drop
+def rulings_on(
+    workspace: Workspace, migration: str, old: Bundle, new: Bundle
+) -> ShadowRulings | None:
     if not ShadowCalls.exists(workspace):
         return None
     models = models_key(old, new)
@@ -114,13 +115,15 @@ def objection(workspace: Workspace, migration: str, old: Bundle, new: Bundle) ->
         tally = Counter(_ruling(sides, labels) for _, sides in calls.differences(migration, models))
     lost, won, unruled = tally[True, False], tally[False, True], tally[None]
     cases = replayed / _calls_per_case(workspace, migration)
-    if not ruled_worse(lost, won, tally.total() - unruled, unruled, cases, margin):
-        return None
-    waiting = f", and {unruled:,} more await a ruling" * bool(unruled)
-    return (
-        f"Of {count(replayed, 'call')} in the shadow, people ruled `{new.name}` worse on {lost:,} "
-        f"and better on {won:,}{waiting}. That is over `accuracy_drop` ({margin * 100:g}%)."
-    )
+    return ShadowRulings(lost, won, tally.total() - unruled, unruled, replayed, cases)
+
+
+def objection(workspace: Workspace, migration: str, old: Bundle, new: Bundle) -> str | None:
+    """Why people's rulings bar this candidate, if they do."""
+    margin = workspace.spec.migrations[migration].budget.accuracy_drop
+    if (rulings := rulings_on(workspace, migration, old, new)) and ruled_worse(rulings, margin):
+        return app_reasons.ruled_worse(rulings, new.name, margin)
+    return None
 
 
 def objections(workspace: Workspace, migration: str) -> list[str]:
@@ -134,11 +137,7 @@ def objections(workspace: Workspace, migration: str) -> list[str]:
 
 def require_no_objection(workspace: Workspace, migration: str, old: Bundle, new: Bundle) -> None:
     if problem := objection(workspace, migration, old, new):
-        remedy = (
-            "Add cases like them, and run `noworse migrate` for a repair. "
-            "If the rulings mislead, shadow more calls, or run `noworse review --again`."
-        )
-        raise InputError(problem, remedy)
+        raise InputError(problem, app_reasons.AFTER_RULINGS)
 
 
 def _ruling(sides: Sides, labels: Labels) -> tuple[bool, ...] | None:

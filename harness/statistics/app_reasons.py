@@ -1,7 +1,23 @@
 """The gate's reasons about an app, as sentences. Nothing here decides anything."""
 
-from noworse.core.evidence import AppCalls, AppEvidence, Measure, ProbedStep, RepeatedStep
-from noworse.core.formatting import some
+from noworse.core.evidence import (
+    AppCalls,
+    AppEvidence,
+    Measure,
+    ProbedStep,
+    RepeatedStep,
+    ShadowRulings,
+)
+from noworse.core.formatting import count, some
+
+AFTER_RULINGS = (
+    "Add cases like them, and run `noworse migrate` for a repair. "
+    "If the rulings mislead, shadow more calls, or run `noworse review --again`."
+)
+_NOT_ITS_OWN = (
+    "Those answers are not the candidate's, and may hide a drop over the limit. "
+    "Turn the fallback off, and run again."
+)
 
 
 def never_called(side: AppCalls) -> str:
@@ -37,12 +53,39 @@ def full_cache(step: ProbedStep) -> str:
     )
 
 
-def leaned_on(app: AppEvidence) -> str:
+def leaned_on(app: AppEvidence, share: Measure) -> str:
+    cases = f"the cases tagged `{share.tag}`" if share.tag else "the cases"
+    unsure = (share.low or 0) > (share.value or 0)
     return (
-        f"With {app.candidate.name}, the app turned to {some(list(app.leaned_on))} in "
-        f"{min(sum(app.leaned_on.values()), 1):.0%} more of the cases than with "
-        f"{app.incumbent.name}. Those answers are not the candidate's, and may hide a drop over "
-        "the limit. Turn the fallback off, and run again."
+        f"{_turned(app)} in {min(share.value or 0, 1):.0%} more of {cases} than with "
+        f"{app.incumbent.name}. {_NOT_ITS_OWN}"
+    ) + " Only a sample ran, so the share may be larger: `coverage: all` runs every case." * unsure
+
+
+def harmed_tag(app: AppEvidence, harm: Measure) -> str:
+    return (
+        f"{_turned(app)}, or failed, in {harm.value:.0%} more of the cases tagged `{harm.tag}` "
+        f"than with {app.incumbent.name}. {_NOT_ITS_OWN}"
+    )
+
+
+def critical_taken_over(app: AppEvidence) -> str:
+    return (
+        f"{_turned(app)} on critical cases where it never did with {app.incumbent.name}: "
+        f"{some(app.critical_taken_over)}. {_NOT_ITS_OWN}"
+    )
+
+
+def _turned(app: AppEvidence) -> str:
+    return f"With {app.candidate.name}, the app turned to {some(list(app.leaned_on))}"
+
+
+def ruled_worse(rulings: ShadowRulings, name: str, margin: float) -> str:
+    waiting = f", and {rulings.unruled:,} more await a ruling" * bool(rulings.unruled)
+    return (
+        f"Of {count(rulings.replayed, 'call')} in the shadow, people ruled `{name}` worse on "
+        f"{rulings.lost:,} and better on {rulings.won:,}{waiting}. "
+        f"That is over `accuracy_drop` ({margin * 100:g}%)."
     )
 
 

@@ -191,6 +191,18 @@ class ProbedStep(Struct, frozen=True):
     """Whether the candidate took it in any of the real cases."""
 
 
+class ShadowRulings(Struct, frozen=True):
+    """What people made of the live calls on which the two models differed."""
+
+    lost: int
+    won: int
+    ruled: int
+    unruled: int
+    replayed: int
+    cases: float
+    """How many cases the replayed calls come to."""
+
+
 class AppEvidence(Struct, frozen=True):
     """What shows whether a run of an app compared the two models."""
 
@@ -206,6 +218,12 @@ class AppEvidence(Struct, frozen=True):
     """The incumbent's steps, and the source's system prompts, that the candidate never took."""
     leaned_on: dict[str, float] = {}
     """For another model: in how many more cases the candidate's side called it, as a share."""
+    taken_over: tuple[Measure, ...] = ()
+    """That share for all other models, in all and by tag. `low` is what counts of it."""
+    harmed_tags: tuple[Measure, ...] = ()
+    """The tags' guards, had the candidate failed those cases."""
+    critical_taken_over: tuple[str, ...] = ()
+    rulings: ShadowRulings | None = None
 
 
 class Estimate(Struct, frozen=True, kw_only=True):

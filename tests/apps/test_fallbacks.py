@@ -1,8 +1,10 @@
 """An app that turns to a third model when the one under test lets it down."""
 
+import json
+
 import pytest
 
-from testkit.project import number_in, right
+from testkit.project import case, number_in, right
 from testkit.server import Call, Say, error
 
 FALLS_BACK = """
@@ -85,3 +87,77 @@ def test_a_model_inside_a_tool_is_no_fallback(app):
     app.server.models["new"] = lambda a: Call("look") if a.body.get("tools") else right(a)
     ran = app.migrate()
     assert "turned to" not in ran.text and ran.migration["unjudged"] == []
+
+
+HEDGES = """
+    import json, llm
+    def extract(note):
+        spare, own = llm.ask(note, "spare"), llm.ask(note)
+        return json.loads(own if "Shop" in own else spare)
+"""
+
+
+@pytest.mark.parametrize("reply", ["Hm.", '{"merchant": null}'])
+def test_a_spare_answer_that_is_asked_for_beforehand_is_a_fallback_too(app, reply):
+    app.code(HEDGES)
+    app.server.models["new"] = fails(lambda number: number % 2, reply)
+    ran = app.migrate()
+    assert ran.code == 3 and "turned to spare in 50% more" in ran.text, ran.text
+
+
+def test_an_equal_answer_in_another_spelling_is_the_candidates_own(app):
+    app.code(HEDGES)
+    app.server.models["new"] = lambda a: right(a).replace(".5", ".50")
+    assert app.migrate().code == 0
+
+
+def tagged(app, count, every):
+    app.cases = [case(n, tags=["common" if n % every else "rare"]) for n in range(count)]
+    app.server.models["new"] = fails(lambda number: not number % every)
+    falls_back(app)
+
+
+def test_a_fallback_cannot_take_over_one_whole_tag(app):
+    tagged(app, 96, every=8)
+    ran = app.migrate()
+    assert ran.code == 3 and "100% more of the cases tagged `rare`" in ran.text, ran.text
+    app.migration["budget"]["tags"] = {"rare": {"accuracy_drop": 0.5}}
+    assert "100% more of the cases tagged `rare`" in app.migrate().text
+
+
+def test_nor_one_critical_case(app):
+    falls_back(app)
+    app.server.models["new"] = fails(lambda number: number == 3)
+    assert app.migrate().code == 0
+    app.cases[3]["critical"] = True
+    ran = app.migrate()
+    assert ran.code == 3 and "critical cases" in ran.text, ran.text
+
+
+def test_small_tags_that_always_run_count_for_no_more_than_their_share_of_a_large_corpus(app):
+    tagged(app, 700, every=44)
+    for number, each in enumerate(app.cases[::44]):
+        each["tags"] = [f"rare-{number % 4}"]
+    app.migration["budget"]["accuracy_drop"] = 0.04
+    ran = app.migrate()
+    assert ran.code == 0 and ran.candidate["cases_run"] < 700, ran.text
+    assert "in 2% more" in app.run("report", "--budget", "accuracy_drop=0.02").text
+
+
+def test_chance_alone_does_not_block_an_app_that_calls_another_model_now_and_then(app):
+    app.code("""
+        import json, llm
+        def extract(note):
+            result = json.loads(llm.ask(note))
+            if result.pop("audited"):
+                llm.ask(note, "spare", "Audit this.")
+            return result
+    """)
+
+    def audited(numbers):
+        return lambda a: json.loads(right(a)) | {"audited": number_in(a) in numbers}
+
+    app.server.models.update(old=audited(range(4)), new=audited(range(4, 13)))
+    assert app.migrate().code == 0
+    app.server.models["new"] = audited(range(9))
+    assert app.migrate("--fresh").code == 3

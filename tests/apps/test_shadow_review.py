@@ -65,8 +65,11 @@ def test_rulings_against_a_candidate_end_its_canary_and_bar_every_way_to_ship_it
 
     app.code("# An edit does not make the rulings go away.\n", "other.py")
     app.server.models["new"] = right
-    assert noworse("migrate").code == 0 and noworse(*canary).code == 2
-    assert "worse on" not in rule(app, rows, lambda _: "both") and noworse(*canary).code == 0
+    ran = noworse("migrate")
+    assert ran.code == 3 and "worse on 4" in ran.text and "PASS" not in ran.text, ran.text
+    assert noworse(*canary).code == 2
+    assert "worse on" not in rule(app, rows, lambda _: "both")
+    assert noworse("migrate").code == 0 and noworse(*canary).code == 0
 
 
 def test_a_loss_inside_the_margin_bars_nothing_unless_each_case_makes_many_calls(app):
