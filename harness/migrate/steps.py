@@ -64,12 +64,15 @@ def own_steps(trial: Trial) -> list[str]:
 
 def _path(trial: Trial) -> Iterator[StepCall]:
     calling, requests = None, list(_requests(trial))
-    for turn, step, other in requests:
+    last = {step: place for place, (_, step, other) in enumerate(requests) if not other}
+    for place, (turn, step, other) in enumerate(requests):
         rivals = [t.text for t, at, model in requests if at == step and not model] if other else []
         preferred = bool(rivals) and _is_preferred(trial.value, turn.text, rivals)
         yield StepCall(step, other, bool(other) and calling not in (None, step), preferred)
         if not other:
-            calling = step if any(not call.malformed for call in turn.calls) else None
+            # A tool's result goes back to its step. Where that ends instead, the app gave it up.
+            goes_on = place < last[step] and any(not call.malformed for call in turn.calls)
+            calling = step if goes_on else None
 
 
 def _is_preferred(result: Any, reply: str, rivals: list[str]) -> bool:

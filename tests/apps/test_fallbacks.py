@@ -75,18 +75,34 @@ def test_a_model_that_answers_the_same_step_is_named_in_the_verdict(app):
     assert "but the app also takes answers from `spare`." in app.run("migrate").text
 
 
+LOOKS = """
+    import json, llm
+    def extract(note):
+        tools = [{"type": "function", "function": {"name": "look"}}]
+        messages = [{"role": "user", "content": note}]
+        for _ in range(2):
+            said = llm.chat(messages, tools=tools)
+            if not said.get("tool_calls"):
+                return json.loads(said["content"])
+            page = {"role": "tool", "tool_call_id": said["tool_calls"][0]["id"], "content": PAGE}
+            messages += [said, page]
+        return json.loads(llm.ask(note, "spare", "Finish this."))
+"""
+
+
 def test_a_model_inside_a_tool_is_no_fallback(app):
-    app.code("""
-        import json, llm
-        def extract(note):
-            tools = [{"type": "function", "function": {"name": "look"}}]
-            if llm.chat([{"role": "user", "content": note}], tools=tools).get("tool_calls"):
-                llm.ask(note, "spare", "Sum up this page.")
-            return json.loads(llm.ask(note))
-    """)
-    app.server.models["new"] = lambda a: Call("look") if a.body.get("tools") else right(a)
+    app.code(LOOKS.replace("PAGE", 'llm.ask(note, "spare", "Sum up this page.")'))
+    app.server.models["new"] = lambda asked: right(asked) if asked.exchanges else Call("look")
     ran = app.migrate()
     assert "turned to" not in ran.text and ran.migration["unjudged"] == []
+
+
+def test_a_model_that_finishes_what_the_candidates_tool_calls_did_not_is_one(app):
+    app.code(LOOKS.replace("PAGE", "note"))
+    app.migration["tools"] = {"look": {"read_only": True}}
+    app.server.models["new"] = Call("look")
+    ran = app.migrate()
+    assert ran.code == 3 and "turned to spare in 100% more" in ran.text, ran.text
 
 
 HEDGES = """
