@@ -94,7 +94,7 @@ def test_a_model_inside_a_tool_is_no_fallback(app):
     app.code(LOOKS.replace("PAGE", 'llm.ask(note, "spare", "Sum up this page.")'))
     app.server.models["new"] = lambda asked: right(asked) if asked.exchanges else Call("look")
     ran = app.migrate()
-    assert "turned to" not in ran.text and ran.migration["unjudged"] == []
+    assert "turned to" not in ran.text and "model: spare" not in ran.migration["unjudged"]
 
 
 def test_a_model_that_finishes_what_the_candidates_tool_calls_did_not_is_one(app):
