@@ -32,6 +32,12 @@ def command(
     """Write the passing model, and its repaired prompt, into the source.
 
     It needs a PASS from `migrate` on the source, cases and budget as they are now.
+
+    In an app, it writes all or nothing. With `model_env`, that variable's line in .env comes first.
+    It prints what to change by hand if the id or a prompt stands in several places or in none, if
+    code that was not judged uses the same string, if the app looks at its model's id without
+    `model_env`, if a prompt is pieced together, indented or gains braces, or if the winner is at
+    another vendor or address.
     """
     from noworse.harness.migrate.apply import prepare
     from noworse.harness.spec.workspace import load_workspace

@@ -20,7 +20,11 @@ Examples:
   noworse rollout promote        everyone gets the candidate
 """
 
-_migration = click.option("--migration", metavar="NAME", help="Needed if there are several.")
+_migration = click.option(
+    "--migration",
+    metavar="NAME",
+    help="Default: the only one that is not manual. Once a rollout has begun, the one under way.",
+)
 _release = click.option(
     "--release", type=options.FILE, help="An exported file, in place of the project."
 )
@@ -89,14 +93,23 @@ def _step(action: Callable[..., dict[str, Any] | None]) -> click.Command:
 
 @_step
 def status(rollout: "Rollout") -> None:
-    """Show the stage, who answers, the counts and the routers."""
+    """Show the stage, who answers, the counts and the routers.
+
+    `answered_by` is about the running routers or, with none, one that starts here. `history` has
+    the last 20 changes.
+    """
 
 
 @_step
 @_share
 @_candidate
 def shadow(rollout: "Rollout", share: float, candidate: str | None) -> None:
-    """The incumbent answers, and SHARE of the requests is queued. 0 turns it off."""
+    """The incumbent answers, and SHARE of the requests is queued. 0 turns it off.
+
+    SHARE is written 0.1 or 10%. Equal requests, and those of one turn of a tool loop, become one
+    sample. No request waits for the queue: a sample is dropped if 500 await redaction. An app's
+    calls with `previous_response_id` are not sampled.
+    """
     rollout.shadow(share, candidate)
 
 
@@ -104,7 +117,30 @@ def shadow(rollout: "Rollout", share: float, candidate: str | None) -> None:
 @_share
 @_candidate
 def canary(rollout: "Rollout", share: float, candidate: str | None) -> None:
-    """SHARE of the users get the bundle that passed."""
+    """SHARE of the users get the bundle that passed.
+
+    SHARE is written 0.1 or 10%. The PASS must be on the source, cases, scoring code, prices and
+    budget as they are now. To widen a canary, only the two models and their prompts must be the
+    same. Those who had the candidate keep it. With no `user`, the first message or the function's
+    arguments choose the side.
+
+    The triggers count the requests of all routers. A fault that the incumbent then has too does
+    not count. A client that hangs up after `p95_ms` with no reply counts under `errors`. Latency
+    rolls back if, in each third of the window, over 5% of the replies, and at least two, are
+    slower than `p95_ms`. By default that is the budget's, or else `p95_ratio` times the
+    incumbent's in the PASS. Cost rolls back when it is over `cost_ratio` by three standard errors,
+    in the window or since the canary began. That limit grows if the candidate's prompts are
+    longer, or if it needed fewer requests for a case. A signal counts if it names a user of the
+    candidate, or no user.
+
+    A later FAIL under any budget rolls it back, in the project's store, NOWORSE_STORE and any
+    --store given here. A release file that is away from its project and those stores cannot know
+    of a FAIL, or of rulings on the shadow.
+
+    With `openfeature`, the targeting key is `user`, and 100% leaves the choice to the provider. One
+    that fails, or takes over 0.5 s, means no in a canary and yes once promoted. It cannot start a
+    canary or undo a rollback.
+    """
     rollout.canary(share, candidate)
 
 
@@ -120,7 +156,11 @@ def rollback(rollout: "Rollout", reason: str) -> None:
     "--input", "file", type=options.FILE, help="JSON to send. Default: the first case's input."
 )
 def drill(rollout: "Rollout", file: Path | None) -> dict[str, Any]:
-    """Roll the canary back, check each step, and restore it. Exits 1 if a step fails."""
+    """Roll the canary back, check each step, and restore it. Exits 1 if a step fails.
+
+    A canary of 0% will do. A rollback by a person or a trigger meanwhile stands, and a drill that
+    is killed leaves the stage `rolled_back`.
+    """
     import asyncio
 
     from noworse.harness.rollout.drill import drill, read_input
@@ -131,7 +171,10 @@ def drill(rollout: "Rollout", file: Path | None) -> dict[str, Any]:
 
 @_step
 def promote(rollout: "Rollout") -> None:
-    """Everyone gets the candidate. It needs a passed drill."""
+    """Everyone gets the candidate. It needs a passed drill.
+
+    The PASS must still hold, and at most 5% of the canary's requests may have been `unsendable`.
+    """
     rollout.promote()
 
 
@@ -144,7 +187,13 @@ def promote(rollout: "Rollout") -> None:
 def export(
     migration: str | None, candidate: str | None, out: Path | None, as_json: bool, spec: Path | None
 ) -> None:
-    """Write the passing bundle and its verdict as one file, for production."""
+    """Write the passing bundle and its verdict as one file, for production.
+
+    It holds both bundles, the tool rules, the triggers and the BAML source that is needed. It names
+    the variables that hold keys, and a key written in a client or a `base_url` stops the export.
+    Validators and redaction functions are imported from beside it, or from what is installed. It
+    has a checksum, so only its white space and line ends may change.
+    """
     from noworse.harness.rollout.deployments import find_deployments, only
     from noworse.harness.rollout.release import export
 

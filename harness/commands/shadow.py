@@ -24,6 +24,15 @@ def command(
     """Replay sampled live requests on the candidate, until Ctrl-C.
 
     No tool is executed. Disagreements go to `noworse harvest --list` and `noworse review`.
+
+    Tools are answered from what the conversation recorded. Of an app's calls, it compares tool
+    calls, JSON and one-word answers, and they never join the corpus. Calls on which only the
+    incumbent was acceptable, less the reverse, count as lost cases. Differences with no ruling
+    count at the rate that the rulings show.
+
+    At `max_spend`, which is for a UTC day, or in an outage, it waits and samples stay queued. Each
+    further worker can pass the cap by 16 samples. Those of a killed worker come free after 10
+    seconds. Each worker files disagreements in its own .noworse/.
     """
     import asyncio
 

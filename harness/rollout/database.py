@@ -1,4 +1,9 @@
-"""The database that routers, workers and commands share: a SQLite file, or PostgreSQL."""
+"""The database that routers, workers and commands share: a SQLite file, or PostgreSQL.
+
+Its tables, `noworse_*`, are made on first use. A flag change, approval or queued sample is
+committed before it is acknowledged. A killed router loses the samples and counts in its memory, and
+one that starts without its store serves the incumbent.
+"""
 
 import sqlite3
 import threading

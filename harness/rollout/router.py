@@ -30,6 +30,17 @@ class Router:
 
     Start it from an exported `release`, or else from the project that `spec` names (by default,
     the one in or above the working directory). `store` is a PostgreSQL URL or a SQLite file.
+
+    Make it after any fork. It reads `redact:`, `timeout` and `openfeature` when it starts, and logs
+    to the logger `noworse`. `chat` raises `InputError` for a part of a request that `serve` would
+    refuse. `Unanswered` is raised after two retries for throttling and outages, and if the
+    incumbent calls a tool in `forbid`.
+
+    In a BAML fallback client, a member whose key is missing is left out with a warning, and only
+    the last gets retries. The shadow and a guarded candidate use the first member alone.
+
+    Chat requests to Anthropic, Gemini, Vertex and Bedrock are translated in one helper process,
+    which takes seconds to start.
     """
 
     def __init__(

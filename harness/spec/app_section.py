@@ -82,13 +82,26 @@ class StandInSpec(Section):
 
 
 class AppSpec(Section):
+    """The user's own program. It runs in the spec's folder, with no shell. `check` runs none of it.
+
+    A function returns plain data, a dataclass or a pydantic model, and text that it yields is
+    joined. A command takes one case at a time in each process, and lines that are not JSON are
+    passed over. A function or a server takes `concurrency` cases at once in one process. A cell of
+    a table has the type that the function declares, and is otherwise read as YAML.
+    """
+
     call: Reference | None = Field(None, description="A Python function, as module:function.")
     command: Command | None = Field(None, description="A process: a JSON line in, a JSON line out.")
     start: Command | None = Field(None, description="Starts a server on {port}.")
     url: str | None = Field(None, description="Where that server takes the input, as a JSON POST.")
-    python: str | None = Field(None, description="Default: a virtual environment beside the spec.")
+    python: str | None = Field(
+        None,
+        description="Default: .venv, venv or env beside the spec, else noworse's. First on PATH.",
+    )
     model_env: Annotated[str, AfterValidator(_variable)] | None = Field(
-        None, description="The variable from which the app reads its model."
+        None,
+        description="The variable from which the app reads its model. Calls that name the "
+        "incumbent in the code then stay on it.",
     )
     allow: Annotated[Names, AfterValidator(_allowed)] = Field(
         (), description="Hosts that it may reach besides the proxy, or `all`."

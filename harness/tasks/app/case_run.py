@@ -1,4 +1,9 @@
-"""The books of one case while the app works on it, and the trial that they come to."""
+"""The books of one case while the app works on it, and the trial that they come to.
+
+An outage makes it no case at all, even if the app hides that. Its latency is the app's wall time
+less what noworse made it wait, and that of a process's first case is left out. A vendor's search
+and code tools pass through, but their fees are not counted.
+"""
 
 import ast
 import asyncio

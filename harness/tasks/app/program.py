@@ -1,4 +1,10 @@
-"""The app on one model: what its processes are given, and how a case is run in them."""
+"""The app on one model: what its processes are given, and how a case is run in them.
+
+A hook in Python and Node books each call to its case, through threads, pools, tasks and servers.
+Where a call names no case, each process gets one case at a time from then on, and a call that still
+fits none stops the run. Calls made at start-up are paid for, and are the cost of no case. A process
+that remembers answers is replaced.
+"""
 
 import asyncio
 import itertools

@@ -1,4 +1,9 @@
-"""An app's prompts as the optimizer sees them: the constant text of each, one after another."""
+"""An app's prompts as the optimizer sees them: the constant text of each, one after another.
+
+That text is the longest piece of a system prompt that stands in the source, as a string or a file.
+What the app puts around it stays. A text that the app also returns, or sends to another model or in
+another message, is not repaired.
+"""
 
 import re
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,11 @@
-"""The files and settings that shape an app's answers. An edit to one of them is a new bundle."""
+"""The files and settings that shape an app's answers. An edit to one of them is a new bundle.
+
+They are the code in the spec's folder, without tests and what git ignores; the text files that it
+names, or whose folder it names, up to 10 MB each, but not the corpus, logs or what it only writes;
+what it imports or names outside the folder, by a relative path, a link, `sys.path`, PYTHONPATH, an
+editable install or a Node workspace; and the variables that it reads or `.env` sets, without keys,
+paths and URLs. `sources` is for where that misses a file, or takes in one too many.
+"""
 
 import io
 import os

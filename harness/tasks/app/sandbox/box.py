@@ -1,4 +1,10 @@
-"""One process of an app, with its children, and the strongest block that this machine has."""
+"""One process of an app, with its children, and the strongest block that this machine has.
+
+A namespace needs root or user namespaces. In one, every name resolves to a loopback address, so an
+app that rejects private addresses rejects an allowed host too. UDP is dropped, even to an allowed
+host, and gives no finding if it is sent to an address. `localhost`, `127.0.0.1` and `[::1]` are one
+host.
+"""
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,4 +1,9 @@
-"""The block inside Python and Node, for where no namespace can be made."""
+"""The block inside Python and Node, for where no namespace can be made.
+
+A command takes it if it starts `python` (without -I, -E or -S), `node`, `npm` or `npx`, or a script
+whose first line names one. That may come after `uv run`, `poetry run`, `pipenv run` or `pdm run`.
+It holds in children that inherit the environment, and misses some name lookups.
+"""
 
 import json
 import os
