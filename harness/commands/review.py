@@ -128,6 +128,8 @@ def _export(waiting: "WaitingPairs", path: Path) -> None:
         )
         click.echo(MASK_MEANING)
         click.echo(waiting.outlook().sentence)
+    else:
+        click.echo("Disagreements on fields are not exported: settle those in `noworse review`.")
 
 
 def _import(waiting: "WaitingPairs", path: Path) -> None:

@@ -14,6 +14,7 @@ from noworse.core.results import CandidateResult, Change, ChangeKind, Side
 from noworse.core.trials import Outcome, Trial
 from noworse.core.verdicts import Budget
 from noworse.harness.gate import judge, unreached
+from noworse.harness.migrate.broken_assertions import BrokenAssertions
 from noworse.harness.migrate.cache_probe import with_probes
 from noworse.harness.migrate.history import History
 from noworse.harness.migrate.reach import with_app_evidence
@@ -86,6 +87,9 @@ async def compare(
     tallies = [Tally(side, cases, plan.trial_scorer, runner, series) for side in sides]
     history = History(plan, runner, tallies, level(len(cases), len(candidates), sampling))
     sampled = is_sampled(len(cases), sampling)
+    broken = BrokenAssertions(
+        cases, plan.shared_rules.assertions, budget.limits.get("accuracy_drop", 1)
+    )
     sequential = test(
         cases,
         labelled,
@@ -94,7 +98,7 @@ async def compare(
         budget,
         _seed_of_a_sample(plan, sides) if sampled and not series else plan.name,
         shares,
-        history.amend,
+        lambda side, estimate: broken.amend(side, history.amend(side, estimate)),
         [watched(plan.scorer, case) for case in cases] if sampled else (),
     )
 
@@ -113,6 +117,7 @@ async def compare(
         trials = await runner.run(jobs, plan.incumbent)
         for draw, seen in _observed(draws, trials, tallies, stalls):
             sequential.record(draw, seen)
+            broken.record(draw, seen)
         for side in list(sequential.running):
             if halt := runner.halted(sides[side]) or runner.halted(plan.incumbent):
                 stopped[side] = str(halt)

@@ -12,6 +12,7 @@ from noworse.core.digest import digest
 from noworse.core.errors import InputError, Where
 from noworse.core.formatting import one_line, plain
 from noworse.files import spreadsheets
+from noworse.files.git import keep_out_of_git
 from noworse.files.text import decode, read_bytes, write_atomically
 from noworse.harness.judge.questions import Acceptable, labels_from
 from noworse.harness.review.waiting_pairs import WaitingPair, WaitingPairs
@@ -50,6 +51,8 @@ def export_pairs(waiting: WaitingPairs, path: Path) -> None:
     _require_no_work_lost(waiting, path)
     waiting.store.note_exported({pair.question.id: pair.question.keys for pair in waiting.pairs})
     waiting.store.note_cells({row["id"]: {c: _hash(row[c]) for c in _JUDGED} for row in rows})
+    if any(pair.case.imported for pair in waiting.pairs):
+        keep_out_of_git(path)
     lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
     write_atomically(path, _csv(rows) if suffix == ".csv" else "".join(lines))
 

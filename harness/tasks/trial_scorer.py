@@ -73,6 +73,7 @@ class TrialScorer:
             cost_spread=costs[1] - costs[0] if costs else 0.0,
             ms=trial.ms if typical and trial.ms else None,
             failed=tuple(miss.requirement for miss in misses),
+            raised=tuple(miss.requirement for miss in misses if miss.error) if misses else (),
             only_limits=bool(misses) and self.scorer.only_limits(case, misses),
             answer=None if labelled else _fingerprint(trial, uncovered),
             uncovered=uncovered,

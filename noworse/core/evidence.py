@@ -71,6 +71,8 @@ class Observation(Struct, frozen=True, kw_only=True, gc=False):
     """It was held up along with the other side's calls, so no ratio counts its time."""
     failed: tuple[str, ...] = ()
     """The requirements missed, or the outcome's label when there was no answer to score."""
+    raised: tuple[str, ...] = ()
+    """Those of them that gave an error in place of true or false."""
     only_limits: bool = False
     """All that it missed are assertions on the call's cost or time."""
     answer: str | None = None

@@ -111,3 +111,15 @@ def test_text_and_label_are_a_chats_input_and_expected_reply(server, name):
     Path("migrations.yaml").write_text(yaml.safe_dump(spec))
     assert migrate(server, lambda asked: asked.last.upper()).code == 0
     assert noworse("check").code == 0
+
+
+def test_git_does_not_take_exported_pairs_of_logged_cases(server):
+    subprocess.run(["git", "init", "-q"], check=True)
+    start(request(f"T{n}") for n in range(70))
+    spec = yaml.safe_load(Path("migrations.yaml").read_text())
+    spec["migrations"]["sort_ticket_into"]["judge"] = {"rubric": "It is polite."}
+    Path("migrations.yaml").write_text(yaml.safe_dump(spec))
+    migrate(server, lambda asked: f"Thank you for {asked.last}, says {len(asked.model)}.")
+    noworse("review", "--export", "pairs.jsonl")
+    assert Path("pairs.jsonl").read_text()
+    assert subprocess.run(["git", "check-ignore", "-q", "pairs.jsonl"], check=False).returncode == 0
