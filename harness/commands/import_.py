@@ -27,6 +27,33 @@ _KINDS = {
     "custom": "other matches",
 }
 _EXAMPLES = {"where": "model=gpt-4o", "meanings": "answer=expect"}
+_DETAILS = """\
+Each entry is recognised by itself. YAML and xlsx are read whole, and other files are streamed. The
+exit code is 2 if no entry could be used.
+
+\b
+What is taken from a trace:
+  OpenTelemetry  `gen_ai.input.messages`, `gen_ai.prompt.N.*` or a span's message events
+  OpenInference  LLM spans, also as Phoenix's table
+  Vercel AI SDK  `doGenerate`, `doStream`, `generateObject` and `streamObject` spans
+  LangSmith, Braintrust, Langfuse
+                 model calls, steps named like the function, and data set items
+  LiteLLM        `StandardLoggingPayload`, and the proxy's spend logs
+
+Inputs are compared after redaction, whatever their letter case, spacing and Unicode form. A case
+keeps their number in `count`, and one that the corpus already has is left as it is. The requests of
+one turn become one case. The same --sample always keeps the same inputs.
+
+\b
+A BAML function's arguments are the first of these that fits:
+  1. the values in a prompt that the function renders today, or in its last user's message
+  2. that message, if it is a JSON object of the arguments
+  3. that whole message, if the function has one required parameter
+
+Redaction knows the national ids of the US, UK, Spain, Italy, France, Brazil and India by their
+form. Other ids, account numbers, PINs and passwords need a label: an English word before the value,
+or a field's name. It misses values that are spelt out or encoded, and a card's last four digits.
+"""
 
 
 def _pairs(_: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -35,7 +62,7 @@ def _pairs(_: click.Context, option: click.Parameter, pairs: tuple[str, ...]) ->
     return {key: value for key, _, value in (pair.partition("=") for pair in pairs)}
 
 
-@click.command("import")
+@click.command("import", epilog=_DETAILS)
 @click.argument(
     "logs",
     metavar="FILE...",

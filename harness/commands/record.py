@@ -9,7 +9,12 @@ import click
 if TYPE_CHECKING:
     from noworse.harness.proxy.recording import Recorder
 
-_EXAMPLES = """\b
+_EXAMPLES = """\
+The base URLs of OpenAI, Anthropic and Gemini are set to a proxy on loopback. It passes each request
+on unchanged, with the app's own key, to the vendor or to the address in your environment or .env.
+WebSockets, and calls to an address that is set in code, are not seen.
+
+\b
 Examples:
   noworse record -- pytest tests/
   noworse record --out support.jsonl -- node server.mjs
