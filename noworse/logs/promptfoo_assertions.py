@@ -38,6 +38,7 @@ _VALID_CALLS = re.compile(r"is-valid-(openai-)?(tools|function)-call")
 _LISTED = re.compile(r'"((?:\\.|""|[^"])*+)"|([^,\s][^,]*)', re.DOTALL)
 """A word between commas, or in quotes, inside which a comma is text."""
 _ESCAPE = re.compile(r'["\\](["\\])')
+_UNPADDED = "this.text == this.text|trim"
 _NO_EQUIVALENT = "has an assertion with no exact equivalent"
 
 
@@ -154,6 +155,10 @@ class _Translator:
             exact = as_spaced_text(value) if self.is_text else unpacked(value)
             # A bare text could be read as a list of right replies, or as a worked solution.
             self.record["expect"] = {"text": exact} if self.is_reply else exact
+            if self.is_reply and not self.subject.endswith("trim"):
+                # `expect` lets spaces around the text pass, and promptfoo does not.
+                bare = exact == exact.strip()
+                self._assert(written, _UNPADDED if bare else self._on_text(kind, value))
         elif written == "is-json" and not (self.is_text or self.labels):
             # Without a schema it asks only that the reply parses, which every case asks.
             if value:

@@ -5,12 +5,13 @@ from typing import Any
 
 from noworse.logs.entries import Skip
 
-_TOKEN = re.compile(r"\[\^?(?:\\.|[^\]\\])*\]|\\.", re.DOTALL)
+_TOKEN = re.compile(r"\[\^?(?:\\.|[^\]\\])*\]|\\.|\.", re.DOTALL)
 _WITHIN_A_CLASS = re.compile(r"\\.|[\[&~]", re.DOTALL)
 _RANGES = {r"\d": "0-9", r"\w": "0-9A-Za-z_"}
 _ASCII = {escape: f"[{ranges}]" for escape, ranges in _RANGES.items()}
 _ASCII |= {escape.upper(): f"[^{ranges}]" for escape, ranges in _RANGES.items()}
 _OUTSIDE = _ASCII | {r"\b": r"(?-u:\b)", r"\B": r"(?-u:\B)", r"\<": "<", r"\>": ">"}
+_OUTSIDE["."] = r"[^\r\n]"
 _INSIDE = _ASCII | _RANGES | {"[": r"\[", "&": r"\&", "~": r"\~", r"\<": "<", r"\>": ">"}
 
 _LEAP_YEAR = "([0-9]{2}(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00)"

@@ -27,6 +27,7 @@ from tests.init.test_from_promptfoo import (
         (r"^[\D]$", "٣", "3"),
         (r"\bfoo\b", "éfoo", "efoo"),
         (r"^[[a]\\d$", r"[\d", "a1"),
+        (r"a.[.]", "a-.", "a\r."),
         (r"\<b\>", "<b>", "b"),
     ],
 )
@@ -56,10 +57,17 @@ def test_a_format_that_cannot_be_checked_leaves_its_test_out():
     assert "`duration`" in Path("promptfoo_skipped.txt").read_text()
 
 
-@pytest.mark.parametrize(("value", "bad"), [('["a", "b"]', "a"), ("So 2 + 2.\n#### 4", "4")])
+@pytest.mark.parametrize(
+    ("value", "bad"), [('["a", "b"]', "a"), ("So 2 + 2.\n#### 4", "4"), ("cat", "cat\n")]
+)
 def test_equals_takes_its_text_as_it_is(value, bad):
     start([asking({"type": "equals", "value": value})])
     assert (passes(value), passes(bad)) == (True, False)
+
+
+def test_a_number_is_spelt_as_javascript_spells_it():
+    start([asking({"type": "equals", "value": 1.0})])
+    assert (passes("1"), passes("1.0")) == (True, False)
 
 
 def test_python_code_imports_its_neighbours():
