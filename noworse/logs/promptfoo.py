@@ -10,13 +10,14 @@ from typing import Any
 
 from noworse.core.shapes import ListOf, Signature
 from noworse.files.spreadsheets import Recognise
-from noworse.files.yaml_tree import untyped
+from noworse.files.yaml_tree import Unquoted, untyped
 from noworse.logs.entries import LoggedCall, Skip
 from noworse.logs.promptfoo_code import LANGUAGES
 from noworse.logs.promptfoo_output import stringified
 from noworse.logs.promptfoo_prompts import FILE, VARIABLE, Prompt, prompts_of, rendered
 from noworse.logs.promptfoo_values import TEXT_FILES, filled, loaded, matching_files, resolved
 from noworse.logs.sources import Entries, TableRow, read_entries
+from noworse.testgen.corpus.scalars import Cell
 
 MAX_EXPANSION = 1000
 _TEST_FILES = (".yaml", ".yml", ".json", ".jsonl", ".csv", ".xlsx")
@@ -242,9 +243,9 @@ def _filled_check(check: Any, variables: dict[str, Any], folder: Path) -> Any:
     if not isinstance(check, dict):
         return check
     value, is_code = check.get("value"), check.get("type") in LANGUAGES
-    if not is_code and isinstance(number := untyped(value), float):
-        # promptfoo has read `3.50` as a number, and compares with "3.5".
-        value = stringified(number)
+    if not (is_code or isinstance(value, Cell)) and isinstance(number := untyped(value), float):
+        # Outside a table, promptfoo has read `3.50` as a number, and compares with "3.5".
+        value = Unquoted(stringified(number))
     if not (is_code and str(value).startswith(FILE)) or str(value).lower().endswith(TEXT_FILES):
         value = filled(loaded(value, folder), variables)
     runs_code = is_code or check["transforms"]

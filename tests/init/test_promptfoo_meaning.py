@@ -70,6 +70,12 @@ def test_a_number_is_spelt_as_javascript_spells_it():
     assert (passes("1"), passes("1.0")) == (True, False)
 
 
+def test_a_number_in_a_table_stays_as_it_is_written():
+    Path("tests.csv").write_text("language,text,__expected\nGerman,cat,3.50\n")
+    start("file://tests.csv")
+    assert (passes("3.50"), passes("3.5")) == (True, False)
+
+
 def test_python_code_imports_its_neighbours():
     Path("checks").mkdir()
     Path("checks/german_words.py").write_text("CAT = 'Katze'")
