@@ -83,7 +83,8 @@ def _from_app(app: FoundApp) -> Scaffold:
         steps.append("Its files name no model that noworse knows. Fill in `incumbent`.")
     steps += [
         *["List the models to try under `candidates`."] * (not candidates),
-        'Write cases in corpus/app.jsonl, one a line: {"input": {...}, "expect": {...}}',
+        'Write cases in corpus/app.jsonl, one a line: {"input": {...}, "expect": ...}. '
+        "Or name a CSV file under `corpus`.",
         "See whether the suite can pass, and what it will cost: noworse check",
         "Test the candidates. The app's tools really run, so use test data: noworse migrate",
     ]

@@ -182,6 +182,11 @@ def _changes(part: str, old: Bundle, new: Bundle) -> Iterator[str]:
             was, now = (literal(each[key]) if key in each else "unset" for each in (before, after))
             if before.get(key, ...) != after.get(key, ...):
                 yield f"{key} {was} → {now}"
+    elif part == "replaces":
+        yield "the app's system prompt"
+    elif part == "prompt" and new.replaces:
+        # An app's bundle holds no prompt before a repair, so there is no length to compare with.
+        return
     elif part == "prompt":
         yield f"prompt text ({len(before):,} → {len(after):,} characters)"
     elif isinstance(before, tuple):

@@ -1,7 +1,7 @@
 """A run in the terminal. It ends with the verdict, its reasons and the next step."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, chain
+from itertools import accumulate, chain, filterfalse
 
 from rich import box
 from rich.console import Console, Group, RenderableType
@@ -15,6 +15,7 @@ from noworse.core.verdicts import Verdict
 from noworse.harness.reports import advice, facts, sentences, tables
 from noworse.harness.reports.diagnostics import in_brief, print_findings
 from noworse.harness.reports.run_history import MigrationChange, comparison_notes, comparison_table
+from noworse.harness.statistics.reasons import is_about_tool_calls
 
 COLOURS = {
     Verdict.PASS: "green",
@@ -188,12 +189,19 @@ def _conclusion(migration: MigrationResult, name: str, verbose: bool) -> Iterato
     badge = (f" {migration.verdict.upper()} ", f"bold reverse {COLOURS[migration.verdict]}")
     headline = Text.assemble(badge, " ", (name + sentences.headline(migration), "bold"))
     reasons = leader.decision.reasons if (leader := sentences.leader(migration)) else ()
+    if not verbose and migration.verdict is Verdict.PASS and not _calls_tools(migration):
+        reasons = tuple(filterfalse(is_about_tool_calls, reasons))
     yield Group(headline, _reasons(reasons if verbose else _few(reasons, REASONS_LENGTH)))
     if migration.rejudged:
         yield Text(sentences.REJUDGED, "yellow")
     line = Text.assemble(("Next: ", "bold"), plain(advice.next_step(migration)))
     line.highlight_regex("`[^`]+`", "cyan")
     yield line
+
+
+def _calls_tools(migration: MigrationResult) -> bool:
+    """An app is checked for them in any case, since its tools are not known beforehand."""
+    return any(side.tool_calls or side.bundle.tools for side in sentences.sides(migration))
 
 
 def _few(reasons: Sequence[str], length: int) -> list[str]:

@@ -143,4 +143,6 @@ def _explain(error: ValidationError, path: Path, tree: Any) -> InputError:
     # A key pasted in place of its variable's name must not be echoed.
     shown = isinstance(first["input"], str) and first["type"] != "string_pattern_mismatch"
     problem = f"`{name}` cannot be `{first['input']}`:" if shown else f"`{name}` is not valid:"
+    if first["input"] == "":
+        problem = f"`{name}` is empty:"
     return InputError(problem, f"{remedy[0].lower()}{remedy[1:]}.", where)

@@ -38,6 +38,10 @@ _SUBJECTS = {
 }
 
 
+def is_about_tool_calls(reason: str) -> bool:
+    return reason.startswith((_SUBJECTS["unauthorized"], _SUBJECTS["malformed_rise"]))
+
+
 def inside(check: Check, estimate: Estimate) -> str:
     sentence = f"{finding(check, check.value or 0.0)}, inside the limit of {_limit(check)}."
     if estimate.audit and check.name == "accuracy_drop":

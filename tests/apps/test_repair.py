@@ -51,6 +51,8 @@ def test_the_step_that_failed_is_repaired_gated_and_written_into_the_source(app)
     assert all(asked.messages[0][1].startswith(f"{OLD}\n{RULE}\n") for asked in repaired)
     assert all(asked.messages[0][1].endswith(" letters follow.") for asked in repaired)
 
+    assert "model old → new; the app's system prompt Repaired" in noworse("report").text
+
     applied = noworse("apply")
     assert applied.code == 0 and RULE in applied.text, applied.text
     assert "already on" in noworse("apply").text
