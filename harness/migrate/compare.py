@@ -96,7 +96,7 @@ async def compare(
         len(candidates),
         sampling,
         budget,
-        _seed_of_a_sample(plan, sides) if sampled and not series else plan.name,
+        (not series and sample_seed(plan, candidates)) or plan.name,
         shares,
         lambda side, estimate: broken.amend(side, history.amend(side, estimate)),
         [watched(plan.scorer, case) for case in cases] if sampled else (),
@@ -162,9 +162,15 @@ def _observed(
         yield draw, replace(seen, stalled=True) if draw in stalled else seen
 
 
-def _seed_of_a_sample(plan: Plan, sides: Sequence[CallableModel]) -> str:
-    """A prompt that was changed to suit the failures in one sample is judged on another."""
-    return digest(plan.name, sorted({side.bundle.prompt for side in sides}))
+def sample_seed(plan: Plan, candidates: Sequence[CallableModel]) -> str:
+    """Empty if every case runs.
+
+    A prompt that was changed to suit the failures in one sample is judged on another. No name
+    counts, or renaming would draw samples until one was lucky.
+    """
+    if not is_sampled(len(plan.cases), plan.sampling):
+        return ""
+    return digest(sorted({side.bundle.prompt for side in (plan.incumbent, *candidates)}))
 
 
 def _batches(sequential: SequentialTest, size: int) -> Iterator[Sequence[Draw]]:

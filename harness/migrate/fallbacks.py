@@ -26,6 +26,8 @@ def with_fallbacks(
     """`weights` says for how many cases each stands, where only a sample has run."""
     both = old.steps.paths.keys() & new.steps.paths.keys()
     ran = [i for i, case in enumerate(new.cases) if case.id in both]
+    # The incumbent also runs wherever the candidate fails, and such cases are no fair sample.
+    ran = [i for i in ran if not weights or weights[i]]
     if not (ran and new.steps.others):
         return app
     by_model = dict(_further_use(old, new, [new.cases[i].id for i in ran]))

@@ -17,7 +17,7 @@ from noworse.core.verdicts import Finding, Verdict
 from noworse.files.text import write_atomically
 from noworse.harness.cluster.packing import cluster_for
 from noworse.harness.gate import best, recommend, refused
-from noworse.harness.migrate.compare import compare
+from noworse.harness.migrate.compare import compare, sample_seed
 from noworse.harness.migrate.reach import change_findings
 from noworse.harness.migrate.reruns import Rerun
 from noworse.harness.migrate.suspect_cases import case_findings
@@ -102,7 +102,8 @@ async def _migrate(checked: Checked, options: Options, progress: Progress) -> Mi
     runner = Runner(plan.workspace, plan.spec, progress, fresh=options.fresh, cluster=cluster)
     async with runner:
         progress.stage("Gating")
-        reruns = [Rerun(plan, runner, candidate) for candidate in checked.admitted]
+        sample = sample_seed(plan, checked.admitted)
+        reruns = [Rerun(plan, runner, candidate, sample) for candidate in checked.admitted]
         try:
             first = await compare(plan, runner, checked.admitted, shares=[r.share for r in reruns])
         except Refusal as refusal:
@@ -160,6 +161,8 @@ def _conclude(
         candidates=(*judged, *uncalled),
         spend=spend,
         suite=plan.suite_digest,
+        incidents=plan.incidents,
+        harvested=plan.harvested_digest,
         source=plan.task.source,
         scoring_files=scoring_files(plan),
         tool_rules=tool_rules(plan),

@@ -19,25 +19,39 @@ from noworse.harness.tasks.interface import CallableModel
 class _Try(Struct):
     at: float
     number: int
+    migration: str
+    suite: str
+    sample: str
+    """The seed that drew its cases. Empty if all ran."""
     spent: bool = False
     passed: bool = False
+
+    def goes_with(self, sample: str) -> bool:
+        """A run of every case has no luck of the draw."""
+        return not (sample and self.sample) or sample == self.sample
 
 
 class Rerun:
     """This run's place among the recent tries of a candidate against an incumbent.
 
-    A run that reuses the last try's calls is still that try.
+    A run that reuses a try's calls and its sample is still that try. Tries are found by the
+    migration's name or by its cases, so a change to either does not start the count again.
     """
 
-    def __init__(self, plan: Plan, runner: Runner, model: CallableModel) -> None:
+    def __init__(self, plan: Plan, runner: Runner, model: CallableModel, sample: str) -> None:
         self._plan, self._store, self._name = plan, runner.store, model.name
-        self._key = f"tries/1/{digest(plan.name, plan.incumbent.key, model.key)}"
+        self._key = f"tries/2/{digest(plan.incumbent.key, model.key)}"
         stored = msgspec.convert(self._store.note(self._key) or [], list[_Try])
         self._tries = [each for each in stored if each.at >= runner.started - RECENT_SECONDS]
-        if not self._tries or self._tries[-1].at < runner.since:
-            self._tries.append(_Try(runner.started, 1 + self._spent_since_a_pass()))
-            self._store.put_note(self._key, self._tries)
-        self._current = self._tries[-1]
+        name, suite = plan.name, plan.suite_digest
+        own = [each for each in self._tries if each.migration == name or each.suite == suite]
+        same = [each for each in own if each.at >= runner.since and each.goes_with(sample)]
+        if not same:
+            same = [_Try(runner.started, 1 + _spent_since_a_pass(own), name, suite, sample)]
+            self._tries += same
+        self._current = current = same[-1]
+        current.migration, current.suite, current.sample = name, suite, sample or current.sample
+        self._store.put_note(self._key, self._tries)
 
     @property
     def share(self) -> float:
@@ -60,8 +74,9 @@ class Rerun:
                 candidate=self._name,
             )
 
-    def _spent_since_a_pass(self) -> int:
-        spent = 0
-        for each in self._tries:
-            spent = 0 if each.passed else spent + each.spent
-        return spent
+
+def _spent_since_a_pass(tries: list[_Try]) -> int:
+    spent = 0
+    for each in tries:
+        spent = 0 if each.passed else spent + each.spent
+    return spent

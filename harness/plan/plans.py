@@ -127,6 +127,15 @@ class Plan:
         decides = judge.model.model_dump() if judge.model and judge.standard == "judge" else None
         return digest(suite, judge.fields, list(map(self.rubric_of, self.corpus)), decides)
 
+    @property
+    def incidents(self) -> tuple[str, ...]:
+        return tuple(case.digest for case in self.cases if case.incident)
+
+    @property
+    def harvested_digest(self) -> str:
+        """The hash of which cases a review labelled. Hand-picked ones have a check of their own."""
+        return digest([case.digest for case in self.cases if case.harvested])
+
     def rubric_of(self, case: Case) -> str:
         """What makes its free text acceptable."""
         return case.rubric or (self.spec.judge.rubric if self.spec.judge else "")

@@ -79,8 +79,10 @@ class Proof:
         now, then = ((s.confidence, s.claim, s.repeats) for s in (plan.sampling, result.sampling))
         if plan.budget != self._budget_then() or now != then:
             return "The budget, confidence, claim or repeats"
-        if plan.spec.coverage == "all" and self.winner.estimate and self.winner.estimate.sample:
-            return "The coverage"
+        if changed := self._change_of_sample():
+            return changed
+        if result.harvested not in (None, plan.harvested_digest):
+            return "The hand-picked cases"
         sides = ((plan.incumbent, result.incumbent), (self.model(), self.winner.side))
         for model, side in sides:
             if parts := model.bundle.differences(side.bundle):
@@ -88,6 +90,16 @@ class Proof:
             if self._is_repriced(model.facts, side.facts):
                 return f"The price of `{side.bundle.name}`"
         return None
+
+    def _change_of_sample(self) -> str | None:
+        """What must now run, although the PASS may have left it out."""
+        estimate = self.winner.estimate
+        if not (estimate and (estimate.sample or estimate.skipped)):
+            return None
+        if self.plan.spec.coverage == "all":
+            return "The coverage"
+        is_new = set(self.plan.incidents).difference(self.result.incidents)
+        return "The incident cases" if is_new else None
 
     def _is_repriced(self, *facts: ModelFacts) -> bool:
         """By the spec. A price table moves with each install, which is no change of the user's."""

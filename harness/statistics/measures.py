@@ -247,11 +247,10 @@ class Pairs:
         value = side.exceeded_by(bounds.TAIL)
         if not isfinite(value):
             return UNKNOWN
-        runs = side.inputs.runs(side.runs)
+        # Cold calls, repeats from a prompt cache and calls that a repair reuses have no time.
+        timed = side.without(np.isnan(side.cells["ms"]))
+        runs = timed.inputs.runs(timed.runs)
         calls = len(runs) if self._sampled else bounds.effective_calls(runs)
-        if side is self.old:
-            # A repair's gate reuses some of the incumbent's calls, without their times.
-            calls *= float((~np.isnan(side.cells["ms"][side.counted])).mean())
         most, fewest = bounds.tail_shares(calls, self._level)
         low = side.exceeded_by(most) if most < 1 else 0.0
         return Bounded(value, low, inf if fewest is None else side.exceeded_by(fewest))

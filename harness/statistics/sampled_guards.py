@@ -13,8 +13,8 @@ from noworse.harness.statistics.guards import SUSPICIOUS, Group, Guards, Harms
 from noworse.harness.statistics.observations import Cells, Counts, Flags
 from noworse.harness.statistics.sample_plan import SamplePlan
 
-NEAR = 0.7
-"""Harm below this part of the margin is not worth more cases."""
+NEAR = 0.6
+"""Harm below this part of the margin is not worth more cases. At 5 points, one case in 30 is."""
 
 
 class SampledGuards(Guards):

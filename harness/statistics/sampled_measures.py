@@ -6,7 +6,7 @@ incumbent out can bring about neither a PASS nor a FAIL.
 """
 
 from functools import cached_property
-from math import isnan, nan
+from math import inf, isnan, nan
 
 import numpy as np
 from msgspec.structs import replace
@@ -91,16 +91,18 @@ class SampledPairs(Pairs):
         return self._p95(self._timed)
 
     def p95_ratio(self) -> Bounded:
-        """Load comes and goes, so calls that were made at different times decide nothing alone."""
+        """Load comes and goes, so only calls that were made side by side can decide.
+
+        Those that the candidate made alone can hold up a verdict, if they speak against it.
+        """
         every, staggered = self._p95_ratio(self.old, self._timed), np.zeros_like(self.old.counted)
         staggered[0] = self._plan.staggered[self._scope]
         if not staggered.any() or isnan(every.value):
             return every
         together = self._p95_ratio(self.old.without(staggered), self.new.without(staggered))
         if isnan(together.value):
-            return every._replace(low=0.0)
-        value, _, high = min(every, together, key=lambda ratio: ratio.high)
-        return Bounded(value, min(every.low, together.low), max(high, every.low, together.value))
+            return Bounded(every.value, 0.0, inf)
+        return Bounded(together.value, min(every.low, together.low), max(together.high, every.low))
 
     @cached_property
     def _timed(self) -> Calls:

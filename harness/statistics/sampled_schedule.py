@@ -105,5 +105,5 @@ class NextStage:
 
 
 def _needs_more_times(check: Check) -> bool:
-    """A few slow calls hold up a p95's bound, and more of the candidate's own bring it down."""
-    return check.name.startswith("p95") and check.value is not None and check.value <= check.limit
+    """More of the candidate's own calls bring down the bound on its p95. A ratio needs pairs."""
+    return check.name == "p95_ms" and check.value is not None and check.value <= check.limit

@@ -17,6 +17,7 @@ SLOW = 3
 """Times the slower model's median."""
 FEWEST_HELD, HELD = 6, 0.6
 """A stall holds up most of the calls that began last. Models' own slow calls are scattered."""
+FEWEST_OF_A_SIDE = 3
 _REMEMBERED, _LATEST = 512, 64
 
 
@@ -36,6 +37,7 @@ class Stalls:
 
     def __init__(self) -> None:
         self._times: defaultdict[int, deque[float]] = defaultdict(lambda: deque(maxlen=_REMEMBERED))
+        self._excuses = 0
 
     def among(self, batch: Iterable[TimedCall]) -> set[Draw]:
         """Calls are picked by when they began, or a model's own slow ones would go most often."""
@@ -47,11 +49,31 @@ class Stalls:
         least = max(usual, LATENCY_FLOOR_MS / 1000)
         for since, until in _silences(calls, least):
             latest = calls[: bisect_left(starts, (since + until) / 2)][-_LATEST:][::-1]
-            held = accumulate(call.end >= max(until, call.start + least) for call in latest)
-            if any(count >= max(FEWEST_HELD, HELD * of) for of, count in enumerate(held, 1)):
+            held = {call.draw: call.end >= max(until, call.start + least) for call in latest}
+            if _mostly(held.values(), FEWEST_HELD) and self._is_shared(held):
                 began = calls[bisect_left(starts, since - usual) : bisect_left(starts, until)]
                 found.update(call.draw for call in began)
         return found
+
+    def _is_shared(self, held: dict[Draw, bool]) -> bool:
+        """An incumbent that was between calls is no witness: the candidate may be slow by itself.
+
+        A busy machine catches either model alone equally often. So each stall that caught the
+        incumbent alone excuses one that caught only a candidate.
+        """
+        old, new = (
+            _mostly((late for draw, late in held.items() if (draw.side == INCUMBENT) == is_old))
+            for is_old in (True, False)
+        )
+        if not (old or self._excuses):
+            return False
+        self._excuses += old - new
+        return True
+
+
+def _mostly(held: Iterable[bool], fewest: int = FEWEST_OF_A_SIDE) -> bool:
+    """Whether most of the calls that began last were held up. The latest comes first."""
+    return any(count >= max(fewest, HELD * of) for of, count in enumerate(accumulate(held), 1))
 
 
 def _silences(calls: list[TimedCall], least: float) -> Iterator[tuple[float, float]]:

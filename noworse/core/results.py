@@ -193,6 +193,10 @@ class MigrationResult(Struct, frozen=True, kw_only=True):
     spend: float = 0.0
     suite: str = ""
     """The hash of the cases and their requirements."""
+    incidents: tuple[str, ...] = ()
+    """The hashes of the cases from an incident, which no sample leaves out."""
+    harvested: str | None = None
+    """The hash of which cases a review labelled. None in release 0.1."""
     source: str = ""
     """The hash of the BAML source or chat workflow that was judged."""
     scoring_files: dict[str, str] | None = None

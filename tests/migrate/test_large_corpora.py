@@ -216,3 +216,38 @@ def test_a_judge_draws_its_pairs_from_the_whole_corpus(tmp_path, server, monkeyp
     prose.judge |= {"model": "grader", "audit": 0}
     assert prose.migrate().code == code
     assert len(server.calls("new")) < CASES
+
+
+@pytest.mark.parametrize(
+    "mark", [{"provenance": "incident"}, {"incident_ref": "INC-7"}, {"critical": True}]
+)
+def test_marking_a_case_that_the_sample_left_out_ends_the_pass_until_it_has_run(large, mark):
+    asked = Counted(large)
+    assert large.migrate().code == 0
+    left_out = min(set(range(CASES)) - asked.new.keys())
+    large.cases[left_out] |= mark
+
+    refused = large.run("apply", "--dry-run")
+
+    assert (refused.code, "its PASS no longer holds" in refused.text) == (2, True)
+    assert large.migrate().code == 0 and asked.new[left_out]
+    assert large.run("apply", "--dry-run").code == 0
+
+
+def test_where_every_case_ran_an_incident_ends_the_pass_only_by_making_a_case_hand_picked(project):
+    project.cases[0]["provenance_ref"] = "harvest:1"
+    assert project.migrate().code == 0
+    project.cases[1]["provenance"] = "incident"
+    assert project.run("apply", "--dry-run").code == 0
+    project.cases[0]["provenance"] = "incident"
+    assert "hand-picked cases changed" in project.run("apply", "--dry-run").text
+
+
+def test_a_new_name_draws_no_new_sample_and_starts_no_new_count_of_tries(large):
+    asked = Counted(large, new=wrong_on(lambda number: number % 4 == 0))
+    assert large.migrate().code == 1
+    calls = asked.calls
+    large.spec["migrations"] = {"renamed": large.migration}
+    assert (large.migrate().code, asked.calls) == (1, calls)
+    large.spec["migrations"] = {"again": large.migration}
+    assert "try 2" in large.migrate("--fresh").findings("rerun")[0]["message"]

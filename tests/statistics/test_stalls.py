@@ -1,7 +1,6 @@
 """Slow calls that are the machine's, and not a model's."""
 
 import numpy as np
-import pytest
 
 from noworse.core.evidence import Draw
 from noworse.core.verdicts import Verdict
@@ -24,11 +23,19 @@ def calls(side, pause=None, *, waiting=True):
     return [call(n) for n in range(400)]
 
 
-@pytest.mark.parametrize("waiting", [False, True])
-def test_a_time_in_which_both_models_fall_silent_is_a_stall(waiting):
-    found = Stalls().among([*calls(0, 100, waiting=waiting), *calls(1, 100, waiting=False)])
+def test_a_time_in_which_both_models_are_held_up_is_a_stall():
+    found = Stalls().among([*calls(0, 100, waiting=False), *calls(1, 100, waiting=False)])
     assert found >= {Draw(1, n, 0) for n in range(100, 108)}
     assert all(70 < draw.case < 120 for draw in found)
+
+
+def test_a_burst_beside_an_idle_incumbent_is_excused_only_as_often_as_the_reverse_was():
+    def burst(slow):
+        return [call for side in (0, 1) for call in calls(side, 100, waiting=side != slow)]
+
+    stalls = Stalls()
+    found = [bool(stalls.among(burst(slow))) for slow in (1, 1, 0, 1, 1)]
+    assert found == [False, False, True, True, False]
 
 
 def test_a_burst_of_slow_calls_is_the_models_own_if_the_other_answers_or_has_finished():
