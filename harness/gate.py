@@ -196,7 +196,7 @@ def _taken_over(estimate: Estimate, app: AppEvidence, budget: Budget) -> Iterato
     for share in app.taken_over:
         limits = budget.tags.get(share.tag, {}) if share.tag else budget.limits
         limit = limits.get("accuracy_drop", inf)
-        if (share.low or 0) > limit - _allowed_drop(estimate, limit, share.tag):
+        if within(share, limit - _allowed_drop(estimate, limit, share.tag)) is Verdict.FAIL:
             yield app_reasons.leaned_on(app, share)
     for harm in app.harmed_tags:
         if guarded(harm.tag, budget) and within(harm, margin) is Verdict.FAIL:

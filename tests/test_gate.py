@@ -413,10 +413,10 @@ class TestAnApp:
             assert "turned to spare" in next(gate.obstacles(gate.with_training(*parts), BUDGET))
 
     def test_a_candidate_that_rulings_on_its_shadow_bar_cannot_pass(self, gate):
-        def judged(lost):
-            return gate.judge(of_an_app(rulings=ShadowRulings(lost, 0, 9, 0, 100, 100)), BUDGET)
+        def judged(lost, budget=BUDGET):
+            return gate.judge(of_an_app(rulings=ShadowRulings(lost, 0, 9, 0, 100, 100)), budget)
 
-        assert judged(5).verdict is PASS
+        assert judged(5).verdict is judged(9, Budget({"cost_ratio": 2})).verdict is PASS
         assert "ruled `New` worse on 6" in only_reason(judged(6), INCONCLUSIVE)
 
     def test_the_incumbent_may_not_stand_in_for_the_candidate(self, gate):

@@ -141,7 +141,7 @@ class StepTally:
         path = tuple(_path(trial))
         self.paths.setdefault(case_id, []).append(self._distinct_paths.setdefault(path, path))
         for turn, step, other in _requests(trial):
-            self._sent.update((turn.step, turn.constant))
+            self._sent.update((turn.step, turn.constant, turn.user_constant))
             if not other:
                 self.names.setdefault(step, turn.step)
             self.own |= not other
@@ -178,7 +178,7 @@ class StepTally:
         return step in self._sent
 
     def unsent(self, incumbent: "StepTally") -> list[str]:
-        """The source's system prompts that this side never sent, but for another model's."""
+        """The source's prompts that this side never sent, but for another model's."""
         assert self._model.program
         sent = self._sent | (incumbent._sent - incumbent.names.keys())
         prompts = (each for each in self._model.program.prompts if not each.keys & sent)

@@ -25,7 +25,7 @@ ALTERED = "altered-"
 
 
 class SourcePrompt(NamedTuple):
-    """A system prompt as it stands in a program's source."""
+    """A system prompt, or the template of a first message, as it stands in a program's source."""
 
     step: str
     keys: frozenset[str]

@@ -92,6 +92,8 @@ class Turn(Struct, frozen=True, omit_defaults=True):
     """For an app: how the request's instructions begin."""
     constant: str = ""
     """For an app: the hash of the longest text of its source that the instructions hold."""
+    user_constant: str = ""
+    """The same for the user's first message, in which some apps write their instructions."""
 
 
 class Trial(Struct, frozen=True, omit_defaults=True):

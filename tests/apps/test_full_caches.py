@@ -181,3 +181,22 @@ def test_the_prompt_of_a_script_that_the_app_never_loads_is_not_named(app):
     app.server.models["new"] = right
     assert app.migrate().migration["unjudged"] == []
     assert {asked.last for asked in app.server.asked} == {c["input"]["note"] for c in app.cases}
+
+
+@pytest.mark.parametrize(("known", "unjudged"), [(20, ["step: Sort this shop by kind:"]), (0, [])])
+def test_a_prompt_in_the_users_message_is_named_if_the_candidate_never_got_it(app, known, unjudged):
+    app.server.models.update(old=right, new=right)
+    app.code(f"""
+        import json, llm
+        KINDS = dict.fromkeys(map("Shop {{}}".format, range({known})), "food")
+
+        def extract(note):
+            found = json.loads(llm.ask(note))
+            if (shop := found["merchant"]) not in KINDS:
+                messages = [{{"role": "user", "content": f"Sort this shop by kind: {{shop}}"}}]
+                messages += [{{"role": "user", "content": f"Give one word for {{shop}}."}}]
+                llm.chat(messages)
+            return found
+    """)
+    ran = app.migrate()
+    assert ran.code == 0 and ran.migration["unjudged"] == unjudged, ran.text

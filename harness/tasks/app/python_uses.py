@@ -38,6 +38,8 @@ class Use(NamedTuple):
     place: str
     leads: bool = True
     """Whether the string is surely the start of the text that is used."""
+    opens: bool = False
+    """Whether it is the user's message with which a conversation begins."""
 
 
 _Variable = tuple[ast.AST | None, str]
@@ -211,9 +213,18 @@ class PythonUses:
         named = {getattr(key, "value", None): value for value, key in keys.items()}
         if "role" in named:
             is_system = getattr(named["role"], "value", None) in _SYSTEM_ROLES
-            yield self._use("system" if is_system else "passed", node)
+            opens = getattr(named["role"], "value", None) == "user" and self._opens(items)
+            yield self._use("system" if is_system else "passed", node)._replace(opens=opens)
         else:
             yield from self._stored(keys[node], node)
+
+    def _opens(self, message: ast.Dict) -> bool:
+        messages = self._parents[message]
+        if not isinstance(messages, ast.List) or messages.elts[0] is not message:
+            return False
+        holder = self._parents[messages]
+        is_added = isinstance(holder, ast.Call) and _name(holder.func) == "extend"
+        return not (is_added or isinstance(holder, ast.AugAssign | ast.BinOp))
 
     def _given(self, node: ast.AST, parent: ast.Call | ast.keyword) -> Iterator[Use]:
         call = parent if isinstance(parent, ast.Call) else self._parents[parent]

@@ -15,7 +15,12 @@ from noworse.core.messages import as_text
 from noworse.core.trials import Outcome, ToolCall, Turn
 from noworse.core.verdicts import Finding
 from noworse.harness.proxy.app_request import AppRequest, read_app_request
-from noworse.harness.proxy.contents import offered_tools, require_checkable, system_text
+from noworse.harness.proxy.contents import (
+    first_words,
+    offered_tools,
+    require_checkable,
+    system_text,
+)
 from noworse.harness.proxy.exchange import RefusedPart
 from noworse.harness.proxy.passing import BYTES_PER_TOKEN
 from noworse.harness.proxy.replies import json_response
@@ -157,8 +162,11 @@ class RequestHandler:
         run.changes |= dict.fromkeys(forwarded.changes)
         system, is_chat = system_text(asked), asked.wire not in ("embeddings", "free")
         step = self._constants.step_of(system) if is_chat else asked.endpoint
-        constant = self._constants.key_in(system)
-        run.add(structs.replace(turn, calls=calls, step=step, constant=constant))
+        opening = first_words(asked) if is_chat else ""
+        constant, in_user = map(self._constants.key_in, (system, opening))
+        run.add(
+            structs.replace(turn, calls=calls, step=step, constant=constant, user_constant=in_user)
+        )
 
     def _recorded(self, content: bytes, run: CaseRun) -> Any:
         """What a replaced function returns. It is a call of its own, unless the model made it."""

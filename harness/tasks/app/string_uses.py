@@ -43,7 +43,9 @@ class StringUses:
         for texts, uses in (*self._python_strings(), *self._script_strings(), *self._prose()):
             pieces = {piece for text in texts for piece in pieces_of(text)}
             is_prose = any(len(piece.split()) > 2 for piece in pieces)
-            if is_prose and any(use.kind == "system" and use.leads for use in uses()):
+            if is_prose and any(
+                (use.kind == "system" or use.opens) and use.leads for use in uses()
+            ):
                 name = step_name("".join(texts), pieces)
                 yield SourcePrompt(name, frozenset(map(key_of, pieces)))
 
