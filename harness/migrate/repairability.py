@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean, median
 
-from noworse.core.evidence import Sampling
+from noworse.core.evidence import COST_AND_LATENCY, Sampling
 from noworse.core.formatting import count, usd
 from noworse.core.results import CandidateResult
 from noworse.core.trials import Outcome, Usage
@@ -87,7 +87,7 @@ def short_of_accuracy(result: CandidateResult) -> bool:
     critical = result.estimate and result.estimate.critical_failed
     if result.halted or result.awaits_review:
         return False
-    return bool(critical or missed - {"cost_ratio", "p95_ratio", "p95_ms"})
+    return bool(critical or missed.difference(COST_AND_LATENCY))
 
 
 def _only_slow(result: CandidateResult) -> bool:

@@ -4,13 +4,11 @@ from collections.abc import Collection, Mapping, Sequence
 from statistics import median_low
 
 from noworse.core.cases import Case
-from noworse.core.evidence import Sampling
+from noworse.core.evidence import COST_AND_LATENCY, Sampling
 from noworse.core.trials import Outcome, Trial
 from noworse.core.verdicts import Budget, Decision, Verdict
 from noworse.harness.statistics import bounds, schedule
 from noworse.harness.tasks.repeat_cache import cache_use
-
-_PRICED_OR_TIMED = ("cost_ratio", "p95_ratio", "p95_ms")
 
 
 def usual(trials: Mapping[str, Trial]) -> set[str]:
@@ -37,9 +35,9 @@ def of_incumbent(
     A FAIL on cost or latency picks its short answers, and those may be its wrong ones.
     """
     failed = {check.name for check in first.checks if check.verdict is Verdict.FAIL}
-    if not failed.isdisjoint(_PRICED_OR_TIMED):
+    if not failed.isdisjoint(COST_AND_LATENCY):
         return []
-    if any(not own.keys().isdisjoint(_PRICED_OR_TIMED) for own in budget.tags.values()):
+    if any(not own.keys().isdisjoint(COST_AND_LATENCY) for own in budget.tags.values()):
         return []
     # Time taken at another moment compares nothing, so enough calls stay new to bound a p95.
     timed = bounds.calls_for_p95(schedule.level(len(held_out), 1, sampling))

@@ -15,6 +15,7 @@ from noworse.harness.proxy.exchange import (
     arguments_object,
     event,
     is_given,
+    media_part,
     objects_in,
 )
 
@@ -101,12 +102,9 @@ def _part(block: Json, place: str) -> Json:
         case {"type": "text", "text": text} | {"source": {"type": "text", "data": text}}:
             return {"type": "text", "text": text}
         case {"type": "image", "source": {"type": "url", "url": url}}:
-            return {"type": "image_url", "image_url": {"url": url}}
+            return media_part(url, is_image=True)
         case {"type": kind, "source": {"type": "base64", "media_type": media, "data": data}}:
-            url = f"data:{media};base64,{data}"
-            if kind == "image":
-                return {"type": "image_url", "image_url": {"url": url}}
-            return {"type": "file", "file": {"filename": "document.pdf", "file_data": url}}
+            return media_part(f"data:{media};base64,{data}", is_image=kind == "image")
     raise RefusedPart(place, "is neither text, an image nor a document that is sent whole.")
 
 

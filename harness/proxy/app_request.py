@@ -53,6 +53,11 @@ class AppRequest(Struct, frozen=True, kw_only=True):
     stream: bool
     headers: Mapping[str, str] = {}
 
+    @property
+    def is_chat(self) -> bool:
+        """Whether it asks a model for a reply, in any format."""
+        return self.wire not in ("embeddings", "free")
+
 
 def read_app_request(
     origin: str, path: str, content: bytes, headers: Mapping[str, str]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from noworse.harness.providers.formats.reply import Json
+from noworse.core.messages import SYSTEM_ROLES, objects_among
 from noworse.harness.proxy import gemini
 from noworse.harness.proxy.app_request import AppRequest
 from noworse.harness.proxy.exchange import RefusedPart
@@ -23,29 +23,31 @@ def system_text(asked: AppRequest) -> str:
     body = asked.body
     if asked.wire == "gemini":
         return gemini.system_text(body)
-    first = next(iter(_listed(body.get("messages") or body.get("input"))), {})
-    opening = first.get("content") if first.get("role") in ("system", "developer") else ""
+    first = next(iter(objects_among(body.get("messages") or body.get("input"))), {})
+    opening = first.get("content") if first.get("role") in SYSTEM_ROLES else ""
     return str(_text(body.get("system") or body.get("instructions") or opening or ""))
 
 
 def first_words(asked: AppRequest) -> str:
     """The user's first message, which stays the same throughout a conversation."""
     items = asked.body.get("messages") or asked.body.get("input") or asked.body.get("contents")
-    first = next((item for item in _listed(items) if item.get("role", "user") == "user"), {})
+    first = next((item for item in objects_among(items) if item.get("role", "user") == "user"), {})
     return str(_text(first.get("content") or first.get("parts")) or items)
 
 
 def wants_json(asked: AppRequest) -> bool:
     body = asked.body
-    holders = _listed([body.get("text"), body.get("output_config")])
-    formats = _listed([body.get("response_format"), *(each.get("format") for each in holders)])
+    holders = objects_among([body.get("text"), body.get("output_config")])
+    formats = objects_among(
+        [body.get("response_format"), *(each.get("format") for each in holders)]
+    )
     mime = gemini.camel(body.get("generationConfig")).get("responseMimeType")
     return mime == "application/json" or any("json" in str(f.get("type")) for f in formats)
 
 
 def offered_tools(asked: AppRequest) -> dict[str, Any]:
     """The JSON Schema of each tool's arguments, or None, by name."""
-    tools = _listed(asked.body.get("tools"))
+    tools = objects_among(asked.body.get("tools"))
     listed = gemini.declarations(asked.body) if asked.wire == "gemini" else tools
     flat = (tool.get("function") or tool for tool in listed)
     return {t["name"]: t.get("parameters") or t.get("input_schema") for t in flat if "name" in t}
@@ -54,12 +56,12 @@ def offered_tools(asked: AppRequest) -> dict[str, Any]:
 def tool_results(asked: AppRequest) -> Iterator[ToolResult]:
     """In the order of the conversation."""
     body = asked.body
-    for item in _listed(body.get("messages") or body.get("input") or body.get("contents")):
+    for item in objects_among(body.get("messages") or body.get("input") or body.get("contents")):
         if item.get("role") == "tool" and "tool_call_id" in item:
             yield ToolResult(item["tool_call_id"], "", _text(item.get("content")))
         elif item.get("type") == "function_call_output":
             yield ToolResult(item.get("call_id", ""), "", _text(item.get("output")))
-        for part in _listed(item.get("content") or item.get("parts")):
+        for part in objects_among(item.get("content") or item.get("parts")):
             if part.get("type") == "tool_result":
                 value = _text(part.get("content"))
                 told = {"error": value or True} if part.get("is_error") else value
@@ -75,7 +77,7 @@ def require_checkable(asked: AppRequest) -> None:
     for key in ("functions", "mcp_servers", "background"):
         if body.get(key):
             raise RefusedPart(key, why, "Use function tools, under `tools`.")
-    tools = _listed(body.get("tools"))
+    tools = objects_among(body.get("tools"))
     for place, tool in enumerate(tools if asked.dialect == "openai" else ()):
         if not str(tool.get("type", "function")).startswith(_HARMLESS):
             raise RefusedPart(f"tools[{place}]", why, "Use function tools.")
@@ -84,12 +86,8 @@ def require_checkable(asked: AppRequest) -> None:
         raise RefusedPart("n", why, "Ask for one reply at a time.")
 
 
-def _listed(value: Any) -> list[Json]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
-
-
 def _text(content: Any) -> Any:
-    parts = _listed(content)
+    parts = objects_among(content)
     return "".join(str(part.get("text", "")) for part in parts) if parts else content
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Protocol
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from noworse.core.errors import InputError
 from noworse.core.trials import Outcome, ToolCall, Usage
@@ -78,6 +78,21 @@ class ReplyWriter(Protocol):
         """All of its text has been through `text`."""
 
     def fail(self, failure: Failure) -> bytes: ...
+
+
+def stream_end(writer: ReplyWriter, completion: Completion, heard: str) -> bytes:
+    """What is left of a stream that has started, and has sent the text `heard`."""
+    rest = completion.text[len(heard) :]
+    events = writer.text(rest) if rest else b""
+    # A refusal may follow text that has gone out already.
+    return events + writer.end(structs.replace(completion, text=heard + rest))
+
+
+def media_part(url: str, is_image: bool) -> Json:
+    """As a chat completion carries it."""
+    if is_image:
+        return {"type": "image_url", "image_url": {"url": url}}
+    return {"type": "file", "file": {"filename": "document.pdf", "file_data": url}}
 
 
 def event(document: Json, name: str = "") -> bytes:

@@ -18,6 +18,7 @@ from noworse.harness.proxy.exchange import (
     arguments_object,
     event,
     is_given,
+    media_part,
     objects_in,
     require_known,
 )
@@ -158,9 +159,7 @@ def _part(part: Json, place: str) -> Json:
         raise RefusedPart(place, "is neither text nor a file that is sent whole.")
     # Google's SDK writes the URL-safe alphabet, which a data URL does not take.
     url = f"data:{inline['mimeType']};base64,{inline['data'].replace('-', '+').replace('_', '/')}"
-    if inline["mimeType"].startswith("image/"):
-        return {"type": "image_url", "image_url": {"url": url}}
-    return {"type": "file", "file": {"filename": "document.pdf", "file_data": url}}
+    return media_part(url, is_image=inline["mimeType"].startswith("image/"))
 
 
 class GeminiWriter:

@@ -88,8 +88,7 @@ class Recorder:
 
     def _address(self, arrival: Arrival) -> URL:
         vendor, version = BY_NAME[arrival.origin], _VERSIONS[arrival.origin]
-        own = next(filter(None, map(self._env.get, vendor.url_variables)), vendor.url)
-        base = URL(str(own))
+        base = URL(str(vendor.url_in(self._env)))
         root, path = base.path.rstrip("/"), arrival.path.removeprefix(f"{version}/")
         if arrival.origin == "anthropic":
             root = f"{root.removesuffix('/v1')}/v1"
@@ -103,7 +102,7 @@ class Recorder:
             asked = read_app_request(arrival.origin, arrival.path, arrival.content, {})
         except RefusedPart:
             return
-        if asked.wire in ("embeddings", "free"):
+        if not asked.is_chat:
             return
         if status >= 300:
             self.failed += 1

@@ -7,7 +7,6 @@ from functools import partial
 
 import aiohttp
 from aiohttp import web
-from msgspec import structs
 
 from noworse.harness.providers.client import set_deadline
 from noworse.harness.providers.faults import Fault
@@ -22,7 +21,13 @@ from noworse.harness.providers.stream import (
     read_stream,
 )
 from noworse.harness.proxy.app_request import AppRequest
-from noworse.harness.proxy.exchange import ClientRequest, Completion, Failure, ReplyWriter
+from noworse.harness.proxy.exchange import (
+    ClientRequest,
+    Completion,
+    Failure,
+    ReplyWriter,
+    stream_end,
+)
 from noworse.harness.proxy.passing import OF_ONE_HOP, events_in, other_reply, passed_reply
 from noworse.harness.proxy.replies import failure_response
 from noworse.harness.proxy.translation import WRITERS
@@ -119,10 +124,7 @@ class Relay:
         """What is left of the stream that `translate` wrote."""
         heard = "".join(self._heard)
         events = bytes(self._held) if heard else writer.start(completion.model)
-        if rest := completion.text[len(heard) :]:
-            events += writer.text(rest)
-        # A refusal may follow text that has gone out already.
-        return events + writer.end(structs.replace(completion, text=heard + rest))
+        return events + stream_end(writer, completion, heard)
 
     async def _post(self, request: HttpRequest, http: Http, read: Reader) -> Reply:
         # With no other model to turn to, only the app can say how long it will wait.
@@ -141,7 +143,7 @@ class Relay:
                 taken = max(taken, end)
         rest = self._held + self._without_keys(passed_reply(asked, bytes(body[taken:])))
         self.own = web.Response(status=response.status, body=bytes(rest), headers=self._headers)
-        if asked.wire not in WRITERS:
+        if not asked.is_chat:
             return other_reply(asked, bytes(body), response.status)
         return read_received(body, response.status)
 

@@ -6,10 +6,15 @@ from typing import NamedTuple
 
 import msgspec
 from aiohttp import web
-from msgspec import structs
 
 from noworse.harness.proxy import chat, responses_request
-from noworse.harness.proxy.exchange import ClientRequest, Completion, Failure, ReplyWriter
+from noworse.harness.proxy.exchange import (
+    ClientRequest,
+    Completion,
+    Failure,
+    ReplyWriter,
+    stream_end,
+)
 from noworse.harness.proxy.responses_reply import ResponsesWriter
 
 
@@ -44,12 +49,7 @@ class Responder:
         if not self._streamed:
             return json_response(self._writer.whole(reply), 200, headers)
         stream, events = await self._opened(reply.model, headers)
-        heard = "".join(self._heard)
-        if rest := reply.text[len(heard) :]:
-            events += self._writer.text(rest)
-        # A refusal may follow text that has gone out already.
-        reply = structs.replace(reply, text=heard + rest)
-        await stream.write_eof(events + self._writer.end(reply))
+        await stream.write_eof(events + stream_end(self._writer, reply, "".join(self._heard)))
         return stream
 
     async def fail(self, failure: Failure) -> web.StreamResponse:

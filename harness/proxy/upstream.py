@@ -91,7 +91,7 @@ class Upstream:
         if relay:
             turn = await client.turn(partial(relay.pass_on, asked, request, client.http), label)
             return _failed(turn) if relay.own is None else Forwarded(turn, relay.own)
-        read: Reader = read_stream if asked.wire in _FORMATS else partial(read_other, asked)
+        read: Reader = read_stream if asked.is_chat else partial(read_other, asked)
         turn, reply = await _turn(partial(client.http.post, *request, read), client, label)
         if reply is None:
             return _failed(turn, fitted[1])
@@ -108,7 +108,7 @@ class Upstream:
         body, fitting = asked.body, self._fitting
         if asked.dialect != self._dialect:
             return None
-        if fitting is None or asked.wire not in _FORMATS:
+        if fitting is None or not asked.is_chat:
             return body, ()
         if asked.wire == "gemini":
             return None if fitting.params else self._for_gemini(body)

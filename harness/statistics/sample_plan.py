@@ -54,7 +54,7 @@ class SamplePlan:
 
     def sample(self, scope: Counts, *, wide: bool = False) -> Counts:
         """The random sample of these cases that both models run, or with `wide` the candidate."""
-        depth = np.maximum(self._depth[scope], self._wide[scope]) if wide else self._depth[scope]
+        depth = self._depth_of(scope, wide)
         return scope[: scope.searchsorted(depth.min(initial=self._size))]
 
     def is_whole(self, scope: Counts) -> bool:
@@ -62,7 +62,7 @@ class SamplePlan:
 
     def weights(self, scope: Counts, *, wide: bool = False) -> Floats:
         """How many cases each stands for: one if it always runs, and none if it did not run."""
-        depth = np.maximum(self._depth[scope], self._wide[scope]) if wide else self._depth[scope]
+        depth = self._depth_of(scope, wide)
         stands_for = np.maximum(self.strata.originals / np.maximum(depth, 1), 1.0)
         return np.where(scope < depth, stands_for, 0.0)
 
@@ -104,6 +104,9 @@ class SamplePlan:
         is_new = not self._retried[cases].all()
         self._retried[cases] = True
         return is_new
+
+    def _depth_of(self, scope: Counts, wide: bool) -> Counts:
+        return np.maximum(self._depth[scope], self._wide[scope]) if wide else self._depth[scope]
 
     def _draw(self, depth: Counts, scope: Counts, cases: int) -> None:
         depth[scope] = np.maximum(depth[scope], scope[cases] if cases < len(scope) else self._size)

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from noworse.core.cases import Case
 from noworse.core.evidence import (
     ALL_UP_TO,
+    COST_AND_LATENCY,
     INCUMBENT,
     Draw,
     Estimate,
@@ -31,8 +32,6 @@ MOST_DROP = 0.6
 
 _REPAIR = 1
 _DROP = "accuracy_drop"
-_PAIRED = ("cost_ratio", "p95_ratio", "p95_ms")
-"""These rest on real pairs of calls alone."""
 
 
 class SparingTest(SequentialTest):
@@ -184,7 +183,9 @@ def _is_drop(measure: Measure) -> bool:
 
 
 def _without_pairs(budget: Budget) -> Budget:
+    """Cost and latency rest on real pairs of calls alone."""
+
     def kept(limits: dict[str, float]) -> dict[str, float]:
-        return {name: limit for name, limit in limits.items() if name not in _PAIRED}
+        return {name: limit for name, limit in limits.items() if name not in COST_AND_LATENCY}
 
     return Budget(kept(budget.limits), {tag: kept(own) for tag, own in budget.tags.items()})

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
-from noworse.core.messages import Message, as_text, proposal
+from noworse.core.messages import Message, as_text, objects_among, proposal
 from noworse.core.trials import ToolCall
 
 LOST_RESULT = {"error": "no_recorded_result", "message": "No result is recorded for this call."}
@@ -121,7 +121,7 @@ def as_data(value: Any) -> Any:
 
 
 def _calls(message: Message) -> Iterator[ToolCall]:
-    for call in _objects(message.get("tool_calls")):
+    for call in objects_among(message.get("tool_calls")):
         function = call["function"] if isinstance(call.get("function"), dict) else call
         yield _call(call, function.get("name"), function.get("arguments", function.get("args")))
     for block in _blocks(message.get("content"), "tool_use"):
@@ -132,12 +132,8 @@ def _call(call: Message, name: object, arguments: Any) -> ToolCall:
     return ToolCall(str(call.get("id") or ""), str(name or ""), as_text(arguments or "{}"))
 
 
-def _objects(value: Any) -> list[Message]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
-
-
 def _blocks(content: Any, *kinds: str) -> list[Message]:
-    return [block for block in _objects(content) if block.get("type") in kinds]
+    return [block for block in objects_among(content) if block.get("type") in kinds]
 
 
 def holds_reasoning(key: str) -> bool:
@@ -148,7 +144,9 @@ def _spoken(content: Any) -> Any:
     if not isinstance(content, list):
         return content if content is None else as_text(content)
     parts = [{"type": "text", "text": part} if isinstance(part, str) else part for part in content]
-    return [p for p in _objects(parts) if p.get("type") not in NOT_CONTENT and p.get("text") != ""]
+    return [
+        p for p in objects_among(parts) if p.get("type") not in NOT_CONTENT and p.get("text") != ""
+    ]
 
 
 def _flattened(content: Any) -> Any:

@@ -20,6 +20,9 @@ NO_FINITE_RATIO = 1e9
 SHARES = ("accuracy_drop", "malformed_rise", REQUIREMENT_DROP, UNUSABLE_RISE)
 """The budget keys and guards whose limit is a share of the cases, which is told in points."""
 
+COST_AND_LATENCY = ("cost_ratio", "p95_ratio", "p95_ms")
+"""The budget keys that say nothing of whether an answer is right."""
+
 ALL_UP_TO = 500
 """A candidate answers at least so many cases before a PASS, or all that there are."""
 

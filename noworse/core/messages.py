@@ -38,3 +38,8 @@ def spoken(message: Message) -> str:
     calls = [call["function"] for call in message.get("tool_calls", ())]
     said = [message["content"]] if message.get("content") else []
     return "\n".join([f"[{message['role']}]", *map(as_text, said + calls)])
+
+
+def objects_among(value: Any) -> list[Message]:
+    """The objects in a list. What is no list has none."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

@@ -31,6 +31,10 @@ class Provider(NamedTuple):
         """Each replaces its address. The first that is set counts."""
         return tuple(filter(None, (self.sdk_url_variable, f"{self.name.upper()}_API_BASE")))
 
+    def url_in(self, env: Mapping[str, str]) -> str | None:
+        """The address that a variable gives it, or else its usual one."""
+        return next(filter(None, map(env.get, self.url_variables)), self.url)
+
     def key_variable(self, env: Mapping[str, str]) -> str | None:
         """The first that is set, or else the one to ask for."""
         return next((name for name in self.keys if env.get(name)), next(iter(self.keys), None))

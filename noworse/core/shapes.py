@@ -58,6 +58,9 @@ class OneOf(_Shape, frozen=True):
     members: tuple["Shape", ...]
 
 
+ANY_OR_NULL = OneOf((ANY, Scalar("null")))
+
+
 Shape = Scalar | Constant | Named | ListOf | MapOf | OneOf
 
 

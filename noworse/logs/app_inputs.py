@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec import structs
 
-from noworse.core.shapes import ANY, OneOf, Scalar, Signature
+from noworse.core.messages import SYSTEM_ROLES
+from noworse.core.shapes import ANY_OR_NULL, Signature
 from noworse.logs import openinference, otel, vercel
 from noworse.logs.entries import TRUNCATED, LoggedCall, Skip
 from noworse.logs.layouts import LogReader, is_span
@@ -19,7 +20,6 @@ MODEL_CALL = "a call to a model, which does not say what the app was given"
 INNER_STEP = "a step inside the app; the root of its trace is read"
 NO_INPUT = "the root of a trace that does not hold the app's input"
 UNNAMED = "its input is not an object of the app's arguments; say which is which with --map"
-OPEN = OneOf((ANY, Scalar("null")))
 _SPAN_INPUTS = (
     *("input.value", "traceloop.entity.input", "mlflow.spanInputs"),
     *("langfuse.observation.input", "langfuse.trace.input"),
@@ -51,7 +51,7 @@ class AppLogReader(LogReader):
         new = [name for name in names if self._is_open and name not in signature.parameters]
         if not new or len(new) + len(signature.parameters) > _MOST_PARAMETERS:
             return signature
-        parameters = {**signature.parameters, **dict.fromkeys(new, OPEN)}
+        parameters = {**signature.parameters, **dict.fromkeys(new, ANY_OR_NULL)}
         return structs.replace(signature, parameters=parameters)
 
     def _admit(self, names: Iterable[str]) -> None:
@@ -140,7 +140,7 @@ class AppLogReader(LogReader):
         if not (request := request_in(given)):
             return False
         first = request.messages[0]
-        instructs = isinstance(first, dict) and first.get("role") in ("system", "developer")
+        instructs = isinstance(first, dict) and first.get("role") in SYSTEM_ROLES
         return instructs or ("model" in request.fields and "model" not in self._stated)
 
     def _given(self, entry: dict[str, Any], given: Any, layout: str) -> LoggedCall:

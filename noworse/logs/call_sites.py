@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from noworse.core.messages import Message, as_text
-from noworse.logs.chat_cases import system_text
+from noworse.logs.chat_cases import system_count, system_text
 from noworse.logs.constant_text import ConstantText
 from noworse.logs.entries import AS_SENT, LoggedCall, Skip
 from noworse.logs.importer import conversation
@@ -84,7 +84,7 @@ def site_request(call: LoggedCall) -> SiteRequest:
     had_tools = "tool_choice" in settings.params or any("tool_calls" in m for m in messages)
     is_whole = call.layout in AS_SENT and settings.model
     lacks_tools = had_tools and settings.tools is None and not is_whole
-    start = next((n for n, message in enumerate(messages) if message["role"] != "system"), 0)
+    start = system_count(messages)
     system = system_text(messages[0]["content"]).replace("\r\n", "\n").strip() if start else ""
     tools = sorted(settings.tools or (), key=lambda tool: str(tool["function"].get("name")))
     key = _outline(msgspec.json.encode([tools, settings.response_format], order="sorted"))

@@ -7,7 +7,7 @@ from typing import Any
 
 from jiter import from_json
 
-from noworse.core.messages import Message
+from noworse.core.messages import MEDIA_PARTS, Message
 from noworse.logs.entries import PRINTED, Skip
 
 REASONING_DROPPED = "Reasoning parts were dropped, since no other model can take them"
@@ -27,7 +27,6 @@ _PRINTED_OBJECT = re.compile(
 )
 _URL = re.compile(r"https?://|data:")
 _LANGCHAIN_CLASS = re.compile(r"(System|Human|AI|Tool|Function|Chat)Message(?:Chunk)?")
-_SENT_AS_THEY_ARE = ("image_url", "input_audio", "file")
 
 
 def unpacked(value: Any) -> Any:
@@ -217,7 +216,7 @@ def _media_piece(part: Any) -> Message:
             return _image(url)
         case {"image_url": {"url": dict()}} | {"file": {"file_data": dict()}}:
             raise Skip("holds a file that the tracer stores elsewhere")
-        case {"type": str(kind)} if kind in _SENT_AS_THEY_ARE and isinstance(part.get(kind), dict):
+        case {"type": str(kind)} if kind in MEDIA_PARTS and isinstance(part.get(kind), dict):
             return {"type": kind, kind: part[kind]}
     raise Skip(_UNKNOWN_MESSAGE)
 

@@ -62,7 +62,7 @@ def text_test(kind: str, value: Any) -> Callable[[str], bool]:
 def cosine(one: str, other: str, model: str, env: Mapping[str, str]) -> float:
     """Of two texts' embeddings. `model` is PROVIDER/MODEL, served in OpenAI's format."""
     provider = BY_NAME[model.partition("/")[0]]
-    url = next(filter(None, map(env.get, provider.url_variables)), provider.url)
+    url = provider.url_in(env)
     variable = provider.key_variable(env)
     if variable and not env.get(variable):
         raise ConnectionError(f"`similar` needs {variable}, for {model}")

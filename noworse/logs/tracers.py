@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from noworse.core.messages import SYSTEM_ROLES
 from noworse.logs import openinference, otel, vercel
 from noworse.logs.entries import NO_MODEL_CALL, PRINTED, TRUNCATED, Skip
 from noworse.logs.normalize import unpacked
@@ -105,7 +106,7 @@ def _request(logged: Any, fields: dict[str, Any]) -> Request:
     else:
         request = found
     first = request.messages[0] if request.messages else None
-    has_system = isinstance(first, dict) and first.get("role") in ("system", "developer")
+    has_system = isinstance(first, dict) and first.get("role") in SYSTEM_ROLES
     messages = request.messages if has_system else with_system(request.messages, fields)
     return Request(messages, fields | request.fields)
 

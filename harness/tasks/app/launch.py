@@ -15,7 +15,7 @@ from typing import NamedTuple
 from noworse.core.errors import InputError, Where
 from noworse.harness.spec.app_section import PORT, AppSpec
 from noworse.harness.tasks.app.sandbox.box import Sandbox
-from noworse.harness.tasks.app.sandbox.runtimes import loads_hooks
+from noworse.harness.tasks.app.sandbox.runtimes import loads_hooks, with_hooks
 
 ASSETS = Path(__file__).parent / "assets"
 MOST_LINE_BYTES = 64 << 20
@@ -47,7 +47,7 @@ async def start_process(launch: Launch) -> AsyncIterator[Started]:
     """Every process of an app is started here. Its children end with it."""
     port = _free_port() if launch.app.start else None
     python = python_of(launch.app, launch.folder, launch.where)
-    env = _with_hooks(launch.env, python) | ({"PORT": str(port)} if port else {})
+    env = _environment(launch.env, python) | ({"PORT": str(port)} if port else {})
     argv = [word.replace(PORT, str(port)) for word in command_of(launch.app, python)]
     allow = "all" if launch.app.unblocked else launch.app.allow
     hooked = is_hooked(launch.app, launch.folder, launch.env, launch.where)
@@ -152,16 +152,9 @@ def search_path(env: Mapping[str, str], python: str) -> str:
     return os.pathsep.join((str(Path(python).parent), env.get("PATH", os.defpath)))
 
 
-def _with_hooks(env: Mapping[str, str], python: str) -> dict[str, str]:
-    paths = filter(None, (str(ASSETS / "python"), env.get("PYTHONPATH")))
-    hook = (ASSETS / "booking.cjs").as_posix()
-    return {
-        **env,
-        "PATH": search_path(env, python),
-        "PYTHONPATH": os.pathsep.join(paths),
-        "PYTHONUNBUFFERED": "1",
-        "NODE_OPTIONS": f'--require "{hook}" {env.get("NODE_OPTIONS", "")}'.strip(),
-    }
+def _environment(env: Mapping[str, str], python: str) -> dict[str, str]:
+    hooked = with_hooks(env, ASSETS / "python", ASSETS / "booking.cjs")
+    return hooked | {"PATH": search_path(env, python), "PYTHONUNBUFFERED": "1"}
 
 
 def _free_port() -> int:

@@ -6,7 +6,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from noworse.core.errors import InputError
-from noworse.core.shapes import ANY, ClassDef, Definition, Field, OneOf, Scalar, Shape, Signature
+from noworse.core.shapes import (
+    ANY,
+    ANY_OR_NULL,
+    ClassDef,
+    Definition,
+    Field,
+    OneOf,
+    Scalar,
+    Shape,
+    Signature,
+)
 from noworse.files.text import read_bytes
 from noworse.harness.spec.app_section import AppSpec
 from noworse.harness.spec.workspace import Workspace
@@ -26,7 +36,6 @@ ARGUMENTS = "ToolArguments"
 """The class that stands for the arguments of any tool. Only a running app declares its tools."""
 
 _NULL = Scalar("null")
-_OPEN = OneOf((ANY, _NULL))
 _TYPES = {"str": Scalar("string"), **{kind: Scalar(kind) for kind in ("int", "float", "bool")}}
 _UNTYPED = Signature("", {}, ANY)
 
@@ -34,10 +43,10 @@ _UNTYPED = Signature("", {}, ANY)
 def app_signature(workspace: Workspace, migration: str, app: AppSpec) -> Signature:
     parameters = declared_parameters(workspace.root, app.call)
     if parameters is None:
-        parameters = dict.fromkeys(_in_corpus(workspace, migration), _OPEN)
+        parameters = dict.fromkeys(_in_corpus(workspace, migration), ANY_OR_NULL)
     tools = workspace.spec.migrations[migration].tools.values()
     names = (n for t in tools for n in (*(t.ids or ()), *((t.after and t.after.same) or ())))
-    fields = tuple(Field(name, _OPEN) for name in dict.fromkeys(("id", *names)))
+    fields = tuple(Field(name, ANY_OR_NULL) for name in dict.fromkeys(("id", *names)))
     definitions: dict[str, Definition] = {ARGUMENTS: ClassDef(ARGUMENTS, fields, dynamic=True)}
     return Signature(migration, parameters, ANY, definitions, tools=True)
 

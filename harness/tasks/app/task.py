@@ -151,7 +151,7 @@ class AppTask(Task):
         beside = own.provider != GENERIC and BY_NAME[own.provider].wire == asked.dialect
         origin = own.provider if beside else {"google": "gemini"}.get(asked.dialect, asked.dialect)
         asked = structs.replace(asked, origin=origin)
-        if asked.wire not in ("free", "embeddings") and same_id(asked.model, origin, own.model):
+        if asked.is_chat and same_id(asked.model, origin, own.model):
             return AppLiveRequest(asked, self.validator)
         model, route = self.models.other(f"{origin}/{asked.model or asked.endpoint}")
         other = replace(model, caller=RequestCaller(Upstream(route), {}))

@@ -37,14 +37,8 @@ class RuntimeBlock:
         self._refusals, self._unfinished = Refusals(), b""
 
     def env(self, env: Mapping[str, str]) -> dict[str, str]:
-        paths = filter(None, (str(ASSETS / "python"), env.get("PYTHONPATH")))
-        hook = (ASSETS / "block.cjs").as_posix()
-        return {
-            **env,
-            "NOWORSE_SANDBOX": self._settings,
-            "PYTHONPATH": os.pathsep.join(paths),
-            "NODE_OPTIONS": f'--require "{hook}" {env.get("NODE_OPTIONS", "")}'.strip(),
-        }
+        hooked = with_hooks(env, ASSETS / "python", ASSETS / "block.cjs")
+        return hooked | {"NOWORSE_SANDBOX": self._settings}
 
     def refused(self) -> list[Host]:
         *lines, self._unfinished = (self._unfinished + self._log.read()).split(b"\n")
@@ -54,6 +48,15 @@ class RuntimeBlock:
                 note = self._refusals.served if event == "listens" else self._refusals.refused
                 note(Host(name, port))
         return self._refusals.hosts()
+
+
+def with_hooks(env: Mapping[str, str], python: Path, node: Path) -> dict[str, str]:
+    """So that Python looks in this folder first, and Node loads this script first."""
+    return {
+        **env,
+        "PYTHONPATH": os.pathsep.join(filter(None, (str(python), env.get("PYTHONPATH")))),
+        "NODE_OPTIONS": f'--require "{node.as_posix()}" {env.get("NODE_OPTIONS", "")}'.strip(),
+    }
 
 
 def loads_hooks(argv: Sequence[str], folder: Path, search_path: str) -> bool:
