@@ -1,12 +1,10 @@
 """Whether a program's calls reached the model that it was to be judged on, and how."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-import numpy as np
 from msgspec.structs import replace
 
 from noworse.core.evidence import (
-    LATENCY_FLOOR_MS,
     AppCalls,
     AppEvidence,
     Estimate,
@@ -16,12 +14,11 @@ from noworse.core.evidence import (
 from noworse.core.formatting import count
 from noworse.core.verdicts import Finding
 from noworse.harness.migrate.fallbacks import with_fallbacks
+from noworse.harness.migrate.queues import unqueued_ratios
 from noworse.harness.migrate.step_differences import skipped_steps, untaken
-from noworse.harness.migrate.steps import CaseTimes
 from noworse.harness.migrate.tally import Tally
 from noworse.harness.plan.plans import Plan
 from noworse.harness.plan.shadow_calls import rulings_on
-from noworse.harness.statistics.bounds import TAIL
 
 _MOST_CHANGES = 12
 _RATIO = "p95_ratio"
@@ -34,8 +31,7 @@ def with_app_evidence(
         return estimate
     old, new = incumbent.steps, candidate.steps
     cached = sorted((old.called | new.called) & (old.uncalled | new.uncalled))
-    tags = (tag for tag, times in old.times.items() if times.queued and tag in new.times)
-    ratios = {tag: _unqueued_ratio(old.times[tag], new.times[tag]) for tag in tags}
+    ratios = dict(unqueued_ratios(old.times, new.times, weights))
     unqueued = tuple(Measure(_RATIO, None, None, high, tag) for tag, high in ratios.items())
     # A shared cache is filled by whichever side comes first, so the two are counted together.
     repeated = tuple(
@@ -61,17 +57,6 @@ def with_app_evidence(
     return replace(
         estimate, measures=measures, app=with_fallbacks(app, incumbent, candidate, weights)
     )
-
-
-def _unqueued_ratio(old: CaseTimes, new: CaseTimes) -> float:
-    """What the candidate's calls add, over the least that the incumbent takes with no queue."""
-    added = _p95(new.models) - _p95(old.models)
-    alone = _p95(old.unqueued)
-    return max(alone + added, LATENCY_FLOOR_MS) / max(alone, LATENCY_FLOOR_MS)
-
-
-def _p95(times: Sequence[float]) -> float:
-    return float(np.quantile(times, 1 - TAIL))
 
 
 def _calls(tally: Tally) -> AppCalls:

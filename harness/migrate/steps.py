@@ -28,6 +28,8 @@ class _Totals:
 
 @dataclass
 class CaseTimes:
+    cases: "array[int]" = field(default_factory=lambda: array("I"))
+    """The index of each trial's case."""
     models: "array[float]" = field(default_factory=lambda: array("f"))
     unqueued: "array[float]" = field(default_factory=lambda: array("f"))
     """The least that each case would have taken alone."""
@@ -188,8 +190,9 @@ class StepTally:
         shared = (key for key in self._steps if key[1] and (key[0], "") in self._steps)
         return {other: step for step, other in shared if step != _THE_REST}
 
-    def time(self, tags: Iterable[str], trial: Trial) -> None:
+    def time(self, case: int, tags: Iterable[str], trial: Trial) -> None:
         for times in (self.times[tag] for tag in (None, *tags)):
+            times.cases.append(case)
             times.models.append(trial.ms - trial.own_ms)
             times.unqueued.append(trial.ms - trial.queued_ms)
             times.queued |= trial.queued_ms > 0

@@ -99,7 +99,7 @@ class Tally:
         if self.model.program:
             self.steps.add(case.id, trial)
             if seen.ms is not None and not seen.gap:
-                self.steps.time(case.tags, trial)
+                self.steps.time(index, case.tags, trial)
         if any(turn.calls for turn in trial.turns):
             self._tool_calls.update(answer_kinds(trial))
         for tag in ("", *case.tags):
