@@ -1,4 +1,9 @@
-"""Confidence bounds that hold although the gate looks many times. docs/gate.md has the method."""
+"""Confidence bounds that hold although the gate looks many times.
+
+At 95%, a single look would need 1.64 standard errors. With the default ten rounds a PASS needs
+2.39 and a FAIL 2.49, or 2.5 to 3.3 during the first round. The penalties are calibrated by
+simulation: see docs/benchmarks.md.
+"""
 
 from functools import lru_cache
 from math import acos, ceil, cos, exp, hypot, inf, log, sqrt
@@ -125,7 +130,7 @@ def sampled_share(means: Floats, level: Level) -> Bounded:
 
 
 def guarded_share(means: Floats, guards: int, level: Level) -> Bounded:
-    """The same for one of so many guards, which share one risk.
+    """The same for one of so many guards, which share one risk. None gets over a tenth of it.
 
     A large group shows harm easily, and its bound is tight enough for many looks to cross it by
     chance. So it takes a smaller share, in place of the penalty for looking often.

@@ -1,4 +1,10 @@
-"""A comparison under way: it asks for calls, is told their results, and says when to stop."""
+"""A comparison under way: it asks for calls, is told their results, and says when to stop.
+
+Candidates share the incumbent's calls, and each stops on its own. Unless the corpus is sampled,
+looks inside the first round can only fail. After it, a probe repeats the cases on which the sides
+differed: for differences d1 and d2 of two runs, d1 * (d1 - d2) estimates a case's variance without
+bias, and is zero when d1 is. Later rounds repeat the cases that an open check rests on.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
