@@ -19,7 +19,8 @@ def case_findings(
     """`results` hold the repairs too. One that passed shows that the token limit is enough."""
     repaired = {each.repaired_from for each in results if each.decision.verdict is Verdict.PASS}
     cut_off = [each for each in _cut_off(comparison, margin) if each.candidate not in repaired]
-    return _suspect_labels(comparison) + _unanswered(comparison) + cut_off
+    fixed = {case for each in results if each.estimate for case in each.estimate.fixed}
+    return _suspect_labels(comparison, fixed) + _unanswered(comparison) + cut_off
 
 
 def _cut_off(comparison: Comparison, margin: float) -> list[Finding]:
@@ -55,17 +56,18 @@ def _unanswered(comparison: Comparison) -> list[Finding]:
     return found.findings()
 
 
-def _suspect_labels(comparison: Comparison) -> list[Finding]:
+def _suspect_labels(comparison: Comparison, fixed: set[str]) -> list[Finding]:
+    """A repair that `fixed` a case shows that its label can be met."""
     suspects, incumbent = comparison.suspects(), comparison.tallies[0]
     return [
         _suspect(case, suspects[case.id], incumbent.answer(index).misses)
         for index, case in enumerate(incumbent.cases)
-        if case.id in suspects
+        if case.id in suspects and case.id not in fixed
     ]
 
 
 def _suspect(case: Case, names: list[str], misses: Sequence[Miss]) -> Finding:
-    message = f"Every model missed {some([f'`{name}`' for name in names])} every time."
+    message = f"Every model that ran it missed {some([f'`{name}`' for name in names])} every time."
     fix = "Check the label. If it is right, the case is just hard."
     if broken := next((miss for miss in misses if miss.error and miss.requirement in names), None):
         message += f" `{broken.requirement}` could not be evaluated: {broken.error}"

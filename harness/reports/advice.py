@@ -9,8 +9,10 @@ from noworse.core.verdicts import Verdict
 from noworse.harness.gate import frontier
 from noworse.harness.reports import free_text, pairing
 from noworse.harness.reports.sentences import leader, ranked
+from noworse.harness.statistics.reasons import TOO_NEAR
 
 _REVIEW = "`noworse review`"
+_COST_AND_TIME = ("cost_ratio", "p95_ratio", "p95_ms")
 
 
 def trade_off(migration: MigrationResult) -> Iterator[tuple[str, str]]:
@@ -19,8 +21,8 @@ def trade_off(migration: MigrationResult) -> Iterator[tuple[str, str]]:
     rivals = [each for each in ranked(migration) if each.decision.verdict is migration.verdict]
     if migration.recommended and len(rivals) > 1:
         yield "Recommended", _why_recommended(migration, rivals)
-    if len(names := frontier(rivals)) > 1:
-        yield "Frontier", f"{some(names, 10)}: none is best on accuracy, cost and p95 at once."
+    if migration.verdict is not Verdict.FAIL and len(names := frontier(rivals)) > 1:
+        yield "Trade-off", f"{some(names, 10)}: none is best on accuracy, cost and p95 at once."
 
 
 def _why_recommended(migration: MigrationResult, passing: list[CandidateResult]) -> str:
@@ -30,10 +32,10 @@ def _why_recommended(migration: MigrationResult, passing: list[CandidateResult])
     cost = costs[chosen.name]
     rivals = {each.name: costs[each.name] for each in others}
     cheaper = [name for name, c in rivals.items() if c is not None and (cost is None or c < cost)]
-    told = f"{one_line(chosen.name)} is the cheapest for a completed case"
+    told = f"{one_line(chosen.name)} has the lowest cost per completed case"
     others_too = f"Also passed: {some(list(rivals), 10)}."
     if cheaper:
-        return f"{told} that lasts: {some(cheaper)} will soon shut down. {others_too}"
+        return f"{told}, apart from {some(cheaper)}, which will soon shut down. {others_too}"
     if cost in rivals.values():
         return f"{told}, and a tie goes to the more accurate, then the faster. {others_too}"
     return f"{told}. {others_too}"
@@ -69,8 +71,18 @@ def next_step(migration: MigrationResult) -> str:
             )
         case Verdict.INCONCLUSIVE if _needs_review(migration):
             return f"Settle the disagreements with {_REVIEW}, then run {again}."
+        case Verdict.INCONCLUSIVE if _says(migration, TOO_NEAR):
+            return (
+                "More calls will not decide this. Improve the prompt, or change the limit that is "
+                f"too near, then run {again}."
+            )
         case Verdict.INCONCLUSIVE:
-            return f"Supply what the reasons ask for, then run {again}. Stored calls are reused."
+            return f"Do what the reasons above say, then run {again}. Stored calls are reused."
+        case Verdict.FAIL if limits := _only_cost_or_time(migration):
+            return (
+                f"Try another model: {another}. If you can accept these figures, raise {limits} "
+                f"in the budget and run {again}."
+            )
         case Verdict.FAIL:
             return (
                 "Read the failed checks and broken cases in the report, then change the prompt or "
@@ -84,11 +96,26 @@ def next_step(migration: MigrationResult) -> str:
             )
 
 
-def _needs_review(migration: MigrationResult) -> bool:
+def _says(migration: MigrationResult, words: str) -> bool:
     first = leader(migration)
-    if not (first and first.estimate and first.estimate.disagreements):
-        return False
-    return any(_REVIEW in reason for reason in first.decision.reasons)
+    return first is not None and any(words in reason for reason in first.decision.reasons)
+
+
+def _needs_review(migration: MigrationResult) -> bool:
+    estimate = (first := leader(migration)) and first.estimate
+    return bool(estimate and estimate.disagreements) and _says(migration, _REVIEW)
+
+
+def _only_cost_or_time(migration: MigrationResult) -> str:
+    """The limits that failed, if no reason is about the answers."""
+    if not (first := leader(migration)):
+        return ""
+    failed = [check for check in first.decision.checks if check.verdict is Verdict.FAIL]
+    # A cost with no figure, as when no case was completed, is over every limit.
+    names = [c.name for c in failed if c.name in _COST_AND_TIME and c.value is not None]
+    if len(names) < len(first.decision.reasons):
+        return ""
+    return " and ".join(f"`{name}`" for name in dict.fromkeys(names))
 
 
 def _optional_review(migration: MigrationResult) -> str:

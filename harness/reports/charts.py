@@ -109,7 +109,7 @@ def latency(migration: MigrationResult) -> Chart:
 
 def _boxes(group: pairing.Group, places: dict[str, int], axis: Axis) -> tuple[str, list[Chart]]:
     sides = [(0, group.pairing.old), *((places[c.name], own.new) for c, own in group.members)]
-    return group.pairing.basis, [{"side": index, **_box(side, axis)} for index, side in sides]
+    return group.basis, [{"side": index, **_box(side, axis)} for index, side in sides]
 
 
 def _box(side: Figures, axis: Axis) -> Chart:

@@ -3,17 +3,19 @@
 from collections.abc import Iterator, Sequence
 
 from noworse.core.evidence import Claim, Estimate, Measure
-from noworse.core.formatting import count, one_line, percent, some
+from noworse.core.formatting import count, one_line, percent, points, some
 from noworse.core.free_text import FreeTextAudit
 from noworse.core.guards import UNUSABLE_RISE
 from noworse.core.results import CandidateResult, MigrationResult
-from noworse.core.verdicts import Check
+from noworse.core.verdicts import Check, Verdict
 from noworse.harness.gate import TRAINING, guarded
 from noworse.harness.reports import free_text, pairing, sentences, units
 from noworse.harness.statistics.reasons import movement
 from noworse.harness.statistics.ways_out import differing_in
 
 Lines = Iterator[tuple[str, str]]
+
+_CLAIMS = {"corpus": "These cases", "traffic": "Similar traffic"}
 
 
 def in_full(candidate: CandidateResult, migration: MigrationResult) -> Lines:
@@ -58,12 +60,13 @@ def coverage(candidate: CandidateResult, migration: MigrationResult) -> Lines:
     """What the verdict rests on, and what it leaves out."""
     if not (estimate := candidate.estimate):
         return
-    yield "Cases", _cases_run(candidate)
+    yield "Cases", _cases_run(candidate) + _quoted(candidate, migration)
     yield "Judged", _judged(candidate, migration)
     if left_out := "; ".join(_not_judged(estimate)):
         yield "Not judged", left_out
     if "accuracy_drop" in migration.budget.limits:
         yield "Guards", _guards(candidate, estimate, migration)
+        yield from _unproven(candidate, migration)
     if estimate.audit:
         yield from free_text.facts(estimate.audit)
     if estimate.differences:
@@ -75,6 +78,15 @@ def _cases_run(candidate: CandidateResult) -> str:
     ran = " and ".join(f"{each.basis} ({count(each.new.calls, 'call')})" for each in parts)
     short = any(each.cases < each.out_of for each in parts)
     return f"compared on {ran}" + ", and then halted" * bool(short and candidate.halted)
+
+
+def _quoted(candidate: CandidateResult, migration: MigrationResult) -> str:
+    """Why a repair's held-out and training cases do not add up to the corpus."""
+    held_out, training = pairing.paired(candidate), pairing.on_training(candidate)
+    if not (held_out and training):
+        return ""
+    rest = migration.cases - held_out.out_of - training.out_of
+    return f", without {count(rest, 'case')} that the prompt gives away" * (rest > 0)
 
 
 def _named(names: Sequence[str]) -> str:
@@ -90,8 +102,10 @@ def _judged(candidate: CandidateResult, migration: MigrationResult) -> str:
     if (audit := candidate.audit) and not _is_unread(audit):
         readers = "people" if audit.standard == "people" else "the judge"
         by.append(f"the free text as {readers} read it")
-    rests_on = f". Accuracy rests on {' and '.join(by)}" * bool(by and "accuracy_drop" in checked)
-    return (", ".join(subjects) or "nothing yet") + rests_on
+    scored_on = f". Accuracy is scored on {' and '.join(by)}" * bool(
+        by and "accuracy_drop" in checked
+    )
+    return (", ".join(subjects) or "nothing yet") + scored_on
 
 
 def _is_unread(audit: FreeTextAudit | None) -> bool:
@@ -117,12 +131,30 @@ def _guards(candidate: CandidateResult, estimate: Estimate, migration: Migration
     return f"none failed. They watch {'tags, ' * tags}requirements and unusable answers"
 
 
+def _unproven(candidate: CandidateResult, migration: MigrationResult) -> Lines:
+    """A guard fails only on proof. Whoever ships a PASS should still see a large drop."""
+    drops = pairing.drops_over_the_margin(candidate, migration)
+    if candidate.decision.verdict is not Verdict.PASS or not drops:
+        return
+    named = [f"{_scope(d.requirement, d.tag)} fell by {points(d.size):.1f} points" for d in drops]
+    more = f", and {len(drops) - 3:,} more" * (len(drops) > 3)
+    held_out = f" on the {pairing.HELD_OUT} cases" * bool(candidate.repaired_from)
+    own_limit = ", or give a tag its own limit under `budget.tags`"
+    yield (
+        "Look at",
+        f"{', '.join(named[:3])}{more}{held_out}. That is over the limit, but could be chance, so "
+        f"no guard failed. Read the broken cases{own_limit * any(d.tag for d in drops)}",
+    )
+
+
 def _watched(check: Check) -> str:
     if check.name == UNUSABLE_RISE:
         return "unusable answers"
-    return (
-        _named([check.requirement or ""]) if check.tag is None else f"the tag {_named([check.tag])}"
-    )
+    return _scope(check.requirement or "", check.tag)
+
+
+def _scope(requirement: str, tag: str | None) -> str:
+    return _named([requirement]) if tag is None else f"the tag {_named([tag])}"
 
 
 def _ids_by_kind(estimate: Estimate) -> dict[str, tuple[str, ...]]:
@@ -168,9 +200,9 @@ def _agreement(share: Measure, agreed: int) -> str:
 def _claims(estimate: Estimate, deciding: Claim) -> Lines:
     for claim, drop in estimate.claims.items():
         if drop.value is not None and not _is_unread(estimate.audit):
-            role = "This claim decides" if claim == deciding else "For information"
+            role = "The verdict uses this" if claim == deciding else "For information only"
             moved = movement(drop.name, drop.value, drop.low, drop.high)
-            yield claim.capitalize(), f"accuracy {moved}. {role}"
+            yield _CLAIMS[claim], f"accuracy {moved}. {role}"
 
 
 def _disputed_cost(estimate: Estimate) -> Lines:

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from noworse.core.formatting import count, one_line, percent, some
+from noworse.core.formatting import count, one_line, percent, percents, some
 from noworse.core.free_text import FreeTextAudit, JudgeView
 from noworse.core.results import CandidateResult, MigrationResult
 from noworse.harness.statistics.audit_reasons import checked_by_people
@@ -36,10 +36,10 @@ def ranking(migration: MigrationResult) -> Iterator[tuple[str, str]]:
 
 def facts(audit: FreeTextAudit) -> Iterator[tuple[str, str]]:
     drawn = (
-        f"{count(audit.pairs, 'pair')} of answers, drawn from {date.fromtimestamp(audit.started)}"
+        f"{count(audit.pairs, 'pair')} of answers, made since {date.fromtimestamp(audit.started)}"
     )
     if audit.standard == "judge":
-        yield "Free text", f"{drawn}; the judge is the standard"
+        yield "Free text", f"{drawn}; the judge decides, not people"
     elif audit.overrules:
         yield "Free text", f"{drawn}; people failed it on those, which `audit: 0` does not undo"
     else:
@@ -50,10 +50,11 @@ def facts(audit: FreeTextAudit) -> Iterator[tuple[str, str]]:
     if audit.judge:
         yield "Judge", one_line("; ".join(_of_judge(audit.judge)))
     if audit.judge and (suspects := audit.judge.suspects):
-        cases = f"{count(len(suspects), 'case')}: {some([each.case for each in suspects])}"
+        cases, ids = count(len(suspects), "case"), some([each.case for each in suspects])
         yield (
             "Suspect",
-            f"{cases}. Of the first, the judge says: {one_line(suspects[0].reason, 200)}",
+            f"{cases} where the judge accepts only the incumbent's answer: {ids}. "
+            f"Of the first, the judge says: {one_line(suspects[0].reason, 200)}",
         )
 
 
@@ -61,12 +62,12 @@ def _of_judge(judge: JudgeView) -> Iterator[str]:
     if judge.drop is None:
         yield f"{judge.model} graded no pair"
     else:
-        yield f"{judge.model} accepts {percent(judge.incumbent)} → {percent(judge.candidate)}"
+        yield f"{judge.model} accepts {' → '.join(percents(judge.incumbent, judge.candidate))}"
     if judge.compared:
         yield (
             f"it agreed with people on {percent(judge.agreement)} of "
-            f"{count(judge.compared, 'answer')} (too kind to {judge.too_kind:,}, "
-            f"too harsh on {judge.too_harsh:,})"
+            f"{count(judge.compared, 'answer')} (it wrongly accepted {judge.too_kind:,}, "
+            f"and wrongly rejected {judge.too_harsh:,})"
         )
     else:
         yield "its grades have not been compared with a person's"

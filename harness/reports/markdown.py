@@ -78,10 +78,11 @@ def _summary(migration: MigrationResult) -> Iterator[str]:
     yield from (_table(tables.unauthorized(each).first(ROWS)) for each in migration.candidates)
     yield from map(_table, tables.models(migration))
     yield escape(" ".join(tables.footnotes(migration.candidates)))
-    lines = list(advice.trade_off(migration))
+    yield _bullets(advice.trade_off(migration))
     if first := sentences.leader(migration):
-        lines += (*facts.coverage(first, migration), *facts.adaptations(first, migration))
-    yield _bullets(lines)
+        covered = (*facts.coverage(first, migration), *facts.adaptations(first, migration))
+        yield f"About {escape(first.name)}:" * bool(covered)
+        yield _bullets(covered)
     yield f"**Next:** {escape(advice.next_step(migration))}"
 
 

@@ -4,17 +4,19 @@ Candidates stop after different cases, so each has an incumbent of its own: the 
 it on those cases. A side's own totals are never compared.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from math import inf
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from noworse.core.evidence import Branch, Estimate, Figures, Measure
-from noworse.core.formatting import count
+from noworse.core.formatting import count, percents, points, some
 from noworse.core.guards import REQUIREMENT_DROP, TAG_DROP
 from noworse.core.projection import projected, widest
 from noworse.core.results import CandidateResult, MigrationResult, Side
-from noworse.harness.gate import TRAINING
+from noworse.harness.gate import TRAINING, guarded
 from noworse.harness.statistics.observations import HAND_PICKED
 
 HELD_OUT = "held-out"
@@ -33,11 +35,20 @@ class Pairing(NamedTuple):
     """On a large corpus: the cases that the candidate ran, where that is more than `cases`."""
 
     @property
+    def accuracies(self) -> tuple[str, str]:
+        return percents(self.old.accuracy, self.new.accuracy)
+
+    @property
+    def loss(self) -> float:
+        before, after = self.old.accuracy, self.new.accuracy
+        return 0.0 if before is None or after is None else before - after
+
+    @property
     def basis(self) -> str:
         whole = count(self.out_of, f"{self.part} case".lstrip())
         most = max(self.cases, self.ran)
         ran = f"all {whole}" if most >= self.out_of else f"{most:,} of {whole}"
-        return ran + f", {self.cases:,} of them paired at random" * bool(self.ran)
+        return ran + f", with a random {self.cases:,} on both models" * bool(self.ran)
 
 
 class Group(NamedTuple):
@@ -45,6 +56,8 @@ class Group(NamedTuple):
 
     pairing: Pairing
     members: list[tuple[CandidateResult, Pairing]]
+    basis: str = ""
+    """Its cases, told apart from those of another group that ran the same ones."""
 
 
 def paired(candidate: CandidateResult) -> Pairing | None:
@@ -137,11 +150,30 @@ def requirement_shares(
         # A fault, such as an invented id, is listed only for a side that committed it.
         name: _apart(
             old.get(name, 1.0),
-            share,
+            new.get(name, 1.0),
             _value(estimate.guards, estimate, REQUIREMENT_DROP, None, None, name),
         )
-        for name, share in new.items()
+        for name in new | old
     }
+
+
+class Drop(NamedTuple):
+    size: float
+    requirement: str = ""
+    tag: str | None = None
+
+
+def drops_over_the_margin(candidate: CandidateResult, migration: MigrationResult) -> list[Drop]:
+    """As measured, on the requirements and tags that only a guard watches. The largest first."""
+    margin = migration.budget.limits.get("accuracy_drop", inf)
+    shares = requirement_shares(candidate, migration)
+    drops = [Drop(old - new, name) for name, (old, new) in shares.items()]
+    drops += [
+        Drop(own.loss, tag=tag)
+        for tag, own in by_tag(candidate).items()
+        if guarded(tag, migration.budget)
+    ]
+    return sorted((d for d in drops if points(d.size) > points(margin)), key=lambda d: -d.size)
 
 
 def groups(candidates: Iterable[CandidateResult], *, training: bool = False) -> list[Group]:
@@ -155,9 +187,16 @@ def grouped(
     found: dict[tuple[str, ...], Group] = {}
     for candidate, own in pairings:
         if own:
-            key = (own.basis, *(_rounded(getattr(own.old, name)) for name in by))
+            shown = own.accuracies[0] * ("accuracy" in by)
+            key = (own.basis, shown, *(_rounded(getattr(own.old, name)) for name in by))
             found.setdefault(key, Group(own, [])).members.append((candidate, own))
-    return list(found.values())
+    bases = Counter(each.pairing.basis for each in found.values())
+    return [_titled(each, shared=bases[each.pairing.basis] > 1) for each in found.values()]
+
+
+def _titled(group: Group, *, shared: bool) -> Group:
+    names = some([candidate.name for candidate, _ in group.members])
+    return group._replace(basis=group.pairing.basis + f", as run for {names}" * shared)
 
 
 def _rounded(figure: float | None) -> str:

@@ -16,7 +16,10 @@ from noworse.core.verdicts import Finding, Verdict
 from noworse.harness.gate import about_to_go, is_gone
 from noworse.harness.reports import free_text
 
-REJUDGED = "Judged under a budget that was changed after the run. This verdict unlocks nothing."
+REJUDGED = (
+    "Judged under a budget that was changed after the run. "
+    "You cannot apply this verdict, or start a canary on it."
+)
 
 HEADLINES = {
     Verdict.PASS: "{candidate} is no worse than {incumbent}, within every budget.",
@@ -31,8 +34,8 @@ TOOL_FAULTS = {
     "unrecorded": "answered with an error for lack of a recorded result (see `tool_results`)",
 }
 CLAIMS = {
-    "corpus": "About these very cases: only their run-to-run variation counts as noise.",
-    "traffic": "About the traffic of which these cases are a random sample.",
+    "corpus": "The verdict is about these cases. It allows for answers that vary between runs.",
+    "traffic": "The verdict is about your traffic, taking these cases as a random sample of it.",
 }
 
 
@@ -80,7 +83,7 @@ def _shutdown_warning(candidate: CandidateResult, verdict: Verdict) -> str:
     facts, today = candidate.side.facts, date.today()
     if verdict is not Verdict.PASS or not about_to_go(facts, today):
         return ""
-    past = ", so this PASS unlocks nothing" * is_gone(facts, today)
+    past = ", so you cannot apply this PASS" * is_gone(facts, today)
     return f" But its shutdown date is {facts.shutdown}{past}."
 
 
@@ -213,7 +216,7 @@ def _miss(miss: Miss) -> str:
 
 def method(migration: MigrationResult) -> dict[str, str]:
     sampling = migration.sampling
-    stopping = "No repeat was skipped" if sampling.exhaustive else "Calls stopped early if settled"
+    stopping = "No repeat was skipped" if sampling.exhaustive else "Calls stopped at a verdict"
     judged = any(candidate.audit for candidate in migration.candidates)
     return {
         **({"Free text": free_text.METHOD[migration.standard]} if judged else {}),
@@ -227,10 +230,11 @@ def method(migration: MigrationResult) -> dict[str, str]:
             "Cases ran in a seeded random order, with the two models interleaved. "
             f"{stopping} (`repeats: {sampling.repeats}`, `max_repeats: {sampling.max_repeats}`)."
         ),
-        "Cost": "The tokens that each reply reported, at the prices below, over the cases passed.",
+        "Cost": "The tokens that the replies reported, at the prices below. "
+        "Cost per completed case divides that by the cases that passed.",
         "Latency": (
             "The model's own time, without queueing, back-off or failed attempts. "
-            "Each case weighs the same, however often it ran. "
+            "Each case counts the same, however often it ran. "
             f"In a ratio, a p95 under {LATENCY_FLOOR_MS:g} ms counts as {LATENCY_FLOOR_MS:g} ms."
         ),
         "Hashes": f"Cases and requirements `{migration.suite}`, source `{migration.source}`.",

@@ -5,7 +5,7 @@ from math import isclose
 from typing import NamedTuple
 
 from noworse.core.evidence import LATENCY_FLOOR_MS, Figures, UnauthorizedCall
-from noworse.core.formatting import UNKNOWN, duration, literal, one_line, percent, usd
+from noworse.core.formatting import UNKNOWN, duration, literal, one_line, percent, percents, usd
 from noworse.core.models import Price
 from noworse.core.results import AppStep, CandidateResult, MigrationResult, Side
 from noworse.core.verdicts import Check
@@ -35,7 +35,7 @@ def models(migration: MigrationResult) -> list[Table]:
     name, header = migration.incumbent.bundle.name, ("Model", "Verdict", *FIGURES)
     ranked = sentences.ranked(migration)
     found = [
-        Table(header, _group(name, group), words=2, title=f"On {group.pairing.basis}")
+        Table(header, _group(name, group), words=2, title=f"On {group.basis}")
         for group in pairing.groups(ranked, training=True)
     ]
     uncalled = [(c.name, c.decision.verdict, *figures(Figures())) for c in ranked if not c.estimate]
@@ -43,20 +43,31 @@ def models(migration: MigrationResult) -> list[Table]:
 
 
 def _group(incumbent: str, group: Group) -> list[Row]:
-    rows = [(each.name, each.decision.verdict, *figures(own.new)) for each, own in group.members]
-    return [(incumbent, "incumbent", *figures(group.pairing.old)), *rows]
+    rows = [
+        (each.name, each.decision.verdict, *figures(own.new, own.accuracies[1]))
+        for each, own in group.members
+    ]
+    old = figures(group.pairing.old, group.pairing.accuracies[0])
+    return [(incumbent, "incumbent", *old), *rows]
 
 
 def footnotes(candidates: Sequence[CandidateResult]) -> Iterator[str]:
     """Wherever a reason's figure is not simply one row of `models` set against another."""
     estimates = [each.estimate for each in candidates if each.estimate]
     if len(pairing.groups(candidates)) > 1:
-        yield "Each table rests on other calls, so compare figures only within one."
+        yield (
+            "The candidates ran different cases or repeats, so each table has the incumbent on "
+            "the same ones. Compare figures only within a table."
+        )
     if any(map(pairing.is_uneven, candidates)):
         yield (
-            "The incumbent ran on the paired cases, and wherever the candidate failed. "
-            "Its figures allow for that."
+            "These are estimates for the whole corpus. Beyond the random sample, the incumbent ran "
+            "only where a check needed it, such as on the cases that the candidate failed."
         )
+    if any(each.audit for each in estimates):
+        yield "Cost per completed case does not count whether the free text was acceptable."
+    elif estimates:
+        yield "A completed case is one that passed, so wrong answers raise its cost."
     audits = (each.audit for each in estimates if each.candidate.accuracy is not None)
     if standards := {audit.standard for audit in audits if audit}:
         readers = "people" if "people" in standards else "the judge"
@@ -90,16 +101,17 @@ def _latency_notes(candidate: CandidateResult) -> Iterator[str]:
     whole = (check for check in candidate.decision.checks if not (check.tag or check.part))
     values = {check.name: check.value for check in whole}
     if not isclose(values.get("p95_ratio") or new / old, new / old):
-        yield "The p95 ratio rests on the calls that the two models made side by side."
+        yield "The p95 ratio is from the calls that the two models made side by side."
     if not isclose(values.get("p95_ms") or own.new.p95_ms, own.new.p95_ms):
         yield "The limit `p95_ms` also counts calls in which both models stalled at once."
 
 
-def figures(totals: Figures) -> Row:
+def figures(totals: Figures, accuracy: str = "") -> Row:
+    """`accuracy` is as it was rounded beside another's."""
     if not totals.calls:
         return ("–", "–", "–", "–", "0")
     return (
-        percent(totals.accuracy),
+        accuracy or percent(totals.accuracy),
         usd(totals.cost_per_completed),
         duration(totals.p50_ms),
         duration(totals.p95_ms),
@@ -129,16 +141,11 @@ def _on(candidate: CandidateResult, subject: str) -> str:
 
 def tags(candidate: CandidateResult) -> Table:
     """Incumbent → candidate on each tag, the largest loss of accuracy first."""
-    ordered = sorted(pairing.by_tag(candidate).items(), key=lambda item: (-_loss(item[1]), item[0]))
+    ordered = sorted(pairing.by_tag(candidate).items(), key=lambda item: (-item[1].loss, item[0]))
     rows = [_tag(tag, own) for tag, own in ordered]
     # People's labels are too few to split by tag.
     header = ("Tag", "Cases", "Assertions met" if candidate.audit else "Accuracy", "p95")
     return Table(header, rows, title=_on(candidate, "By tag"))
-
-
-def _loss(own: Pairing) -> float:
-    before, after = own.old.accuracy, own.new.accuracy
-    return 0.0 if before is None or after is None else before - after
 
 
 def _tag(tag: str, own: Pairing) -> Row:
@@ -148,21 +155,20 @@ def _tag(tag: str, own: Pairing) -> Row:
     return (
         tag,
         cases,
-        f"{percent(own.old.accuracy)} → {percent(own.new.accuracy)}",
+        " → ".join(own.accuracies),
         f"{duration(own.old.p95_ms)} → {duration(own.new.p95_ms)}",
     )
 
 
 def requirements(candidate: CandidateResult, migration: MigrationResult) -> Table:
-    """The share of cases that met each requirement, the largest loss first."""
+    """The largest loss first. As failures, since many names are faults, such as `missing_call`."""
     shares = pairing.requirement_shares(candidate, migration)
     ordered = sorted(shares, key=lambda name: (shares[name][1] - shares[name][0], name))
-    rows = [(name or "the result", *map(percent, shares[name])) for name in ordered]
-    header = ("Requirement", "Incumbent", "Candidate")
-    own = pairing.paired(candidate)
-    if own and own.ran:
-        return Table(header, rows, title=f"By requirement, on the {own.cases:,} paired cases alone")
-    return Table(header, rows, title=_on(candidate, "By requirement"))
+    rows = [(name or "the result", *percents(*(1 - s for s in shares[name]))) for name in ordered]
+    header, title = ("Failed on", "Incumbent", "Candidate"), "Failure rates by cause"
+    if pairing.is_uneven(candidate):
+        return Table(header, rows, title=f"{title}, estimated from the cases that both models ran")
+    return Table(header, rows, title=_on(candidate, title))
 
 
 def steps(candidate: CandidateResult, migration: MigrationResult) -> Table:
@@ -178,7 +184,7 @@ def steps(candidate: CandidateResult, migration: MigrationResult) -> Table:
     ]
     header = ("Step", "Calls", "Cost", "p50", "Unusable")
     apart = ", each model on the cases that it ran" * pairing.is_uneven(candidate)
-    return Table(header, rows, title=f"The app's steps, for the mean case{apart}")
+    return Table(header, rows, title=f"The app's steps, for an average case{apart}")
 
 
 def _step(step: AppStep | None) -> Row:

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from noworse.core.evidence import NO_FINITE_RATIO, Measure
-from noworse.core.formatting import UNKNOWN, one_line
+from noworse.core.formatting import UNKNOWN, one_line, points
 from noworse.core.guards import REQUIREMENT_DROP, UNUSABLE_RISE
 from noworse.core.verdicts import Check
 
@@ -61,4 +61,4 @@ def label(measure: Measure | Check) -> str:
 
 def _number(key: str, value: float) -> str:
     unit = UNITS[key]
-    return f"{value * unit.scale:z,.{unit.digits}f}"
+    return f"{points(value) if unit.scale == 100 else value:z,.{unit.digits}f}"

@@ -1,6 +1,6 @@
 """The gate's reasons on free text, as sentences. Nothing here decides anything."""
 
-from noworse.core.formatting import count, one_line, some
+from noworse.core.formatting import count, one_line, points, some
 from noworse.core.free_text import FreeTextAudit
 
 NO_TEXT = "No answer holds text in the judged fields, so nothing was judged. Check `judge.fields`."
@@ -9,10 +9,10 @@ NO_TEXT = "No answer holds text in the judged fields, so nothing was judged. Che
 def unchecked(audit: FreeTextAudit) -> str:
     if audit.judge is None or audit.judge.drop is None:
         return f"No person has read the free text yet. {way_on(audit)}"
-    points = f"{abs(audit.judge.drop) * 100:.1f} points"
-    change = f"{'fell' if audit.judge.drop > 0 else 'rose'} by {points}"
+    size = points(abs(audit.judge.drop))
+    change = f"{'fell' if audit.judge.drop > 0 else 'rose'} by {size:.1f} points"
     return (
-        f"By the judge's standard, accuracy {change if audit.judge.drop else 'did not change'}. "
+        f"By the judge's standard, accuracy {change if size else 'did not change'}. "
         f"No person has checked that. {way_on(audit)}"
     )
 
@@ -37,7 +37,7 @@ def way_on(audit: FreeTextAudit) -> str:
             f"All {count(audit.pairs, 'pair')} of answers that these cases allow are used. "
             "Add cases, raise `max_repeats`, or choose another limit."
         )
-    likely = f", and about {audit.likely_left:,} will likely do" * (
+    likely = f", and about {audit.likely_left:,} will likely be enough" * (
         audit.likely_left < audit.awaiting
     )
     verb = "awaits" if audit.awaiting == 1 else "await"

@@ -195,7 +195,8 @@ def _too_few(
         fixes.append(f"set the limit to {smallest:g}, the smallest that these cases can settle")
     if limit > 0 and candidates > 1:
         fixes.append(f"try fewer candidates at once, since the {candidates} share the error rate")
-    basis = "as a sample of traffic" if sampling.claim == "traffic" else f"run {rounds} times"
+    times = "once" if rounds == 1 else f"{rounds} times"
+    basis = "as a sample of traffic" if sampling.claim == "traffic" else f"run {times}"
     return _warning(
         f"With {size:,} cases {basis}, an equal model cannot be shown to meet {subject}.",
         f"To let it pass, {', or '.join(fixes or ['raise the limit'])}.",

@@ -13,7 +13,7 @@ from noworse.core.evidence import (
     Figures,
     Measure,
 )
-from noworse.core.formatting import count, one_line, some
+from noworse.core.formatting import count, one_line, points, some
 from noworse.core.guards import REQUIREMENT_DROP, TAG_DROP, UNUSABLE_RISE
 from noworse.core.verdicts import Check
 from noworse.harness.statistics.audit_reasons import rejected_before, way_on, whose_word
@@ -24,6 +24,7 @@ INCUMBENT_PASSES_NOTHING = (
     "The incumbent passed no case, so matching it shows nothing. "
     "Check the labels and the assertions against its answers."
 )
+TOO_NEAR = "It is too near the limit for more calls to settle it."
 FAR = 1000
 """Past this many times the evidence in hand, a forecast would be a guess."""
 
@@ -49,7 +50,7 @@ def inside(check: Check, estimate: Estimate) -> str:
     whole = check.name == "cost_ratio" and not (check.tag or check.part)
     if whole and estimate.unseen_share and estimate.candidate.cost_per_call:
         share = f"{100 * estimate.unseen_share:.2g}%"
-        return f"{sentence} A runaway cost in up to {share} of calls could still be unseen."
+        return f"{sentence} A far higher cost could still occur in up to {share} of calls."
     return sentence
 
 
@@ -121,7 +122,7 @@ def _earlier(estimate: Estimate) -> str:
     if not estimate.critical_earlier:
         return rejected_before(estimate.audit)
     return (
-        f" Its failure of {_named(estimate.critical_earlier)} was in an earlier call, which stands "
+        f" Its failure of {_named(estimate.critical_earlier)} was in an earlier call, which counts "
         f"for {RECENT_DAYS} days unless the prompt, the parameters or the label change."
     )
 
@@ -142,8 +143,8 @@ def how_many_ran(estimate: Estimate) -> list[str]:
     ran = estimate.cases_run or 0
     if estimate.skipped:
         return [
-            f"The verdict held once {ran:,} of the {ran + estimate.skipped:,} cases had run, and "
-            "its bounds allow for the others. `coverage: all` runs them all."
+            f"The verdict was clear once {ran:,} of the {ran + estimate.skipped:,} cases had run. "
+            "Its ranges allow for the others. `coverage: all` runs them all."
         ]
     if estimate.sample:
         return [
@@ -165,7 +166,7 @@ def unrun(estimate: Estimate) -> str:
 def unscored(estimate: Estimate) -> str:
     answers = count(sum(estimate.unscored.values()), "answer")
     return (
-        f"{answers} could not be scored, which counts against neither model and bars a pass. "
+        f"{answers} could not be scored. That counts against neither model, but prevents a pass. "
         f"{max(estimate.unscored, key=estimate.unscored.__getitem__)}"
     )
 
@@ -253,11 +254,13 @@ def _subject(check: Check) -> str:
     tag = f" on cases tagged `{check.tag}`" if check.tag is not None else ""
     part = f" on the {check.part} cases" if check.part else ""
     if check.part == RECENT:
-        counted = "runaway" if check.name == "cost_ratio" else "other"
+        counted = "very expensive" if check.name == "cost_ratio" else "other"
         part = f", with the {counted} calls of the last {RECENT_DAYS} days,"
     named = one_line(check.requirement or "", 80)
     if check.name == REQUIREMENT_DROP:
-        return f"The share of calls that meet `{named}`{part}"
+        # Under `expect`, `calls` are tool calls, and not the model calls that are counted here.
+        meeting = "answers with the expected" if named == "calls" else "calls that meet"
+        return f"The share of {meeting} `{named}`{part}"
     how = f", with `{named}` empty, a refusal, looping or in another script," if named else ""
     return f"{_SUBJECTS.get(check.name, check.name)}{tag}{part}{how}"
 
@@ -275,7 +278,7 @@ def movement(name: str, value: float, low: float | None, high: float | None) -> 
     """How a share moved, such as "rose by 10.1 points (between 3.4 and 18.5)"."""
     if name.endswith("_drop"):
         value, low, high = -value, high and -high, low and -low
-    if not (size := round(abs(value) * 100, 1)):
+    if not (size := points(abs(value))):
         return f"did not change ({_rises(low, high, 0)})"
     verb = "rose" if value > 0 else "fell"
     return f"{verb} by {size:.1f} points ({_rises(low, high, value)})"
@@ -286,7 +289,7 @@ def _rises(low: float | None, high: float | None, value: float) -> str:
     ends = [end for end in (low, high) if end is not None]
     if not ends:
         return "with no bounds yet"
-    sizes = [f"{size * 100:.1f}" for size in sorted(map(abs, ends))]
+    sizes = [f"{points(size):.1f}" for size in sorted(map(abs, ends))]
     alike = bool(value) and all(end * value >= 0 for end in ends)
     if len(ends) == 2:
         first, second = sizes if alike else map(_rise, ends)
@@ -298,7 +301,7 @@ def _rises(low: float | None, high: float | None, value: float) -> str:
 
 
 def _rise(share: float) -> str:
-    return f"a {'rise' if share > 0 else 'fall'} of {abs(share) * 100:.1f}"
+    return f"a {'rise' if share > 0 else 'fall'} of {points(abs(share)):.1f}"
 
 
 def _span(check: Check, low: float | None, high: float | None) -> str:
@@ -310,6 +313,10 @@ def _span(check: Check, low: float | None, high: float | None) -> str:
 
 
 def _limit(check: Check) -> str:
+    """After a change for the better, it says which way it counts."""
+    if check.name in SHARES and check.value is not None and points(check.value) < 0:
+        way = "fall" if check.name.endswith("_drop") else "rise"
+        return f"a {points(check.limit):.1f}-point {way}"
     return _amount(check, check.limit)
 
 
@@ -349,7 +356,7 @@ def _remedy(check: Check, value: float, estimate: Estimate) -> str:
     traffic = estimate.claim == "traffic"
     growth = _growth(check, value, estimate, cases if traffic else cases * rounds)
     if growth > FAR:
-        return "It is too near the limit for more calls to settle it. Choose another limit."
+        return f"{TOO_NEAR} Choose another limit."
     if traffic:
         more = max(1, ceil((growth - 1) * cases))
         return f"About {count(more, 'more case')} would settle it ({_bill(more, estimate)})."

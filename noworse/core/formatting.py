@@ -47,7 +47,26 @@ def some(names: Sequence[str], limit: int = 5) -> str:
 
 
 def percent(share: float | None) -> str:
-    return UNKNOWN if share is None else f"{share:.1%}"
+    return UNKNOWN if share is None else f"{points(share):.1f}%"
+
+
+def points(share: float) -> float:
+    """To 0.1 point. Float error goes first, so that 81.25 rounds one way however it was reached."""
+    return round(round(share * 100, 7), 1)
+
+
+def percents(old: float | None, new: float | None) -> tuple[str, str]:
+    """Two shares, rounded so that subtracting them gives their rounded difference.
+
+    `new` gives way, by 0.1 at most, unless that would move it to or from none or all.
+    """
+    if old is None or new is None:
+        return percent(old), percent(new)
+    before, change = points(old), points(new - old)
+    after = round(before + change, 1)
+    if points(new) in (0, 100) or not 0 < after < 100:
+        before, after = points(new) - change, points(new)
+    return f"{before:z.1f}%", f"{after:z.1f}%"
 
 
 def usd(amount: float | None) -> str:

@@ -42,7 +42,7 @@ def test_too_few_labels_give_the_bound_that_was_reached_and_what_is_left(prose, 
     ran = prose.migrate()
     assert (ran.code, ran.candidate["free_text"]["labelled"]) == (3, 5)
     assert ran.check("accuracy_drop")["interval"][1] > 0.2
-    assert "will likely do" in ran.candidate["reasons"][0]
+    assert "will likely be enough" in ran.candidate["reasons"][0]
 
 
 def test_labels_still_count_when_the_review_takes_days(judged, server, monkeypatch):

@@ -107,7 +107,7 @@ def metered(project):
 
 def test_a_pass_says_how_common_a_runaway_could_be_and_still_be_unseen(metered):
     assert (
-        "A runaway cost in up to 3.7% of calls could still be unseen" in metered.run("migrate").text
+        "A far higher cost could still occur in up to 3.7% of calls" in metered.run("migrate").text
     )
 
 
@@ -116,7 +116,7 @@ def test_a_runaway_of_an_earlier_run_counts_until_the_parameters_change(metered)
     metered.server.models["new"] = running_away(lambda _: next(calls) == 7)
     assert metered.migrate().code in (1, 3)
     ran = metered.migrate("--fresh")
-    assert (ran.code in (1, 3), "with the runaway calls" in ran.candidate["reasons"][0]) == (
+    assert (ran.code in (1, 3), "with the very expensive calls" in ran.candidate["reasons"][0]) == (
         True,
         True,
     )
@@ -163,4 +163,4 @@ def test_a_runaway_in_the_shadow_counts(metered):
         router.call({"note": "Paid at Shop 500"})
     assert noworse("shadow", "--once").code == 0
     metered.server.models["new"] = running_away(lambda _: False)
-    assert "with the runaway calls" in metered.migrate().candidate["reasons"][0]
+    assert "with the very expensive calls" in metered.migrate().candidate["reasons"][0]

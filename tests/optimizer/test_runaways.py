@@ -36,4 +36,4 @@ def test_one_runaway_outside_the_held_out_cases_bars_the_pass(project, seen_in):
     repair = project.migrate().migration["candidates"][-1]
     assert repair["repaired_from"] == "New"
     assert (repair["verdict"] == "pass") is (seen_in == "nowhere"), repair["reasons"]
-    assert ("with the runaway calls" in repair["reasons"][0]) is (seen_in != "nowhere")
+    assert ("with the very expensive calls" in repair["reasons"][0]) is (seen_in != "nowhere")

@@ -153,3 +153,22 @@ def test_on_paper_the_bars_and_the_last_columns_and_the_folded_parts_are_there(v
     failed_interval, whisker = (re.escape(bytes.fromhex(rgb) * 15) for rgb in ("b3261e", "2456c9"))
     assert re.search(failed_interval, pixels) and re.search(whisker, pixels)
     assert tab.read("document.querySelectorAll('details:not([open])').length") == folded
+
+
+@pytest.mark.parametrize(("cases", "printed", "rest"), [(40, 40, ""), (230, 200, "And 30 more.")])
+def test_printing_unfolds_the_cases_behind_show_more_too(visit, cases, printed, rest):
+    changes = tuple(runs.change(f"c{number}") for number in range(cases))
+    tab = visit(runs.alone(runs.candidate(changes=changes)))
+    tab.read("dispatchEvent(new Event('beforeprint'))")
+    assert len(texts(tab, ".case[open] > .stack")) == printed
+    assert texts(tab, ".unlisted")[0][:12] == rest
+    tab.read("dispatchEvent(new Event('afterprint'))")
+    assert (len(texts(tab, ".case:not([open])")), texts(tab, ".unlisted")) == (15, [""])
+
+
+def test_the_monthly_change_is_the_difference_of_the_amounts_shown(visit):
+    tab = visit(runs.alone(runs.candidate()))
+    for volume in ("3", "7", "1001"):
+        tab.type(".volume", volume)
+        old, new, change = (float(t.replace("$", "")) for t in texts(tab, "[data-per-call]"))
+        assert new - old == pytest.approx(change)

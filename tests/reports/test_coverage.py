@@ -24,7 +24,7 @@ def test_an_apps_steps_and_what_was_and_was_not_judged(app):
     assert app.migrate().code == 0
     assert_everywhere(
         "compared on all 20 cases",
-        "Accuracy rests on `merchant`, `total`",
+        "Accuracy is scored on `merchant`, `total`",
         "the free text in `why`",
         "none failed. They watch requirements and unusable answers",
         "Classify the note (stays on helper) 1 → 1",

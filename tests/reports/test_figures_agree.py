@@ -7,14 +7,12 @@ from itertools import count
 import pytest
 
 from noworse.core.evidence import ALL_UP_TO
+from noworse.core.formatting import points
 from testkit.project import case, noworse, number_in, right, wrong, wrong_on
 from testkit.prose import ProseProject, writer
 from testkit.report_text import beside, reports, stated_change
 from testkit.server import Say
 from tests.optimizer.scripted_models import fixed_by, has_turns
-
-ROUNDING = 0.1001
-"""Of two figures that are each shown to 0.1."""
 
 
 def assert_they_agree(migration):
@@ -29,7 +27,7 @@ def assert_they_agree(migration):
             for subject, tables in subjects.items():
                 if (change := stated_change(reasons, subject)) is not None:
                     [(_, old, new)] = tables
-                    assert new.accuracy - old.accuracy == pytest.approx(change, abs=ROUNDING), form
+                    assert new.accuracy - old.accuracy == pytest.approx(change), form
                     checked += 1
             if ratio := re.search(r"Cost per completed case is (\S+)x", reasons):
                 shown = held_out.new.cost / held_out.old.cost
@@ -48,9 +46,10 @@ def assert_guards_agree(candidate, text):
         if guard["tag"]:
             rows = re.findall(rf"\b{guard['tag']} [\d,]+(?: of \S+)? (\S+)% → (\S+)%", text)
         else:
-            rows = re.findall(rf"\b{guard['requirement']} (\S+)% (\S+)%", text)
+            failed = re.findall(rf"\b{guard['requirement']} (\S+)% (\S+)%", text)
+            rows = [(new, old) for old, new in failed]
         drops = [float(old) - float(new) for old, new in rows]
-        assert pytest.approx(100 * guard["value"], abs=ROUNDING) in drops
+        assert pytest.approx(points(guard["value"])) in drops
         checked += 1
     return checked
 
@@ -107,7 +106,7 @@ def test_an_incumbent_that_ran_wherever_the_candidate_failed_is_not_made_to_look
     for text in reports().values():
         [(_, old, new)] = beside(text, "New")
         assert old.accuracy == new.accuracy == pytest.approx(75, abs=7)
-        assert "of them paired at random" in text
+        assert "on both models" in text
 
 
 @pytest.fixture

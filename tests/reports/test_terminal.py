@@ -61,10 +61,10 @@ def test_there_is_one_next_step_even_with_disagreements_and_cut_off_replies(drop
 
 def test_with_two_passes_it_says_why_one_is_recommended():
     cheap, exact = runs.candidate("cheap", cost=0.2), runs.candidate("exact", drop=0)
-    assert "Recommended cheap is the cheapest for a completed case. Also passed: exact" in words(
+    assert "Recommended cheap has the lowest cost per completed case. Also passed: exact" in words(
         runs.alone(exact, cheap), verbose=False
     )
-    assert "exact is the cheapest for a completed case that lasts: cheap will soon" in words(
+    assert "per completed case, apart from cheap, which will soon" in words(
         runs.alone(exact, runs.ending(cheap))
     )
     assert "a tie goes to the more accurate" in words(runs.alone(exact, runs.candidate()))
@@ -97,7 +97,7 @@ def test_the_worst_tag_comes_first_and_long_lists_are_cut_with_their_count():
 
 def test_a_requirement_that_fell_is_shown_and_one_that_held_is_not():
     output = words(runs.alone(runs.candidate(drop=0.2)))
-    assert "total 95.0% 75.0%" in output
+    assert "total 5.0% 25.0%" in output
     assert "merchant 100.0%" not in output
 
 
@@ -107,7 +107,7 @@ def test_a_fault_of_the_candidate_alone_is_a_loss_and_unrecorded_calls_are_count
         faulty.side, requirements={"invented_id": (150, 200)}, tool_calls={"unrecorded": 7}
     )
     output = words(runs.alone(replace(faulty, side=side)))
-    assert "invented_id 100.0% 75.0%" in output
+    assert "invented_id 0.0% 25.0%" in output
     assert "7 tool calls answered with an error" in output
 
 
@@ -115,7 +115,7 @@ def test_an_incumbent_with_no_named_requirement_is_still_free_of_the_candidates_
     faulty = runs.candidate(drop=0)
     run = runs.alone(replace(faulty, side=replace(faulty.side, requirements={"loop": (3, 4)})))
     migration = replace(run.migrations[0], incumbent=replace(runs.INCUMBENT, requirements={}))
-    assert "loop 100.0% 75.0%" in words(replace(run, migrations=(migration,)))
+    assert "loop 0.0% 25.0%" in words(replace(run, migrations=(migration,)))
 
 
 def test_the_tables_of_each_candidate_are_behind_the_flag():
@@ -125,7 +125,7 @@ def test_the_tables_of_each_candidate_are_behind_the_flag():
     assert "Check Verdict" not in output
     assert output.count("PASS good") == 1
     assert "FAIL bad - Accuracy fell" in output
-    assert "Frontier" not in output
+    assert "Trade-off" not in output
 
 
 def test_figures_from_part_of_the_corpus_say_so():
@@ -135,8 +135,8 @@ def test_figures_from_part_of_the_corpus_say_so():
 
 def test_the_frontier_is_shown_only_when_no_candidate_wins_on_every_axis():
     cheap = runs.candidate("cheap", drop=0.02, cost=0.2)
-    assert "Frontier cheap, exact:" in words(runs.alone(cheap, runs.candidate("exact", drop=0)))
-    assert "Frontier" not in words(runs.alone(cheap, runs.candidate("worse", drop=0.03)))
+    assert "Trade-off cheap, exact:" in words(runs.alone(cheap, runs.candidate("exact", drop=0)))
+    assert "Trade-off" not in words(runs.alone(cheap, runs.candidate("worse", drop=0.03)))
 
 
 def test_an_unknown_cost_reads_as_unknown():

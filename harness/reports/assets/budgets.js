@@ -124,7 +124,9 @@ function wireVolume(input) {
         : `At ${volume.toLocaleString("en-US")} cases a month.`;
     for (const cell of section.querySelectorAll("[data-per-call]")) {
       const format = cell.matches(".change") ? signed : plain;
-      cell.textContent = volume === null ? "–" : format(cell.dataset.perCall * volume);
+      // Each in whole cents, so that a change is the difference of the two amounts that are shown.
+      const [own, less] = [cell.dataset.perCall, cell.dataset.less ?? 0].map((usd) => Math.round(usd * volume * 100));
+      cell.textContent = volume === null ? "–" : format((own - less) / 100);
     }
   }
   input.addEventListener("input", update);

@@ -1,7 +1,7 @@
 // The changed cases. They arrive as JSON Lines, and only those in view become elements.
 // Their text is only ever appended as text nodes.
 
-const PAGE = 15;
+const [PAGE, PRINTED] = [15, 200];
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -117,7 +117,7 @@ function answer(name, shown, labelled) {
     trace(shown),
     value !== null && block(readable(value)),
     text && block(text),
-    table(["Missed", "Expected", "Got"], missed),
+    table(["Failed on", "Expected", "Got"], missed),
   );
 }
 
@@ -137,7 +137,8 @@ function evidence(line, incumbent) {
 function caseElement({ line, fields: { name, change, kinds, part } }, incumbent) {
   const failing = change.kind === "fixed" ? change.incumbent : change.candidate;
   const missed = failing.misses.map((miss) => miss.requirement).join(", ");
-  const notes = [name, part, change.critical && !kinds.includes("critical") && "critical", change.tags.join(", "), missed && `missed ${missed}`];
+  const whose = failing === change.incumbent ? `${incumbent} ` : "";
+  const notes = [name, part, change.critical && !kinds.includes("critical") && "critical", change.tags.join(", "), missed && `${whose}failed on ${missed}`];
   const pills = kinds.map((kind) => element("span", { className: "pill" }, kind));
   for (const pill of pills) pill.dataset.kind = pill.textContent;
   const note = element("span", { className: "soft" }, notes.filter(Boolean).join(" · "));
@@ -150,14 +151,15 @@ function caseElement({ line, fields: { name, change, kinds, part } }, incumbent)
 }
 
 function wireCases(root) {
-  const [source, search, kind, candidate, tally, list, more] = [
-    "script", "input", ".kind", ".candidate", "[role=status]", ".list", "button",
+  const [source, search, kind, candidate, tally, list, unlisted, more] = [
+    "script", "input", ".kind", ".candidate", "[role=status]", ".list", ".unlisted", "button",
   ].map((selector) => root.querySelector(selector));
   const entries = source.textContent.split("\n").map((line) => new Entry(line));
   let [found, applied] = [[], null];
 
-  function showMore() {
-    const next = found.slice(list.children.length, list.children.length + PAGE);
+  function showFirst(most) {
+    while (list.children.length > most) list.lastChild.remove();
+    const next = found.slice(list.children.length, most);
     list.append(...next.map((entry) => caseElement(entry, root.dataset.incumbent)));
     const [shown, total] = [list.children.length, found.length];
     tally.textContent = total ? `Showing ${shown} of ${total.toLocaleString("en-US")}` : "No case matches";
@@ -176,14 +178,26 @@ function wireCases(root) {
         words.every((word) => entry.mentions(word)),
     );
     list.replaceChildren();
-    showMore();
+    showFirst(PAGE);
   }
 
   for (const control of [search, kind, candidate]) control.addEventListener("input", filter);
   more.addEventListener("click", () => {
     const first = list.children.length;
-    showMore();
+    showFirst(first + PAGE);
     list.children[first].firstChild.focus();
+  });
+  // Paper has no "Show more". This runs before `wirePrinting` unfolds the cases.
+  let onScreen = null;
+  addEventListener("beforeprint", () => {
+    onScreen ??= list.children.length;
+    showFirst(Math.max(onScreen, PRINTED));
+    const left = found.length - list.children.length;
+    unlisted.textContent = left ? `And ${left.toLocaleString("en-US")} more. Filter the cases to print those.` : "";
+  });
+  addEventListener("afterprint", () => {
+    showFirst(onScreen ?? list.children.length);
+    [onScreen, unlisted.textContent] = [null, ""];
   });
   // After Back, a browser may put old text in a box, and sends no event for that.
   addEventListener("pageshow", filter);

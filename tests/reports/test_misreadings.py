@@ -1,0 +1,102 @@
+"""What a reader could take the wrong way, on real runs and in every format."""
+
+import random
+import re
+
+import pytest
+
+from noworse.core.formatting import percents, points
+from testkit.project import case, noworse, number_in, right, wrong, wrong_on
+from testkit.refund_agent import instead_of
+from testkit.report_text import reports
+from tests.optimizer.scripted_models import has_turns
+
+
+def assert_everywhere(*phrases):
+    for form, text in reports().items():
+        for phrase in phrases:
+            assert phrase in text, form
+
+
+def test_two_shares_as_shown_differ_by_their_change_as_shown():
+    chance = random.Random(0)
+    for _ in range(5000):
+        cases = chance.choice([16, 32, 80, 90, 400, 1999, 4000])
+        old, new = (chance.choice([0, cases, chance.randint(0, cases)]) / cases for _ in range(2))
+        before, after = (float(each[:-1]) for each in percents(old, new))
+        assert after - before == pytest.approx(points(new - old))
+        for shown, share in ((before, old), (after, new)):
+            assert abs(shown - 100 * share) < 0.1001
+            assert shown == 100 * share or share not in (0, 1)
+
+
+def test_a_pass_names_a_tag_that_fell_past_the_limit_without_failing_its_guard(project, server):
+    project.cases = [case(n, tags=["eu" if n % 3 else "us"]) for n in range(200)]
+    server.models.update(old=wrong_on(lambda n: n % 7 == 0), new=wrong_on(lambda n: n % 9 == 0))
+    ran = project.run("migrate")
+    told = "the tag `us` fell by 19.4 points. That is over the limit, but could be chance"
+    assert (ran.code, told in ran.text) == (0, True)
+    assert_everywhere(told, "85.1% → 65.7%")
+
+
+def test_a_pass_with_no_such_drop_names_none(project):
+    assert "Look at" not in project.run("migrate").text
+
+
+def test_a_gain_is_not_set_against_a_bare_limit(project, server):
+    server.models["old"] = wrong_on(lambda n: n % 4 == 0)
+    reason = project.migrate().candidate["reasons"][0]
+    assert re.fullmatch(r"Accuracy rose by 25.0 .* limit of a 10.0-point fall\.", reason)
+
+
+@pytest.mark.parametrize(("lazy", "row"), [("new", "0.0% 100.0%"), ("old", "100.0% 0.0%")])
+def test_a_faults_row_gives_how_often_each_model_committed_it(shop, lazy, row):
+    shop.keep("eligible", 12)
+    shop.add_model(lazy, instead_of("search_policy", lambda *_: "No."))
+    shop.migrate()
+    assert_everywhere("Failed on Incumbent Candidate", f"missing_call {row}")
+
+
+def test_a_case_that_the_repair_fixed_has_no_suspect_label_and_the_cases_add_up(project, server):
+    project.cases = [case(number) for number in range(100, 250)]
+    project.models["new"] = {"price": {"input": 0.2, "output": 0.4}}
+    project.migration["optimize"] = {}
+    server.models["old"] = wrong_on(lambda n: n % 4 == 0)
+    server.models["new"] = lambda a: right(a) if has_turns(a) or not number_in(a) % 9 else wrong(a)
+    ran = project.migrate()
+    repair = ran.migration["candidates"][1]
+    assert repair["fixed"] and not ran.findings("suspect_label")
+    rest = 150 - repair["paired"]["cases"] - repair["training"]["cases"]
+    assert_everywhere(f"without {rest} cases that the prompt gives away")
+
+
+def test_two_tables_on_the_same_cases_have_different_titles(project, server):
+    project.add_model("other", wrong_on(lambda n: n == 1))
+    project.migration["candidates"].append("other")
+    project.migration["budget"]["accuracy_drop"] = 0.07
+    project.migrate()
+    assert_everywhere("On all 40 cases")
+    titles = re.findall(r"On all 40 cases(.*?) (?:Cost per )?Model", reports()["terminal"])
+    assert sorted(titles) == [", as run for New", ", as run for other"]
+
+
+def test_after_a_fail_on_cost_alone_the_next_step_is_about_cost_and_works(project):
+    project.models["new"] = {"price": {"input": 3, "output": 6}}
+    [step] = project.migrate().migration["next_steps"]
+    assert "raise `cost_ratio`" in step and "broken cases" not in step
+    project.migration["budget"]["cost_ratio"] = 4
+    assert project.migrate().code == 0
+
+
+def test_the_next_step_asks_for_no_more_calls_when_they_cannot_decide(project, server):
+    server.models["new"] = wrong_on(lambda n: n % 10 == 0)
+    ran = project.migrate()
+    assert (ran.code, ran.migration["next_steps"][0][:31]) == (3, "More calls will not decide this")
+
+
+def test_failed_candidates_are_not_offered_as_a_trade_off(project, server):
+    server.models["new"] = wrong_on(lambda n: n % 2)
+    project.add_model("pricey", right, (3, 6))
+    project.migration["candidates"].append("pricey")
+    assert len(project.migrate().migration["frontier"]) == 2
+    assert "Trade-off" not in noworse("report").text
