@@ -14,6 +14,7 @@ from noworse.harness.init.drafted_project import DraftedProject, note
 from noworse.harness.init.promptfoo_providers import Provider, loaded, provider_name, read_provider
 from noworse.harness.init.prose import RUBRIC
 from noworse.harness.init.site_drafts import ChatDraft, model_id, short_name, successors
+from noworse.harness.plan.judge_check import bare_id
 from noworse.logs import promptfoo
 from noworse.logs.entries import LoggedCall, Skip
 from noworse.logs.importer import Importer
@@ -169,7 +170,7 @@ class PromptfooSurvey:
             case {"defaultTest": {"options": {"provider": written}}}:
                 with suppress(Skip):
                     model = read_provider(written, self._path.parent).model
-                    if model not in str([draft.incumbent, draft.candidates]):
+                    if bare_id(model) not in map(bare_id, draft.models):
                         return {"model": model}
         return {}
 

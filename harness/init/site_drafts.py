@@ -39,6 +39,11 @@ class ChatDraft:
     """Other keys of the migration."""
     manual: bool = False
 
+    @property
+    def models(self) -> list[str]:
+        listed = (each if isinstance(each, str) else each["model"] for each, _ in self.candidates)
+        return [self.incumbent, *listed]
+
     def attach(self, key: str, path: str, content: Any) -> None:
         is_text = isinstance(content, str)
         text = content if is_text else json.dumps(content, indent=2, ensure_ascii=False) + "\n"

@@ -85,7 +85,7 @@ def _contestants(
         return
     for side in sides:
         whose = None if side is plan.incumbent else side.name
-        if _bare_id(side) == _bare_id(judge):
+        if bare_id(side.bundle.model) == bare_id(judge.bundle.model):
             problem = f"The judge is the model of {side.name}, and models favour their own answers."
             fix = "Choose another judge, or set `allow_contestant: true`."
             yield _finding(plan, "judge_is_contestant", "error", problem, fix, whose)
@@ -95,13 +95,14 @@ def _contestants(
             yield _finding(plan, "judge_shares_maker", "warning", problem, fix, whose)
 
 
-def _bare_id(model: CallableModel) -> str:
+def bare_id(model: str) -> str:
     """Without the gateway that serves it, or its date."""
-    return _DATED.sub("", model.bundle.model.lower().rpartition("/")[2])
+    return _DATED.sub("", model.lower().rpartition("/")[2])
 
 
 def _family(model: CallableModel) -> str:
-    return re.sub(r"^o\d.*|^chatgpt.*", "gpt", _bare_id(model)).split("-")[0].rstrip("0123456789.")
+    name = re.sub(r"^o\d.*|^chatgpt.*", "gpt", bare_id(model.bundle.model))
+    return name.split("-")[0].rstrip("0123456789.")
 
 
 def _finding(

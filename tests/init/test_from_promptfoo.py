@@ -117,6 +117,26 @@ def test_rubrics_go_to_the_judge_and_two_of_one_input_stay_two():
     assert noworse("check").code == 0
 
 
+@pytest.mark.parametrize(
+    ("grader", "judge"),
+    [
+        ("gpt-4o", "gpt-4o"),
+        ("gpt-4.1", "gpt-4.1"),
+        ("gpt-4o-mini", None),
+        ("gpt-4.1-mini", None),
+        ("gpt-4o-mini-2024-07-18", None),
+    ],
+)
+def test_the_grader_is_the_judge_unless_it_would_grade_its_own_answers(grader, judge):
+    start(
+        [asking({"type": "llm-rubric", "value": "Is kind"})],
+        providers=["openai:gpt-4o-mini", {"id": "openai:gpt-4.1-mini", "config": {"seed": 1}}],
+        defaultTest={"options": {"provider": f"openai:{grader}"}},
+    )
+    (plan,) = plans()
+    assert (plan.judge_model and plan.judge_model.bundle.model) == judge
+
+
 def test_code_does_not_run_until_the_spec_trusts_it():
     Path("check.py").write_text("open('ran', 'w')\ndef get_assert(output, context): return True")
     start([asking({"type": "python", "value": "file://check.py"})])
