@@ -131,3 +131,17 @@ def test_only_the_system_prompt_is_rewritten_in_each_format(path, body):
     assert json.loads(sent.content) == json.loads(
         asked.content.replace(OLD.encode(), RULE.encode(), 1)
     )
+
+
+@pytest.mark.parametrize("sent", ["textwrap.shorten(TEXT, 50)", 're.sub("shop", "store", TEXT)'])
+def test_a_repair_is_not_written_where_the_app_would_change_it_before_sending(app, sent):
+    app.code(f"""
+        import json, llm, re, textwrap
+        TEXT = "{OLD}"
+
+        def extract(note):
+            return json.loads(llm.ask(note, "old", {sent}))
+    """)
+    teaches(app, f"{OLD}\n{RULE}")
+    assert app.migrate().code == 0
+    assert "also uses a repaired text" in noworse("apply").text

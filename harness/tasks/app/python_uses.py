@@ -18,7 +18,7 @@ _KEEPS_TEXT = frozenset(
 _READS_TEXT = frozenset(
     "len hash encode startswith endswith split rsplit splitlines partition rpartition find index "  # noqa: SIM905
     "count lower upper casefold replace removeprefix match search fullmatch findall "
-    "encoding_for_model".split()
+    "removesuffix shorten fill indent sub subn translate capitalize encoding_for_model".split()
 )
 _ONLY_SHOWS = frozenset(("print", "debug", "info", "warning", "error", "exception", "isinstance"))
 _OF_PROMPTS = re.compile(r"(?i)prompt|instruction|system|template")
