@@ -11,7 +11,7 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from noworse.core.results import AppStep
-from noworse.core.trials import Outcome, Trial, Turn
+from noworse.core.trials import APP_FAILURES, Outcome, Trial, Turn
 from noworse.harness.tasks.interface import CallableModel
 
 _MOST_STEPS = 20
@@ -128,7 +128,7 @@ class StepTally:
         self._steps: defaultdict[tuple[str, str], _Totals] = defaultdict(_Totals)
 
     def add(self, case_id: str, trial: Trial) -> None:
-        if trial.outcome in (Outcome.CRASHED, Outcome.UNFINISHED):
+        if trial.outcome in APP_FAILURES:
             self.failures += 1
             self.error = self.error or f"On case `{case_id}`: {trial.error}"
         if trial.outcome is Outcome.GAP:

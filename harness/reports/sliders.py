@@ -91,10 +91,9 @@ class Slider:
 
 def make_sliders(migration: MigrationResult) -> list[Slider]:
     checks = [check for each in migration.candidates for check in each.decision.checks]
-    scopes = [(None, migration.budget.limits), *migration.budget.tags.items()]
     return [
         _slider(key, tag, limit, [each for each in checks if _held_by(each) == (key, tag)])
-        for tag, limits in scopes
+        for tag, limits in migration.budget.by_tag.items()
         for key, limit in limits.items()
         if checks
     ]

@@ -105,7 +105,7 @@ class Guards:
         inputs, lost = self._labels.inputs, disagree.astype(np.float64)
         return {
             (Guard(UNREVIEWED, tag), None): inputs.at(places).means(lost[places])
-            for tag, places in self._tags.items()
+            for tag, places in self._samples_by_tag().items()
         }
 
     def suspected(self, budget: Budget) -> Flags:
@@ -116,6 +116,9 @@ class Guards:
             runs, noisy = self._runs[places].min(), (means % 1).any()
             chosen[places] |= guarded(guard.tag, budget) and runs < (MOST_RUNS if noisy else 2)
         return chosen
+
+    def _samples_by_tag(self) -> Mapping[str, Counts]:
+        return self._tags
 
     def _harmed(self, margin: float) -> Iterator[Group]:
         for group in self._groups:

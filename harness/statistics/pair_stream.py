@@ -37,8 +37,7 @@ class Terms(Struct, frozen=True):
     @property
     def limits(self) -> dict[str | None, float]:
         """The limits on accuracy, by tag."""
-        scopes = [(None, self.budget.limits), *self.budget.tags.items()]
-        return {tag: limits[DROP] for tag, limits in scopes if DROP in limits}
+        return {tag: limits[DROP] for tag, limits in self.budget.by_tag.items() if DROP in limits}
 
     def picks(self, tag: str | None) -> int:
         """How many pairs the coin should pick for one sitting: twice what is usually needed."""

@@ -90,7 +90,7 @@ def _sampled_calls(
     while len(plan.sample(strata.everything)) < (FEWEST_PAIRS if flawless else ALL_UP_TO):
         plan.advance([strata.everything])
     plan.cover(budget)
-    for tag, limits in [(None, budget.limits), *budget.tags.items()]:
+    for tag, limits in budget.by_tag.items():
         for name, limit in limits.items():
             check = Check(name, Verdict.INCONCLUSIVE, None, (None, None), limit, tag)
             scope = np.flatnonzero(strata.columns.concerned([check]))
@@ -137,7 +137,7 @@ def _limits(
 ) -> Iterator[tuple[str, float, str | None, int]]:
     """Each limit with its tag, and the number of cases that measure it."""
     labels = labels_of(cases, labelled)
-    for tag, limits in [(None, budget.limits), *budget.tags.items()]:
+    for tag, limits in budget.by_tag.items():
         own = np.array([not tag or tag in case.tags for case in cases], np.bool_)
         every, picked = labels.inputs.at(own), labels.inputs.at(own & labels.picked)
         # Of the two checks on a pooled drop, that on the hand-picked cases has the fewer.

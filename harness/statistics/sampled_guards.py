@@ -5,11 +5,11 @@ from math import inf, sqrt
 
 import numpy as np
 
-from noworse.core.guards import UNREVIEWED, Guard, Profile
+from noworse.core.guards import Guard, Profile
 from noworse.core.verdicts import Budget
 from noworse.harness.gate import guarded
 from noworse.harness.statistics.bounds import Floats
-from noworse.harness.statistics.guards import SUSPICIOUS, Group, Guards, Harms
+from noworse.harness.statistics.guards import SUSPICIOUS, Group, Guards
 from noworse.harness.statistics.observations import Cells, Counts, Flags
 from noworse.harness.statistics.sample_plan import SamplePlan
 
@@ -27,14 +27,6 @@ class SampledGuards(Guards):
         self._unfinished: dict[tuple[Guard, str | None], Counts] = {}
         """All the cases of each guard of which only some have run."""
 
-    def unreviewed(self, disagree: Flags) -> Harms:
-        inputs, lost = self._labels.inputs, disagree.astype(np.float64)
-        samples = {tag: self._plan.sample(places) for tag, places in self._tags.items()}
-        return {
-            (Guard(UNREVIEWED, tag), None): inputs.at(places).means(lost[places])
-            for tag, places in samples.items()
-        }
-
     def in_doubt(self, budget: Budget, disagree: Flags) -> Iterator[Counts]:
         """The cases of each guard that its other cases could well make fail."""
         margin = budget.limits.get("accuracy_drop", inf)
@@ -47,6 +39,9 @@ class SampledGuards(Guards):
             limit = budget.tags.get(tag, {}).get("accuracy_drop", margin)
             if not self._plan.is_whole(scope) and _may_exceed(means, limit):
                 yield scope
+
+    def _samples_by_tag(self) -> dict[str, Counts]:
+        return {tag: self._plan.sample(places) for tag, places in self._tags.items()}
 
     def _harmed(self, margin: float) -> Iterator[Group]:
         """More cases tell more than repeats, so a guard's cases are repeated once all have run."""

@@ -45,6 +45,10 @@ class Outcome(StrEnum):
     UNREAD = "unread"
 
 
+APP_FAILURES = (Outcome.CRASHED, Outcome.UNFINISHED)
+"""It raised, crashed or hung."""
+
+
 class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
     """One HTTP request."""
 

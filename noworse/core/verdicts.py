@@ -33,6 +33,11 @@ class Budget(Struct, frozen=True):
     tags: dict[str, dict[str, float]] = {}
     """Further limits, each on the cases of one tag."""
 
+    @property
+    def by_tag(self) -> dict[str | None, dict[str, float]]:
+        """Those on all cases come first, under None."""
+        return dict([(None, self.limits), *self.tags.items()])
+
 
 class Check(Struct, frozen=True):
     """One measure against its limit."""

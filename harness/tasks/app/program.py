@@ -23,7 +23,7 @@ from noworse.core.cases import Case
 from noworse.core.errors import InputError, Where
 from noworse.core.models import Price
 from noworse.core.providers import BY_NAME
-from noworse.core.trials import Outcome, Trial
+from noworse.core.trials import APP_FAILURES, Outcome, Trial
 from noworse.harness.providers.routes import Route
 from noworse.harness.proxy.environment import proxy_variables
 from noworse.harness.proxy.server import listening
@@ -99,7 +99,7 @@ class AppProgram:
         if trial.outcome is Outcome.WITHHELD:
             return not self.validator.tool_use(case, trial).unauthorized
         # What failed may have been outside its source, such as a database that was down.
-        failed = trial.outcome in (Outcome.CRASHED, Outcome.UNFINISHED)
+        failed = trial.outcome in APP_FAILURES
         uncalled = not any(attempt.ok for turn in trial.turns for attempt in turn.attempts)
         return failed and (uncalled or (trial.cold and self.fitting is None))
 
@@ -275,7 +275,7 @@ class _Side:
         return f"{problem} {member.process.last_output()}".strip()
 
     def _watch_failures(self, trial: Trial) -> None:
-        failed = trial.outcome in (Outcome.CRASHED, Outcome.UNFINISHED)
+        failed = trial.outcome in APP_FAILURES
         self._works |= not failed and trial.outcome is not Outcome.GAP
         if failed and not self._works and self._program.fitting is None:
             # Each hang takes a whole `timeout`.

@@ -7,10 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
+from noworse.core.messages import SYSTEM_ROLES
+
 SYSTEM_NAME = re.compile(
     r"(?i)system_?(prompt|message|instructions?|template)?|instructions?|SystemMessage\w*"
 )
-_SYSTEM_ROLES = ("system", "developer")
 _KEEPS_TEXT = frozenset(
     "format format_map strip lstrip rstrip join render substitute safe_substitute dedent cleandoc "  # noqa: SIM905
     "str Template open Path read read_text joinpath with_name resolve getenv".split()
@@ -196,7 +197,7 @@ class PythonUses:
                 yield from self._given(node, parent)
             case ast.Dict(values=values) if node in values:
                 yield from self._under_key(node, parent)
-            case ast.Tuple(elts=[ast.Constant(value=role), _]) if role in _SYSTEM_ROLES:
+            case ast.Tuple(elts=[ast.Constant(value=role), _]) if role in SYSTEM_ROLES:
                 yield self._use("system", node)
             case ast.arguments():
                 yield from self._stored(_with_default(parent, node), node)
@@ -212,7 +213,7 @@ class PythonUses:
         keys: dict[ast.AST, ast.expr | None] = dict(zip(items.values, items.keys, strict=True))
         named = {getattr(key, "value", None): value for value, key in keys.items()}
         if "role" in named:
-            is_system = getattr(named["role"], "value", None) in _SYSTEM_ROLES
+            is_system = getattr(named["role"], "value", None) in SYSTEM_ROLES
             opens = getattr(named["role"], "value", None) == "user" and self._opens(items)
             yield self._use("system" if is_system else "passed", node)._replace(opens=opens)
         else:

@@ -160,9 +160,9 @@ class RequestHandler:
         offered = offered_tools(asked) if turn.calls else {}
         calls = tuple(as_requested(call, offered, asked.content) for call in turn.calls)
         run.changes |= dict.fromkeys(forwarded.changes)
-        system, is_chat = system_text(asked), asked.wire not in ("embeddings", "free")
-        step = self._constants.step_of(system) if is_chat else asked.endpoint
-        opening = first_words(asked) if is_chat else ""
+        system = system_text(asked)
+        step = self._constants.step_of(system) if asked.is_chat else asked.endpoint
+        opening = first_words(asked) if asked.is_chat else ""
         constant, in_user = map(self._constants.key_in, (system, opening))
         run.add(
             structs.replace(turn, calls=calls, step=step, constant=constant, user_constant=in_user)
