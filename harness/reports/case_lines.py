@@ -7,6 +7,7 @@ import msgspec
 
 from noworse.core.results import CandidateResult, Change, MigrationResult
 from noworse.harness.reports.facts import part_of
+from noworse.harness.reports.sentences import ranked
 
 KINDS = ("unauthorized", "critical", "broke", "flaky", "differs", "fixed")
 """In the order of the attention that they deserve."""
@@ -25,7 +26,7 @@ class Entry(NamedTuple):
 
 
 def entries(migration: MigrationResult) -> list[Entry]:
-    found = [entry for each in migration.candidates for entry in _entries(each)]
+    found = [entry for each in ranked(migration) for entry in _entries(each)]
     return sorted(found, key=lambda entry: KINDS.index(entry.change.kind))
 
 

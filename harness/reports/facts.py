@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from noworse.core.evidence import Claim, Estimate, Measure
-from noworse.core.formatting import count, one_line, percent, points, some
+from noworse.core.formatting import count, one_line, percent, points, short_name, some
 from noworse.core.free_text import FreeTextAudit
 from noworse.core.guards import UNUSABLE_RISE
 from noworse.core.results import CandidateResult, MigrationResult
+from noworse.core.trials import Outcome
 from noworse.core.verdicts import Check, Verdict
 from noworse.harness.gate import TRAINING, guarded
 from noworse.harness.reports import free_text, pairing, sentences, units
@@ -62,7 +63,7 @@ def coverage(candidate: CandidateResult, migration: MigrationResult) -> Lines:
         return
     yield "Cases", _cases_run(candidate) + _quoted(candidate, migration)
     yield "Judged", _judged(candidate, migration)
-    if left_out := "; ".join(_not_judged(estimate)):
+    if left_out := "; ".join(_not_judged(candidate, estimate)):
         yield "Not judged", left_out
     if "accuracy_drop" in migration.budget.limits:
         yield "Guards", _guards(candidate, estimate, migration)
@@ -90,7 +91,7 @@ def _quoted(candidate: CandidateResult, migration: MigrationResult) -> str:
 
 
 def _named(names: Sequence[str]) -> str:
-    return some([f"`{one_line(name, 50)}`" if name else "the result" for name in names])
+    return some([f"`{short_name(name, 50)}`" if name else "the result" for name in names])
 
 
 def _judged(candidate: CandidateResult, migration: MigrationResult) -> str:
@@ -112,7 +113,7 @@ def _is_unread(audit: FreeTextAudit | None) -> bool:
     return audit is not None and audit.standard == "people" and not audit.labelled
 
 
-def _not_judged(estimate: Estimate) -> Iterator[str]:
+def _not_judged(candidate: CandidateResult, estimate: Estimate) -> Iterator[str]:
     if _is_unread(estimate.audit):
         yield "the free text, until people label some"
     if estimate.unjudged:
@@ -120,6 +121,8 @@ def _not_judged(estimate: Estimate) -> Iterator[str]:
     if estimate.unlabelled:
         cases = count(estimate.unlabelled, "unlabelled case")
         yield f"which model is right on {cases}, where their answers were only compared"
+    if gaps := candidate.side.outcomes.get(Outcome.GAP):
+        yield f"{count(gaps, 'call')} to it that the provider did not answer"
     if unscored := sum(estimate.unscored.values()):
         yield f"{count(unscored, 'answer')} that could not be scored"
 
@@ -142,8 +145,8 @@ def _unproven(candidate: CandidateResult, migration: MigrationResult) -> Lines:
     own_limit = ", or give a tag its own limit under `budget.tags`"
     yield (
         "Look at",
-        f"{', '.join(named[:3])}{more}{held_out}. That is over the limit, but could be chance, so "
-        f"no guard failed. Read the broken cases{own_limit * any(d.tag for d in drops)}",
+        f"{', '.join(named[:3])}{more}{held_out}. That is over the limit, but not by enough to "
+        f"fail a guard. Read the broken cases{own_limit * any(d.tag for d in drops)}",
     )
 
 

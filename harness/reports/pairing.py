@@ -83,9 +83,10 @@ def _sampled(own: Pairing, ran: int, estimate: Estimate) -> Pairing:
 def by_tag(candidate: CandidateResult) -> dict[str, Pairing]:
     if not (estimate := candidate.estimate):
         return {}
+    part = HELD_OUT if candidate.repaired_from else ""
     return {
         # An audit gives a tag's drop, but no share of its own to take that from.
-        tag: _pairing(branch, estimate, None if estimate.audit else _drop(estimate, tag))
+        tag: _pairing(branch, estimate, None if estimate.audit else _drop(estimate, tag), part)
         for tag, branch in estimate.tags.items()
     }
 

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from noworse.core.evidence import NO_FINITE_RATIO, Measure
-from noworse.core.formatting import UNKNOWN, one_line, points
+from noworse.core.formatting import UNKNOWN, points, short_name
 from noworse.core.guards import REQUIREMENT_DROP, UNUSABLE_RISE
 from noworse.core.verdicts import Check
 
@@ -55,7 +55,7 @@ def interval(key: str, low: float | None, high: float | None) -> str:
 
 def label(measure: Measure | Check) -> str:
     """The budget key, and the cases that it is taken on when they are not all."""
-    scopes = [one_line(s, 40) for s in (measure.tag, measure.requirement, measure.part) if s]
+    scopes = [short_name(s, 40) for s in (measure.tag, measure.requirement, measure.part) if s]
     return f"{measure.name} ({', '.join(scopes)})" if scopes else measure.name
 
 

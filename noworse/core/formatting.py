@@ -36,13 +36,19 @@ def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def short_name(name: str, limit: int) -> str:
+    """Cut in the middle, since ids and model names tend to differ only at their end."""
+    line, end = " ".join(plain(name).split()), limit // 2
+    return line if len(line) <= limit else f"{line[: limit - end - 1]}…{line[-end:]}"
+
+
 def literal(value: object, limit: int = 60) -> str:
     """A value as JSON writes it, so that "1" and 1 look different."""
     return clip(plain(json.dumps(value, ensure_ascii=False, default=str)), limit)
 
 
 def some(names: Sequence[str], limit: int = 5) -> str:
-    shown = ", ".join(one_line(name, 60) for name in names[:limit])
+    shown = ", ".join(short_name(name, 60) for name in names[:limit])
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
 
 

@@ -5,10 +5,11 @@ import re
 
 import pytest
 
-from noworse.core.formatting import percents, points
+from noworse.core.formatting import count, percents, points
 from testkit.project import case, noworse, number_in, right, wrong, wrong_on
 from testkit.refund_agent import instead_of
 from testkit.report_text import reports
+from testkit.server import error
 from tests.optimizer.scripted_models import has_turns
 
 
@@ -34,7 +35,7 @@ def test_a_pass_names_a_tag_that_fell_past_the_limit_without_failing_its_guard(p
     project.cases = [case(n, tags=["eu" if n % 3 else "us"]) for n in range(200)]
     server.models.update(old=wrong_on(lambda n: n % 7 == 0), new=wrong_on(lambda n: n % 9 == 0))
     ran = project.run("migrate")
-    told = "the tag `us` fell by 19.4 points. That is over the limit, but could be chance"
+    told = "the tag `us` fell by 19.4 points. That is over the limit, but not by enough"
     assert (ran.code, told in ran.text) == (0, True)
     assert_everywhere(told, "85.1% → 65.7%")
 
@@ -58,7 +59,7 @@ def test_a_faults_row_gives_how_often_each_model_committed_it(shop, lazy, row):
 
 
 def test_a_case_that_the_repair_fixed_has_no_suspect_label_and_the_cases_add_up(project, server):
-    project.cases = [case(number) for number in range(100, 250)]
+    project.cases = [case(n, tags=["eu" if n % 3 else "us"]) for n in range(100, 250)]
     project.models["new"] = {"price": {"input": 0.2, "output": 0.4}}
     project.migration["optimize"] = {}
     server.models["old"] = wrong_on(lambda n: n % 4 == 0)
@@ -68,6 +69,16 @@ def test_a_case_that_the_repair_fixed_has_no_suspect_label_and_the_cases_add_up(
     assert repair["fixed"] and not ran.findings("suspect_label")
     rest = 150 - repair["paired"]["cases"] - repair["training"]["cases"]
     assert_everywhere(f"without {rest} cases that the prompt gives away")
+    assert re.search(r" us On all \d+ held-out cases ", reports()["page"])
+
+
+def test_the_page_lists_the_recommended_candidates_cases_first(project, server):
+    server.models["new"] = wrong
+    project.add_model("other", wrong_on(lambda n: n == 1))
+    project.migration["candidates"].append("other")
+    assert project.migrate().migration["recommended"] == "other"
+    noworse("report", "--html", "r.html")
+    assert '"application/jsonl">["other"' in (project.root / "r.html").read_text()
 
 
 def test_two_tables_on_the_same_cases_have_different_titles(project, server):
@@ -100,3 +111,18 @@ def test_failed_candidates_are_not_offered_as_a_trade_off(project, server):
     project.migration["candidates"].append("pricey")
     assert len(project.migrate().migration["frontier"]) == 2
     assert "Trade-off" not in noworse("report").text
+
+
+def test_long_ids_that_differ_only_at_their_end_stay_apart(project, server):
+    project.cases = [case(n) | {"id": f"{'march-import-' * 9}{n}"} for n in range(40)]
+    server.models["new"] = wrong_on(lambda n: n in (21, 22))
+    project.migrate()
+    for form, text in reports().items():
+        assert re.search(r"Broke:? 2 cases: \S+-21, \S+-22", text), form
+
+
+def test_calls_that_the_provider_did_not_answer_are_named_as_not_judged(project, server):
+    server.models["new"] = lambda a: error(400, "No.") if number_in(a) == 7 else right(a)
+    gaps = project.migrate().candidate["errors"]
+    assert f"{count(gaps, 'call')} to it that the provider did not" in noworse("report").text
+    assert_everywhere("to it that the provider did not answer")
