@@ -67,7 +67,7 @@ class PromptScore:
         self._budget = budget
         self.passed = sum(pair.passed for pair in pairs)
         self.harm = Harm(pairs, unrun, budget, watched)
-        self._vital_tags = {*budget.tags, *(guard.tag for guard in watched)}
+        self._watched_tags = {*budget.tags, *(guard.tag for guard in watched)}
         harmed = self.harm.on(self.harm.failing)
         self.deficit = _deficit(pairs)
         # Every model slips now and then. Slips that fill the margin are a fault.
@@ -96,13 +96,13 @@ class PromptScore:
 
     @property
     def convincing(self) -> bool:
-        """Whether the drop is a standard error inside the margin, with every vital case run."""
-        vital = map(self.is_vital, self.unrun)
+        """Whether the drop is a standard error inside the margin, and all that must run has."""
+        due = map(self.must_run, self.unrun)
         error = sqrt(_PRIOR_FLIPS + sum(pair.lost or pair.won for pair in self.pairs))
-        return len(self.pairs) >= _FEWEST_CASES and self.accurate(slack=-error) and not any(vital)
+        return len(self.pairs) >= _FEWEST_CASES and self.accurate(slack=-error) and not any(due)
 
-    def is_vital(self, case: Case) -> bool:
-        return case.critical or not self._vital_tags.isdisjoint(case.tags)
+    def must_run(self, case: Case) -> bool:
+        return case.critical or not self._watched_tags.isdisjoint(case.tags)
 
     @property
     def cost_load(self) -> float:

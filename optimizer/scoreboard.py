@@ -85,8 +85,8 @@ class Scoreboard:
 
     def may_show(self, case: Case) -> bool:
         # A critical case must be seen to pass, and a demonstration's family is not scored.
-        vital = self._family(case.id) in self._critical_families
-        return not vital and case.id not in self.problem.private and not self.is_personal(case)
+        critical = self._family(case.id) in self._critical_families
+        return not critical and case.id not in self.problem.private and not self.is_personal(case)
 
     def is_personal(self, case: Case, *answers: ScoredTrial | None) -> bool:
         """The whole case is left out: beside an e-mail address stands a name that nothing finds."""

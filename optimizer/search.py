@@ -208,7 +208,7 @@ class PromptSearch:
         while (score := self._without_slips(prompt)).unrun:
             if self._hopeless(prompt, score) or self._on_aim(prompt, score):
                 return
-            first = trouble | {case.id for case in score.unrun if score.is_vital(case)}
+            first = trouble | {case.id for case in score.unrun if score.must_run(case)}
             queue = sorted(score.unrun, key=lambda case: (case.id not in first, met[case.id]))
             self.board.measure(prompt, queue[: max(_BATCH, len(score.pairs) // 6)])
 

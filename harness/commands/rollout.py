@@ -194,10 +194,10 @@ def export(
     Validators and redaction functions are imported from beside it, or from what is installed. It
     has a checksum, so only its white space and line ends may change.
     """
-    from noworse.harness.rollout.deployments import find_deployments, only
+    from noworse.harness.rollout.deployments import find_deployments, only_deployment
     from noworse.harness.rollout.release import export
 
-    deployment = only(find_deployments(spec, (), [migration] if migration else []))
+    deployment = only_deployment(find_deployments(spec, (), [migration] if migration else []))
     show = partial(click.echo, err=as_json)
     path = export(deployment.workspace, deployment.name, candidate, out, show)
     if as_json:

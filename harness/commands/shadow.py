@@ -38,7 +38,7 @@ def command(
 
     from noworse.core.errors import Halt
     from noworse.harness.reports.console_progress import ConsoleProgress
-    from noworse.harness.rollout.deployments import find_deployments, unnamed
+    from noworse.harness.rollout.deployments import default_deployments, find_deployments
     from noworse.harness.rollout.shadow import ShadowWorker, run_all
     from noworse.harness.rollout.stages import Rollout
 
@@ -47,7 +47,8 @@ def command(
         progress = stack.enter_context(ConsoleProgress(options.console(stderr=True)))
         progress.stage("Shadowing")
         rollouts = [
-            stack.enter_context(Rollout(o, store)) for o in (found if names else unnamed(found))
+            stack.enter_context(Rollout(o, store))
+            for o in (found if names else default_deployments(found))
         ]
         workers = [ShadowWorker(rollout, once, progress) for rollout in rollouts]
         if not once:

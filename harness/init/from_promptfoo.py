@@ -18,7 +18,7 @@ from noworse.harness.plan.judge_check import bare_id
 from noworse.logs import promptfoo
 from noworse.logs.entries import LoggedCall, Skip
 from noworse.logs.importer import Importer
-from noworse.logs.promptfoo_assertions import Means
+from noworse.logs.promptfoo_assertions import AssertionSupport
 from noworse.logs.promptfoo_code import MODULE, CheckModule
 from noworse.logs.promptfoo_prompts import VARIABLE, Prompt, is_plain, prompts_of
 from noworse.logs.requests import SYSTEM_KEYS, with_system
@@ -135,13 +135,13 @@ class PromptfooSurvey:
         for name, importer in importers.items():
             draft, prompt = self._prompts[name]
             form = self._incumbent.output_form(loaded(prompt.config, self._path.parent))
-            means = Means(judged=True, module=self._module, form=form)
-            importer.target = replace(importer.target, means=means)
+            support = AssertionSupport(judged=True, module=self._module, form=form)
+            importer.target = replace(importer.target, support=support)
             for place, call in self._calls(prompt, importer):
                 if skip := importer.add(place, call):
                     detail = f" ({skip.detail})" * bool(skip.detail)
                     skipped.append(one_line(f"{place}, for {name}: {skip.reason}{detail}"))
-            if means.rubrics:
+            if support.rubrics:
                 draft.more["judge"] = {"rubric": RUBRIC, **self._judge(draft)}
         self._add_module()
         if skipped:

@@ -16,7 +16,7 @@ from noworse.harness.spec.workspace import Workspace
 from noworse.logs.entries import Remark
 from noworse.logs.importer import ID_PREFIX, Choices, Importer
 from noworse.logs.pool import Pool, normalised_key
-from noworse.logs.promptfoo_assertions import Means
+from noworse.logs.promptfoo_assertions import AssertionSupport
 from noworse.testgen.corpus.edit import locked
 from noworse.testgen.corpus.formats import SUFFIXES, holds_record
 from noworse.testgen.corpus.read import read_corpus
@@ -53,7 +53,7 @@ def import_logs(
 ) -> Imported:
     (plan,) = make_plans(workspace, Selection([migration]))
     target = plan.task.log_target(plan.spec.redact.redactor(workspace.root))
-    target = replace(target, means=Means(judged=plan.spec.judge is not None))
+    target = replace(target, support=AssertionSupport(judged=plan.spec.judge is not None))
     with Pool() as pool:
         importer = Importer(target, choices, pool)
         for log in logs:

@@ -271,13 +271,13 @@ def find_deployments(
     return [by_name[name] for name in names or by_name]
 
 
-def unnamed(deployments: list[Deployment]) -> list[Deployment]:
+def default_deployments(deployments: list[Deployment]) -> list[Deployment]:
     """Those that a command takes when it is given no name."""
     return [each for each in deployments if not each.spec.manual] or deployments
 
 
-def only(deployments: list[Deployment]) -> Deployment:
-    deployments = unnamed(deployments)
+def only_deployment(deployments: list[Deployment]) -> Deployment:
+    deployments = default_deployments(deployments)
     if len(deployments) > 1:
         names = ", ".join(each.name for each in deployments)
         raise InputError("The spec has several migrations.", f"Name one of {names}.")

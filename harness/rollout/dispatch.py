@@ -61,7 +61,7 @@ class Dispatcher:
         spec = workspace.spec.migrations[name]
         self.name, self._rollout = name, spec.rollout
         self._policy = RetryPolicy(spec.timeout, retries)
-        self._brief = RetryPolicy(min(spec.timeout, spec.rollout.timeout), 0)
+        self._guarded_policy = RetryPolicy(min(spec.timeout, spec.rollout.timeout), 0)
         feature = spec.rollout.openfeature
         self._feature = open_feature(feature, name, workspace.root) if feature else None
         redactor = spec.redact.redactor(workspace.root)
@@ -205,7 +205,7 @@ class Dispatcher:
     ) -> Answer:
         flag, started = view.flag, perf_counter()
         try:
-            client = self._client(candidate, self._brief)
+            client = self._client(candidate, self._guarded_policy)
             trial = await request.send_guarded(candidate.target, client)
             violation = request.violation(candidate.target, trial)
         except asyncio.CancelledError:

@@ -17,7 +17,7 @@ from noworse.harness.rollout.answers import Role, Unanswered
 from noworse.harness.rollout.database import Database
 from noworse.harness.rollout.dispatch import Dispatcher
 from noworse.harness.rollout.flags import SILENCE_SECONDS, Flag
-from noworse.harness.rollout.stages import Rollout, no_plan
+from noworse.harness.rollout.stages import Rollout, why_no_rollback
 
 MAX_INPUT_BYTES = 32 << 20
 
@@ -68,7 +68,7 @@ class _Drill:
         self._action = f"drill-{secrets.token_hex(8)}"
 
     async def steps(self) -> AsyncIterator[DrillStep]:
-        gone = no_plan(self._rollout.dated(self._canary))
+        gone = why_no_rollback(self._rollout.with_shutdown_date(self._canary))
         yield DrillStep(
             "way_back", gone is None, gone or "The incumbent is not past a shutdown date."
         )

@@ -10,7 +10,7 @@ from noworse.harness.plan.shadow_calls import objection
 from noworse.harness.rollout.deployments import Deployment, ProjectDeployment
 from noworse.harness.rollout.flags import BundlePair, Stage
 from noworse.harness.rollout.known_stores import known_stores
-from noworse.harness.rollout.stages import Rollout, no_plan
+from noworse.harness.rollout.stages import Rollout, why_no_rollback
 from noworse.harness.spec.workspace import Workspace
 
 _Reason = Callable[[Deployment, BundlePair], str | None]
@@ -63,7 +63,7 @@ def _roll_back(rollout: Rollout, why: _Reason, run: str | None) -> Iterator[str]
     if not (reason := why(rollout.deployment, flag.pairing)):
         return
     live = flag.pairing.candidate
-    if flag.stage is Stage.PROMOTED and (gone := no_plan(rollout.dated(flag))):
+    if flag.stage is Stage.PROMOTED and (gone := why_no_rollback(rollout.with_shutdown_date(flag))):
         yield f"`{live.name}` failed, and still answers everyone. {gone}"
     elif rollout.flags.trip(flag.epoch, reason, run).reason == reason:
         yield f"The rollout of `{live.name}` was rolled back, since it failed."

@@ -53,10 +53,12 @@ class Router:
     ) -> None:
         import asyncio
 
-        from noworse.harness.rollout.deployments import find_deployments, only
+        from noworse.harness.rollout.deployments import find_deployments, only_deployment
 
         releases, names = [Path(release)] if release else [], [migration] if migration else []
-        self._deployment = only(find_deployments(Path(spec) if spec else None, releases, names))
+        self._deployment = only_deployment(
+            find_deployments(Path(spec) if spec else None, releases, names)
+        )
         self._dispatcher = self._deployment.dispatcher(store, _RETRIES)
         self._asyncio = asyncio
         self._pid: int | None = os.getpid()

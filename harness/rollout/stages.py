@@ -13,7 +13,7 @@ from noworse.harness.rollout.answering import who_answers
 from noworse.harness.rollout.costs import COST
 from noworse.harness.rollout.counts import Counts
 from noworse.harness.rollout.database import Database, StoreError
-from noworse.harness.rollout.deployments import Deployment, only
+from noworse.harness.rollout.deployments import Deployment, only_deployment
 from noworse.harness.rollout.flags import Flag, Flags, Stage, Triggers
 from noworse.harness.rollout.known_stores import remember_store
 from noworse.harness.rollout.release import Permit
@@ -161,7 +161,7 @@ class Rollout:
             )
             raise InputError(problem, "Start one with `noworse rollout canary SHARE`.")
 
-    def dated(self, flag: Flag) -> Flag:
+    def with_shutdown_date(self, flag: Flag) -> Flag:
         """With the incumbent's shutdown date as it is known today."""
         if flag.pairing is None:
             return flag
@@ -183,7 +183,7 @@ class Rollout:
         with suppress(StoreError):
             self._hide_old_secrets()
         history = self.flags.history(_HISTORY)
-        flag = self.dated(history[0] if history else Flag())
+        flag = self.with_shutdown_date(history[0] if history else Flag())
         totals = self.counts.totals()
         hidden = ("spend:", COST, OF_A_CANARY)
         counts = {name: int(n) for name, n in totals.items() if not name.startswith(hidden)}
@@ -201,7 +201,7 @@ class Rollout:
             run=flag.run,
             drilled=flag.drilled,
             shutdown=flag.shutdown,
-            no_plan=no_plan(flag),
+            no_plan=why_no_rollback(flag),
             triggers=flag.triggers,
             queued=len(self.samples),
             dropped=sum(n for name, n in counts.items() if name.startswith("dropped:")),
@@ -219,7 +219,7 @@ class Rollout:
         )
 
 
-def no_plan(flag: Flag) -> str | None:
+def why_no_rollback(flag: Flag) -> str | None:
     if not (flag.no_way_back and flag.pairing):
         return None
     return (
@@ -231,10 +231,10 @@ def no_plan(flag: Flag) -> str | None:
 def choose(deployments: list[Deployment], store: str | None, starting: bool) -> Deployment:
     """Of several, the one that is under way. A step that starts something guesses nothing."""
     if len(deployments) == 1 or starting:
-        return only(deployments)
+        return only_deployment(deployments)
     with Database(deployments[0].store(store)) as database:
         live = [o for o in deployments if Flags(database, o.name).current().stage is not Stage.OFF]
     if len(live) > 1:
         names = ", ".join(each.name for each in live)
         raise InputError("Several rollouts are under way.", f"Name one of {names}.")
-    return only(live or deployments)
+    return only_deployment(live or deployments)

@@ -18,7 +18,7 @@ from noworse.logs.fields import value_at
 from noworse.logs.layouts import LogReader
 from noworse.logs.normalize import as_spaced_text, normalised, unpacked
 from noworse.logs.pool import Pool, normalised_key
-from noworse.logs.promptfoo_assertions import Means, translate
+from noworse.logs.promptfoo_assertions import AssertionSupport, translate
 from noworse.logs.requests import decoded, with_system
 from noworse.redaction.redactor import Redactor
 from noworse.testgen.corpus.json_form import LABEL_KEYS, record_of
@@ -59,7 +59,7 @@ class Target:
     tools: Collection[str] = ()
     chat: ChatTarget | None = None
     """None where the spec's own prompt has been taken out of the calls already."""
-    means: Means = field(default_factory=Means)
+    support: AssertionSupport = field(default_factory=AssertionSupport)
     reader: Callable[[Signature, dict[str, str]], LogReader] = LogReader
 
 
@@ -176,7 +176,7 @@ class Importer:
         if system and _moves_marks(system, draft["input"]["system"]):
             raise Skip("redaction would move its text within the system prompt")
         if checks:
-            draft |= translate(checks, self.target.signature, self.target.means, notes)
+            draft |= translate(checks, self.target.signature, self.target.support, notes)
         if self.chat and _is_plain_talk(draft):
             return {"id": "", "input": draft["input"]}
         try:

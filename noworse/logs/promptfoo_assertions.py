@@ -43,7 +43,7 @@ _NO_EQUIVALENT = "has an assertion with no exact equivalent"
 
 
 @dataclass
-class Means:
+class AssertionSupport:
     """What the migration has, for the assertions that no expression can stand for."""
 
     judged: bool = False
@@ -55,22 +55,22 @@ class Means:
 
 
 def translate(
-    checks: list[Any], signature: Signature, means: Means, notes: set[str]
+    checks: list[Any], signature: Signature, support: AssertionSupport, notes: set[str]
 ) -> dict[str, Any]:
     """Assertions as a case's `expect` and `assert`. A test is translated whole or not at all."""
-    translator = _Translator(signature, means, notes)
+    translator = _Translator(signature, support, notes)
     for check in checks:
         translator.add(check)
     if rubrics := translator.rubrics:
-        means.rubrics += 1
+        support.rubrics += 1
         listed = "".join(f"\n- {each}" for each in rubrics)
         translator.record["rubric"] = f"All of these hold:{listed}" if rubrics[1:] else rubrics[0]
     return translator.record
 
 
 class _Translator:
-    def __init__(self, signature: Signature, means: Means, notes: set[str]) -> None:
-        self.means, self.notes, self.has_tools = means, notes, bool(signature.tools)
+    def __init__(self, signature: Signature, support: AssertionSupport, notes: set[str]) -> None:
+        self.support, self.notes, self.has_tools = support, notes, bool(signature.tools)
         self.rubrics: list[str] = []
         self.record: dict[str, Any] = {}
         self.is_reply = replies_in_text(signature)
@@ -93,7 +93,7 @@ class _Translator:
         if written.removeprefix("not-") in _LIMITS:
             self._add_limit(written, check)
         elif written in LANGUAGES:
-            form = self._form(check) if steps or self.has_tools else self.means.form
+            form = self._form(check) if steps or self.has_tools else self.support.form
             form = form or ("text" if self.is_reply else "data")
             self._assert(written, self._module(written).code(check, _threshold(check), form))
         elif written in ("similar", "not-similar"):
@@ -127,7 +127,7 @@ class _Translator:
             )
 
     def _add_rubric(self, kind: str, check: dict[str, Any]) -> None:
-        if not self.means.judged:
+        if not self.support.judged:
             raise Skip("has a rubric, and the migration has no `judge:`", f"`{kind}`")
         if not (value := check.get("value")) or "rubricPrompt" in check:
             raise Skip(_NO_EQUIVALENT, f"`{kind}` with no `value`, or with a `rubricPrompt`")
@@ -147,7 +147,7 @@ class _Translator:
     def _add_plain(self, written: str, value: Any) -> bool:
         """False if neither `expect` nor an expression says the same."""
         kind = written.removeprefix("not-")
-        if self.has_tools and self.means.module is not None:
+        if self.has_tools and self.support.module is not None:
             return False
         if kind == "equals" and self.is_text and isinstance(value, dict | list):
             return False
@@ -178,14 +178,14 @@ class _Translator:
         self._assert(written, module.builtin(check, value, form))
 
     def _module(self, kind: str) -> CheckModule:
-        if self.means.module is None:
+        if self.support.module is None:
             raise Skip("has an assertion that needs code, which `init --from` writes", f"`{kind}`")
-        return self.means.module
+        return self.support.module
 
     def _form(self, check: dict[str, Any]) -> Form:
         self._module(str(check["type"]))
-        if self.means.form:
-            return self.means.form
+        if self.support.form:
+            return self.support.form
         if self.has_tools or not all(map(_is_trim, check["transforms"])):
             raise Skip("reads the output of a provider whose form of output is not known")
         return "text" if self.is_reply else "data"

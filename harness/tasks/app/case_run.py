@@ -39,7 +39,7 @@ class CaseRun:
         """Set by the proxy, which then serves it no more."""
         self.crowded = False
         """Whether another case has been in its process meanwhile."""
-        self.spoilt = False
+        self.must_rerun = False
         """A call that named no case may have been its own, so it must run again."""
         self.settled = asyncio.Event()
         """Set while none of its requests is in the proxy."""

@@ -20,7 +20,7 @@ from noworse.harness.tasks.interface import CallableModel
 _FREE = ModelFacts(Price(Rates(0, 0), "not charged"))
 
 
-class Reached(NamedTuple):
+class RoutedModel(NamedTuple):
     model: CallableModel
     route: Route
 
@@ -32,7 +32,7 @@ class AppModels:
         self.migration = migration
         self._where = workspace.where_chosen(migration, None)
         self.own = self.route(incumbent)
-        self._others: dict[tuple[str, bool], Reached] = {}
+        self._others: dict[tuple[str, bool], RoutedModel] = {}
         # One turn, with no prompt, tools or schema.
         self._chat = ChatDefinition(incumbent, "", (), (), {}, 1, (), None, "chat", False)
         self._agents = Agents(workspace, migration, self._chat)
@@ -58,13 +58,13 @@ class AppModels:
             name=name, provider=route.provider, model=route.model, endpoint=endpoint, prompt=""
         )
 
-    def other(self, name: str, free: bool = False) -> Reached:
+    def other(self, name: str, free: bool = False) -> RoutedModel:
         """`name` is `origin/model`. Raises `InputError` for one that has no address."""
         if (name, free) not in self._others:
             route = Route(self._address(name), self.workspace.env, self._where)
             model = replace(self.plain(route, self.bundle(route, name)), role="other")
             model = replace(model, facts=_FREE, role="free") if free else model
-            self._others[name, free] = Reached(model, route)
+            self._others[name, free] = RoutedModel(model, route)
         return self._others[name, free]
 
     def price_of(self, name: str) -> Price | None:

@@ -12,7 +12,7 @@ from noworse.harness.tasks.app.processes import AppProcess
 
 
 @dataclass(eq=False)
-class Member:
+class PooledProcess:
     process: AppProcess
     runs: dict[str, CaseRun] = field(default_factory=dict)
     """The cases that are in it now, by tag."""
@@ -36,7 +36,7 @@ class Pool:
 
     def __init__(self, make: Callable[[str], AppProcess], shared: bool) -> None:
         self.shared = shared
-        self.members: dict[str, Member] = {}
+        self.members: dict[str, PooledProcess] = {}
         """By the token in each one's address for the proxy."""
         self._make = make
         self._changed = asyncio.Event()
@@ -44,7 +44,7 @@ class Pool:
         self._error: InputError | None = None
 
     @asynccontextmanager
-    async def place(self) -> AsyncIterator[Member]:
+    async def place(self) -> AsyncIterator[PooledProcess]:
         """Raises `InputError` for an app that does not start."""
         member = await self._member()
         try:
@@ -54,7 +54,7 @@ class Pool:
             self._close_spent()
             self.wake(member)
 
-    def wake(self, member: Member) -> None:
+    def wake(self, member: PooledProcess) -> None:
         member.awake = True
         self._changed.set()
 
@@ -66,7 +66,7 @@ class Pool:
         members, self.members = list(self.members.values()), {}
         await asyncio.gather(*(each.process.close() for each in members), *self._closing)
 
-    async def _member(self) -> Member:
+    async def _member(self) -> PooledProcess:
         while not self._error:
             usable = [each for each in self.members.values() if each.usable]
             for member in usable:
@@ -81,9 +81,9 @@ class Pool:
             await self._changed.wait()
         raise self._error
 
-    async def _start(self) -> Member:
+    async def _start(self) -> PooledProcess:
         token = secrets.token_hex(12)
-        member = self.members[token] = Member(self._make(token), load=1)
+        member = self.members[token] = PooledProcess(self._make(token), load=1)
         try:
             await member.process.open()
         except InputError as error:

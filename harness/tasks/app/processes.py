@@ -34,7 +34,7 @@ class Answer(NamedTuple):
     error: str | None = None
     died: bool = False
     """The process has ended, which any case in it may have caused."""
-    misfit: bool = False
+    wrong_input: bool = False
     """The function does not take this input."""
     lingered: float = 0.0
     """Seconds that the answer was held back after the app had given it."""

@@ -33,7 +33,7 @@ from noworse.harness.tasks.app.case_run import CaseRun
 from noworse.harness.tasks.app.launch import Launch
 from noworse.harness.tasks.app.literals import Constants
 from noworse.harness.tasks.app.models import AppModels
-from noworse.harness.tasks.app.pool import Member, Pool
+from noworse.harness.tasks.app.pool import Pool, PooledProcess
 from noworse.harness.tasks.app.processes import Answer, AppProcess, process_class
 from noworse.harness.tasks.app.request_handler import RequestHandler
 from noworse.harness.tasks.app.shared_clock import SharedClock
@@ -189,7 +189,7 @@ class _Side:
                 member.process.check_connections()
                 if self._handler.error:
                     raise self._handler.error
-                if answer and answer.misfit and not case.digest.startswith(ALTERED):
+                if answer and answer.wrong_input and not case.digest.startswith(ALTERED):
                     problem = f"Case `{case.id}`: `{self._program.app.call}` {answer.error}."
                     raise InputError(problem, "`input` gives its keyword arguments.", case.where)
                 self._handler.repaired.check(answer and answer.value, run, "its result")
@@ -207,7 +207,7 @@ class _Side:
             member.last_answer = time.monotonic()
             return structs.replace(run.trial(answer, self._program.timeout), cold=cold)
 
-    async def _answer(self, member: Member, run: CaseRun, alone: bool) -> Answer | None:
+    async def _answer(self, member: PooledProcess, run: CaseRun, alone: bool) -> Answer | None:
         """None if the app hangs."""
         tag, program = next(self._tags), self._program
         member.runs[tag] = run
@@ -235,7 +235,7 @@ class _Side:
             self._void(problem, "Send its logs to stderr.")
         return None if hung else asking.result()
 
-    def _is_tied_to_a_thread(self, member: Member, answer: Answer) -> bool:
+    def _is_tied_to_a_thread(self, member: PooledProcess, answer: Answer) -> bool:
         """Such an error comes from how noworse runs a function, so it changes to the plain way."""
         if not (self._program.app.call and _OF_THREADS.search(answer.error or "")):
             return False
@@ -243,9 +243,9 @@ class _Side:
         self._pool.stop_sharing()
         return True
 
-    def _must_repeat(self, member: Member, run: CaseRun, answer: Answer | None) -> bool:
+    def _must_repeat(self, member: PooledProcess, run: CaseRun, answer: Answer | None) -> bool:
         """Whether what happened may be another case's doing, or the app's memory of this one."""
-        if run.spoilt:
+        if run.must_rerun:
             return True
         others_answer = time.monotonic() - member.last_answer < self._program.timeout / 2
         if run.crowded and not run.ended and (answer.died if answer else not others_answer):
@@ -269,7 +269,7 @@ class _Side:
         )
         return False
 
-    def _hang(self, member: Member) -> str:
+    def _hang(self, member: PooledProcess) -> str:
         what = "no line of JSON" if self._program.app.command else "no answer"
         problem = f"The app gave {what} in {self._program.timeout:g} s of its own (`timeout`)."
         return f"{problem} {member.process.last_output()}".strip()

@@ -29,7 +29,7 @@ from noworse.harness.proxy.server import Arrival, refusal
 from noworse.harness.proxy.upstream import Forwarded, Upstream
 from noworse.harness.tasks.app.case_run import CaseRun
 from noworse.harness.tasks.app.models import same_id
-from noworse.harness.tasks.app.pool import Member, Pool
+from noworse.harness.tasks.app.pool import Pool, PooledProcess
 from noworse.harness.tasks.app.processes import CASE_HEADER
 from noworse.harness.tasks.app.repaired_texts import RepairedTexts
 from noworse.harness.tasks.app.tools import as_requested, scalars
@@ -73,7 +73,7 @@ class RequestHandler:
                 response = await self._served(arrival, run)
         return refusal(run.ended[1]) if run.ended else response or refusal("It was not sent.")
 
-    def _booked(self, member: Member, arrival: Arrival) -> CaseRun | None:
+    def _booked(self, member: PooledProcess, arrival: Arrival) -> CaseRun | None:
         """The tag is only for the books. The port has already chosen the model."""
         if not member.ready:
             # What an app asks as it starts is paid for, and is the cost of no case.
@@ -94,7 +94,7 @@ class RequestHandler:
         if len(member.runs) == 1:
             return next(iter(member.runs.values()))
         for run in member.runs.values():
-            run.spoilt = True
+            run.must_rerun = True
         return None
 
     async def _served(self, arrival: Arrival, run: CaseRun) -> web.Response | None:

@@ -77,7 +77,7 @@ def read_source(workspace: Workspace, migration: str, app: AppSpec) -> AppSource
 def _outside(
     workspace: Workspace, migration: str, app: AppSpec, files: dict[str, str]
 ) -> Iterator[tuple[str, str]]:
-    root, ours = workspace.root.resolve(), {path.resolve() for path in _ours(workspace)}
+    root, ours = workspace.root.resolve(), {path.resolve() for path in _spec_and_corpora(workspace)}
     try:
         python = Path(python_of(app, root, workspace.where("migrations", migration, "app")))
     except InputError:
@@ -85,19 +85,19 @@ def _outside(
         python = root / ".venv" / "bin" / "python"
     python_path = workspace.env.get("PYTHONPATH", "")
     outside = OutsideSources(root, python_path, python.parent.parent, _NOT_THE_APP)
-    code = {root / name: _reading(text) for name, text in files.items() if is_code(name)}
+    code = {root / name: _without_writes(text) for name, text in files.items() if is_code(name)}
     while code:
         found = [each for each in outside.named_by(code) if each[1] not in ours]
         yield from ((name, text) for name, _, text in found)
-        code = {path: _reading(text) for name, path, text in found if is_code(name)}
+        code = {path: _without_writes(text) for name, path, text in found if is_code(name)}
 
 
-def _ours(workspace: Workspace) -> list[Path]:
+def _spec_and_corpora(workspace: Workspace) -> list[Path]:
     corpora = (path for name in workspace.spec.migrations for path in workspace.corpus_paths(name))
     return [workspace.path, *corpora]
 
 
-def _reading(code: str) -> str:
+def _without_writes(code: str) -> str:
     """Without the lines that name a file only to write it, which each run would change."""
     lines = code.splitlines()
     kept = [line for line in lines if not _WRITES.search(line)]
@@ -127,7 +127,7 @@ def _matched(
 def _found(workspace: Workspace, app: AppSpec) -> dict[str, str]:
     """All code, and the other files that it names, by their own name or by their folder's."""
     root = workspace.root
-    ours = (Path(os.path.relpath(path, root)).as_posix() for path in _ours(workspace))
+    ours = (Path(os.path.relpath(path, root)).as_posix() for path in _spec_and_corpora(workspace))
     walked = sources(root, [*_NOT_THE_APP, *(f"/{name}" for name in ours)], records=True)
     files = {each.file: each.text for each in walked if isinstance(each, Source)}
     found = {name: text for name, text in files.items() if _CODE.search(name)}
@@ -135,7 +135,7 @@ def _found(workspace: Workspace, app: AppSpec) -> dict[str, str]:
     for path in _entry_files(root, app):
         name = Path(os.path.relpath(path, root)).as_posix()
         found.setdefault(name, blake2b(read_bytes(path)).hexdigest())
-    read = "\n".join(map(_reading, found.values()))
+    read = "\n".join(map(_without_writes, found.values()))
     words = set(_WORD.findall(read))
     folders = {part for path in _QUOTED_PATH.findall(read) for part in path.split("/")}
     for name, text in files.items():

@@ -154,7 +154,9 @@ class Worker:
             given = {k: convert[k](v) if k in convert else v for k, v in order["input"].items()}
             inspect.signature(self._function).bind(**given)
         except Exception as error:
-            return f'"misfit": true, "error": {json.dumps(f"does not take the input: {error}")}'
+            return (
+                f'"wrong_input": true, "error": {json.dumps(f"does not take the input: {error}")}'
+            )
         try:
             value = self._finished(self._function(**given), order["case"])
         except BaseException as error:
