@@ -355,6 +355,11 @@ def _remedy(check: Check, value: float, estimate: Estimate) -> str:
     rounds = (branch.candidate.calls / cases if branch else estimate.rounds) or 1
     traffic = estimate.claim == "traffic"
     growth = _growth(check, value, estimate, cases if traffic else cases * rounds)
+    if check.name.startswith("p95") and check.interval[1] is None and growth <= 1:
+        return (
+            "Too few calls were timed: cold starts and repeats that a prompt cache served have "
+            f"no time. Add cases until there are over {estimate.calls_for_p95}."
+        )
     if growth > FAR:
         return f"{TOO_NEAR} Choose another limit."
     if traffic:

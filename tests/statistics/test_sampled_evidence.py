@@ -17,6 +17,7 @@ def test_the_candidates_untimed_calls_do_not_bound_its_p95(name, cases):
     outcome = run(cases, candidate_is(rarely_timed), limits=limits, max_repeats=3)
     assert outcome.verdict is Verdict.INCONCLUSIVE
     assert outcome.measure(name).high is None
+    assert "Too few calls were timed" in outcome.reasons
 
 
 def passes_with_latency(ratio, seed):
