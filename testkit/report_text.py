@@ -43,6 +43,12 @@ class Shown(NamedTuple):
     new: Row
 
 
+def assert_everywhere(*phrases):
+    for form, text in reports().items():
+        for phrase in phrases:
+            assert phrase in text, form
+
+
 def beside(text, name):
     """Each row of this candidate, with its table's title and the incumbent's row there."""
     found = []

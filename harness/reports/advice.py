@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
+from noworse.core.evidence import COST_AND_LATENCY
 from noworse.core.formatting import count, one_line, some
 from noworse.core.results import CandidateResult, MigrationResult
 from noworse.core.verdicts import Verdict
@@ -12,7 +13,6 @@ from noworse.harness.reports.sentences import leader, ranked
 from noworse.harness.statistics.reasons import TOO_NEAR
 
 _REVIEW = "`noworse review`"
-_COST_AND_TIME = ("cost_ratio", "p95_ratio", "p95_ms")
 
 
 def trade_off(migration: MigrationResult) -> Iterator[tuple[str, str]]:
@@ -112,7 +112,7 @@ def _only_cost_or_time(migration: MigrationResult) -> str:
         return ""
     failed = [check for check in first.decision.checks if check.verdict is Verdict.FAIL]
     # A cost with no figure, as when no case was completed, is over every limit.
-    names = [c.name for c in failed if c.name in _COST_AND_TIME and c.value is not None]
+    names = [c.name for c in failed if c.name in COST_AND_LATENCY and c.value is not None]
     if len(names) < len(first.decision.reasons):
         return ""
     return " and ".join(f"`{name}`" for name in dict.fromkeys(names))

@@ -6,12 +6,7 @@ import shutil
 import pytest
 
 from noworse.harness.cluster.packing import PlanPacker
-from noworse.harness.plan.plans import Selection, make_plans
-from noworse.harness.spec.workspace import load_workspace
-
-
-def plan_of(project):
-    return make_plans(load_workspace(project.write()), Selection())[0]
+from tests.tasks.helpers import plan_of
 
 
 def requests_after_the_journey(project):

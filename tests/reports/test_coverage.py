@@ -1,7 +1,7 @@
 """Every format says what a verdict covers, and what it does not."""
 
 from testkit.project import case, right, wrong_on
-from testkit.report_text import reports
+from testkit.report_text import assert_everywhere
 
 TWO_STEPS = """
     import json, llm
@@ -10,12 +10,6 @@ TWO_STEPS = """
         llm.ask(note, system="Classify the note.", model="helper")
         return json.loads(llm.ask(note)) | {"why": "It says so in the note that I was given today."}
 """
-
-
-def assert_everywhere(*phrases):
-    for form, text in reports().items():
-        for phrase in phrases:
-            assert phrase in text, form
 
 
 def test_an_apps_steps_and_what_was_and_was_not_judged(app):

@@ -8,15 +8,9 @@ import pytest
 from noworse.core.formatting import count, percents, points
 from testkit.project import case, noworse, number_in, right, wrong, wrong_on
 from testkit.refund_agent import instead_of
-from testkit.report_text import reports
+from testkit.report_text import assert_everywhere, reports
 from testkit.server import error
 from tests.optimizer.scripted_models import has_turns
-
-
-def assert_everywhere(*phrases):
-    for form, text in reports().items():
-        for phrase in phrases:
-            assert phrase in text, form
 
 
 def test_two_shares_as_shown_differ_by_their_change_as_shown():
