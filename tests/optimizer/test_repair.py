@@ -186,7 +186,8 @@ def test_max_calls_holds(project, server):
 
 def test_max_spend_holds_through_the_search_and_the_second_gate(project, server):
     server.models["new"] = fixed_by(has_rule)
-    cap = 0.9 * project.migrate().migration["spend"]
+    # Well below it, since a stall can cost the first run another round.
+    cap = 0.75 * project.migrate().migration["spend"]
     project.migration["max_spend"] = cap
     ran = project.migrate("--fresh")
     assert ran.code != 0
