@@ -251,3 +251,12 @@ def test_a_new_name_draws_no_new_sample_and_starts_no_new_count_of_tries(large):
     assert (large.migrate().code, asked.calls) == (1, calls)
     large.spec["migrations"] = {"again": large.migration}
     assert "try 2" in large.migrate("--fresh").findings("rerun")[0]["message"]
+
+
+def test_a_rivals_prompt_draws_another_sample_and_that_is_another_try(large):
+    Counted(large, new=wrong_on(lambda number: number % 4 == 0))
+    assert large.migrate().code == 1
+    large.file("short.txt", '{{ ctx.output_format }}\n{{ _.role("user") }}\n{{ note }}')
+    large.migration["candidates"] += [{"model": "New", "name": "short", "prompt": "short.txt"}]
+    [note] = large.migrate().findings("rerun")
+    assert "try 2 of New" in note["message"]
