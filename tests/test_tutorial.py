@@ -29,6 +29,7 @@ class DayOfTheTutorial(date):
 def tickets(tmp_path, server, monkeypatch):
     shutil.copytree(ticket_models.EXAMPLE, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "100")
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.setenv("OPENAI_API_KEY", "scripted")
     for module in ("plan.check", "plan.proof", "migrate.pipeline", "reports.sentences"):

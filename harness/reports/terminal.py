@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain, filterfalse
 
 from rich import box
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
@@ -70,9 +70,19 @@ def print_blocks(blocks: Iterable[RenderableType], console: Console) -> None:
         console.print()
 
 
+class _FittedTable(RichTable):
+    """Gives up a space between its columns if that keeps every name on one line."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        needed = console.measure(self, options=options.update_width(2 * options.max_width))
+        if 0 < needed.maximum - options.max_width < len(self.columns):
+            self.padding = 0
+        yield from super().__rich_console__(console, options)
+
+
 def draw(table: tables.Table) -> RenderableType:
     caption = Text(f"and {table.left_out:,} more") if table.left_out else None
-    drawn = RichTable(
+    drawn = _FittedTable(
         box=box.SIMPLE_HEAD,
         show_edge=False,
         padding=(0, 1, 0, 0),

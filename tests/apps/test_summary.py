@@ -29,3 +29,14 @@ def test_a_pass_speaks_of_tool_calls_if_the_models_made_some(app):
         app.add_model(name, lambda asked: Call("log") if "tools" in asked.body else right(asked))
     assert app.migrate().code == 0
     assert "unauthorized tool calls is 0" in noworse("report").text
+
+
+def test_a_table_that_is_a_little_too_wide_keeps_its_names_whole(app, monkeypatch):
+    name = "a-model-with-a-long-name"
+    app.add_model(name)
+    app.migration["candidates"] = [f"openai/{name}"]
+    app.migrate()
+    monkeypatch.setenv("COLUMNS", "200")
+    [row] = [line for line in noworse("report").out.splitlines() if " incumbent  " in line]
+    monkeypatch.setenv("COLUMNS", str(len(row) - 3))
+    assert f"openai/{name} PASS" in noworse("report").out
