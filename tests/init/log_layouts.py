@@ -4,8 +4,7 @@ import csv
 import io
 import json
 
-from tests.logs.entries import user
-from tests.logs.test_layouts import otlp
+from tests.logs.entries import otlp, user
 
 SORT = "Sort the ticket into billing or shipping."
 MODEL = "gpt-4o"

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 import yaml
 
-from testkit import vendors
 from testkit.project import noworse
 from testkit.server import Call
 from tests.init.log_layouts import DATA_SETS, LOGS, MODEL, SORT, WITHOUT_A_MODEL, file_text
@@ -20,11 +19,7 @@ for text in {TICKETS}:
     client.chat.completions.create(model={MODEL!r}, messages=asked)
 """
 
-
-@pytest.fixture(autouse=True)
-def _in_an_empty_folder(tmp_path, monkeypatch, server):
-    monkeypatch.chdir(tmp_path)
-    Path(".env").write_text(vendors.environment(server))
+pytestmark = pytest.mark.usefixtures("empty_folder")
 
 
 def sorting(asked):

@@ -1,6 +1,5 @@
 """The migrations that `init --from` makes of a log."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -9,51 +8,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from noworse.logs.constant_text import ConstantText
-from testkit import vendors
 from testkit.project import noworse
 from testkit.server import Call
+from tests.init.from_logs import FORMAT, migrate, migrations, request, start
 from tests.init.log_layouts import LOGS, SORT, vercel
-from tests.logs.entries import TOOLS, user
-
-SCHEMA = {"type": "object", "properties": {"urgent": {"type": "boolean"}}, "required": ["urgent"]}
-FORMAT = {"type": "json_schema", "json_schema": {"name": "ticket", "schema": SCHEMA}}
-
-
-def request(text, system=SORT, model="gpt-4o", **fields):
-    first = [{"role": "system", "content": system}] if system else []
-    return {"model": model, "messages": [*first, user(text)], **fields}
+from tests.logs.entries import TOOLS
 
 
 def generation(request):
     return {"type": "GENERATION", "traceId": "t", "model": "gpt-4o", "input": request}
 
 
-@pytest.fixture(autouse=True)
-def _in_an_empty_folder(tmp_path, monkeypatch, server):
-    monkeypatch.chdir(tmp_path)
-    Path(".env").write_text(vendors.environment(server))
-
-
-def start(entries, *options):
-    Path("log.jsonl").write_text("".join(json.dumps(entry) + "\n" for entry in entries))
-    return noworse("init", "--from", "log.jsonl", *options)
-
-
-def migrations():
-    return yaml.safe_load(Path("migrations.yaml").read_text())["migrations"]
-
-
-def migrate(server, reply):
-    """Every model that the spec names answers alike, and only the first candidate is gated."""
-    spec = yaml.safe_load(Path("migrations.yaml").read_text())
-    for each in spec["migrations"].values():
-        each["candidates"] = each["candidates"][:1]
-        # Latency on a busy machine is noise, and the prices are not what is tested.
-        each["budget"] |= {"p95_ratio": 1000, "cost_ratio": 1000}
-        for name in (each["incumbent"], *each["candidates"]):
-            server.models[name.partition("/")[2]] = reply
-    Path("migrations.yaml").write_text(yaml.safe_dump(spec))
-    return noworse("migrate", "--no-optimize", "--json")
+pytestmark = pytest.mark.usefixtures("empty_folder")
 
 
 def test_a_site_keeps_the_responses_api():

@@ -2,59 +2,20 @@
 
 import json
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
 import yaml
 
-from noworse.harness.plan.plans import Selection, make_plans
 from noworse.harness.spec.workspace import load_workspace
-from testkit import vendors
 from testkit.project import noworse
 from testkit.server import Raw, error
+from tests.init.from_promptfoo import asking, passes, plans, start, trust
 from tests.logs.entries import TOOLS, user
 
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="There is no Node.js.")
 
-
-@pytest.fixture(autouse=True)
-def _in_an_empty_folder(tmp_path, monkeypatch, server):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    Path(".env").write_text(vendors.environment(server))
-    yield
-    sys.modules.pop("promptfoo_checks", None)
-
-
-def start(tests, *options, **config):
-    config = {
-        "prompts": ["Say in {{language}}: {{text}}"],
-        "providers": ["openai:gpt-4o", "openai:gpt-4.1-mini"],
-        "tests": tests,
-    } | config
-    Path("promptfooconfig.yaml").write_text(yaml.safe_dump(config))
-    return noworse("init", "--from", "promptfooconfig.yaml", *options)
-
-
-def asking(*checks, text="cat", **more):
-    return {"vars": {"language": "German", "text": text}, "assert": list(checks), **more}
-
-
-def plans():
-    workspace = load_workspace()
-    return make_plans(workspace, Selection(list(workspace.spec.migrations)))
-
-
-def trust():
-    with Path("migrations.yaml").open("a") as spec:
-        spec.write("trust: [promptfoo_checks]\n")
-
-
-def passes(answer):
-    (plan,) = plans()
-    result = {"text": answer} if isinstance(answer, str) else answer
-    return not plan.scorer.score(plan.cases[0], result, 1)
+pytestmark = pytest.mark.usefixtures("empty_folder")
 
 
 def calling(order):

@@ -8,14 +8,9 @@ import yaml
 
 from testkit.project import noworse
 from testkit.server import Raw
-from tests.init.test_from_promptfoo import (
-    _in_an_empty_folder,  # noqa: F401
-    asking,
-    passes,
-    plans,
-    start,
-    trust,
-)
+from tests.init.from_promptfoo import asking, passes, plans, start, trust
+
+pytestmark = pytest.mark.usefixtures("empty_folder")
 
 
 @pytest.mark.parametrize("transform", [{}, {"options": {"transform": "output.trim()"}}])

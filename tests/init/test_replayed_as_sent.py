@@ -8,18 +8,13 @@ import pytest
 import yaml
 
 from noworse.logs.entries import RECORDED
-from testkit import vendors
 from testkit.project import noworse
-from tests.init.test_from_logs import FORMAT, migrate, migrations, request, start
+from tests.init.from_logs import FORMAT, migrate, migrations, request, start
 
 CALL = {"id": "call_1", "type": "function", "function": {"name": "search", "arguments": "{}"}}
 ASKS = {"role": "assistant", "content": None, "tool_calls": [CALL]}
 
-
-@pytest.fixture(autouse=True)
-def _in_an_empty_folder(tmp_path, monkeypatch, server):
-    monkeypatch.chdir(tmp_path)
-    Path(".env").write_text(vendors.environment(server))
+pytestmark = pytest.mark.usefixtures("empty_folder")
 
 
 def followed_by(entry, *messages):

@@ -21,3 +21,11 @@ def asked(text, **fields):
 
 def reasons(report):
     return {remark["reason"]: remark["count"] for remark in report["skipped"]}
+
+
+def otlp(value):
+    if isinstance(value, dict):
+        return {"kvlistValue": {"values": [{"key": k, "value": otlp(v)} for k, v in value.items()]}}
+    if isinstance(value, list):
+        return {"arrayValue": {"values": [otlp(item) for item in value]}}
+    return {"stringValue": value}

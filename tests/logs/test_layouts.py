@@ -7,20 +7,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.logs.entries import TOOLS, asked, reasons, user
+from tests.logs.entries import TOOLS, asked, otlp, reasons, user
 
 TEXT = 'Tea at "Café", {{x}}\n3.50'
 MESSAGES = [{"role": "system", "content": "You handle refunds."}, user(TEXT)]
 REPLY = {"role": "assistant", "content": "ok"}
 PARTS = [{"role": "user", "parts": [{"type": "text", "content": TEXT}]}]
-
-
-def otlp(value):
-    if isinstance(value, dict):
-        return {"kvlistValue": {"values": [{"key": k, "value": otlp(v)} for k, v in value.items()]}}
-    if isinstance(value, list):
-        return {"arrayValue": {"values": [otlp(item) for item in value]}}
-    return {"stringValue": value}
 
 
 def span(attributes, **fields):

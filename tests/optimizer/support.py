@@ -1,4 +1,4 @@
-"""A task whose models are plain functions, for searches that need no server."""
+"""A task whose models are plain functions, and ways to read a repair's run."""
 
 import json
 
@@ -11,9 +11,12 @@ from noworse.core.errors import Where
 from noworse.core.evidence import Observation
 from noworse.core.trials import Attempt, Outcome, Trial, Turn
 from noworse.core.verdicts import Budget
+from noworse.harness.plan.plans import Selection, make_plans
+from noworse.harness.spec.workspace import load_workspace
 from noworse.harness.tasks.chat.prompt_form import ChatPromptForm
 from noworse.optimizer.problem import ScoredTrial, SearchProblem
 from noworse.optimizer.search import PromptSearch
+from noworse.optimizer.split import split
 from noworse.optimizer.summary import summarize
 
 PROMPT = "Answer the question."
@@ -83,3 +86,13 @@ class Task:
         self.summary = summarize(self.search, self.ending)
         self.steps = self.search.history.steps()
         return self.search.best()
+
+
+def sides(project):
+    """The numbers of the training cases, and of the held-out ones."""
+    [plan] = make_plans(load_workspace(project.write()), Selection())
+    return ({int(case.id[1:]) for case in part} for part in split(plan.cases)[:2])
+
+
+def repaired(ran):
+    return [each for each in ran.migration["candidates"] if each["repaired_from"]]

@@ -10,12 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from noworse.harness.plan.plans import Selection, make_plans
-from noworse.harness.spec.workspace import load_workspace
-from noworse.optimizer.split import split
 from testkit.project import case, number_in, right, wrong
 from testkit.server import Say, error
 from tests.optimizer.scripted_models import RULE, fixed_by, has_rule, has_turns, rewriting
+from tests.optimizer.support import repaired, sides
 
 
 @pytest.fixture
@@ -27,20 +25,10 @@ def project(project):
     return project
 
 
-def sides(project):
-    """The numbers of the training cases, and of the held-out ones."""
-    [plan] = make_plans(load_workspace(project.write()), Selection())
-    return ({int(case.id[1:]) for case in part} for part in split(plan.cases)[:2])
-
-
 def shown(asked):
     """The cases in a request, other than the one that it asks about."""
     earlier = " ".join(text for _, text in asked.messages[:-1])
     return {int(number) for number in re.findall(r"Shop (\d+)", earlier)}
-
-
-def repaired(ran):
-    return [each for each in ran.migration["candidates"] if each["repaired_from"]]
 
 
 def summary(ran):

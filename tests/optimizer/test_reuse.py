@@ -15,7 +15,7 @@ from noworse.harness.spec.workspace import load_workspace
 from testkit.project import case, number_in, right, wrong
 from testkit.repair_worlds import WORLDS, wrong_passes
 from tests.optimizer.scripted_models import fixed_by, has_turns
-from tests.optimizer.test_repair import repaired, sides
+from tests.optimizer.support import repaired, sides
 
 
 @pytest.fixture
