@@ -35,7 +35,7 @@ LINES = """
     ],
 )
 def test_an_app_that_will_not_start_is_an_error_and_no_verdict(app, source, told):
-    app.code(source)
+    app.code(f"{source}\n__all__ = ['extract']")
     app.app["start_timeout"] = 3 if "ready" in told else 60
     ran = app.run("migrate")
     assert ran.code == 2 and told in ran.text
@@ -197,3 +197,10 @@ def started_in(folder):
         except OSError:
             continue
     return [pid for pid in found if pid != os.getpid()]
+
+
+def test_check_finds_a_misspelt_entry_point_without_running_the_app(app):
+    app.code("open('ran', 'w')\ndef extracts(note): pass")
+    ran = app.run("check")
+    assert ran.code == 2 and "Did you mean `extracts`?" in ran.text, ran.text
+    assert not (app.root / "ran").exists()

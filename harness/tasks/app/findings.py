@@ -1,12 +1,14 @@
 """What is wrong with an app's section of the spec, as far as that shows without running it."""
 
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from noworse.core.cases import Case
-from noworse.core.errors import InputError, Where
+from noworse.core.errors import InputError, Where, suggest
 from noworse.core.verdicts import Finding
+from noworse.files.text import read_bytes
 from noworse.harness.spec.app_section import AppSpec
 from noworse.harness.spec.workspace import Workspace
 from noworse.harness.tasks.app.launch import command_of, python_of, search_path
@@ -25,8 +27,20 @@ def require_runnable(workspace: Workspace, migration: str, app: AppSpec) -> None
         remedy = "It runs in the spec's folder, with no shell."
         place = where("command" if app.command else "start")
         raise InputError(f"There is no program `{words[0]}`.", remedy, place)
+    if app.call:
+        _require_defined(root, app.call, where("call"))
     for ref in () if app.call else app.replace:
         _require_imported(root, ref, words, where("replace"))
+
+
+def _require_defined(root: Path, ref: str, where: Where) -> None:
+    """An installed module, or one that makes its names as it runs, is left to say so itself."""
+    path, name = module_file(root, ref), ref.partition(":")[2].partition(".")[0]
+    text = read_bytes(path).decode(errors="replace") if path else ""
+    if path and not re.search(rf"\b{name}\b|import\s+\*|__getattr__|globals\(|setattr\(", text):
+        hint = suggest(name, re.findall(r"(?m)^(?:async )?def (\w+)", text))
+        remedy = hint or "Name a function that it defines."
+        raise InputError(f"There is no `{name}` in {path.relative_to(root)}.", remedy, where)
 
 
 def _require_imported(root: Path, ref: str, words: Sequence[str], where: Where) -> None:
