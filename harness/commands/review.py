@@ -80,7 +80,7 @@ def _follow_rulings(plans: Sequence["Plan"]) -> None:
     from noworse.harness.rollout.later_runs import roll_back_ruled_worse
 
     for plan in plans:
-        if found := objections(plan.workspace, plan.name):
+        if found := [why for _, why in objections(plan.workspace, plan.name)]:
             click.echo(
                 plain("\n".join([*found, *roll_back_ruled_worse(plan.workspace, plan.name)]))
             )

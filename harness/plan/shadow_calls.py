@@ -126,13 +126,14 @@ def objection(workspace: Workspace, migration: str, old: Bundle, new: Bundle) ->
     return None
 
 
-def objections(workspace: Workspace, migration: str) -> list[str]:
-    """Against any candidate that was shadowed."""
+def objections(workspace: Workspace, migration: str) -> list[tuple[Bundle, str]]:
+    """Each candidate that was shadowed and is barred, and why."""
     if not ShadowCalls.exists(workspace):
         return []
     with ShadowCalls(workspace.state) as calls:
         shadowed = calls.models(migration)
-    return [found for pair in shadowed if (found := objection(workspace, migration, *pair))]
+    found = ((new, objection(workspace, migration, old, new)) for old, new in shadowed)
+    return [(new, why) for new, why in found if why]
 
 
 def require_no_objection(workspace: Workspace, migration: str, old: Bundle, new: Bundle) -> None:

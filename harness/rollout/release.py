@@ -21,6 +21,7 @@ from noworse.files.text import write_atomically
 from noworse.harness.plan.plans import Plan, Selection, make_plans
 from noworse.harness.plan.proof import Proof, find_proof
 from noworse.harness.plan.repair_preview import preview
+from noworse.harness.plan.shadow_calls import objections
 from noworse.harness.rollout.costs import Costs
 from noworse.harness.rollout.flags import BundlePair, Triggers
 from noworse.harness.runner.runner import Job
@@ -115,6 +116,11 @@ def shadow_pairing(workspace: Workspace, name: str, candidate: str | None) -> Bu
     [plan] = make_plans(workspace, Selection([name], [candidate] if candidate else []))
     if len(plan.choices) != 1:
         raise InputError(f"`{name}` has no one candidate to shadow.", "Name it with --candidate.")
+    # Rulings may have cost a repair its PASS, and more calls in the shadow can overturn them.
+    for barred, _ in objections(workspace, name):
+        model = plan.task.revised(plan.choices[0], barred)
+        if not plan.task.live_differences(model.bundle, barred):
+            return _pairing(plan, model)
     return _pairing(plan, plan.candidates[0])
 
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
-from testkit.project import noworse, right, wrong_on
+from testkit.project import case, noworse, right, wrong, wrong_on
 from testkit.rollout import NOWORSE, passed, process, rolled_back, rollout, serving, settled, until
 from testkit.server import Call, Say
 from tests.review.helpers import press
@@ -70,6 +70,20 @@ def test_rulings_against_a_candidate_end_its_canary_and_bar_every_way_to_ship_it
     assert noworse(*canary).code == 2
     assert "worse on" not in rule(app, rows, lambda _: "both")
     assert noworse("migrate").code == 0 and noworse(*canary).code == 0
+
+
+def test_a_repair_that_rulings_barred_is_still_the_one_that_is_shadowed(app):
+    app.cases = [case(number) for number in range(100, 160)]
+    app.migration["optimize"] = {"reflection": "openai/teacher", "attempts": 1}
+    app.migration["budget"] |= {"accuracy_drop": 0.3, "cost_ratio": 3}
+    app.add_model("teacher", json.dumps({"new_instruction": "Extract the expense. Be exact."}))
+    app.server.models["new"] = repaired = lambda a: (right if "exact" in a.text else wrong)(a)
+    passed(app)
+    shadow(app, wrong)
+    rule(app, exported(app), without_nowhere)
+    app.server.models["new"] = repaired
+    assert noworse("migrate").code != 0
+    assert rollout("shadow", "5%")["candidate"] == "openai/new+repair"
 
 
 def test_a_loss_inside_the_margin_bars_nothing_unless_each_case_makes_many_calls(app):
