@@ -183,6 +183,9 @@ def _app_obstacles(estimate: Estimate, app: AppEvidence, budget: Budget) -> Iter
         told = app_reasons.ruled_worse(app.rulings, app.candidate.name, margin)
         yield f"{told} {app_reasons.AFTER_RULINGS}"
     yield from islice(_taken_over(estimate, app, budget), 1)
+    # No probe gets past a cache that goes by an id or by meaning.
+    if app.cache_at and app.unexpected:
+        yield app_reasons.maybe_cached(app)
     # Cases that queue all take equally long, whatever the model.
     for ratio in app.unqueued:
         limits = budget.tags.get(ratio.tag, {}) if ratio.tag else budget.limits

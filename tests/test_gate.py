@@ -370,6 +370,13 @@ class TestAnApp:
         assert judged(least - 1).verdict is PASS
         assert least in (gate.CACHED_PROBES, gate.CACHED_PROBES_OF_A_NEW_STEP)
 
+    def test_a_step_that_was_never_taken_bars_a_pass_if_a_cache_may_hide_it(self, gate):
+        both = {"unexpected": ("Sort it",), "cache_at": "app.py:3"}
+        reason = only_reason(gate.judge(of_an_app(**both), BUDGET), INCONCLUSIVE)
+        assert "`Sort it`" in reason and "app.py:3" in reason
+        for name, value in both.items():
+            assert gate.judge(of_an_app(**{name: value}), BUDGET).verdict is PASS
+
     def test_cases_that_other_models_took_over_share_the_margin_with_the_drop(self, gate):
         def judged(fell, counted, budget=BUDGET):
             seen = taken_over(taken_over=(Measure("taken_over", 0.5, counted, None),))

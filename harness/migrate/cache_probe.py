@@ -76,7 +76,7 @@ def _may_hide_a_step(incumbent: Tally, candidate: Tally) -> bool:
     program, old, new = candidate.model.program, incumbent.steps, candidate.steps
     assert program
     paths = {frozenset(side.own_in(id_)) for side in (old, new) for id_ in side.paths}
-    return len(paths) > 1 or program.names_a_cache() or bool(new.unsent(old))
+    return len(paths) > 1 or bool(program.cache_at or new.unsent(old))
 
 
 def _altered_cases(runner: Runner, incumbent: Tally, candidate: Tally) -> dict[str, Case]:

@@ -27,7 +27,7 @@ _RATIO = "p95_ratio"
 def with_app_evidence(
     plan: Plan, estimate: Estimate, incumbent: Tally, candidate: Tally, weights: list[float] | None
 ) -> Estimate:
-    if not incumbent.model.program:
+    if not (plan.spec.app and incumbent.model.program):
         return estimate
     old, new = incumbent.steps, candidate.steps
     cached = sorted((old.called | new.called) & (old.uncalled | new.uncalled))
@@ -39,13 +39,16 @@ def with_app_evidence(
         for name, first in sorted((old.first + new.first).items())
         if first > 1
     )
+    never = untaken(old, new)
     app = AppEvidence(
         _calls(incumbent),
         _calls(candidate),
         tuple(cached),
         unqueued,
         repeated + skipped_steps(old, new),
-        untaken=untaken(old, new),
+        untaken=never,
+        unexpected=tuple(step for step in never if step not in plan.spec.app.expect_untaken),
+        cache_at=incumbent.model.program.cache_at,
         rulings=rulings_on(
             plan.workspace, plan.name, incumbent.model.bundle, candidate.model.bundle
         ),

@@ -109,6 +109,9 @@ class AppSpec(Section):
     expect_blocked: Annotated[Names, AfterValidator(_hosts)] = Field(
         (), description="Hosts that stay blocked, and on which no answer depends."
     )
+    expect_untaken: Names = Field(
+        (), description="Steps, as a verdict names them, that no case reaches and no cache hides."
+    )
     replace: Annotated[dict[Reference, StandInSpec], BeforeValidator(_stand_ins)] = Field(
         {}, description="Python functions that are recorded, and not run."
     )

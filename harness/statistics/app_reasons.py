@@ -1,5 +1,7 @@
 """The gate's reasons about an app, as sentences. Nothing here decides anything."""
 
+import json
+
 from noworse.core.evidence import (
     AppCalls,
     AppEvidence,
@@ -50,6 +52,15 @@ def full_cache(step: ProbedStep) -> str:
         f"The app seems to answer {_step(step.name)} from a cache, so the candidate was not judged "
         f"on it. For {step.once} of {step.probes} inputs that it had never seen, it called its "
         "model at first, and not again. Turn the cache off, and run again with --fresh."
+    )
+
+
+def maybe_cached(app: AppEvidence) -> str:
+    return (
+        f"{app.candidate.name} never took {' or '.join(map(_step, app.unexpected))}, and the app "
+        f"may keep answers from earlier runs ({app.cache_at}). Turn its cache off, and run again "
+        "with --fresh. If no cache is the cause, add cases that take every step, or write "
+        f"`expect_untaken: {json.dumps(app.untaken, ensure_ascii=False)}` under `app`."
     )
 
 

@@ -64,7 +64,9 @@ class Program(Protocol):
     @property
     def prompts(self) -> Sequence[SourcePrompt]: ...
 
-    def names_a_cache(self) -> bool: ...
+    @property
+    def cache_at(self) -> str | None:
+        """The first file and line that name something that could hold earlier answers."""
 
     def outdated(self, case: Case, trial: Trial) -> bool:
         """Whether a trial of an earlier run no longer tells what the program would do."""

@@ -221,6 +221,10 @@ class AppEvidence(Struct, frozen=True):
     probed: tuple[ProbedStep, ...] = ()
     untaken: tuple[str, ...] = ()
     """The incumbent's steps, and the source's system prompts, that the candidate never took."""
+    unexpected: tuple[str, ...] = ()
+    """Those of them that the spec does not list under `expect_untaken`."""
+    cache_at: str | None = None
+    """Where the source names something that could hold earlier answers."""
     leaned_on: dict[str, float] = {}
     """For another model: in how many more cases the candidate's side called it, as a share."""
     taken_over: tuple[Measure, ...] = ()

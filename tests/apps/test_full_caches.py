@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import re
 
 import pytest
+import yaml
 
 from testkit.project import number_in, right, wrong, wrong_on
 
@@ -118,6 +120,52 @@ def test_where_no_cache_can_be_shown_the_verdict_names_the_step_that_was_never_t
     fill(app, app.cases)
     assert app.migrate().migration["unjudged"] == ["step: Write the expense as JSON"]
     assert f"within every budget, but it never took the step {STEP}." in app.run("migrate").text
+
+
+def test_a_cache_that_goes_by_an_id_bars_a_pass(app):
+    app.code("""
+        import json, llm, pathlib
+        def extract(note):
+            llm.ask(note, system="Say which language this is in.")
+            cache = pathlib.Path(".kept", note.split()[4])
+            if not cache.exists():
+                cache.write_text(llm.ask(note, system="Write the expense as JSON."))
+            return json.loads(cache.read_text())
+    """)
+    for each in app.cases:
+        app.file(f".kept/{each['input']['note'].split()[4]}", json.dumps(each["expect"]))
+    ran = app.migrate()
+    assert ran.code == 3 and STEP in ran.text and ".py:" in ran.text, ran.text
+
+
+RARE_STEP = """
+    import json, llm
+    {line}
+    def extract(note):
+        if "refund" in note:
+            return json.loads(llm.ask(note, system="Write the refund as JSON, it's: #1."))
+        return json.loads(llm.ask(note))
+"""
+
+
+def test_the_line_that_the_reason_gives_lets_a_step_go_untaken_at_no_cost(app):
+    app.code(RARE_STEP.format(line="import sqlite3"))
+    app.server.models["new"] = right
+    [reason] = app.migrate().candidate["reasons"]
+    app.migration["app"] |= yaml.safe_load(re.search("`(expect_untaken.*?)`", reason)[1])
+    app.server.asked.clear()
+    ran = app.migrate()
+    assert (ran.code, app.server.asked) == (0, []) and "refund" in str(ran.migration["unjudged"])
+
+
+@pytest.mark.parametrize(
+    "line", ["from functools import cache, lru_cache", "SENT = {'cache_control': 'no-cache'}"]
+)
+def test_a_cache_that_cannot_hold_earlier_answers_bars_nothing(app, line):
+    app.code(RARE_STEP.format(line=line))
+    app.server.models["new"] = right
+    ran = app.migrate()
+    assert ran.code == 0 and "refund" in str(ran.migration["unjudged"])
 
 
 def test_a_retry_that_only_the_incumbent_needs_is_named_and_bars_nothing(app):

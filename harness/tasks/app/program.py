@@ -29,6 +29,7 @@ from noworse.harness.proxy.environment import proxy_variables
 from noworse.harness.proxy.server import listening
 from noworse.harness.proxy.upstream import Fitting
 from noworse.harness.spec.app_section import AppSpec
+from noworse.harness.tasks.app.caches import cache_places
 from noworse.harness.tasks.app.case_run import CaseRun
 from noworse.harness.tasks.app.launch import Launch
 from noworse.harness.tasks.app.literals import Constants
@@ -51,7 +52,6 @@ _SHORTEST_KEY = 16
 _WAIT_FOR_ROOM = 0.5
 """Seconds for which the worker may hold back each case in its queue, while it is busy."""
 _OF_THREADS = re.compile(r"different (event )?loop|no current event loop|(same|main) thread")
-_CACHE = re.compile(r"(?i)cach(?!e_?control)|memoi[sz]|shelve|joblib|pickle|redis|sqlite")
 _ANY_SDKS_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 
 
@@ -90,8 +90,9 @@ class AppProgram:
     def prompts(self) -> Sequence[SourcePrompt]:
         return list(StringUses(reachable(self.constants().files, self.app)).system_prompts())
 
-    def names_a_cache(self) -> bool:
-        return any(map(_CACHE.search, self.constants().files.values()))
+    @cached_property
+    def cache_at(self) -> str | None:
+        return next(cache_places(self.constants().files), None)
 
     def outdated(self, case: Case, trial: Trial) -> bool:
         if trial.queued_ms and self.concurrency == 1:

@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 
 _PROXY_VERSION = 2
 """Raise it when the same app would send other requests, so that no stored trial is reused."""
-_OF_THE_MACHINE = {"python", "isolate", "start_timeout", "sources"}
+_SHAPE_NO_ANSWER = {"python", "isolate", "start_timeout", "sources", "expect_untaken"}
 _NOT_PARAMETERS = {"model", "messages", "input", "tools", "stream", "api_key", "base_url"}
 
 
@@ -70,7 +70,7 @@ class AppTask(Task):
         self.validator = AppToolValidator(workspace, migration, self.signature)
         self.models = AppModels(workspace, migration, self.spec.incumbent)
         self._source = source or read_source(workspace, migration, app)
-        section = app.model_dump(exclude=_OF_THE_MACHINE, exclude_defaults=True)
+        section = app.model_dump(exclude=_SHAPE_NO_ANSWER, exclude_defaults=True)
         self._parser = digest(_PROXY_VERSION, self._source.digest, section, self.models.own.model)
         self.source = digest(self._parser, rules_digest(self.validator.tools))
         self._calling: set[str] = set()
