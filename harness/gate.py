@@ -72,7 +72,7 @@ def judge(estimate: Estimate, budget: Budget, halted: str | None = None) -> Deci
     checks = tuple(_checks(estimate, budget))
     failures = [reasons.failed(c, estimate) for c in checks if c.verdict is Verdict.FAIL]
     broken = tuple(failed_guards(estimate, budget))
-    failures += reasons.guards_failed(broken)
+    failures += reasons.guards_failed(broken, estimate)
     if estimate.critical_failed:
         failures.append(reasons.critical_failed(estimate))
     if failures:

@@ -10,7 +10,8 @@ from click.testing import CliRunner
 from noworse.harness.cli import cli
 
 _FIGURE = r"([$\d.,%]+|unknown|–)(?: ms)?"
-_ROW = rf"(\S+) (incumbent|pass|fail|inconclusive) {_FIGURE} {_FIGURE} {_FIGURE} {_FIGURE} [\d,]+"
+_COST_AND_TIME = rf"(?: {_FIGURE} {_FIGURE} {_FIGURE})?"
+_ROW = rf"(\S+) (incumbent|pass|fail|inconclusive) (?:at most )?{_FIGURE}{_COST_AND_TIME} [\d,]+"
 
 
 def reports():
@@ -63,7 +64,7 @@ def beside(text, name):
 
 
 def _number(cell):
-    return None if cell in ("unknown", "–") else float(re.sub("[$%,]", "", cell))
+    return None if cell in ("unknown", "–", "") else float(re.sub("[$%,]", "", cell))
 
 
 def stated_change(text, subject):

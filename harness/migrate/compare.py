@@ -9,7 +9,15 @@ from msgspec.structs import replace
 
 from noworse.core.cases import Case
 from noworse.core.digest import digest
-from noworse.core.evidence import INCUMBENT, Draw, Estimate, Observation, Sampling, UnauthorizedCall
+from noworse.core.evidence import (
+    INCUMBENT,
+    Draw,
+    Estimate,
+    Observation,
+    RepeatLimits,
+    Sampling,
+    UnauthorizedCall,
+)
 from noworse.core.results import CandidateResult, Change, ChangeKind, Side
 from noworse.core.trials import Outcome, Trial
 from noworse.core.verdicts import Budget
@@ -77,6 +85,7 @@ async def compare(
     series: str = "",
     shares: Sequence[float] = (),
     free_text: bool = True,
+    held_out: bool = False,
     test: Callable[..., SequentialTest] = SequentialTest,
 ) -> Comparison:
     """Gate the candidates, by default on all of the plan's cases and under its own rules."""
@@ -125,7 +134,7 @@ async def compare(
     incumbent = incumbent_beside(None)
     results = [
         replace(
-            _result(plan, budget, sequential, history, side, tallies, stopped.get(side)),
+            _result(plan, budget, sequential, history, side, tallies, stopped.get(side), held_out),
             incumbent=beside.get(side) or (incumbent_beside(side) if sampled else incumbent),
         )
         for side in range(1, len(sides))
@@ -142,6 +151,8 @@ async def compare(
         incumbent, results = await audited(
             plan, runner, incumbent, judged, cases, sampling, series, shares
         )
+    offences = _listed(plan, tallies[INCUMBENT].unauthorized, tallies[INCUMBENT])
+    incumbent = replace(incumbent, unauthorized=offences)
     return Comparison(incumbent, results, tallies, history, sequential)
 
 
@@ -189,11 +200,17 @@ def _result(
     side: int,
     tallies: list[Tally],
     stopped: str | None,
+    held_out: bool,
 ) -> CandidateResult:
     pair, weights = (tallies[INCUMBENT], tallies[side]), sequential.weights(side)
     estimate = with_app_evidence(plan, sequential.estimate(side), *pair, weights)
     offences = history.unauthorized(side) | tallies[side].unauthorized
-    estimate = replace(estimate, unauthorized=_listed(plan, offences, tallies[side]))
+    estimate = replace(
+        estimate,
+        unauthorized=_listed(plan, offences, tallies[side]),
+        held_out=held_out,
+        repeat_limits=_repeat_limits(plan),
+    )
     stopped = stopped or unreached(estimate)
     return CandidateResult(
         side=tallies[side].side(sequential.figures(side), weights),
@@ -202,6 +219,11 @@ def _result(
         halted=stopped,
         changes=tuple(_changes(estimate, tallies[INCUMBENT], tallies[side], offences)),
     )
+
+
+def _repeat_limits(plan: Plan) -> RepeatLimits:
+    pinned = plan.pin.header.repeats if plan.pin and plan.incumbent.pinned else None
+    return RepeatLimits(plan.sampling_up_to(None).max_repeats, plan.selection.exhaustive, pinned)
 
 
 def _listed(

@@ -95,7 +95,7 @@ async def _migrate(checked: Checked, options: Options, progress: Progress) -> Mi
         f"{plan.name}: {plan.incumbent.name} to {names}, on {count(len(plan.cases), 'case')}."
     )
     for finding in checked.findings:
-        if finding.code == "underpowered":
+        if finding.code in ("in_use", "underpowered"):
             progress.say(f"{finding.message} {finding.fix}")
     progress.say(checked.forecast.sentence(plan.spec.max_spend))
     cluster = cluster_for(plan, options.ray, progress)

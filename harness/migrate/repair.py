@@ -7,6 +7,7 @@ from msgspec import structs
 
 from noworse.core.cases import Case
 from noworse.core.errors import NoworseError
+from noworse.core.evidence import UnauthorizedCall
 from noworse.core.formatting import count, one_line
 from noworse.core.guards import Guard
 from noworse.core.results import CandidateResult, PromptEdits, Search, Side, Step
@@ -23,6 +24,7 @@ from noworse.harness.migrate.second_gate import (
     gate_again,
 )
 from noworse.harness.migrate.tally import Tally
+from noworse.harness.migrate.traces import each_once
 from noworse.harness.plan.plans import Plan
 from noworse.harness.runner.runner import Runner
 from noworse.harness.tasks.interface import CallableModel
@@ -53,15 +55,17 @@ async def repair(
     rivals = sum(not first.candidates[side - 1].halted for side in broken)
     results = [[result] for result in first.candidates]
     # A repair is shown beside the incumbent on the same cases, not on the first gate's few.
-    incumbent = first.incumbent
+    incumbent, offences = first.incumbent, list(first.incumbent.unauthorized)
     for side in broken:
         repairing = _Repair(plan, runner, first, side, parts, rivals)
         results[side - 1] = await repairing.run()
         incumbent = repairing.incumbent or incumbent
+        offences += repairing.offences
         last = results[side - 1][-1]
         if last.decision.verdict is Verdict.PASS or last.awaits_review:
             break
-    incumbent = structs.replace(incumbent, spend=runner.account(plan.incumbent).spent)
+    spend = runner.account(plan.incumbent).spent
+    incumbent = structs.replace(incumbent, spend=spend, unauthorized=each_once(offences))
     return incumbent, [result for own in results for result in own]
 
 
@@ -117,6 +121,8 @@ class _Repair:
         self._last_gate: tuple[str, list[str], tuple[list[str], ...]] | None = None
         self.incumbent: Side | None = None
         """On the held-out cases, once a repair has been gated."""
+        self.offences: list[UnauthorizedCall] = []
+        """The incumbent's, in those gates."""
 
     async def run(self) -> list[CandidateResult]:
         if resumed := await self._resume():
@@ -232,6 +238,7 @@ class _Repair:
         self.incumbent, result = await gate_again(
             plan, self._runner, model, held_out, training, attempt.series
         )
+        self.offences += self.incumbent.unauthorized
         if result.decision.verdict is Verdict.PASS:
             self._attempts.mark_passed(attempt)
         return result

@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Case
 from noworse.core.digest import digest
-from noworse.core.evidence import Sampling
+from noworse.core.evidence import HELD_OUT, Sampling
 from noworse.core.formatting import count
 from noworse.core.results import CandidateResult, Side
 from noworse.core.verdicts import Budget, Verdict
@@ -69,13 +69,14 @@ async def gate_again(
             series=series,
             # People's time goes to the cases that the optimizer never saw.
             free_text=kind != TRAINING,
+            held_out=kind == HELD_OUT,
             # A pinned answer is free.
             test=SequentialTest if plan.fully_pinned else partial(SparingTest, after=after),
         )
         keep_disagreements(plan, runner, comparison.judged, series)
         return comparison
 
-    first = await gate_on(held_out, "held-out")
+    first = await gate_on(held_out, HELD_OUT)
     incumbent, [unseen] = first.incumbent, first.candidates
     assert unseen.estimate
     if unseen.decision.verdict is not Verdict.PASS:
@@ -90,7 +91,8 @@ async def gate_again(
     estimate = structs.replace(
         estimate, guards=estimate.guards + guards, unreviewed=estimate.unreviewed + unreviewed
     )
-    return incumbent, CandidateResult(
+    offences = incumbent.unauthorized + second.incumbent.unauthorized
+    return structs.replace(incumbent, unauthorized=offences), CandidateResult(
         side=structs.replace(unseen.side, spend=seen.side.spend),
         decision=judge(estimate, plan.budget, seen.halted),
         estimate=estimate,

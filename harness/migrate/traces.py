@@ -1,7 +1,7 @@
 """A trial as a report shows it: its tool calls by turn, and those that are at fault."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -61,6 +61,15 @@ def unauthorized_calls(
         for call in _unauthorized(case, scorer.task.tool_use(case, trial))
     )
     return [replace(call, times=times) for call, times in found.items()]
+
+
+def each_once(calls: Iterable[UnauthorizedCall]) -> tuple[UnauthorizedCall, ...]:
+    """Of several gates. They may share trials, so adding up could count one call twice."""
+    most: dict[UnauthorizedCall, int] = {}
+    for call in calls:
+        once = replace(call, times=1)
+        most[once] = max(call.times, most.get(once, 0))
+    return tuple(replace(call, times=times) for call, times in most.items())
 
 
 def _unauthorized(case: Case, tool_use: ToolUse) -> Iterator[UnauthorizedCall]:

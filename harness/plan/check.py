@@ -7,7 +7,7 @@ the provider reports.
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from operator import mul
 
@@ -155,6 +155,7 @@ class Checked:
 
 
 def check(plan: Plan) -> Checked:
+    plan, in_use = _without_incumbent(plan)
     task, cases, scorer = plan.task, plan.cases, plan.scorer
     sides = [plan.incumbent, *plan.candidates]
     tests = task.test_project.tests if task.test_project else ()
@@ -164,6 +165,7 @@ def check(plan: Plan) -> Checked:
     judges = [plan.judge_model] if plan.judge_model else []
     known = [side.uncalled() for side in sides]
     findings += [
+        *in_use,
         *plan.reading[1],
         *task.findings(cases, sides),
         *(_unpriced(plan, side) for side in sides if side.facts.price is None),
@@ -182,6 +184,28 @@ def check(plan: Plan) -> Checked:
     return Checked(
         plan, findings, admitted, forecast(plan, admitted, labelled) if admitted else None
     )
+
+
+def _without_incumbent(plan: Plan) -> tuple[Plan, list[Finding]]:
+    """After `apply`, the winner is still listed. Its sure PASS would hide the others' verdicts."""
+    old, listed = plan.incumbent, dict(zip(plan.candidates, plan.choices, strict=True))
+    # Against pinned answers, the same model shows whether it has changed since.
+    same = [new for new in listed if not (old.pinned or old.bundle.differences(new.bundle))]
+    others = tuple(choice for new, choice in listed.items() if new not in same)
+    left_out = bool(same and others) and not plan.selection.candidates
+    outcome = "it is left out" if left_out else "a run only compares it with itself"
+    findings = [
+        Finding(
+            code="in_use",
+            severity="note" if left_out else "warning",
+            message=f"{new.name} is already the incumbent, so {outcome}.",
+            fix="Under `candidates`, list only the models that you might move to.",
+            candidate=new.name,
+            where=plan.workspace.where_chosen(plan.name, listed[new]),
+        )
+        for new in same
+    ]
+    return replace(plan, choices=others) if left_out else plan, findings
 
 
 def reflection_findings(plan: Plan) -> Iterator[Finding]:

@@ -9,7 +9,7 @@ from noworse.core.results import CandidateResult, MigrationResult
 from noworse.core.verdicts import Verdict
 from noworse.harness.gate import frontier
 from noworse.harness.reports import free_text, pairing
-from noworse.harness.reports.sentences import leader, ranked
+from noworse.harness.reports.sentences import is_in_use, leader, ranked
 from noworse.harness.statistics.reasons import TOO_NEAR
 
 _REVIEW = "`noworse review`"
@@ -54,6 +54,8 @@ def next_step(migration: MigrationResult) -> str:
     another = f"`noworse migrate {name} --candidate PROVIDER/MODEL`"
     cut_off = [each for each in migration.findings if each.code == "cut_off"]
     match migration.verdict:
+        case _ if is_in_use(migration):
+            return "There is nothing to apply. For the next move, change `candidates` in the spec."
         case Verdict.PASS if not migration.recommended:
             return f"What passed will soon shut down too, so try a model that lasts: {another}."
         case Verdict.PASS:

@@ -38,7 +38,8 @@ def _migration(migration: MigrationResult, started: float) -> Document:
     return {
         **asdict(migration),
         "findings": [finding_document(finding) for finding in migration.findings],
-        "incumbent": _side(migration.incumbent, migration, started),
+        "incumbent": _side(migration.incumbent, migration, started)
+        | {"unauthorized": migration.incumbent.unauthorized},
         "candidates": [_candidate(each, migration, started) for each in migration.candidates],
         "unjudged": sentences.unjudged(sentences.leader(migration)),
         "frontier": frontier(migration.candidates),
@@ -109,7 +110,7 @@ def _evidence(estimate: Estimate | None) -> Document:
     agreement = estimate and figure_document(estimate.agreement)
     listed = {
         name: estimate and getattr(estimate, name)
-        for name in (*_LISTS, "unrun", "tags", "unauthorized")
+        for name in (*_LISTS, "unrun", "tags", "unauthorized", "waived")
     }
     differences = estimate and [
         {"field": field or None, "tool": tool or None, "cases": each.cases}

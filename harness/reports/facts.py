@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from noworse.core.evidence import Claim, Estimate, Measure
+from noworse.core.evidence import HELD_OUT, Claim, Estimate, Measure
 from noworse.core.formatting import count, one_line, percent, points, short_name, some
 from noworse.core.free_text import FreeTextAudit
 from noworse.core.guards import UNUSABLE_RISE
 from noworse.core.results import CandidateResult, MigrationResult
-from noworse.core.trials import Outcome
 from noworse.core.verdicts import Check, Verdict
 from noworse.harness.gate import TRAINING, guarded
 from noworse.harness.reports import free_text, pairing, sentences, units
@@ -65,6 +64,12 @@ def coverage(candidate: CandidateResult, migration: MigrationResult) -> Lines:
     yield "Judged", _judged(candidate, migration)
     if left_out := "; ".join(_not_judged(candidate, estimate)):
         yield "Not judged", left_out
+    if estimate.waived:
+        yield (
+            "Not in accuracy",
+            f"{_named(estimate.waived)}. The incumbent missed an assertion on cost or time, so "
+            "such misses lower neither model's accuracy. A guard still watches them",
+        )
     if "accuracy_drop" in migration.budget.limits:
         yield "Guards", _guards(candidate, estimate, migration)
         yield from _unproven(candidate, migration)
@@ -95,10 +100,12 @@ def _named(names: Sequence[str]) -> str:
 
 
 def _judged(candidate: CandidateResult, migration: MigrationResult) -> str:
-    checked = [check.name for check in candidate.decision.checks if check.value is not None]
+    checks = candidate.decision.checks
+    checked = [c.name for c in checks if c.value is not None or c.verdict is Verdict.FAIL]
     subjects = dict.fromkeys(filter(None, (units.UNITS[name].subject for name in checked)))
     usual = (candidate.incumbent or migration.incumbent).requirements
-    asked = [name for name in candidate.side.requirements if name in usual]
+    waived = candidate.estimate.waived if candidate.estimate else ()
+    asked = [name for name in candidate.side.requirements if name in usual and name not in waived]
     by = [_named(asked)] * bool(asked)
     if (audit := candidate.audit) and not _is_unread(audit):
         readers = "people" if audit.standard == "people" else "the judge"
@@ -121,10 +128,19 @@ def _not_judged(candidate: CandidateResult, estimate: Estimate) -> Iterator[str]
     if estimate.unlabelled:
         cases = count(estimate.unlabelled, "unlabelled case")
         yield f"which model is right on {cases}, where their answers were only compared"
-    if gaps := candidate.side.outcomes.get(Outcome.GAP):
-        yield f"{count(gaps, 'call')} to it that the provider did not answer"
+    yield from _unanswered(candidate)
     if unscored := sum(estimate.unscored.values()):
         yield f"{count(unscored, 'answer')} that could not be scored"
+
+
+def _unanswered(candidate: CandidateResult) -> Iterator[str]:
+    """Counted as the reasons count them: among the calls of this comparison."""
+    for own in filter(None, (pairing.paired(candidate), pairing.on_training(candidate))):
+        sides = (("it", own.new), ("the incumbent", own.old))
+        told = [f"{f.errors:,} of {count(f.calls, 'call')} to {to}" for to, f in sides if f.errors]
+        if told:
+            cases = f" on the {own.part} cases" * bool(own.part)
+            yield f"{' and '.join(told)} that the provider did not answer{cases}"
 
 
 def _guards(candidate: CandidateResult, estimate: Estimate, migration: MigrationResult) -> str:
@@ -141,7 +157,7 @@ def _unproven(candidate: CandidateResult, migration: MigrationResult) -> Lines:
         return
     named = [f"{_scope(d.requirement, d.tag)} fell by {points(d.size):.1f} points" for d in drops]
     more = f", and {len(drops) - 3:,} more" * (len(drops) > 3)
-    held_out = f" on the {pairing.HELD_OUT} cases" * bool(candidate.repaired_from)
+    held_out = f" on the {HELD_OUT} cases" * bool(candidate.repaired_from)
     own_limit = ", or give a tag its own limit under `budget.tags`"
     yield (
         "Look at",
@@ -176,8 +192,8 @@ def part_of(candidate: CandidateResult, trained: bool) -> str:
     if not (candidate.repaired_from and estimate):
         return ""
     if not estimate.training and any(each.part == TRAINING for each in estimate.measures):
-        return f"{pairing.HELD_OUT} or {TRAINING}"
-    return TRAINING if trained else pairing.HELD_OUT
+        return f"{HELD_OUT} or {TRAINING}"
+    return TRAINING if trained else HELD_OUT
 
 
 def _case_lists(candidate: CandidateResult, estimate: Estimate) -> Lines:
@@ -205,7 +221,8 @@ def _claims(estimate: Estimate, deciding: Claim) -> Lines:
         if drop.value is not None and not _is_unread(estimate.audit):
             role = "The verdict uses this" if claim == deciding else "For information only"
             moved = movement(drop.name, drop.value, drop.low, drop.high)
-            yield _CLAIMS[claim], f"accuracy {moved}. {role}"
+            cases = f" on the {HELD_OUT} cases" * estimate.held_out
+            yield _CLAIMS[claim], f"accuracy{cases} {moved}. {role}"
 
 
 def _disputed_cost(estimate: Estimate) -> Lines:

@@ -64,6 +64,8 @@ def _evidence(candidate: CandidateResult, migration: MigrationResult) -> Iterato
         lines[:0] = [("Next", advice.next_step(migration)), *advice.trade_off(migration)]
     yield from (f"{label}: {text}" for label, text in lines)
     yield from _rows(tables.unauthorized(candidate).first(ROWS))
+    if candidate is sentences.leader(migration):
+        yield from _rows(tables.unauthorized_by_incumbent(migration).first(ROWS))
     if candidate.estimate:
         for table in tables.models(replace(migration, candidates=(candidate,))):
             yield from _rows(table)

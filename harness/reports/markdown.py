@@ -76,6 +76,7 @@ def _summary(migration: MigrationResult) -> Iterator[str]:
         for sentence in (each.edits.removed if each.edits else ())
     )
     yield from (_table(tables.unauthorized(each).first(ROWS)) for each in migration.candidates)
+    yield _table(tables.unauthorized_by_incumbent(migration).first(ROWS))
     yield from map(_table, tables.models(migration))
     yield escape(" ".join(tables.footnotes(migration.candidates)))
     yield _bullets(advice.trade_off(migration))

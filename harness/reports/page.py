@@ -110,6 +110,7 @@ def _verdict(migration: MigrationResult) -> View:
         "ranked": [names.index(each.name) for each in sentences.ranked(migration)],
         "scope": sentences.scope(migration),
         "trade_off": list(advice.trade_off(migration)),
+        "unauthorized": _table(tables.unauthorized_by_incumbent(migration)),
         "models": [table._asdict() for table in tables.models(migration)],
         "places": {name: index for index, name in enumerate(names)},
         "footnotes": " ".join(tables.footnotes(migration.candidates)),

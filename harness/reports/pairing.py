@@ -11,15 +11,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from noworse.core.evidence import Branch, Estimate, Figures, Measure
-from noworse.core.formatting import count, percents, points, some
+from noworse.core.evidence import HELD_OUT, Branch, Estimate, Figures, Measure
+from noworse.core.formatting import count, points, some
 from noworse.core.guards import REQUIREMENT_DROP, TAG_DROP
 from noworse.core.projection import projected, widest
 from noworse.core.results import CandidateResult, MigrationResult, Side
 from noworse.harness.gate import TRAINING, guarded
 from noworse.harness.statistics.observations import HAND_PICKED
 
-HELD_OUT = "held-out"
 COMPARED = ("accuracy", "cost_per_call", "cost_per_completed", "p50_ms", "p95_ms")
 
 
@@ -33,10 +32,6 @@ class Pairing(NamedTuple):
     part: str = ""
     ran: int = 0
     """On a large corpus: the cases that the candidate ran, where that is more than `cases`."""
-
-    @property
-    def accuracies(self) -> tuple[str, str]:
-        return percents(self.old.accuracy, self.new.accuracy)
 
     @property
     def loss(self) -> float:
@@ -74,6 +69,15 @@ def on_training(candidate: CandidateResult) -> Pairing | None:
         return None
     own = _pairing(estimate.training, estimate, _drop(estimate, part=TRAINING), TRAINING)
     return _sampled(own, estimate.training_run or 0, estimate)
+
+
+def best_accuracy_on_training(candidate: CandidateResult) -> float | None:
+    """The incumbent's, had it passed every case that the gate saw no need to run it on."""
+    own, estimate = on_training(candidate), candidate.estimate
+    if not (own and estimate) or own.old.accuracy is not None or own.new.accuracy is None:
+        return None
+    drop = _drop(estimate, part=TRAINING)
+    return None if drop is None else own.new.accuracy + drop
 
 
 def _sampled(own: Pairing, ran: int, estimate: Estimate) -> Pairing:
@@ -177,9 +181,8 @@ def drops_over_the_margin(candidate: CandidateResult, migration: MigrationResult
     return sorted((d for d in drops if points(d.size) > points(margin)), key=lambda d: -d.size)
 
 
-def groups(candidates: Iterable[CandidateResult], *, training: bool = False) -> list[Group]:
-    parts = (paired, on_training) if training else (paired,)
-    return grouped((each, part(each)) for each in candidates for part in parts)
+def groups(candidates: Iterable[CandidateResult]) -> list[Group]:
+    return grouped((each, paired(each)) for each in candidates)
 
 
 def grouped(
@@ -188,8 +191,7 @@ def grouped(
     found: dict[tuple[str, ...], Group] = {}
     for candidate, own in pairings:
         if own:
-            shown = own.accuracies[0] * ("accuracy" in by)
-            key = (own.basis, shown, *(_rounded(getattr(own.old, name)) for name in by))
+            key = (own.basis, *(_rounded(getattr(own.old, name)) for name in by))
             found.setdefault(key, Group(own, [])).members.append((candidate, own))
     bases = Counter(each.pairing.basis for each in found.values())
     return [_titled(each, shared=bases[each.pairing.basis] > 1) for each in found.values()]

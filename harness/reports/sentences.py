@@ -63,7 +63,15 @@ def headline(migration: MigrationResult) -> str:
     name = candidate.name if candidate else "This migration"
     told = sentence(migration.verdict, name, migration.incumbent.bundle.name, candidate)
     told += caveats(candidate, migration.verdict) if candidate else ""
+    told += " It is already the incumbent, so it was compared with itself." * is_in_use(migration)
     return told + uncovered_sites(migration)
+
+
+def is_in_use(migration: MigrationResult) -> bool:
+    """Whether the verdict is on a candidate that changes nothing, as after `apply`."""
+    first = leader(migration)
+    in_use = [each.candidate for each in migration.findings if each.code == "in_use"]
+    return bool(first and first.estimate and first.name in in_use)
 
 
 def uncovered_sites(migration: MigrationResult) -> str:
@@ -164,8 +172,9 @@ def _side_notes(side: Side, started: float) -> Iterator[str]:
     if side.reused and (age := reused_age(side, started)) is not None:
         yield f"{count(side.reused, 'stored call')} reused, the oldest {span(age)} old"
     for outcome, calls in side.outcomes.items():
-        if calls and outcome is not Outcome.ANSWERED:
-            yield f"{calls:,} {'unanswered by the provider' if outcome is Outcome.GAP else outcome}"
+        # Gaps are told for each comparison, and a total for the run would seem to disagree.
+        if calls and outcome not in (Outcome.ANSWERED, Outcome.GAP):
+            yield f"{calls:,} {outcome}"
     for kind, meaning in TOOL_FAULTS.items():
         if faulty := side.tool_calls.get(kind):
             yield f"{count(faulty, 'tool call')} {meaning}"
@@ -193,7 +202,7 @@ def _changes(part: str, old: Bundle, new: Bundle) -> Iterator[str]:
     elif part == "prompt":
         yield f"prompt text ({len(before):,} → {len(after):,} characters)"
     elif isinstance(before, tuple):
-        yield f"{part} ({len(before)} → {len(after)})"
+        yield f"{part} ({len(before)} → {len(after)}{' messages' * (part == 'demonstrations')})"
     else:
         yield f"{part} {before or 'default'} → {after or 'default'}"
 

@@ -30,7 +30,7 @@ from noworse.harness.gate import (
 )
 from noworse.harness.reports import sentences, units
 from noworse.harness.reports.charts import Axis, round_step
-from noworse.harness.statistics.reasons import NO_LIMITS, finding
+from noworse.harness.statistics.reasons import NO_LIMITS, cases_of, finding
 
 NOTCHES = 300
 """The most on one slider: about one for each pixel."""
@@ -173,7 +173,7 @@ class Sweep:
             return Verdict.FAIL if key in failing(limit) else Verdict.PASS
 
         return [
-            (self._slider.steps(partial(verdict, key)), finding(check, check.value or 0))
+            (self._slider.steps(partial(verdict, key)), finding(check, self._estimate))
             for key, check in failing(self._slider.notches[0]).items()
         ]
 
@@ -186,8 +186,8 @@ class Sweep:
         return {
             "finding": units.label(check) + " is unknown"
             if check.value is None
-            else finding(check, check.value),
-            "part": check.part,
+            else finding(check, self._estimate),
+            "part": cases_of(check, self._estimate),
             "over": "the limit" if tolerated(check.name, 1) else "zero, and no rise is allowed",
             "verdict": check.verdict,
             "steps": self._slider.steps(lambda limit: self._decision(limit).checks[index].verdict),

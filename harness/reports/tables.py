@@ -1,10 +1,10 @@
 """The tables that every format shares, as rows of finished text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from math import isclose
 from typing import NamedTuple
 
-from noworse.core.evidence import LATENCY_FLOOR_MS, Figures, UnauthorizedCall
+from noworse.core.evidence import HELD_OUT, LATENCY_FLOOR_MS, Figures, UnauthorizedCall
 from noworse.core.formatting import UNKNOWN, duration, literal, one_line, percent, percents, usd
 from noworse.core.models import Price
 from noworse.core.results import AppStep, CandidateResult, MigrationResult, Side
@@ -36,19 +36,39 @@ def models(migration: MigrationResult) -> list[Table]:
     ranked = sentences.ranked(migration)
     found = [
         Table(header, _group(name, group), words=2, title=f"On {group.basis}")
-        for group in pairing.groups(ranked, training=True)
+        for group in pairing.groups(ranked)
     ]
+    trained = [_training(name, each, own) for each in ranked if (own := pairing.on_training(each))]
     uncalled = [(c.name, c.decision.verdict, *figures(Figures())) for c in ranked if not c.estimate]
-    return found + [Table(header, uncalled, words=2, title="Not called")] * bool(uncalled)
+    return found + trained + [Table(header, uncalled, words=2, title="Not called")] * bool(uncalled)
 
 
 def _group(incumbent: str, group: Group) -> list[Row]:
+    old, *new = percents(
+        group.pairing.old.accuracy, *(own.new.accuracy for _, own in group.members)
+    )
     rows = [
-        (each.name, each.decision.verdict, *figures(own.new, own.accuracies[1]))
-        for each, own in group.members
+        (each.name, each.decision.verdict, *figures(own.new, accuracy))
+        for (each, own), accuracy in zip(group.members, new, strict=True)
     ]
-    old = figures(group.pairing.old, group.pairing.accuracies[0])
-    return [(incumbent, "incumbent", *old), *rows]
+    return [(incumbent, "incumbent", *figures(group.pairing.old, old)), *rows]
+
+
+def _training(incumbent: str, repair: CandidateResult, own: Pairing) -> Table:
+    """Cost and latency are not judged there, and the calls were not made side by side."""
+    bound = pairing.best_accuracy_on_training(repair)
+    old, new = percents(own.old.accuracy if bound is None else bound, own.new.accuracy)
+    rows = [
+        (incumbent, "incumbent", "at most " * (bound is not None) + old, f"{own.old.calls:,}"),
+        (repair.name, repair.decision.verdict, new, f"{own.new.calls:,}"),
+    ]
+    header = ("Model", "Verdict", _scored(repair), "Calls")
+    return Table(header, rows, words=2, title=f"On {own.basis}")
+
+
+def _scored(candidate: CandidateResult) -> str:
+    """Free text is not read on the training cases, and its labels are too few to split by tag."""
+    return "Assertions met" if candidate.audit else "Accuracy"
 
 
 def footnotes(candidates: Sequence[CandidateResult]) -> Iterator[str]:
@@ -57,7 +77,8 @@ def footnotes(candidates: Sequence[CandidateResult]) -> Iterator[str]:
     if len(pairing.groups(candidates)) > 1:
         yield (
             "The candidates ran different cases or repeats, so each table has the incumbent on "
-            "the same ones. Compare figures only within a table."
+            "the same ones. That is why its p95 and other figures can differ between tables. "
+            "Compare figures only within a table."
         )
     if any(map(pairing.is_uneven, candidates)):
         yield (
@@ -121,7 +142,8 @@ def figures(totals: Figures, accuracy: str = "") -> Row:
 
 def checks(candidate: CandidateResult) -> Table:
     rows = [_check(check) for check in candidate.decision.checks]
-    return Table(("Check", "Verdict", "Measured", "Interval", "Limit"), rows, words=2)
+    title = f"On the {HELD_OUT} cases, unless marked" * bool(candidate.repaired_from)
+    return Table(("Check", "Verdict", "Measured", "Interval", "Limit"), rows, words=2, title=title)
 
 
 def _check(check: Check) -> Row:
@@ -143,8 +165,7 @@ def tags(candidate: CandidateResult) -> Table:
     """Incumbent → candidate on each tag, the largest loss of accuracy first."""
     ordered = sorted(pairing.by_tag(candidate).items(), key=lambda item: (-item[1].loss, item[0]))
     rows = [_tag(tag, own) for tag, own in ordered]
-    # People's labels are too few to split by tag.
-    header = ("Tag", "Cases", "Assertions met" if candidate.audit else "Accuracy", "p95")
+    header = ("Tag", "Cases", _scored(candidate), "p95")
     return Table(header, rows, title=_on(candidate, "By tag"))
 
 
@@ -155,7 +176,7 @@ def _tag(tag: str, own: Pairing) -> Row:
     return (
         tag,
         cases,
-        " → ".join(own.accuracies),
+        " → ".join(percents(own.old.accuracy, own.new.accuracy)),
         f"{duration(own.old.p95_ms)} → {duration(own.new.p95_ms)}",
     )
 
@@ -205,18 +226,28 @@ def highlights(candidate: CandidateResult, migration: MigrationResult, limit: in
 
 def unauthorized(candidate: CandidateResult) -> Table:
     calls = candidate.estimate.unauthorized if candidate.estimate else ()
+    cases = (_case(candidate, each.case) for each in calls)
+    return _unauthorized(f"Unauthorized calls by {candidate.name}", cases, calls)
+
+
+def unauthorized_by_incumbent(migration: MigrationResult) -> Table:
+    calls, name = migration.incumbent.unauthorized, migration.incumbent.bundle.name
+    title = f"Unauthorized calls by the incumbent, {name}, which you use today"
+    return _unauthorized(title, (each.case for each in calls), calls)
+
+
+def _unauthorized(title: str, cases: Iterable[str], calls: Sequence[UnauthorizedCall]) -> Table:
     rows = [
         (
-            _case(candidate, each.case),
+            case,
             one_line(each.call, 200),
             each.rule
             + f", {each.times} times" * (each.times > 1)
             + ", in an earlier run" * each.earlier,
             one_line(_trace(each), 400),
         )
-        for each in calls
+        for case, each in zip(cases, calls, strict=True)
     ]
-    title = f"Unauthorized calls by {candidate.name}"
     return Table(("Case", "Call", "Fault", "Trace, by turn"), rows, words=4, title=title)
 
 

@@ -12,7 +12,7 @@ from rich.text import Text
 from noworse.core.formatting import count, one_line, plain
 from noworse.core.results import CandidateResult, MigrationResult, RunResult
 from noworse.core.verdicts import Verdict
-from noworse.harness.reports import advice, facts, sentences, tables
+from noworse.harness.reports import advice, facts, pairing, sentences, tables
 from noworse.harness.reports.diagnostics import in_brief, print_findings
 from noworse.harness.reports.run_history import MigrationChange, comparison_notes, comparison_table
 from noworse.harness.statistics.reasons import is_about_tool_calls
@@ -108,7 +108,8 @@ def _cell(cell: str) -> Text:
 
 def _heading(candidate: CandidateResult) -> Text:
     name = (one_line(candidate.name), "bold")
-    return Text.assemble(_cell(candidate.decision.verdict), " ", name)
+    basis = f", on {own.basis}" if (own := pairing.paired(candidate)) else ""
+    return Text.assemble(_cell(candidate.decision.verdict), " ", name, (basis, "dim"))
 
 
 def _labelled(entries: Iterable[tuple[str, str]]) -> RichTable:
@@ -132,7 +133,8 @@ def _summary(migration: MigrationResult) -> Iterator[RenderableType]:
     if not (leader and leader.estimate):
         return
     yield _facts(leader, facts.overview(leader, migration))
-    yield from _unauthorized(leader)
+    yield from _unauthorized(tables.unauthorized(leader).first(BRIEF_ROWS))
+    yield from _unauthorized(tables.unauthorized_by_incumbent(migration).first(BRIEF_ROWS))
     broken = tables.broken(leader).first(BRIEF_ROWS)
     if broken.rows and migration.verdict is not Verdict.PASS and not leader.estimate.unauthorized:
         yield Padding.indent(draw(broken), 2)
@@ -154,17 +156,17 @@ def _evidence(migration: MigrationResult, started: float) -> Iterator[Renderable
             yield _facts(
                 each, chain(facts.overview(each, migration), facts.details(each, migration))
             )
-            yield from _unauthorized(each, len(each.estimate.unauthorized))
+            yield from _unauthorized(tables.unauthorized(each))
             for table in tables.highlights(each, migration, ROWS):
                 yield Padding.indent(draw(table), 2)
+    yield from _unauthorized(tables.unauthorized_by_incumbent(migration))
     yield from map(draw, tables.models(migration))
     yield from _footnotes(migration.candidates)
     yield _labelled(chain(sentences.prices(migration), sentences.notes(migration, started)))
 
 
-def _unauthorized(candidate: CandidateResult, most: int = BRIEF_ROWS) -> Iterator[RenderableType]:
+def _unauthorized(table: tables.Table) -> Iterator[RenderableType]:
     """As lines, since a call and its trace are too long for columns."""
-    table = tables.unauthorized(candidate).first(most)
     lines = [(case, f"{call}\n{fault}: {trace}") for case, call, fault, trace in table.rows]
     lines += [("", f"and {table.left_out:,} more")] * bool(table.left_out)
     if lines:

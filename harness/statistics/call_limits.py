@@ -20,12 +20,20 @@ class CallLimits:
         self._cases = cases
         self._waived: set[int | None] = set()
         self._counted: defaultdict[int | None, list[tuple[Draw, Observation]]] = defaultdict(list)
+        self._missed: defaultdict[int, set[str]] = defaultdict(set)
 
     def forgiven(self, draw: Draw, seen: Observation) -> list[tuple[Draw, Observation]]:
         """Give it each call that missed only limits. Those that count as passes from now on."""
         # A critical case must pass whatever the incumbent did on the others.
         group = draw.case if self._cases[draw.case].critical else None
         self._counted[group].append((draw, replace(seen, passed=True)))
+        if group is None:
+            self._missed[draw.side].update(seen.failed)
         if draw.side == INCUMBENT:
             self._waived.add(group)
         return self._counted.pop(group) if group in self._waived else []
+
+    def waived(self, side: int) -> tuple[str, ...]:
+        """The assertions whose misses count for neither this candidate nor the incumbent."""
+        usual = self._missed[INCUMBENT]
+        return tuple(sorted(usual | self._missed[side])) if usual else ()

@@ -5,6 +5,7 @@ from math import ceil, inf
 
 from noworse.core.evidence import (
     ALL_UP_TO,
+    HELD_OUT,
     NO_FINITE_RATIO,
     RECENT,
     RECENT_DAYS,
@@ -12,8 +13,10 @@ from noworse.core.evidence import (
     Estimate,
     Figures,
     Measure,
+    RepeatLimits,
 )
 from noworse.core.formatting import count, one_line, points, some
+from noworse.core.free_text import FreeTextAudit
 from noworse.core.guards import REQUIREMENT_DROP, TAG_DROP, UNUSABLE_RISE
 from noworse.core.verdicts import Check
 from noworse.harness.statistics.audit_reasons import rejected_before, way_on, whose_word
@@ -44,9 +47,11 @@ def is_about_tool_calls(reason: str) -> bool:
 
 
 def inside(check: Check, estimate: Estimate) -> str:
-    sentence = f"{finding(check, check.value or 0.0)}, inside the limit of {_limit(check)}."
+    sentence = f"{finding(check, estimate)}, inside the limit of {_limit(check)}."
+    if audit := _audit_behind(check, estimate):
+        return f"{sentence} {whose_word(audit)}"
     if estimate.audit and check.name == "accuracy_drop":
-        return f"{sentence} {whose_word(estimate.audit)}"
+        return f"{sentence} That counts only assertions: nothing read the free text there."
     whole = check.name == "cost_ratio" and not (check.tag or check.part)
     if whole and estimate.unseen_share and estimate.candidate.cost_per_call:
         share = f"{100 * estimate.unseen_share:.2g}%"
@@ -54,8 +59,14 @@ def inside(check: Check, estimate: Estimate) -> str:
     return sentence
 
 
+def _audit_behind(check: Check, estimate: Estimate) -> FreeTextAudit | None:
+    """A repair's free text is read on the held-out cases alone."""
+    return estimate.audit if check.name == "accuracy_drop" and not check.part else None
+
+
 def failed(check: Check, estimate: Estimate) -> str:
-    return outside(check) + (_first_call(check, estimate) if check.name == "unauthorized" else "")
+    first = _first_call(check, estimate) if check.name == "unauthorized" else ""
+    return outside(check, estimate) + first
 
 
 def _first_call(check: Check, estimate: Estimate) -> str:
@@ -74,34 +85,35 @@ def _first_call(check: Check, estimate: Estimate) -> str:
     )
 
 
-def outside(check: Check) -> str:
+def outside(check: Check, estimate: Estimate) -> str:
     if check.value is None:
         free = check.interval[0] == NO_FINITE_RATIO
         cause = "the incumbent costs nothing" if free else "the candidate completed no case"
-        return f"{_subject(check)} is over the limit of {_limit(check)}, since {cause}."
+        return f"{_subject(check, estimate)} is over the limit of {_limit(check)}, since {cause}."
     if check.name == "malformed_rise":
-        return f"{finding(check, check.value)}, and no rise is allowed."
-    return f"{finding(check, check.value)}, over the limit of {_limit(check)}."
+        return f"{finding(check, estimate)}, and no rise is allowed."
+    return f"{finding(check, estimate)}, over the limit of {_limit(check)}."
 
 
-def guards_failed(checks: Sequence[Check]) -> list[str]:
+def guards_failed(checks: Sequence[Check], estimate: Estimate) -> list[str]:
     """One sentence for each kind of guard: the worst in full, and the others by name."""
     sentences = []
     for name in (UNUSABLE_RISE, TAG_DROP, REQUIREMENT_DROP):
         if own := sorted((c for c in checks if c.name == name), key=lambda c: -(c.value or 0)):
             worst, *others = dict.fromkeys(check.tag or check.requirement for check in own)
             named = [f"`{each}`" for each in others if each and each != worst]
-            sentences.append(outside(own[0]) + f" The same holds for {some(named)}." * bool(named))
+            likewise = f" The same holds for {some(named)}." * bool(named)
+            sentences.append(outside(own[0], estimate) + likewise)
     return sentences
 
 
 def unsettled(check: Check, estimate: Estimate) -> str:
-    if check.value is None and estimate.audit and check.name == "accuracy_drop":
-        return f"{_subject(check)} is unknown. {way_on(estimate.audit)}"
+    if check.value is None and (audit := _audit_behind(check, estimate)):
+        return f"{_subject(check, estimate)} is unknown. {way_on(audit)}"
     if check.value is None:
-        return f"{_subject(check)} is unknown: {_why_unknown(check, estimate)}."
+        return f"{_subject(check, estimate)} is unknown: {_why_unknown(check, estimate)}."
     return (
-        f"{finding(check, check.value)}, so it may be on either side of the limit of "
+        f"{finding(check, estimate)}, so it may be on either side of the limit of "
         f"{_limit(check)}. {_remedy(check, check.value, estimate)}"
     )
 
@@ -157,8 +169,11 @@ def how_many_ran(estimate: Estimate) -> list[str]:
 def unrun(estimate: Estimate) -> str:
     if estimate.sample:
         return "Some cases that a pass needs lack an answer from one model or both. Run again."
+    among = (
+        f"the {HELD_OUT} and training cases" if estimate.held_out else count(estimate.cases, "case")
+    )
     return (
-        f"{estimate.unrun:,} of {count(estimate.cases, 'case')} lack an answer from one model "
+        f"{estimate.unrun:,} of {among} lack an answer from one model "
         f"or both, and a pass needs them all. Run again ({_bill(estimate.unrun, estimate)})."
     )
 
@@ -250,9 +265,14 @@ def too_many_gaps(side: str, figures: Figures) -> str:
     )
 
 
-def _subject(check: Check) -> str:
+def cases_of(check: Check, estimate: Estimate) -> str:
+    """Such as `training`. Empty for the whole corpus."""
+    return check.part or HELD_OUT * estimate.held_out
+
+
+def _subject(check: Check, estimate: Estimate) -> str:
     tag = f" on cases tagged `{check.tag}`" if check.tag is not None else ""
-    part = f" on the {check.part} cases" if check.part else ""
+    part = f" on the {cases} cases" if (cases := cases_of(check, estimate)) else ""
     if check.part == RECENT:
         counted = "very expensive" if check.name == "cost_ratio" else "other"
         part = f", with the {counted} calls of the last {RECENT_DAYS} days,"
@@ -265,13 +285,13 @@ def _subject(check: Check) -> str:
     return f"{_SUBJECTS.get(check.name, check.name)}{tag}{part}{how}"
 
 
-def finding(check: Check, value: float) -> str:
-    low, high = check.interval
+def finding(check: Check, estimate: Estimate) -> str:
+    subject, value, (low, high) = _subject(check, estimate), check.value or 0.0, check.interval
     if check.name in SHARES:
-        return f"{_subject(check)} {movement(check.name, value, low, high)}"
+        return f"{subject} {movement(check.name, value, low, high)}"
     whose = " the incumbent's" if check.name.endswith("_ratio") else ""
     span = "" if low == high else f" ({_span(check, low, high)})"
-    return f"{_subject(check)} is {_amount(check, value)}{whose}{span}"
+    return f"{subject} is {_amount(check, value)}{whose}{span}"
 
 
 def movement(name: str, value: float, low: float | None, high: float | None) -> str:
@@ -339,8 +359,8 @@ def _why_unknown(check: Check, estimate: Estimate) -> str:
 
 
 def _remedy(check: Check, value: float, estimate: Estimate) -> str:
-    if estimate.audit and check.name == "accuracy_drop":
-        return way_on(estimate.audit)
+    if audit := _audit_behind(check, estimate):
+        return way_on(audit)
     branch = None if check.tag is None else estimate.tags.get(check.tag)
     pooled = check.name == "accuracy_drop" and estimate.agreed and not check.part
     if pooled and estimate.disagreements:
@@ -366,10 +386,27 @@ def _remedy(check: Check, value: float, estimate: Estimate) -> str:
         more = max(1, ceil((growth - 1) * cases))
         return f"About {count(more, 'more case')} would settle it ({_bill(more, estimate)})."
     more = max(1, ceil((growth - 1) * rounds))
+    how = _to_repeat(ceil(rounds) + more, estimate.repeat_limits)
     return (
         f"About {count(more, 'more repeat')} of each case would settle it "
-        f"({_bill(more * cases, estimate)}), with `max_repeats` at {ceil(rounds) + more} or more."
+        f"({_bill(more * cases, estimate)}){how}."
     )
+
+
+def _to_repeat(runs: int, limits: RepeatLimits | None) -> str:
+    """The end of a sentence: what to change so that each case runs so often."""
+    pin = f"`noworse pin --repeats {runs}`"
+    is_short = limits is not None and limits.pinned is not None and limits.pinned < runs
+    if limits and limits.exhaustive:
+        setting = f", with `repeats` at {runs} or more"
+    elif limits is None or limits.most < runs:
+        setting = f", with `max_repeats` at {runs} or more"
+    elif is_short:
+        setting = ""
+    else:
+        # The gate stopped short of `max_repeats`, and would do so again on the same calls.
+        setting = f". To run them, set `repeats: {runs}` and add `--exhaustive`"
+    return setting + f". The pin holds too few, so first run {pin}" * is_short
 
 
 def _growth(check: Check, value: float, estimate: Estimate, sample: float) -> float:

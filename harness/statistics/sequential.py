@@ -107,7 +107,8 @@ class SequentialTest:
         self.running.discard(side)
 
     def estimate(self, side: int) -> Estimate:
-        return self._amend(side, self._sample(side).detailed(self._budget))
+        own = self._sample(side).detailed(self._budget)
+        return self._amend(side, replace(own, waived=self._limits.waived(side)))
 
     def harms(self, side: int) -> tuple[Harms, Harms]:
         """What the guards and the tags' shares of disagreements rest on."""

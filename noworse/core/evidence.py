@@ -32,6 +32,9 @@ RECENT_DAYS = 7
 RECENT = "recent"
 """The `part` of a check that also counts those calls."""
 
+HELD_OUT = "held-out"
+"""The cases on which a repair is judged, and that the optimizer never saw."""
+
 Claim = Literal["corpus", "traffic"]
 
 Coverage = Literal["sample", "candidate", "all"]
@@ -45,6 +48,16 @@ class Sampling(Struct, frozen=True):
     claim: Claim = "corpus"
     exhaustive: bool = False
     coverage: Coverage = "sample"
+
+
+class RepeatLimits(Struct, frozen=True):
+    """What keeps a case from running more often."""
+
+    most: int
+    """The spec's `max_repeats`."""
+    exhaustive: bool = False
+    pinned: int | None = None
+    """How many of the incumbent's answers a pin holds for each case."""
 
 
 class Draw(NamedTuple):
@@ -262,6 +275,8 @@ class Estimate(Struct, frozen=True, kw_only=True):
     """By each of the two price tables, where they disagree."""
     rounds: float = 1.0
     """How often the two sides have answered a case, on average."""
+    repeat_limits: RepeatLimits | None = None
+    """For forecasts. None in release 0.1."""
     unseen_flips: float = 0.0
     """The harmful flips that a bound leaves room for although none was seen. For forecasts."""
     calls_for_p95: int = 0
@@ -309,6 +324,10 @@ class Estimate(Struct, frozen=True, kw_only=True):
     """Under `judge:`, unless the candidate failed before any pair was drawn."""
     app: AppEvidence | None = None
     unauthorized: tuple[UnauthorizedCall, ...] = ()
+    waived: tuple[str, ...] = ()
+    """The assertions on cost or time whose misses do not count toward accuracy."""
+    held_out: bool = False
+    """Whether these are a repair's held-out cases."""
     training: Branch | None = None
     """For a repair: both sides on the training cases. All other figures are held out."""
     training_run: int | None = None

@@ -61,18 +61,15 @@ def points(share: float) -> float:
     return round(round(share * 100, 7), 1)
 
 
-def percents(old: float | None, new: float | None) -> tuple[str, str]:
-    """Two shares, rounded so that subtracting them gives their rounded difference.
-
-    `new` gives way, by 0.1 at most, unless that would move it to or from none or all.
-    """
-    if old is None or new is None:
-        return percent(old), percent(new)
-    before, change = points(old), points(new - old)
-    after = round(before + change, 1)
-    if points(new) in (0, 100) or not 0 < after < 100:
-        before, after = points(new) - change, points(new)
-    return f"{before:z.1f}%", f"{after:z.1f}%"
+def percents(old: float | None, *new: float | None) -> tuple[str, ...]:
+    """Shares to 0.1 point, or to 0.01 if subtracting those would not give a rounded change."""
+    if old is None or all(
+        math.isclose(points(each) - points(old), points(each - old), abs_tol=0.01)
+        for each in new
+        if each is not None
+    ):
+        return tuple(map(percent, (old, *new)))
+    return tuple(UNKNOWN if each is None else f"{each:z.2%}" for each in (old, *new))
 
 
 def usd(amount: float | None) -> str:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from noworse.core.bundles import Bundle
 from noworse.core.cases import Miss
-from noworse.core.evidence import Estimate, Figures, Sampling
+from noworse.core.evidence import Estimate, Figures, Sampling, UnauthorizedCall
 from noworse.core.free_text import FreeTextAudit, Standard
 from noworse.core.messages import Message, spoken
 from noworse.core.models import ModelFacts
@@ -62,6 +62,8 @@ class Side(Struct, frozen=True, kw_only=True):
     timing: dict[str, Timing] = {}
     """By tag, with all cases under the empty one."""
     steps: tuple[AppStep, ...] = ()
+    unauthorized: tuple[UnauthorizedCall, ...] = ()
+    """The incumbent's. A candidate's are in its estimate, since they count against it."""
 
 
 class CaseAnswer(Struct, frozen=True, kw_only=True):

@@ -54,6 +54,26 @@ def test_applying_twice_changes_nothing_more(project):
     assert "already on New" in again.text
 
 
+def test_the_next_run_says_that_the_winner_is_in_use_and_offers_nothing_to_apply(project):
+    passed(project)
+    noworse("apply")
+    ran = noworse("migrate")
+    assert (ran.code, "compared with itself" in ran.text) == (0, True)
+    assert "Next: There is nothing to apply" in ran.text
+
+
+def test_a_winner_that_is_still_listed_cannot_pass_for_the_next_candidate(project, server):
+    project.add_model("next", wrong)
+    passed(project)
+    noworse("apply")
+    SPEC.write_text(SPEC.read_text().replace("- New\n", "- New\n    - next\n"))
+    assert "will gate next." in noworse("check").text
+    ran = noworse("migrate", "--json")
+    assert (ran.code, [each["name"] for each in ran.migration["candidates"]]) == (1, ["next"])
+    assert [each["candidate"] for each in ran.findings("in_use")] == ["New"]
+    assert noworse("migrate", "--candidate", "New", "--candidate", "next").code == 0
+
+
 def test_the_source_then_sends_exactly_what_was_judged(project, server):
     project.add_model("mini-2")
     project.file(
@@ -219,6 +239,7 @@ def test_a_chat_workflow_gets_its_incumbent_and_system_prompt(chat):
     assert SPEC.read_text() == before.replace("incumbent: old", entry)
     assert Path("system.md").read_bytes() == b"Give the expense\r\nas JSON.\r\n"
     assert "already on new" in noworse("apply").text
+    assert noworse("migrate", "--json").findings("in_use")
 
 
 def test_the_examples_of_a_repaired_chat_get_a_file_that_the_spec_names(chat, server):

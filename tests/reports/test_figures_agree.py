@@ -10,7 +10,7 @@ from noworse.core.evidence import ALL_UP_TO
 from noworse.core.formatting import points
 from testkit.project import case, noworse, number_in, right, wrong, wrong_on
 from testkit.prose import ProseProject, writer
-from testkit.report_text import beside, reports, stated_change
+from testkit.report_text import assert_everywhere, beside, reports, stated_change
 from testkit.server import Say
 from tests.optimizer.scripted_models import fixed_by, has_turns
 
@@ -23,13 +23,14 @@ def assert_they_agree(migration):
             reasons = " ".join(candidate["reasons"])
             assert all(reason in text for reason in candidate["reasons"]), form
             held_out, *training = beside(text, candidate["name"])
-            subjects = {"Accuracy": [held_out], "Accuracy on the training cases": training}
+            on = " on the held-out cases" * bool(candidate["repaired_from"])
+            subjects = {f"Accuracy{on}": [held_out], "Accuracy on the training cases": training}
             for subject, tables in subjects.items():
                 if (change := stated_change(reasons, subject)) is not None:
                     [(_, old, new)] = tables
-                    assert new.accuracy - old.accuracy == pytest.approx(change), form
+                    assert new.accuracy - old.accuracy == pytest.approx(change, abs=0.06), form
                     checked += 1
-            if ratio := re.search(r"Cost per completed case is (\S+)x", reasons):
+            if ratio := re.search(rf"Cost per completed case{on} is (\S+)x", reasons):
                 shown = held_out.new.cost / held_out.old.cost
                 assert shown == pytest.approx(float(ratio[1]), rel=0.02, abs=0.01), form
                 checked += 1
@@ -49,7 +50,7 @@ def assert_guards_agree(candidate, text):
             failed = re.findall(rf"\b{guard['requirement']} (\S+)% (\S+)%", text)
             rows = [(new, old) for old, new in failed]
         drops = [float(old) - float(new) for old, new in rows]
-        assert pytest.approx(points(guard["value"])) in drops
+        assert pytest.approx(points(guard["value"]), abs=0.06) in drops
         checked += 1
     return checked
 
@@ -152,8 +153,10 @@ def test_a_repairs_held_out_and_training_cases_are_kept_apart(project, server):
     net = (len(held_out["fixed"]) - len(held_out["broke"])) / held_out["cases"]
     assert net == pytest.approx(-repair["checks"][0]["value"])
     assert assert_they_agree(migration) >= 12
+    assert all(re.search(" on the (held-out|training) cases ", each) for each in repair["reasons"])
     for text in reports().values():
         assert beside(text, "New+repair")[0].basis == "all 90 held-out cases"
+        assert "unknown" not in re.search(r"On all \d+ training cases.*?New\+repair", text)[0]
         assert f"{len(held_out['fixed'])} held-out cases: " in text
         assert f"{len(training['fixed'])} training cases: " in text
 
@@ -166,7 +169,7 @@ def test_a_drop_that_is_only_a_bound_says_so(project, server):
     server.models["new"] = fixed_by(has_turns)
     assert project.migrate().code == 0
     for text in reports().values():
-        assert beside(text, "New+repair")[1].old.accuracy is None
+        assert "Old incumbent at most 100.0% 0" in text
         assert "the drop there is the most that it can be" in text
 
 
@@ -185,6 +188,16 @@ def test_the_shares_of_acceptable_free_text_differ_by_the_stated_drop(prose, ser
     prose.cases = [{"id": f"c{n}", "input": f"Where is order {n}?"} for n in range(120)]
     assert assert_they_agree(prose.audit().migration) >= 4
     assert all("agreed with people on 100.0%" in text for text in reports().values())
+
+
+def test_a_repairs_training_cases_are_not_said_to_be_judged(prose, server):
+    prose.judge["audit"], prose.migration["optimize"] = 0, {}
+    prose.cases = [{"id": f"c{n}", "input": f"Where is order {n}?"} for n in range(120)]
+    bad, good = writer("Sorry", lambda n: n % 2), writer("Sorry")
+    server.models["new"] = lambda asked: (good if has_turns(asked) else bad)(asked)
+    held_out, training, *_ = prose.migrate().migration["candidates"][1]["reasons"]
+    assert "judge's verdict" in held_out and "judge's verdict" not in training
+    assert_everywhere("Verdict Assertions met Calls", "demonstrations (0 → 4 messages)")
 
 
 def test_the_judges_verdict_says_so_when_people_have_checked_some_answers(prose):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from testkit.project import noworse
 from testkit.refund_agent import careful, instead_of
 from testkit.report_text import reports
 from testkit.server import Call, Say, error
@@ -82,6 +83,17 @@ def test_it_is_listed_when_the_provider_then_gives_no_answer(shop, case_id):
     stray = on_one_case(AT_ONCE)
     shop.add_model("new", model)
     assert_listed(shop.migrate(), case_id)
+
+
+def test_the_incumbents_own_is_listed_and_fails_no_candidate(shop, case_id):
+    shop.add_model("old", on_one_case(AT_ONCE))
+    ran = shop.migrate()
+    [call] = ran.migration["incumbent"]["unauthorized"]
+    assert (call["case"], call["tool"], call["turn"]) == (case_id, "issue_refund", 3)
+    assert (ran.code, ran.candidate["unauthorized"]) == (0, [])
+    for text in (*reports().values(), noworse("report").text):
+        assert re.search(rf"by the incumbent, old.*{case_id} issue_refund\(order_id='A1041'", text)
+        assert "2. search_policy → 3. request_approval + issue_refund" in text
 
 
 def test_it_is_listed_when_it_was_made_in_an_earlier_run(shop, case_id):
