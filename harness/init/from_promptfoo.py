@@ -10,6 +10,7 @@ from typing import Any
 
 from noworse.core.errors import InputError, Where
 from noworse.core.formatting import count, one_line, some
+from noworse.core.shapes import Signature
 from noworse.harness.init.drafted_project import DraftedProject, note
 from noworse.harness.init.promptfoo_providers import Provider, loaded, provider_name, read_provider
 from noworse.harness.init.prose import RUBRIC
@@ -20,7 +21,7 @@ from noworse.logs.entries import LoggedCall, Skip
 from noworse.logs.importer import Importer
 from noworse.logs.promptfoo_assertions import AssertionSupport
 from noworse.logs.promptfoo_code import MODULE, CheckModule
-from noworse.logs.promptfoo_prompts import VARIABLE, Prompt, is_plain, prompts_of
+from noworse.logs.promptfoo_prompts import VARIABLE, Prompt, is_named, is_plain, prompts_of
 from noworse.logs.requests import SYSTEM_KEYS, with_system
 from noworse.logs.settings import settings_of
 from noworse.testgen.blocks.block import Names
@@ -67,7 +68,7 @@ class PromptfooSurvey:
                     self._note("provider", f"Not taken from `{name}`: {some(provider.unused, 20)}.")
         if model:
             wanted = model_id("", model)
-            unlisted = Provider(wanted, {}, is_listed=False)
+            unlisted = Provider(wanted, {})
             chosen = next((each for each in found if each.model == wanted), unlisted)
             return [chosen, *(each for each in found if each is not chosen)]
         if not found:
@@ -150,19 +151,27 @@ class PromptfooSurvey:
             self.project.call_sites[self._names.claim("skipped_tests")] = about
 
     def _calls(self, prompt: Prompt, importer: Importer) -> Iterator[tuple[str, LoggedCall | Skip]]:
-        signature = importer.target.signature
-        config: dict[str, Any] = self._config | {"prompts": []}
-        for place, test in promptfoo.tests(config, self._path, partial(_columns, prompt)):
+        signature, recognise = importer.target.signature, partial(_columns, prompt)
+        for place, test in promptfoo.tests(self._config, self._path, recognise, prompt):
             for each in promptfoo.expanded(test, self._path.parent, signature):
                 try:
-                    if not isinstance(each, dict):
-                        raise each if isinstance(each, Skip) else Skip("not a test")
-                    call = promptfoo.call(each, self._path.parent, signature, prompt)
-                    if call.messages:
-                        call.messages = with_system(call.messages, self._incumbent.config)
-                    yield place, call
+                    yield place, self._call(each, prompt, signature)
                 except Skip as skip:
                     yield place, skip
+
+    def _call(self, test: Any, prompt: Prompt, signature: Signature) -> LoggedCall:
+        if not isinstance(test, dict):
+            raise test if isinstance(test, Skip) else Skip("not a test")
+        incumbent = self._incumbent
+        if isinstance(wanted := test.get("providers"), list):
+            if not is_named(incumbent.names, wanted):
+                raise Skip("is only for other providers than the incumbent")
+            # What the incumbent must do, so must whatever replaces it.
+            test = test | {"providers": None}
+        call = promptfoo.call(test, self._path.parent, signature, prompt, incumbent.inlines_images)
+        if call.messages:
+            call.messages = with_system(call.messages, incumbent.config)
+        return call
 
     def _judge(self, draft: ChatDraft) -> dict[str, str]:
         """promptfoo's grader, unless it would grade its own answers."""

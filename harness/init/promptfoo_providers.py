@@ -29,7 +29,10 @@ _USED = {*settings.KEYS, *SYSTEM_KEYS, "reasoning", "apiKey"}
 _OWN_OUTPUT = {"functionToolCallbacks", "mcp"}
 """With these, the output is what some code made of the reply."""
 _NEVER_PARSED = ("gemini", "vertex_ai", "bedrock", "mistral", "ollama")
+_NOVA = re.compile(r"bedrock/(\w+\.)?amazon\.nova-(micro|lite|pro|premier)")
 _CALL_FORMS: dict[str, Form | None] = {
+    "bedrock:converse": "anthropic",
+    "ollama:chat": "ollama",
     "anthropic": "anthropic",
     "gemini": "gemini",
     "vertex_ai": "gemini",
@@ -41,19 +44,34 @@ _CALL_FORMS: dict[str, Form | None] = {
 class Provider(NamedTuple):
     model: str
     config: dict[str, Any]
-    responses: bool = False
-    is_listed: bool = True
-    """False for one that only `--model` names."""
+    api: str = ""
+    """As in `openai:responses:MODEL`."""
+    names: tuple[str, ...] = ()
+    """What a test may call it. One that only `--model` names has none."""
+    has_own_prompts: bool = False
+
+    @property
+    def responses(self) -> bool:
+        return self.api == "responses"
+
+    @property
+    def is_nova(self) -> bool:
+        """Outside Converse, promptfoo talks to these in a format of their own."""
+        return not self.api and bool(_NOVA.match(self.model))
+
+    @property
+    def inlines_images(self) -> bool:
+        return bool(self.names) and self.model.startswith(("gemini/", "vertex_ai/gemini"))
 
     @property
     def unused(self) -> list[str]:
-        return sorted(self.config.keys() - _USED)
+        return sorted(self.config.keys() - _USED) + ["prompts"] * self.has_own_prompts
 
     def output_form(self, own: dict[str, Any]) -> Form | None:
         """Of what promptfoo gives an assertion, with a prompt's `own` settings."""
         config, vendor = self.config | own, self.model.partition("/")[0]
         has_unread_tools = vendor == "bedrock" and "toolConfig" in config
-        if not self.is_listed or has_unread_tools or config.keys() & _OWN_OUTPUT:
+        if not self.names or has_unread_tools or config.keys() & _OWN_OUTPUT:
             return None
         sent = settings.settings_of(config)
         if sent.response_format:
@@ -63,7 +81,10 @@ class Provider(NamedTuple):
             return "responses"
         if not sent.tools:
             return "text"
-        return _CALL_FORMS.get(vendor, "functions" if "functions" in config else "text")
+        if self.is_nova:
+            return "nova"
+        usual = _CALL_FORMS.get(vendor, "functions" if "functions" in config else "text")
+        return _CALL_FORMS.get(f"{vendor}:{self.api}", usual)
 
 
 def provider_name(written: Any) -> str:
@@ -89,7 +110,11 @@ def read_provider(written: Any, folder: Path) -> Provider:
         raise Skip("it has a `transform`, or a `config` that cannot be read")
     if any(config.get(key) for key in _ADDRESSES):
         raise Skip("it has an address of its own; add it under `models:`")
-    return Provider(f"{vendor}/{found[3]}", config, found[2] == "responses")
+    names = (found[0], f"{found[1]}:{found[3]}", str(given.get("label") or found[0]))
+    provider = Provider(f"{vendor}/{found[3]}", config, found[2] or "", names, "prompts" in given)
+    if provider.is_nova and isinstance(config.get("toolConfig"), dict):
+        config |= config.pop("toolConfig")
+    return provider
 
 
 def loaded(value: Any, folder: Path, depth: int = 8) -> Any:

@@ -26,6 +26,7 @@ _PRINTED_OBJECT = re.compile(
     re.DOTALL,
 )
 _URL = re.compile(r"https?://|data:")
+_BASE64 = re.compile(r"[A-Za-z0-9+/=]+")
 _LANGCHAIN_CLASS = re.compile(r"(System|Human|AI|Tool|Function|Chat)Message(?:Chunk)?")
 
 
@@ -210,6 +211,10 @@ def _media_piece(part: Any) -> Message:
             | {"type": "image", "mime_type": str(kind), "base64": str(data)}
         ) if kind.startswith("image/"):
             return _image(data if _URL.match(data) else f"data:{kind};base64,{data}")
+        case {"image": {"format": str(kind), "source": {"bytes": str(data)}}} if _BASE64.fullmatch(
+            data
+        ):
+            return _image(f"data:image/{kind};base64,{data}")
         case {"type": "image", "image": str(url)} | {"type": "image", "url": str(url)} if (
             _URL.match(url)
         ):

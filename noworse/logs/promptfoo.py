@@ -11,26 +11,36 @@ from typing import Any
 from noworse.core.shapes import ListOf, Signature
 from noworse.files.spreadsheets import Recognise
 from noworse.files.yaml_tree import Unquoted, untyped
+from noworse.logs import settings
 from noworse.logs.entries import LoggedCall, Skip
 from noworse.logs.promptfoo_code import LANGUAGES
 from noworse.logs.promptfoo_output import stringified
-from noworse.logs.promptfoo_prompts import FILE, VARIABLE, Prompt, prompts_of, rendered
-from noworse.logs.promptfoo_values import TEXT_FILES, filled, loaded, matching_files, resolved
+from noworse.logs.promptfoo_prompts import FILE, VARIABLE, Prompt, is_named, prompts_of, rendered
+from noworse.logs.promptfoo_values import (
+    TEXT_FILES,
+    filled,
+    loaded,
+    matching_files,
+    resolved,
+    with_images,
+)
+from noworse.logs.requests import SYSTEM_KEYS
 from noworse.logs.sources import Entries, TableRow, read_entries
 from noworse.testgen.corpus.scalars import Cell
 
 MAX_EXPANSION = 1000
 _TEST_FILES = (".yaml", ".yml", ".json", ".jsonl", ".csv", ".xlsx")
 _DEEPEST_REFERENCE = 3
-_UNSUPPORTED_OPTIONS = (
-    "transformVars",
-    "prefix",
-    "suffix",
-    "storeOutputAs",
-    "config",
-    "rubricPrompt",
+_UNSUPPORTED_OPTIONS = ("transformVars", "storeOutputAs", "config", "rubricPrompt")
+_UNSUPPORTED_KEYS = (
+    "threshold",
+    "assertScoringFunction",
+    "providerOutput",
+    "provider",
+    "providers",
 )
-_UNSUPPORTED_KEYS = ("threshold", "assertScoringFunction", "providerOutput", "provider", "prompts")
+_OF_THE_REQUEST = settings.KEYS | {*SYSTEM_KEYS, "reasoning"}
+"""As a test's options, these replace the provider's settings for that test."""
 _PROMPTS = "prompts of the configuration"
 _SPELLINGS = {"fn": "javascript", "eval": "javascript", "grade": "llm-rubric"}
 _OWN_COLUMN = re.compile(
@@ -51,18 +61,34 @@ def is_row(entry: dict[str, Any]) -> bool:
     return isinstance(entry, TableRow) and any(name.startswith("__") for name in entry)
 
 
-def tests(config: dict[str, Any], path: Path, recognise: Recognise) -> Entries:
-    """Each test of a configuration, with what `defaultTest` adds to it."""
+def tests(
+    config: dict[str, Any], path: Path, recognise: Recognise, only: Prompt | None = None
+) -> Entries:
+    """Each test of a configuration, or of one of its prompts, with what `defaultTest` adds."""
     default = _referred(config.get("defaultTest") or {}, config)
-    prompts = {_PROMPTS: prompts_of(config, path.parent)}
+    prompts = prompts_of(config, path.parent)
     own = _listed(config.get("tests"), f"{path}, test", path.parent, recognise)
     for place, test in chain(own, _of_scenarios(config, path, recognise)):
         if not isinstance(default, dict):
             yield place, Skip("`defaultTest` is in another file; write it out")
         elif isinstance(test, dict):
-            yield place, _with_default(_referred(_as_test(test), config), default) | prompts
+            whole = _with_default(_referred(_as_test(test), config), default)
+            yield from ((place, each) for each in _with_prompts(whole, prompts, only))
         else:
             yield place, test
+
+
+def _with_prompts(
+    test: dict[str, Any], prompts: list[Prompt], only: Prompt | None
+) -> Iterator[Any]:
+    if not isinstance(wanted := test.get("prompts"), list):
+        yield test | {_PROMPTS: [] if only else prompts}
+    elif not (wanted and all(any(is_named(p.names, [each]) for p in prompts) for each in wanted)):
+        yield Skip("its `prompts` are not among those of the configuration")
+    elif not only:
+        yield test | {_PROMPTS: [each for each in prompts if is_named(each.names, wanted)]}
+    elif is_named(only.names, wanted):
+        yield test
 
 
 def _listed(items: Any, name: str, folder: Path, recognise: Recognise) -> Entries:
@@ -85,19 +111,27 @@ def _of_scenarios(config: dict[str, Any], path: Path, recognise: Recognise) -> E
 
 
 def call(
-    test: dict[str, Any], folder: Path, signature: Signature, prompt: Prompt | None = None
+    test: dict[str, Any],
+    folder: Path,
+    signature: Signature,
+    prompt: Prompt | None = None,
+    inline_images: bool = False,
 ) -> LoggedCall:
-    """`prompt` is one that the spec's own template was made from, if it has one."""
+    """`prompt` is one that the spec's own template was made from, if it has one.
+
+    With `inline_images`, a line of the prompt that holds only an image is sent as that image.
+    """
     test = _as_test(test)
     if not isinstance(test["vars"], dict):
         raise Skip("`vars` is in another file; write it out")
     options = _object(test.get("options"))
-    unsupported = (*filter(test.get, _UNSUPPORTED_KEYS), *filter(options.get, _UNSUPPORTED_OPTIONS))
-    if unsupported:
-        raise Skip("has an option with no equivalent", f"`{unsupported[0]}`")
     if prompt is None and _lacks_template(signature):
         prompt = next(iter(_prompts(test)), None)
-    variables = resolved(test["vars"], folder, str(prompt.body) if prompt else "")
+    _require_support(test, options, prompt)
+    before, after = (str(options.get(key) or "") for key in ("prefix", "suffix"))
+    if prompt and (before or after):
+        prompt = prompt._replace(body=f"{before}{prompt.body}{after}")
+    variables = resolved(test["vars"], folder, prompt.body if prompt else "", inline_images)
     arguments = {name: variables[name] for name in signature.parameters if name in variables}
     only = next(iter(variables.values())) if len(variables) == 1 else None
     unused = _unused(variables, prompt, test) if prompt else ()
@@ -107,13 +141,23 @@ def call(
         )
         for check in _flat(_list(test.get("assert")))
     ]
-    if prompt and not _fills_template(prompt, arguments, variables):
-        return LoggedCall(
-            test, "promptfoo", rendered(prompt, variables), checks=checks, unused=unused
-        )
+    if prompt:
+        messages = rendered(prompt, variables)
+        messages = with_images(messages, variables) if inline_images else messages
+        if before or after or not _fills_template(prompt, arguments, messages):
+            return LoggedCall(test, "promptfoo", messages, checks=checks, unused=unused)
     return LoggedCall(
         test, "promptfoo", None, arguments or only or variables, checks=checks, unused=unused
     )
+
+
+def _require_support(test: dict[str, Any], options: dict[str, Any], prompt: Prompt | None) -> None:
+    keys = (*_UNSUPPORTED_KEYS, *["prompts"] * (prompt is None))
+    is_text = prompt and isinstance(prompt.body, str)
+    own = (*_UNSUPPORTED_OPTIONS, *(() if is_text else ("prefix", "suffix")))
+    found = (*filter(test.get, keys), *filter(options.get, own))
+    if unsupported := found or sorted(options.keys() & _OF_THE_REQUEST):
+        raise Skip("has an option with no equivalent", f"`{unsupported[0]}`")
 
 
 def _unused(variables: dict[str, Any], prompt: Prompt, test: dict[str, Any]) -> tuple[str, ...]:
@@ -134,14 +178,14 @@ def _prompts(test: Any) -> list[Prompt]:
     return [each for each in _list(_object(test).get(_PROMPTS)) if isinstance(each, Prompt)]
 
 
-def _fills_template(prompt: Prompt, arguments: dict[str, Any], variables: dict[str, Any]) -> bool:
+def _fills_template(prompt: Prompt, arguments: dict[str, Any], messages: list[Any]) -> bool:
     """Whether `chat.prompt` gives the very message that promptfoo sends."""
     if not (isinstance(text := prompt.body, str) and arguments) or "messages" in arguments:
         return False
     if not all(isinstance(arguments.get(name), str) for name in VARIABLE.findall(text)):
         return False
     message = {"role": "user", "content": VARIABLE.sub(lambda found: arguments[found[1]], text)}
-    return rendered(prompt, variables) == [message]
+    return messages == [message]
 
 
 def expanded(test: Any, folder: Path, signature: Signature) -> Iterator[Any]:
@@ -222,7 +266,8 @@ def _as_test(row: dict[str, Any]) -> dict[str, Any]:
 
 def _from_cell(cell: str) -> dict[str, Any]:
     if cell.startswith(FILE):
-        return {"type": "python" if ".py" in cell else "javascript", "value": cell}
+        language = "python" if ".py" in cell else "ruby" if ".rb" in cell else "javascript"
+        return {"type": language, "value": cell}
     if not (typed := _TYPED_CELL.fullmatch(cell)):
         return {"type": "equals", "value": cell}
     kind, threshold, value = typed[1], typed[2], (typed[3] or "").strip()

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from noworse.core.providers import BY_NAME
 from noworse.core.shapes import Signature
 from noworse.files.yaml_tree import untyped
 from noworse.logs.entries import Skip
 from noworse.logs.normalize import as_spaced_text, unpacked
 from noworse.logs.promptfoo_builtins import CONTAINS
 from noworse.logs.promptfoo_code import LANGUAGES, CheckModule
+from noworse.logs.promptfoo_embeddings import embedder_of
 from noworse.logs.promptfoo_output import Form
 from noworse.logs.promptfoo_patterns import ascii_pattern, with_formats
 from noworse.testgen.assertions.jinja_engine import searcher
@@ -22,9 +22,10 @@ from noworse.testgen.corpus.convert import fold, labels_of
 
 SIMILAR = "`similar` sends each answer to the embeddings of {}, within `max_spend`"
 SCORE = "A rubric's `threshold` is not kept: an answer is acceptable or it is not"
-_EMBEDDINGS, _SIMILARITY = "openai/text-embedding-3-large", 0.75
-"""promptfoo's defaults."""
-_EMBEDDING_ID = re.compile(r"(\w+):embeddings?:(.+)")
+SQL_PARSER = "The assertions on SQL need `npm install node-sql-parser`, as in promptfoo"
+_SIMILARITY = 0.75
+"""promptfoo's default."""
+_SQL = re.compile(r"(not-)?(is|contains)-sql")
 _LIMITS = {"latency": "_.latency_ms", "cost": "_.cost_usd"}
 _JSON = ("is-json", "contains-json")
 _RUBRICS = {
@@ -98,6 +99,8 @@ class _Translator:
             self._assert(written, self._module(written).code(check, _threshold(check), form))
         elif written in ("similar", "not-similar"):
             self._add_similar(written, check if is_changed else check | {"transforms": []})
+        elif _SQL.fullmatch(written):
+            self._add_sql(written, check)
         elif written == "finish-reason":
             self._add_finish_reason(str(check.get("value")).lower())
         elif is_changed and (written in _RUBRICS or _VALID_CALLS.fullmatch(written)):
@@ -138,11 +141,17 @@ class _Translator:
     def _add_similar(self, written: str, check: dict[str, Any]) -> None:
         if not check.get("value"):
             raise Skip(_NO_EQUIVALENT, "`similar` with no `value`")
-        module, model = self._module(written), _embedding_model(check.get("provider"))
+        module, model = self._module(written), embedder_of(check.get("provider"))
         least = _SIMILARITY if check.get("threshold") is None else _threshold(check)
         texts = _words(check["value"], None)
         self._assert(written, module.similar(check, texts, least, model, self._form(check)))
-        self.notes.add(SIMILAR.format(model))
+        self.notes.add(SIMILAR.format(model.name))
+
+    def _add_sql(self, written: str, check: dict[str, Any]) -> None:
+        if not isinstance(rules := untyped(check.get("value") or {}), dict):
+            raise Skip(_NO_EQUIVALENT, f"`{written}` with a `value` that is no object")
+        self._assert(written, self._module(written).sql(check, rules, self._form(check)))
+        self.notes.add(SQL_PARSER)
 
     def _add_plain(self, written: str, value: Any) -> bool:
         """False if neither `expect` nor an expression says the same."""
@@ -269,25 +278,6 @@ def _builtin_value(written: str, value: Any) -> Any:
     elif kind == "regex" and searcher(pattern := ascii_pattern(as_spaced_text(value))):
         return pattern
     raise Skip(_NO_EQUIVALENT, f"`{written[:40]}`")
-
-
-def _embedding_model(grader: Any) -> str:
-    """promptfoo passes over a grader that is a chat model, and takes its default."""
-    chosen = grader.get("embedding") if isinstance(grader, dict) else None
-    match chosen or grader:
-        case None | {"text": _}:
-            return _EMBEDDINGS
-        case {"id": str(name), "config": config} if config:
-            found = None
-        case {"id": str(name)} | str(name):
-            found = _EMBEDDING_ID.fullmatch(name)
-        case _:
-            name, found = "embedding", None
-    if not (chosen or re.search("embed|similarity|voyage|file:", name)):
-        return _EMBEDDINGS
-    if found and (served := BY_NAME.get(found[1])) and served.url and served.wire == "openai":
-        return f"{served.name}/{found[2]}"
-    raise Skip("has `similar` with embeddings that are not at a known address in OpenAI's format")
 
 
 def _threshold(check: dict[str, Any]) -> float:

@@ -7,11 +7,12 @@ from typing import Any
 
 from noworse.files.yaml_tree import untyped
 from noworse.logs.entries import Skip
+from noworse.logs.promptfoo_embeddings import Embedder
 from noworse.logs.promptfoo_output import Form
 from noworse.logs.promptfoo_prompts import FILE
 
 MODULE = "promptfoo_checks"
-LANGUAGES = ("javascript", "python")
+LANGUAGES = ("javascript", "python", "ruby")
 
 _HEAD = '''"""Assertions from promptfoo. They run only while `trust:` lists this module."""
 
@@ -21,9 +22,9 @@ from noworse.logs import promptfoo_runtime as promptfoo
 
 HERE = Path(__file__).parent
 '''
-_LINK = re.compile(r"(.+\.(?:py|[cm]?js))(?::(\w+))?")
+_LINK = re.compile(r"(.+\.(?:py|rb|[cm]?js))(?::(\w+))?")
 _PYTHON_FILE = re.compile(r"file://.+\.py(:\w+)?")
-_CONTEXT = r"""context(\??\.|\[['"]|\.get\(['"])"""
+_CONTEXT = r"""context(\??\.|(\[|\.(get|dig|fetch)\()['"])"""
 _OF_THE_RUN = re.compile(f"{_CONTEXT}(provider|trace|logProbs|metadata|test)")
 _PROMPT = re.compile(f"{_CONTEXT}prompt")
 _MORE_CONTEXT = "has code that reads a part of promptfoo's `context` that is not kept"
@@ -55,11 +56,15 @@ class CheckModule:
         return self._rule("builtin", arguments, check, form)
 
     def similar(
-        self, check: dict[str, Any], texts: list[str], least: float, model: str, form: Form
+        self, check: dict[str, Any], texts: list[str], least: float, model: Embedder, form: Form
     ) -> dict[str, str]:
-        arguments = [repr(texts), repr(least), repr(model), "HERE"]
+        arguments = [repr(texts), repr(least), repr(model.name), "HERE"]
+        arguments += [f"region={model.region!r}"] * bool(model.region)
         arguments += ["negated=True"] * (check["type"] != "similar")
         return self._rule("similar", arguments, check, form)
+
+    def sql(self, check: dict[str, Any], rules: dict[str, Any], form: Form) -> dict[str, str]:
+        return self._rule("sql", [repr(str(check["type"])), repr(rules), "HERE"], check, form)
 
     def _source(self, language: str, code: str, check: dict[str, Any]) -> tuple[list[str], str]:
         """The arguments that name some code, and its text."""
@@ -78,7 +83,9 @@ class CheckModule:
 
     def _linked(self, link: str, folder: Path) -> tuple[list[str], str]:
         if not ((found := _LINK.fullmatch(link)) and (path := folder / found[1]).is_file()):
-            raise Skip("has code in a file that is missing, or is no .py or .js file", link[:80])
+            raise Skip(
+                "has code in a file that is missing, or is no .py, .js or .rb file", link[:80]
+            )
         place = Path(os.path.relpath(path, self._root)).as_posix()
         arguments = [f"file=HERE / {place!r}", f"name={str(found[2] or '')!r}"]
         return arguments, path.read_text("utf-8", "replace")
@@ -93,7 +100,8 @@ class CheckModule:
         if is_linked or "context" in "".join([code, *(source for _, source in steps)]):
             arguments.append(f"context={_context(check, code)!r}")
         arguments += [f"output={form!r}"] * (form != "text")
-        self.has_users_code |= bool(steps) or function in LANGUAGES
+        # The parser of SQL comes from the project's own `node_modules`.
+        self.has_users_code |= bool(steps) or function in (*LANGUAGES, "sql")
         call = f"{function}({', '.join(arguments)})"
         stem = re.sub(r"\W", "_", str(check["type"]))
         name = self._names.setdefault(call, f"{stem}_{len(self._names) + 1}")

@@ -7,7 +7,9 @@ model's answer is put into the form that this one's had.
 import json
 from typing import Any, Literal
 
-Form = Literal["text", "functions", "responses", "anthropic", "gemini", "data", "json"]
+Form = Literal[
+    "text", "functions", "responses", "anthropic", "gemini", "nova", "ollama", "data", "json"
+]
 """`text` has calls as OpenAI's chat API does. `data` and `json` are for a structured result."""
 
 
@@ -24,10 +26,15 @@ def output_of(result: Any, form: Form) -> Any:
     if form == "anthropic":
         blocks = ({"type": "tool_use", "name": c["name"], "input": c["args"]} for c in calls)
         return "\n\n".join([*said, *map(stringified, blocks)])
+    if form == "nova":
+        return "\n\n".join(stringified({"name": c["name"], "input": c["args"]}) for c in calls)
     functions = [{"name": c["name"], "arguments": stringified(c["args"])} for c in calls]
     if form == "responses":
         items = (stringified({"type": "function_call", **each}) for each in functions)
         return "\n".join([*said, *items])
+    if form == "ollama":
+        bare = [{"function": each} for each in functions]
+        return {"content": text, "tool_calls": bare} if text.strip() else bare
     listed = [{"type": "function", "function": each} for each in functions]
     key, made = ("function_call", functions[0]) if form == "functions" else ("tool_calls", listed)
     return {"role": "assistant", "content": text, key: made} if text else made

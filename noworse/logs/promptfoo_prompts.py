@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from glob import glob
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -33,6 +34,16 @@ class Prompt(NamedTuple):
     """A template, a list of messages with templates in them, or why it cannot be read."""
     label: str = ""
     config: dict[str, Any] = {}  # noqa: RUF012
+    names: tuple[str, ...] = ()
+    """What a test may call it."""
+
+
+def is_named(names: Iterable[str], references: Iterable[Any]) -> bool:
+    """A reference is a whole name, a group before `:`, or a start before `*`."""
+    return any(
+        f"{name}:".startswith(wanted[:-1] if wanted.endswith("*") else f"{wanted}:")
+        for name, wanted in product(names, map(str, references))
+    )
 
 
 def prompts_of(config: dict[str, Any], folder: Path) -> list[Prompt]:
@@ -52,7 +63,12 @@ def prompts_of(config: dict[str, Any], folder: Path) -> list[Prompt]:
             bodies = [skip]
         except (InputError, ValueError):
             bodies = [Skip("its prompt's file cannot be read", str(written)[:80])]
-        found += [Prompt(body, str(given.get("label", "")), own) for body in bodies]
+        label = str(given.get("label", ""))
+        names = (
+            label or str(written).removeprefix(FILE),
+            *map(str, filter(None, [given.get("id")])),
+        )
+        found += [Prompt(body, label, own, names) for body in bodies]
     return found
 
 
@@ -118,16 +134,25 @@ def _filled(body: Any, variables: dict[str, Any]) -> Any:
 
 @lru_cache(maxsize=256)
 def _template(source: str) -> "Template":
-    from jinja2 import ChainableUndefined, meta
+    from jinja2 import ChainableUndefined, meta, nodes
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
     jinja = ImmutableSandboxedEnvironment(
         undefined=ChainableUndefined, finalize=_printed, keep_trailing_newline=True
     )
-    jinja.filters |= {"dump": stringified, "load": json.loads}
-    if meta.find_undeclared_variables(jinja.parse(source)).intersection(_FROM_THE_RUN):
+    jinja.filters |= {"dump": stringified, "load": json.loads, "_pairs": _pairs}
+    tree = jinja.parse(source)
+    if meta.find_undeclared_variables(tree).intersection(_FROM_THE_RUN):
         raise Skip("its prompt reads the environment or earlier replies")
-    return jinja.from_string(source)
+    for loop in list(tree.find_all(nodes.For)):
+        if isinstance(loop.target, nodes.Tuple):
+            loop.iter = nodes.Filter(loop.iter, "_pairs", [], [], None, None, environment=jinja)
+    return jinja.from_string(tree)
+
+
+def _pairs(value: Any) -> Any:
+    """Nunjucks reads `for key, item in object` as a loop over its entries."""
+    return value.items() if isinstance(value, dict) else value
 
 
 def _printed(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import runpy
 import shutil
 import subprocess
@@ -9,11 +10,13 @@ import sys
 import textwrap
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from noworse.files.environment import environment
-from noworse.logs.promptfoo_builtins import cosine, text_test
+from noworse.logs.promptfoo_builtins import text_test
+from noworse.logs.promptfoo_embeddings import Embedder, cosine_by
 from noworse.logs.promptfoo_output import Form, output_of, output_text
 
 Check = Callable[[Any, Any], bool]
@@ -35,6 +38,36 @@ load().then((check) => check(given.output, given.context)).then(
   (result) => ({ result }), (error) => ({ error: String(error) })
 ).then((end) => process.stdout.write("\\n" + JSON.stringify(end), () => process.exit()));
 """
+_RUBY = """
+require "json"
+given = JSON.parse($stdin.read.force_encoding("UTF-8"))
+if given["file"]
+  $LOAD_PATH.unshift(File.dirname(given["file"]))
+  load given["file"]
+else
+  eval("def get_assert(output, context)\\n#{given["code"]}\\nend")
+end
+ending = begin
+  { result: send(given["name"], given["output"], given["context"]) }
+rescue StandardError => error
+  { error: error.message }
+end
+print "\\n", JSON.generate(ending)
+"""
+_SQL = """
+const { folder, database, allowed } = context;
+const parser = new (require(require.resolve("node-sql-parser", { paths: [folder] })).Parser)();
+try {
+  parser.astify(output, { database });
+  for (const [type, names] of Object.entries(allowed)) {
+    if (names) parser.whiteListCheck(output, names, { database, type });
+  }
+} catch {
+  return false;
+}
+return true;
+"""
+_MISSING_COMMA = re.compile(r"select(\s+[a-z_]\w*){2}\s+from", re.IGNORECASE | re.ASCII)
 
 
 def javascript(code: str = "", *, file: Path | None = None, name: str = "", **given: Any) -> Check:
@@ -57,35 +90,82 @@ def python(code: str = "", *, file: Path | None = None, name: str = "", **given:
     return _check(names["main"], **given)
 
 
+def ruby(code: str = "", *, file: Path | None = None, name: str = "", **given: Any) -> Check:
+    return _check(_in_a_process("ruby", _RUBY, code, file, name or "get_assert"), **given)
+
+
 def builtin(kind: str, value: Any = None, **given: Any) -> Check:
     holds, negated = text_test(kind.removeprefix("not-"), value), kind.startswith("not-")
     return _check(lambda output, _: holds(output_text(output)) != negated, **given)
 
 
 def similar(
-    texts: list[str], least: float, model: str, root: Path, *, negated: bool = False, **given: Any
+    texts: list[str],
+    least: float,
+    model: str,
+    root: Path,
+    *,
+    negated: bool = False,
+    region: str = "",
+    **given: Any,
 ) -> Check:
     """One text that is near enough will do. `root` is the folder of `.env`."""
-    env = environment(root)
+    cosine = cosine_by(Embedder(model, region), environment(root))
 
     def run(output: Any, _context: dict[str, Any]) -> bool:
-        scores = (cosine(text, output_text(output), model, env) for text in texts)
+        scores = (cosine(text, output_text(output)) for text in texts)
         return any((least - score if negated else score - least) >= -_ROUNDING for score in scores)
 
     return _check(run, **given)
 
 
+def sql(kind: str, rules: dict[str, Any], root: Path, **given: Any) -> Check:
+    """By promptfoo's own parser, since no other takes the same statements."""
+    dialect, columns = rules.get("databaseType") or "MySQL", rules.get("allowedColumns")
+    # The parser names a column's table only where the statement does.
+    bare = [re.sub("::.*::", "::null::", str(column)) for column in columns or ()]
+    allowed = {"table": rules.get("allowedTables"), "column": columns and [*columns, *bare]}
+    parses = _sql_parser(root.resolve())
+
+    def run(output: Any, _context: dict[str, Any]) -> bool:
+        text = output_text(output)
+        if "contains" in kind and (fenced := re.search("```(?:sql)?([^`]+)```", text)):
+            text = fenced[1].strip()
+        # promptfoo refuses these three, though its parser takes them.
+        is_odd = text.count("`") % 2 or _MISSING_COMMA.search(text)
+        is_odd = is_odd or (dialect == "MySQL" and re.search(r"(?i)\bgenerate_series\s*\(", text))
+        context = {"folder": str(root.resolve()), "database": dialect, "allowed": allowed}
+        return (not is_odd and parses(text, context)) != kind.startswith("not-")
+
+    return _check(run, **given)
+
+
+@cache
+def _sql_parser(folder: Path) -> Function:
+    """Without the parser, every answer of every model would be equally wrong."""
+    parses = javascript_function(_SQL)
+    try:
+        parses("", {"folder": str(folder)})
+    except RuntimeError:
+        raise RuntimeError("promptfoo's SQL needs `npm install node-sql-parser`") from None
+    return parses
+
+
 def javascript_function(code: str = "", *, file: Path | None = None, name: str = "") -> Function:
-    if not (node := shutil.which("node")):
-        raise RuntimeError("promptfoo's JavaScript needs Node.js, and `node` is not on PATH")
+    return _in_a_process("node", _NODE, _body(code), file, name)
+
+
+def _in_a_process(program: str, script: str, code: str, file: Path | None, name: str) -> Function:
+    if not (found := shutil.which(program)):
+        raise RuntimeError(f"promptfoo's code needs `{program}`, which is not on PATH")
     if file:
         # Reading it here also makes a later change to it end a PASS.
         file.read_bytes()
 
     def run(output: Any, context: dict[str, Any]) -> Any:
-        given = {"code": _body(code), "file": file and str(file), "name": name}
+        given = {"code": code, "file": file and str(file), "name": name}
         ended = subprocess.run(
-            [node, "-e", _NODE],
+            [found, "-e", script],
             input=json.dumps(given | {"output": output, "context": context}).encode(),
             capture_output=True,
             timeout=_SECONDS,

@@ -4,6 +4,7 @@ import mimetypes
 import re
 from base64 import b64encode
 from glob import glob, has_magic
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from noworse.logs.promptfoo_prompts import FILE, VARIABLE
 TEXT_FILES = (".txt", ".md", ".rst", ".html", ".xml", ".eml", ".csv", ".tsv", ".json", ".sql")
 _YAML = (".yaml", ".yml")
 _MOST_ROUNDS = 5
+_IMAGE_STARTS = {"/9j/": "jpeg", "iVBORw0KGgo": "png", "R0lGOD": "gif", "UklGR": "webp"}
+_BASE64 = re.compile(r"[A-Za-z0-9+/=]{20,}")
 _UNREADABLE = "takes a value from a file that cannot be read"
 
 
@@ -30,10 +33,12 @@ def matching_files(value: Any, folder: Path) -> Any:
     return [FILE + name for name in sorted(names)] or value
 
 
-def resolved(variables: dict[str, Any], folder: Path, template: str) -> dict[str, Any]:
+def resolved(
+    variables: dict[str, Any], folder: Path, template: object, inline_images: bool
+) -> dict[str, Any]:
     """promptfoo drops a text's last newline, and fills one variable from the others."""
     found = {
-        name: _attached(name, value, folder, template)
+        name: _attached(name, value, folder, str(template), inline_images)
         or _without_last_newline(loaded(value, folder))
         for name, value in variables.items()
     }
@@ -74,19 +79,49 @@ def filled(value: Any, variables: dict[str, Any]) -> Any:
     return type(value)(VARIABLE.sub(lambda found: as_spaced_text(variables[found[1]]), value))
 
 
-def _attached(name: str, value: Any, folder: Path, template: str) -> str | None:
+def with_images(messages: list[Any], variables: dict[str, Any]) -> list[Any]:
+    """For Gemini, promptfoo sends a line that holds only a variable's image as that image."""
+    found = {text: _image_url(text) for text in variables.values() if isinstance(text, str)}
+    if not (images := {text: url for text, url in found.items() if url}):
+        return messages
+    return [_with_parts(message, images) for message in messages]
+
+
+def _image_url(text: str) -> str | None:
+    if text.startswith("data:image/"):
+        return text
+    kind = next((kind for start, kind in _IMAGE_STARTS.items() if text.startswith(start)), None)
+    return f"data:image/{kind};base64,{text}" if kind and _BASE64.fullmatch(text) else None
+
+
+def _with_parts(message: Any, images: dict[str, str]) -> Any:
+    text = message.get("content") if isinstance(message, dict) else None
+    if not (isinstance(text, str) and message.get("role") == "user"):
+        return message
+    parts: list[Any] = []
+    for is_image, lines in groupby(text.split("\n"), lambda line: line.strip() in images):
+        if is_image:
+            parts += ({"image_url": images[line.strip()]} for line in lines)
+        else:
+            parts.append("\n".join(lines).lstrip("\n"))
+    return message if all(isinstance(p, str) for p in parts) else message | {"content": parts}
+
+
+def _attached(name: str, value: Any, folder: Path, template: str, inline: bool) -> str | None:
     """An image or a recording, where the prompt has a part for one. Elsewhere it would be text."""
     kind = (mimetypes.guess_type(Path(value).name)[0] or "") if _is_link(value) else ""
     if not kind.startswith(("image/", "audio/")):
         return None
-    slot = rf"""(url|data|base64)['",][:\s'"]*\{{\{{\s*{re.escape(name)}\s*\}}\}}"""
-    if not (place := re.search(slot, template)):
+    slot = rf"\{{\{{\s*{re.escape(name)}\s*\}}\}}"
+    place = re.search(rf"""(url|data|base64|bytes)['",][:\s'"]*{slot}""", template)
+    is_line = inline and kind.startswith("image/") and re.search(rf"(?m)^\s*{slot}\s*$", template)
+    if not (place or is_line):
         return None
     try:
         data = b64encode(read_bytes(folder / value.removeprefix(FILE), MAX_CASE_BYTES)).decode()
     except (InputError, ValueError):
         raise Skip(_UNREADABLE) from None
-    return f"data:{kind};base64,{data}" if place[1] == "url" else data
+    return f"data:{kind};base64,{data}" if not place or place[1] == "url" else data
 
 
 def _is_link(value: Any) -> bool:

@@ -115,10 +115,14 @@ def _params(fields: dict[str, Any]) -> dict[str, Any]:
         case {"effort": str(effort)}:
             params["reasoning_effort"] = effort
     match params.get("tool_choice"):
-        case {"name": str(name)} | {"toolName": str(name)}:
+        case {"name": str(name)} | {"toolName": str(name)} | {"tool": {"name": str(name)}}:
             params["tool_choice"] = {"type": "function", "function": {"name": name}}
         case {"type": "auto" | "none" | "required" | "any" as kind}:
             params["tool_choice"] = "required" if kind == "any" else kind
+        case {"any": _} | "any":
+            params["tool_choice"] = "required"
+        case {"auto": _}:
+            params["tool_choice"] = "auto"
     return params
 
 
@@ -126,6 +130,8 @@ def _tools(logged: Any) -> Iterator[dict[str, Any]]:
     match tool := unpacked(logged):
         case {"functionDeclarations": list(listed)} | {"function_declarations": list(listed)}:
             yield from map(_function, listed)
+        case {"toolSpec": {"inputSchema": {"json": schema}} as declared}:
+            yield _function({**declared, "parameters": schema})
         case {"function": dict(function)}:
             yield _function(function)
         case {"name": str()} if tool.get("type") in (None, "function") or "input_schema" in tool:

@@ -157,6 +157,7 @@ def test_an_assertion_keeps_its_meaning(check, good, bad):
         ("openai:responses:gpt-4o", "tools", "JSON.parse(JSON.parse(output).arguments).order_id"),
         ("anthropic:claude-haiku-4-5", "tools", "JSON.parse(output).input.order_id"),
         ("google:gemini-2.5-pro", "tools", "output[0].functionCall.args.order_id"),
+        ("ollama:chat:llama3.2", "tools", "JSON.parse(output[0].function.arguments).order_id"),
     ],
 )
 def test_a_transform_sees_tool_calls_as_the_suites_provider_gave_them(provider, key, transform):
@@ -195,10 +196,11 @@ def test_an_assertion_on_text_reads_the_tool_calls_too(check, good, bad):
     [
         ({"type": "contains", "value": "a"}, {"tools": TOOLS, "functionToolCallbacks": {"a": "b"}}),
         ({"type": "llm-rubric", "value": "kind", "transform": "output.reply"}, {}),
-        ({"type": "similar", "value": "a", "provider": "cohere:embedding:embed-v4.0"}, {}),
+        ({"type": "similar", "value": "a", "provider": "sagemaker:embedding:own"}, {}),
         ({"type": "contains", "value": '"a":1'}, {"response_format": {"type": "json_object"}}),
         ({"type": "finish-reason", "value": "length"}, {}),
         ({"type": "cost"}, {}),
+        ({"type": "is-sql", "value": "MySQL"}, {}),
     ],
 )
 def test_an_assertion_that_would_mean_something_else_leaves_its_test_out(check, config):
