@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import product
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from msgspec import structs
@@ -26,6 +27,7 @@ from noworse.harness.runner.meter import RequestMeter
 from noworse.harness.runner.progress import Progress
 from noworse.harness.runner.spend_cap import SpendCap
 from noworse.harness.runner.store import Store, TrialKey
+from noworse.harness.runner.turns import turns
 from noworse.harness.runner.workers import ClusterLost, WorkerLost, Workers
 from noworse.harness.spec.migration import MigrationSpec
 from noworse.harness.spec.workspace import Workspace
@@ -220,10 +222,10 @@ class Runner:
         # One call finds a dead endpoint or a cold model, and a few more find what a call costs.
         stages = ((1, 1), (_LEARNING_CALLS, 2), (self.spec.concurrency, float("inf")))
         try:
-            for width, until in stages:
+            for (width, until), models in product(stages, turns(wanted)):
                 async with asyncio.TaskGroup() as group:
-                    for model, queue in wanted.items():
-                        for _ in range(min(width, len(queue), self._width(model))):
+                    for model in models:
+                        for _ in range(min(width, len(wanted[model]), self._width(model))):
                             group.create_task(work(model, until))
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
