@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, time
@@ -16,6 +17,7 @@ from noworse.files.text import MAX_CASE_BYTES, MAX_FILE_BYTES, too_large
 DELIMITED = (".csv", ".tsv")
 WORKBOOKS = (".xlsx",)
 SUFFIXES = (*DELIMITED, *WORKBOOKS)
+_TOTALS = re.compile(r"\s*(grand total|totals?|sum|summe|gesamt)\W*\d[\d\W]*", re.IGNORECASE)
 SEPARATORS = ",;\t|"
 MAX_CELLS = 20_000_000
 HEADER_WITHIN = 30
@@ -55,6 +57,10 @@ class Sheet(NamedTuple):
 
 class NoHeader(InputError):
     """No row was recognised. The caller knows which names it was looking for."""
+
+
+def looks_like_totals(row: Row) -> bool:
+    return bool(_TOTALS.fullmatch("\t".join(row.cells)))
 
 
 def read_delimited(lines: Iterable[str], path: Path, recognise: Recognise) -> Sheet:

@@ -5,6 +5,7 @@ import gzip
 import io
 import zlib
 from collections.abc import Callable, Iterator
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import IO, Any
 
@@ -148,12 +149,15 @@ def _items(path: Path, tree: Any) -> Entries:
 
 def _rows(path: Path, table: spreadsheets.Sheet) -> Entries:
     names = [name.strip() for name in table.header.cells]
-    for row in table.any_rows:
+    for row, following in pairwise(chain(table.any_rows, [None])):
+        assert row
         entry: Any = TableRow(zip(names, map(Cell, row.cells), strict=False))
         if not row.cells:
             entry = Skip("has more or fewer cells than the header")
         elif not _is_text("".join(row.cells)):
             entry = Skip(_NOT_UTF8)
+        elif following is None and spreadsheets.looks_like_totals(row):
+            entry = Skip("is the last row, and looks like totals; move it up if it is a case")
         yield f"{path}:{row.line}", entry
 
 

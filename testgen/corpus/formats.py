@@ -1,6 +1,5 @@
 """The records in a file of cases, whatever its format."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,7 +22,6 @@ JSON = (".json",)
 YAML = (".yaml", ".yml")
 SUFFIXES = (*JSON_LINES, *JSON, *YAML, *spreadsheets.SUFFIXES, *parquet.SUFFIXES)
 LIST_KEY = "cases"
-_TOTALS = re.compile(r"\s*(grand total|totals?|sum|summe|gesamt)\W*\d[\d\W]*", re.IGNORECASE)
 _T = TypeVar("_T")
 
 
@@ -163,7 +161,7 @@ def _table(path: Path, signature: Signature, content: bytes | None) -> Records:
         names = ", ".join(f"`{name}`" for name in signature.parameters)
         remedy = f"Name them after the parameters of `{signature.name}`: {names}."
         raise InputError(error.problem, remedy, error.where) from None
-    if len(rows) > 1 and _TOTALS.fullmatch("\t".join(rows[-1].cells)):
+    if len(rows) > 1 and spreadsheets.looks_like_totals(rows[-1]):
         remedy = "Remove it, or move it up if it is a case."
         raise InputError("The last row looks like totals.", remedy, Where(str(path), rows[-1].line))
     # A workbook's numbers are numbers already, and are spelt out here with a point.

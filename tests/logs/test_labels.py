@@ -1,5 +1,6 @@
 import io
 import json
+from decimal import Decimal
 
 import pyarrow
 import pyarrow.parquet
@@ -9,13 +10,17 @@ from noworse.core.errors import InputError
 from noworse.harness.plan.plans import Selection, make_plans
 from noworse.harness.spec.workspace import load_workspace
 from noworse.testgen.corpus.edit import update_cases
+from noworse.testgen.corpus.formats import read_objects
 from tests.logs.entries import asked
 
 SOLUTION = "She has 1,200 + 34 = <<1200+34=1234>>1,234 eggs.\n#### 1,234"
 
 
 def parquet(rows, **metadata):
-    table = pyarrow.Table.from_pylist(rows).replace_schema_metadata(metadata)
+    return stored(pyarrow.Table.from_pylist(rows).replace_schema_metadata(metadata))
+
+
+def stored(table):
     pyarrow.parquet.write_table(table, file := io.BytesIO())
     return file.getvalue()
 
@@ -52,6 +57,11 @@ def test_a_logged_answer_is_no_label_and_is_named_with_every_other_unused_field(
     content = written([{"question": "a", "answer": "b", "took": 3}], suffix)
     assert "Fields not used: `answer`, `took`" in chat.run(content, name=f"log.{suffix}").out
     assert "expect" not in chat.cases[0]
+
+
+def test_a_tables_totals_are_no_case(chat):
+    ran = chat.run("question,expected\nSum,1\nEggs?,2\nTotal,3\n\n", name="set.csv")
+    assert ("looks like totals" in ran.text, len(chat.cases)) == (True, 2)
 
 
 def test_the_target_of_a_logged_call_is_no_label(chat):
@@ -119,6 +129,33 @@ def test_a_numbered_class_is_read_by_its_name(chat):
         parquet(rows, huggingface=json.dumps({"info": {"features": features}})), name="s.parquet"
     )
     assert [case.get("expect") for case in chat.cases] == [{"text": "good"}, None]
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "meant"),
+    [
+        (pyarrow.binary(), "Thé".encode(), "Thé"),
+        (pyarrow.binary(), b"\x89PNG", "iVBORw=="),
+        (pyarrow.float32(), 3.3, 3.3),
+        (pyarrow.float32(), float("nan"), None),
+        (pyarrow.decimal128(38, 0), Decimal(10**20 + 1), 10**20 + 1),
+        (pyarrow.decimal128(9, 2), Decimal("1.50"), 1.5),
+        (pyarrow.timestamp("ns"), 86_400 * 10**9 + 1, "1970-01-02T00:00:00"),
+        (pyarrow.null(), None, None),
+    ],
+)
+def test_a_value_in_parquet_is_read_as_it_was_meant(tmp_path, kind, value, meant):
+    nested = pyarrow.list_(pyarrow.struct([("a", kind)]))
+    columns = [["q"], pyarrow.array([value], kind), pyarrow.array([[{"a": value}, None]], nested)]
+    content = stored(pyarrow.table(columns, ["input", "alone", "within"]))
+    ((row, _),) = read_objects(tmp_path / "s.parquet", content)
+    assert (row.get("alone"), row["within"]) == (meant, [{"a": meant}, None])
+
+
+def test_of_two_parquet_columns_with_one_name_neither_is_chosen(chat):
+    table = pyarrow.table([["q"], ["a"], ["b"]], ["input", "expected", "expected"])
+    ran = chat.run(stored(table), name="s.parquet")
+    assert (ran.code, "Two columns are named `expected`" in ran.err) == (2, True)
 
 
 def test_a_damaged_parquet_file_is_named(chat):
