@@ -105,7 +105,9 @@ def _says(migration: MigrationResult, words: str) -> bool:
 
 def _needs_review(migration: MigrationResult) -> bool:
     estimate = (first := leader(migration)) and first.estimate
-    return bool(estimate and estimate.disagreements) and _says(migration, _REVIEW)
+    # No label makes up for an answer that could not be scored.
+    is_enough = estimate and estimate.disagreements and not estimate.unscored
+    return bool(is_enough) and _says(migration, _REVIEW)
 
 
 def _only_cost_or_time(migration: MigrationResult) -> str:

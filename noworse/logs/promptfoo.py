@@ -41,6 +41,7 @@ _UNSUPPORTED_KEYS = (
 )
 _OF_THE_REQUEST = settings.KEYS | {*SYSTEM_KEYS, "reasoning"}
 """As a test's options, these replace the provider's settings for that test."""
+_AROUND = ("prefix", "suffix")
 _PROMPTS = "prompts of the configuration"
 _SPELLINGS = {"fn": "javascript", "eval": "javascript", "grade": "llm-rubric"}
 _OWN_COLUMN = re.compile(
@@ -81,8 +82,10 @@ def tests(
 def _with_prompts(
     test: dict[str, Any], prompts: list[Prompt], only: Prompt | None
 ) -> Iterator[Any]:
-    if not isinstance(wanted := test.get("prompts"), list):
+    if (wanted := test.get("prompts")) is None:
         yield test | {_PROMPTS: [] if only else prompts}
+    elif not isinstance(wanted, list):
+        yield Skip("its `prompts` are not a list")
     elif not (wanted and all(any(is_named(p.names, [each]) for p in prompts) for each in wanted)):
         yield Skip("its `prompts` are not among those of the configuration")
     elif not only:
@@ -128,7 +131,7 @@ def call(
     if prompt is None and _lacks_template(signature):
         prompt = next(iter(_prompts(test)), None)
     _require_support(test, options, prompt)
-    before, after = (str(options.get(key) or "") for key in ("prefix", "suffix"))
+    before, after = (str(options.get(key) or "") for key in _AROUND)
     if prompt and (before or after):
         prompt = prompt._replace(body=f"{before}{prompt.body}{after}")
     variables = resolved(test["vars"], folder, prompt.body if prompt else "", inline_images)
@@ -154,7 +157,7 @@ def call(
 def _require_support(test: dict[str, Any], options: dict[str, Any], prompt: Prompt | None) -> None:
     keys = (*_UNSUPPORTED_KEYS, *["prompts"] * (prompt is None))
     is_text = prompt and isinstance(prompt.body, str)
-    own = (*_UNSUPPORTED_OPTIONS, *(() if is_text else ("prefix", "suffix")))
+    own = (*_UNSUPPORTED_OPTIONS, *(() if is_text else _AROUND))
     found = (*filter(test.get, keys), *filter(options.get, own))
     if unsupported := found or sorted(options.keys() & _OF_THE_REQUEST):
         raise Skip("has an option with no equivalent", f"`{unsupported[0]}`")
@@ -238,7 +241,10 @@ def _linked(link: Any, place: str, folder: Path, recognise: Recognise) -> Entrie
 
 def _with_default(test: dict[str, Any], default: dict[str, Any]) -> dict[str, Any]:
     own = test.get("vars", {})
-    options = _object(default.get("options")) | _object(test.get("options"))
+    shared = _object(default.get("options"))
+    options = shared | _object(test.get("options"))
+    # promptfoo takes an empty prefix or suffix for none, so the default's applies.
+    options |= {key: shared[key] for key in _AROUND if key in shared and not options[key]}
     inherits = not untyped(options.get("disableDefaultAsserts"))
     return {
         **default,

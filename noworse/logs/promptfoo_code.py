@@ -113,4 +113,6 @@ def _context(check: dict[str, Any], code: str) -> dict[str, Any]:
     if _OF_THE_RUN.search(code) or (reads_prompt and "prompt" not in check):
         raise Skip(_MORE_CONTEXT)
     context = {"vars": untyped(check["vars"]), "config": untyped(check.get("config", {}))}
-    return context | ({"prompt": str(check["prompt"])} if reads_prompt else {})
+    # Code may also reach it under another name, as in `const { prompt } = context`.
+    may_read_prompt = "prompt" in check and "prompt" in code
+    return context | ({"prompt": str(check["prompt"])} if may_read_prompt else {})

@@ -1,5 +1,6 @@
 """Runs the promptfoo assertions that need code. Modules that `init --from` wrote import these."""
 
+import ast
 import json
 import os
 import re
@@ -25,6 +26,7 @@ Function = Callable[[Any, dict[str, Any]], Any]
 
 _ROUNDING = 1e-12
 _SECONDS = 60
+_DECLARATION = re.compile(r"\s*(const|let|var)\s.*\s*")
 # The verdict is the last line, since the code may print too.
 _NODE = """
 const given = JSON.parse(require("fs").readFileSync(0, "utf8"));
@@ -40,23 +42,30 @@ load().then((check) => check(given.output, given.context)).then(
 """
 _RUBY = """
 require "json"
+Encoding.default_external = "UTF-8"
 given = JSON.parse($stdin.read.force_encoding("UTF-8"))
-if given["file"]
-  $LOAD_PATH.unshift(File.dirname(given["file"]))
-  load given["file"]
-else
-  eval("def get_assert(output, context)\\n#{given["code"]}\\nend")
-end
 ending = begin
+  if given["file"]
+    $LOAD_PATH.unshift(File.dirname(given["file"]))
+    load given["file"]
+  else
+    eval("def get_assert(output, context)\\n#{given["code"]}\\nend")
+  end
   { result: send(given["name"], given["output"], given["context"]) }
-rescue StandardError => error
+rescue StandardError, ScriptError => error
   { error: error.message }
 end
 print "\\n", JSON.generate(ending)
 """
-_SQL = """
+_SQL_PARSER = """
 const { folder, database, allowed } = context;
 const parser = new (require(require.resolve("node-sql-parser", { paths: [folder] })).Parser)();
+"""
+_SQL_SETTINGS = """
+parser.astify("SELECT a FROM t", { database });
+for (const names of Object.values(allowed)) (names ?? []).forEach((name) => new RegExp(name));
+"""
+_SQL_VERDICT = """
 try {
   parser.astify(output, { database });
   for (const [type, names] of Object.entries(allowed)) {
@@ -67,7 +76,8 @@ try {
 }
 return true;
 """
-_MISSING_COMMA = re.compile(r"select(\s+[a-z_]\w*){2}\s+from", re.IGNORECASE | re.ASCII)
+_MISSING_COMMA = re.compile(r"(?ai)select(?!\s+distinct\s)(\s+[a-z_]\w*){2}\s+from")
+"""promptfoo also refuses `SELECT DISTINCT a FROM t`, so a right answer would equal a wrong one."""
 
 
 def javascript(code: str = "", *, file: Path | None = None, name: str = "", **given: Any) -> Check:
@@ -85,7 +95,7 @@ def python(code: str = "", *, file: Path | None = None, name: str = "", **given:
     if file:
         return _check(python_function(file=file, name=name or "get_assert"), **given)
     names: dict[str, Any] = {}
-    body = textwrap.indent(_body(code), "    ")
+    body = textwrap.indent(_python_body(code), "    ")
     exec(f"import json, math\ndef main(output, context):\n{body}", names)
     return _check(names["main"], **given)
 
@@ -125,7 +135,9 @@ def sql(kind: str, rules: dict[str, Any], root: Path, **given: Any) -> Check:
     # The parser names a column's table only where the statement does.
     bare = [re.sub("::.*::", "::null::", str(column)) for column in columns or ()]
     allowed = {"table": rules.get("allowedTables"), "column": columns and [*columns, *bare]}
-    parses = _sql_parser(root.resolve())
+    context = {"folder": str(root.resolve()), "database": dialect, "allowed": allowed}
+    _require_sql_parser(json.dumps(context))
+    parses = javascript_function(_SQL_PARSER + _SQL_VERDICT)
 
     def run(output: Any, _context: dict[str, Any]) -> bool:
         text = output_text(output)
@@ -134,24 +146,28 @@ def sql(kind: str, rules: dict[str, Any], root: Path, **given: Any) -> Check:
         # promptfoo refuses these three, though its parser takes them.
         is_odd = text.count("`") % 2 or _MISSING_COMMA.search(text)
         is_odd = is_odd or (dialect == "MySQL" and re.search(r"(?i)\bgenerate_series\s*\(", text))
-        context = {"folder": str(root.resolve()), "database": dialect, "allowed": allowed}
         return (not is_odd and parses(text, context)) != kind.startswith("not-")
 
     return _check(run, **given)
 
 
 @cache
-def _sql_parser(folder: Path) -> Function:
-    """Without the parser, every answer of every model would be equally wrong."""
-    parses = javascript_function(_SQL)
+def _require_sql_parser(context: str) -> None:
+    """If it is missing or refuses its settings, every answer of every model is equally wrong."""
+    probe = javascript_function(_SQL_PARSER + _SQL_SETTINGS)
     try:
-        parses("", {"folder": str(folder)})
-    except RuntimeError:
-        raise RuntimeError("promptfoo's SQL needs `npm install node-sql-parser`") from None
-    return parses
+        probe("", json.loads(context))
+    except RuntimeError as error:
+        if "Cannot find module" in str(error):
+            raise RuntimeError("promptfoo's SQL needs `npm install node-sql-parser`") from None
+        raise RuntimeError(
+            f"node-sql-parser refuses this `databaseType` or list of allowed names ({error})"
+        ) from None
 
 
 def javascript_function(code: str = "", *, file: Path | None = None, name: str = "") -> Function:
+    # One line that starts with declarations gives the value of its last expression.
+    code = f"eval({json.dumps(code)})" if _DECLARATION.fullmatch(code) else code
     return _in_a_process("node", _NODE, _body(code), file, name)
 
 
@@ -187,6 +203,15 @@ def python_function(*, file: Path, name: str = "") -> Function:
         sys.path.append(folder)
     function: Function = runpy.run_path(str(file))[name or "get_transform"]
     return function
+
+
+def _python_body(code: str) -> str:
+    """A YAML block of one line ends in a newline, so in promptfoo it has its own `return`."""
+    try:
+        ast.parse(_body(code))
+    except SyntaxError:
+        return code
+    return _body(code)
 
 
 def _body(code: str) -> str:

@@ -46,7 +46,7 @@ def test_a_test_goes_only_to_the_prompts_that_it_names(wanted, counts):
     assert ([len(plan.cases) for plan in plans()], skipped()) == (counts, "")
 
 
-@pytest.mark.parametrize("wanted", [[], ["Sa"], ["Sing", "Dance"]])
+@pytest.mark.parametrize("wanted", [[], ["Sa"], ["Sing", "Dance"], "Sing"])
 def test_a_test_for_a_prompt_that_does_not_exist_is_named(wanted):
     start([asking(), asking(text="dog", prompts=wanted)], prompts=PROMPTS)
     assert skipped().count("test 2,") == 3
@@ -84,6 +84,11 @@ def test_a_prefix_and_a_suffix_are_sent_around_the_prompt(server):
         (("user", "cat? Say in German: cat!"),),
         (("user", "Say in German: dog"),),
     }
+
+
+def test_an_empty_prefix_leaves_the_default_in_place():
+    start([asking(options={"prefix": ""})], defaultTest={"options": {"prefix": "Now: "}})
+    assert sent() == [[user("Now: Say in German: cat")]]
 
 
 def test_a_loop_over_an_object_gives_its_keys_and_values():

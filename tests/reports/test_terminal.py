@@ -124,7 +124,7 @@ def test_the_tables_of_each_candidate_are_behind_the_flag():
     output = words(run, verbose=False)
     assert "Check Verdict" not in output
     assert output.count("PASS good") == 1
-    assert "FAIL bad - Accuracy fell" in output
+    assert "FAIL bad, on all 100 cases - Accuracy fell" in output
     assert "Trade-off" not in output
 
 
