@@ -176,7 +176,7 @@ def test_a_limit_on_cost_that_no_longer_counts_toward_accuracy_is_named(
 def undecided(project, server):
     """The gate gives up early, since the cost is right on its limit. Accuracy is still open."""
     project.cases = [case(number) for number in range(100)]
-    project.migration["budget"]["cost_ratio"] = 1 / 0.94 + 1e-4
+    project.migration["budget"] |= {"accuracy_drop": 0.075, "cost_ratio": 1 / 0.94 + 1e-4}
     server.models["new"] = wrong_on(lambda n: n % 17 == 0)
     return project
 
