@@ -46,7 +46,8 @@ def output(event: Json) -> tuple[str, bool]:
 
 def _opening_blocks(event: Json) -> list[Json]:
     """A call that the model's own code makes comes whole, in the first event."""
-    return (event.get("message") or {}).get("content") or []
+    message = event.get("message") if event.get("type") == "message_start" else None
+    return (message or {}).get("content") or []
 
 
 def assemble(events: list[Json]) -> Json:
