@@ -46,7 +46,7 @@ def python_check(rule: PythonRule, root: str) -> RuleCheck:
         if hasattr(verdict, "__len__") or verdict not in (True, False):
             told = f"it returned {type(verdict).__name__}, not True or False"
             return Miss(rule.name, rule.ref, error=told)
-        return None if verdict else Miss(rule.name, rule.ref)
+        return None if verdict else Miss(rule.name, rule.ref, value)
 
     return with_retries(check)
 

@@ -131,7 +131,7 @@ def python(*names):
 
 def test_a_python_rule_judges_its_own_copy_of_the_answer(own_code):
     misses = own_code.score(case(assertions=python("greedy", "cheap")), RECEIPT, 5)
-    assert misses == (Miss("cheap", "shop_rules:cheap"),)
+    assert misses == (Miss("cheap", "shop_rules:cheap", RECEIPT),)
 
 
 @pytest.mark.parametrize(
