@@ -192,7 +192,7 @@ def _without_incumbent(plan: Plan) -> tuple[Plan, list[Finding]]:
     # Against pinned answers, the same model shows whether it has changed since.
     same = [new for new in listed if not (old.pinned or old.bundle.differences(new.bundle))]
     others = tuple(choice for new, choice in listed.items() if new not in same)
-    left_out = bool(same and others) and not plan.selection.candidates
+    left_out = bool(same and others)
     outcome = "it is left out" if left_out else "a run only compares it with itself"
     findings = [
         Finding(

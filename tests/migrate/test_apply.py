@@ -71,7 +71,7 @@ def test_a_winner_that_is_still_listed_cannot_pass_for_the_next_candidate(projec
     ran = noworse("migrate", "--json")
     assert (ran.code, [each["name"] for each in ran.migration["candidates"]]) == (1, ["next"])
     assert [each["candidate"] for each in ran.findings("in_use")] == ["New"]
-    assert noworse("migrate", "--candidate", "New", "--candidate", "next").code == 0
+    assert noworse("migrate", "--candidate", "New", "--candidate", "next").code == 1
 
 
 def test_the_source_then_sends_exactly_what_was_judged(project, server):
