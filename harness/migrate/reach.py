@@ -27,7 +27,7 @@ _RATIO = "p95_ratio"
 def with_app_evidence(
     plan: Plan, estimate: Estimate, incumbent: Tally, candidate: Tally, weights: list[float] | None
 ) -> Estimate:
-    if not (plan.spec.app and incumbent.model.program):
+    if not (program := incumbent.model.program):
         return estimate
     old, new = incumbent.steps, candidate.steps
     cached = sorted((old.called | new.called) & (old.uncalled | new.uncalled))
@@ -47,8 +47,8 @@ def with_app_evidence(
         unqueued,
         repeated + skipped_steps(old, new),
         untaken=never,
-        unexpected=tuple(step for step in never if step not in plan.spec.app.expect_untaken),
-        cache_at=incumbent.model.program.cache_at,
+        unexpected=tuple(step for step in never if step not in program.optional_steps),
+        cache_at=program.cache_at,
         rulings=rulings_on(
             plan.workspace, plan.name, incumbent.model.bundle, candidate.model.bundle
         ),

@@ -68,5 +68,9 @@ class Program(Protocol):
     def cache_at(self) -> str | None:
         """The first file and line that name something that could hold earlier answers."""
 
+    @property
+    def optional_steps(self) -> Sequence[str]:
+        """Those that a candidate may never take, by the user's word."""
+
     def outdated(self, case: Case, trial: Trial) -> bool:
         """Whether a trial of an earlier run no longer tells what the program would do."""

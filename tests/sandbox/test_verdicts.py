@@ -70,7 +70,7 @@ def test_one_step_with_its_vendors_address_in_the_code_does_not_pass_unnoticed(e
 
 
 def test_an_app_that_cannot_start_without_its_database_is_told_which_host(either, app):
-    app.code("import socket; socket.create_connection(('db.test', 5432))")
+    app.code("import socket; socket.create_connection(('db.test', 5432))\ndef extract(note): ...")
     assert "db.test:5432" in blocked(app.migrate())["message"]
     assert not app.server.asked
 

@@ -94,6 +94,10 @@ class AppProgram:
     def cache_at(self) -> str | None:
         return next(cache_places(self.constants().files), None)
 
+    @property
+    def optional_steps(self) -> Sequence[str]:
+        return self.app.expect_untaken
+
     def outdated(self, case: Case, trial: Trial) -> bool:
         if trial.queued_ms and self.concurrency == 1:
             return True
