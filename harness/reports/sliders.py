@@ -184,7 +184,7 @@ class Sweep:
         axis, (low, high) = self._slider.axis, check.interval
         bounds = (axis.low if low is None else low, axis.high if high is None else high)
         return {
-            "finding": units.label(check) + " is unknown"
+            "finding": units.label(check) + " has no figure"
             if check.value is None
             else finding(check, self._estimate),
             "part": cases_of(check, self._estimate),
