@@ -6,15 +6,12 @@ seconds of import and milliseconds a request would delay the timing of other cal
 """
 
 import asyncio
-import atexit
 import os
-import sys
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from subprocess import DEVNULL, PIPE, Popen
 from typing import NamedTuple
 
 import msgspec
@@ -24,6 +21,7 @@ from noworse.core.errors import InputError, Where
 from noworse.core.messages import OUTPUT_ITEMS
 from noworse.core.providers import BY_NAME
 from noworse.core.secret_settings import secret_parts
+from noworse.files.litellm_script import LitellmScript
 from noworse.harness.providers.abilities import abilities, vendor_behind
 from noworse.harness.providers.addresses import Address, address_of, chat_base_url
 from noworse.harness.providers.faults import Fault, Kind
@@ -32,12 +30,6 @@ from noworse.harness.providers.responses_request import responses_body
 from noworse.harness.spec.migration import CandidateSpec
 from noworse.harness.spec.workspace import Workspace
 
-_OFFLINE = {
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
-    # In any other mode it reads a `.env` of its own choosing.
-    "LITELLM_MODE": "PRODUCTION",
-}
 _CONVERSATION = ("model", "messages", "tools", "stream")
 _MAY_EQUAL_DEFAULT = ("max_tokens", "max_completion_tokens", "tool_choice", "parallel_tool_calls")
 _PATHS = {"chat": "chat/completions", "responses": "responses"}
@@ -102,30 +94,17 @@ class Translation:
 
 def _ask(line: bytes) -> Json:
     process = _translator()
-    assert process.stdin
-    assert process.stdout
-    with suppress(OSError, msgspec.DecodeError):
-        process.stdin.write(line + b"\n")
-        process.stdin.flush()
-        return msgspec.json.decode(process.stdout.readline(), type=Json)
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(process.ask(line), type=Json)
     _translator.cache_clear()
-    _stop(process)
+    process.stop()
     remedy = "Run `python -c 'import litellm'` to check its installation."
     raise Fault(Kind.FATAL, "litellm, which translates its requests, has stopped", remedy=remedy)
 
 
 @cache
-def _translator() -> "Popen[bytes]":
-    # With -P, no neighbour of the script (such as http.py) hides a standard module.
-    command = [sys.executable, "-P", str(Path(__file__).with_name("litellm_process.py"))]
-    process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=os.environ | _OFFLINE)
-    atexit.register(_stop, process)
-    return process
-
-
-def _stop(process: "Popen[bytes]") -> None:
-    with suppress(OSError), process:
-        process.kill()
+def _translator() -> LitellmScript:
+    return LitellmScript(Path(__file__).with_name("litellm_process.py"), os.environ)
 
 
 def route_for(

@@ -1,14 +1,10 @@
 """The embeddings by which promptfoo's `similar` compares two texts."""
 
-import atexit
 import math
 import re
-import sys
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import cache, lru_cache, partial
 from pathlib import Path
-from subprocess import DEVNULL, PIPE, Popen
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -16,6 +12,7 @@ import msgspec
 
 from noworse.core.providers import BY_NAME, Provider
 from noworse.core.scoring_spend import scoring_spend
+from noworse.files.litellm_script import LitellmScript
 from noworse.logs.entries import Skip
 
 _DEFAULT = "openai/text-embedding-3-large"
@@ -146,13 +143,8 @@ def _litellm_arguments(model: Embedder, env: Mapping[str, str]) -> dict[str, Any
 
 def _from_litellm(model: Embedder, env: _Environment, text: str) -> bytes:
     arguments = _litellm_arguments(model, dict(env)) | {"input": text}
-    answer, process = b"", _litellm(env)
-    assert process.stdin
-    assert process.stdout
-    with _one_at_a_time, suppress(OSError):
-        process.stdin.write(msgspec.json.encode(arguments) + b"\n")
-        process.stdin.flush()
-        answer = process.stdout.readline()
+    with _one_at_a_time:
+        answer = _litellm(env).ask(msgspec.json.encode(arguments))
     if not answer.startswith(b"{"):
         cause = answer.decode().strip() or "litellm has stopped"
         raise ConnectionError(f"{model.name} gave no embedding: {cause}. Check its credentials")
@@ -160,17 +152,8 @@ def _from_litellm(model: Embedder, env: _Environment, text: str) -> bytes:
 
 
 @cache
-def _litellm(env: _Environment) -> "Popen[bytes]":
+def _litellm(env: _Environment) -> LitellmScript:
     """It takes credentials from its environment alone, so it gets one that includes `.env`."""
-    command = [sys.executable, "-P", str(Path(__file__).with_name("embedding_process.py"))]
-    offline = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MODE": "PRODUCTION"}
-    process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=dict(env) | offline)
-    atexit.register(_stop, process)
-    assert process.stdout
-    process.stdout.readline()
+    process = LitellmScript(Path(__file__).with_name("embedding_process.py"), dict(env))
+    process.next_line()
     return process
-
-
-def _stop(process: "Popen[bytes]") -> None:
-    with suppress(OSError), process:
-        process.kill()
