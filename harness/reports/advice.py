@@ -10,7 +10,7 @@ from noworse.core.verdicts import Verdict
 from noworse.harness.gate import frontier
 from noworse.harness.reports import free_text, pairing
 from noworse.harness.reports.sentences import is_in_use, leader, ranked
-from noworse.harness.statistics.reasons import TOO_NEAR
+from noworse.harness.statistics.settling import TOO_NEAR
 
 _REVIEW = "`noworse review`"
 
