@@ -238,7 +238,12 @@ class Pairs:
 
     def _p95_ratio(self, old: Calls, new: Calls) -> Bounded:
         top, bottom = (self._p95(side.without(side.cells["stalled"])) for side in (new, old))
-        return bounds.quotient(_floored(top), _floored(bottom))
+        ratio = bounds.quotient(_floored(top), _floored(bottom))
+        if isfinite(ratio.value):
+            return ratio
+        # If a stall took every time, more calls can settle it. An unknown figure would end the run.
+        rough = _floored(self._p95(new)).value / _floored(self._p95(old)).value
+        return Bounded(rough, 0.0, inf) if isfinite(rough) else ratio
 
     def p95_ms(self) -> Bounded:
         return self._p95(self.new)

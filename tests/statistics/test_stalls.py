@@ -69,3 +69,15 @@ def test_load_that_comes_while_the_candidate_runs_alone_does_not_fail_it():
         return seen(ms=2000.0 if alone and draw.case % 4 == 0 else 200.0)
 
     assert finish(outcome, models).verdict is Verdict.PASS
+
+
+def test_a_stall_that_holds_up_a_whole_round_leaves_the_verdict_to_later_ones():
+    def verdict(candidate_ms):
+        def models(draw):
+            if draw.repeat == 0:
+                return seen(ms=2000.0, stalled=True)
+            return seen(ms=candidate_ms if draw.side else 200.0)
+
+        return finish(start(80), models).verdict
+
+    assert (verdict(200.0), verdict(900.0)) == (Verdict.PASS, Verdict.FAIL)
