@@ -137,7 +137,7 @@ def _write_suite(
     migration = {
         "corpus": "cases.jsonl",
         "candidates": names,
-        "budget": {"accuracy_drop": 0.05, "p95_ratio": 10},
+        "budget": {"accuracy_drop": 0.05, "p95_ratio": 100},
         "repeats": 1,
         "concurrency": 32,
         "max_spend": 1000,

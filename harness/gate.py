@@ -8,7 +8,15 @@ from math import inf, isclose, sqrt
 
 from msgspec.structs import replace
 
-from noworse.core.evidence import AppEvidence, Branch, Estimate, Figures, Measure, ShadowRulings
+from noworse.core.evidence import (
+    AppEvidence,
+    Branch,
+    Estimate,
+    Figures,
+    Measure,
+    ShadowRulings,
+    TimesAlone,
+)
 from noworse.core.free_text import FreeTextAudit
 from noworse.core.guards import UNREVIEWED
 from noworse.core.models import ModelFacts
@@ -44,6 +52,14 @@ CACHED_STEP_REPEATS = 0.1
 CACHED_PROBES = 6
 CACHED_PROBES_OF_A_NEW_STEP = 3
 """So many new inputs must take a step just once. Fewer do, if no real case took it at all."""
+
+LAPSES = 3
+LAPSES_AFTER_SAME_REPLIES = 2
+"""Cases that leave out a step which they took before show a cache: three if the source names one,
+two if the model said nothing new until that step, and one if both hold."""
+
+HELD_UP = 1.4
+"""An incumbent that takes this many times as long beside the candidate has waited for it."""
 
 _REASONS_SHOWN = 5
 
@@ -107,6 +123,10 @@ def _unreached(app: AppEvidence) -> Iterator[str]:
     for probed in app.probed:
         if probed.once >= (CACHED_PROBES if probed.in_cases else CACHED_PROBES_OF_A_NEW_STEP):
             yield app_reasons.full_cache(probed)
+    for lapse in app.lapsed:
+        named = app.cache_at and (lapse.same_replies or lapse.cases >= LAPSES)
+        if named or lapse.same_replies >= LAPSES_AFTER_SAME_REPLIES:
+            yield app_reasons.lapsed(lapse)
     # A step that was on the candidate's model all along must not pass for the one that moved.
     if old.model != new.model and old.model in new.others and new.model in old.others:
         yield app_reasons.unmoved(old, new)
@@ -170,11 +190,17 @@ def obstacles(estimate: Estimate, budget: Budget) -> Iterator[str]:
     for side, figures in (("incumbent", estimate.incumbent), ("candidate", estimate.candidate)):
         if figures.errors > MAX_GAP_SHARE * figures.calls:
             yield reasons.too_many_gaps(side, figures)
+    if estimate.alone and estimate.alone.ratio > budget.limits.get("p95_ratio", inf):
+        yield reasons.shared_queue(estimate.alone)
     if estimate.audit:
         yield from _audit_obstacles(estimate.audit)
         yield from _ungraded(estimate, estimate.audit, budget)
     if estimate.app:
         yield from _app_obstacles(estimate, estimate.app, budget)
+
+
+def held_up(times: TimesAlone) -> bool:
+    return bool(times.incumbent_ms) and times.shared_ms > HELD_UP * times.incumbent_ms
 
 
 def _app_obstacles(estimate: Estimate, app: AppEvidence, budget: Budget) -> Iterator[str]:

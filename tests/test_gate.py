@@ -18,11 +18,13 @@ from noworse.core.evidence import (
     Branch,
     Estimate,
     Figures,
+    LapsedStep,
     Measure,
     ProbedStep,
     RepeatedStep,
     Sample,
     ShadowRulings,
+    TimesAlone,
     UnauthorizedCall,
 )
 from noworse.core.free_text import FreeTextAudit, JudgeView
@@ -369,6 +371,25 @@ class TestAnApp:
         assert "`Sort it` from a cache" in only_reason(judged(least), INCONCLUSIVE)
         assert judged(least - 1).verdict is PASS
         assert least in (gate.CACHED_PROBES, gate.CACHED_PROBES_OF_A_NEW_STEP)
+
+    @pytest.mark.parametrize(
+        ("cache_at", "cases", "same_replies", "verdict"),
+        [
+            ("app.py:3", 3, 0, INCONCLUSIVE),
+            ("app.py:3", 2, 0, PASS),
+            ("app.py:3", 1, 1, INCONCLUSIVE),
+            (None, 2, 2, INCONCLUSIVE),
+            (None, 3, 1, PASS),
+        ],
+    )
+    def test_a_step_that_no_case_takes_again_is_in_a_cache_that_was_partly_full(
+        self, gate, cache_at, cases, same_replies, verdict
+    ):
+        seen = of_an_app(lapsed=(LapsedStep("Sort it", cases, same_replies),), cache_at=cache_at)
+        decision = gate.judge(seen, BUDGET)
+        assert decision.verdict is verdict
+        assert ("`Sort it` from a cache" in decision.reasons[0]) == (verdict is INCONCLUSIVE)
+        assert (gate.LAPSES, gate.LAPSES_AFTER_SAME_REPLIES) == (3, 2)
 
     def test_a_step_that_was_never_taken_bars_a_pass_if_a_cache_may_hide_it(self, gate):
         both = {"unexpected": ("Sort it",), "cache_at": "app.py:3"}
@@ -758,3 +779,20 @@ class TestRulingsOnAShadowsCalls:
         # 14 - 2 - 2 * 4 is 4 of 32, so the other 64 add 8 to the 12.
         for cases, barred in ((80, False), (79, True)):
             assert bars(gate, 14, 2, 32, unruled=64, cases=cases, margin=0.25) is barred
+
+
+class TestASharedQueue:
+    @pytest.mark.parametrize(
+        ("shared", "alone", "held"), [(141, 100, True), (140, 100, False), (141, 0, False)]
+    )
+    def test_an_incumbent_that_is_much_faster_alone_was_held_up(self, gate, shared, alone, held):
+        assert gate.held_up(TimesAlone(shared, alone)) is held
+
+    def test_a_candidate_that_is_over_the_limit_when_both_run_alone_cannot_pass(self, gate):
+        def judged(candidate_ms, budget):
+            measures = drop(), CHEAP, Measure("p95_ratio", 1.0, 0.9, 1.1)
+            return gate.judge(evidence(*measures, alone=TimesAlone(900, 200, candidate_ms)), budget)
+
+        timed = Budget(BUDGET.limits | {"p95_ratio": 1.5})
+        assert "concurrency: 1" in only_reason(judged(301, timed), INCONCLUSIVE)
+        assert judged(300, timed).verdict is judged(900, BUDGET).verdict is PASS

@@ -12,9 +12,6 @@ from msgspec.structs import replace
 from noworse.core.cases import Case
 from noworse.core.digest import digest
 from noworse.core.evidence import ProbedStep
-from noworse.core.results import CandidateResult
-from noworse.core.verdicts import Budget, Verdict
-from noworse.harness.gate import judge, unreached
 from noworse.harness.migrate.steps import own_steps
 from noworse.harness.migrate.tally import Tally
 from noworse.harness.runner.runner import Job, Runner
@@ -24,28 +21,9 @@ PROBES = 8
 _SERIES = "cache probe"
 
 
-async def with_probes(
-    result: CandidateResult, budget: Budget, runner: Runner, incumbent: Tally, candidate: Tally
-) -> CandidateResult:
-    """It makes no call unless the candidate may yet pass, and a step may be missing."""
-    settled = result.halted or result.decision.verdict is Verdict.FAIL
-    if settled or not _may_hide_a_step(incumbent, candidate):
-        return result
-    assert result.estimate
-    assert result.estimate.app
-    app = replace(result.estimate.app, probed=await _probed(runner, incumbent, candidate))
-    estimate, halt = replace(result.estimate, app=app), runner.halted(candidate.model)
-    stopped = str(halt) if halt else unreached(estimate)
-    return replace(
-        result,
-        side=replace(result.side, spend=runner.account(candidate.model).spent),
-        decision=judge(estimate, budget, stopped),
-        estimate=estimate,
-        halted=stopped,
-    )
-
-
-async def _probed(runner: Runner, incumbent: Tally, candidate: Tally) -> tuple[ProbedStep, ...]:
+async def probed_steps(
+    runner: Runner, incumbent: Tally, candidate: Tally
+) -> tuple[ProbedStep, ...]:
     model, steps = candidate.model, candidate.steps
     cases = _altered_cases(runner, incumbent, candidate)
     firsts = await runner.run([Job(model, case, 0, _SERIES) for case in cases.values()])
@@ -72,7 +50,7 @@ def _on_both(incumbent: Tally, candidate: Tally, case_id: str) -> Counter[str]:
     return taken & incumbent.steps.own_in(case_id) if case_id in incumbent.steps.paths else taken
 
 
-def _may_hide_a_step(incumbent: Tally, candidate: Tally) -> bool:
+def may_hide_a_step(incumbent: Tally, candidate: Tally) -> bool:
     program, old, new = candidate.model.program, incumbent.steps, candidate.steps
     assert program
     paths = {frozenset(side.own_in(id_)) for side in (old, new) for id_ in side.paths}

@@ -23,8 +23,8 @@ from noworse.core.trials import Outcome, Trial
 from noworse.core.verdicts import Budget
 from noworse.harness.gate import judge, unreached
 from noworse.harness.migrate.broken_assertions import BrokenAssertions
-from noworse.harness.migrate.cache_probe import with_probes
 from noworse.harness.migrate.history import History
+from noworse.harness.migrate.probes import with_probes
 from noworse.harness.migrate.reach import with_app_evidence
 from noworse.harness.migrate.tally import Tally
 from noworse.harness.migrate.traces import unauthorized_calls
@@ -139,11 +139,11 @@ async def compare(
         )
         for side in range(1, len(sides))
     ]
-    if plan.incumbent.program:
-        results = [
-            await with_probes(result, budget, runner, tallies[INCUMBENT], tally)
-            for result, tally in zip(results, tallies[1:], strict=True)
-        ]
+    results = [
+        await with_probes(result, budget, runner, tallies[INCUMBENT], tally)
+        for result, tally in zip(results, tallies[1:], strict=True)
+    ]
+    incumbent = replace(incumbent, spend=runner.account(plan.incumbent).spent)
     if free_text and plan.spec.judge:
         from noworse.harness.migrate.free_text import audited
 

@@ -222,7 +222,7 @@ class Runner:
         # One call finds a dead endpoint or a cold model, and a few more find what a call costs.
         stages = ((1, 1), (_LEARNING_CALLS, 2), (self.spec.concurrency, float("inf")))
         try:
-            for (width, until), models in product(stages, turns(wanted)):
+            for (width, until), models in product(stages, turns(wanted, self.spec.concurrency)):
                 async with asyncio.TaskGroup() as group:
                     for model in models:
                         for _ in range(min(width, len(wanted[model]), self._width(model))):

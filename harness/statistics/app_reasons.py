@@ -5,6 +5,7 @@ import json
 from noworse.core.evidence import (
     AppCalls,
     AppEvidence,
+    LapsedStep,
     Measure,
     ProbedStep,
     RepeatedStep,
@@ -52,6 +53,15 @@ def full_cache(step: ProbedStep) -> str:
         f"The app seems to answer {_step(step.name)} from a cache, so the candidate was not judged "
         f"on it. For {step.once} of {step.probes} inputs that it had never seen, it called its "
         "model at first, and not again. Turn the cache off, and run again with --fresh."
+    )
+
+
+def lapsed(step: LapsedStep) -> str:
+    return (
+        f"The app seems to answer {_step(step.name)} from a cache, so the candidate was hardly "
+        f"judged on it. It took that step in {count(step.cases, 'case')}, and in none that ran "
+        "again. Turn the cache off, and run again with --fresh. If no cache is the cause, add "
+        f"{json.dumps(step.name, ensure_ascii=False)} to `expect_untaken` under `app`."
     )
 
 

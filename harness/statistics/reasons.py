@@ -11,6 +11,7 @@ from noworse.core.evidence import (
     Estimate,
     Figures,
     Measure,
+    TimesAlone,
 )
 from noworse.core.formatting import count, one_line, points, some
 from noworse.core.free_text import FreeTextAudit
@@ -253,6 +254,15 @@ def _to_review(estimate: Estimate) -> str:
 
 def _subjects(estimate: Estimate) -> str:
     return f" They differ in {differing_in(estimate.differences)}." * bool(estimate.differences)
+
+
+def shared_queue(times: TimesAlone) -> str:
+    return (
+        "The server seems to queue both models together, which hides a slow candidate. The "
+        f"incumbent took {times.shared_ms:,.0f} ms beside it, and {times.incumbent_ms:,.0f} ms "
+        f"alone. The candidate alone took {times.ratio:.1f}x as long. Set `concurrency: 1`, so "
+        "that the models take turns, and run again with --fresh."
+    )
 
 
 def too_many_gaps(side: str, figures: Figures) -> str:

@@ -209,6 +209,29 @@ class ProbedStep(Struct, frozen=True):
     """Whether the candidate took it in any of the real cases."""
 
 
+class LapsedStep(Struct, frozen=True):
+    """A step that some cases took at first, and none when they ran again."""
+
+    name: str
+    cases: int
+    """Those in which the model had called the same tools until then."""
+    same_replies: int
+    """Those of them in which it had said exactly the same."""
+
+
+class TimesAlone(Struct, frozen=True):
+    """Mean times of the same few cases. 0 where they were not timed."""
+
+    shared_ms: float
+    """The incumbent's, beside the candidate. The other two are each model's alone."""
+    incumbent_ms: float
+    candidate_ms: float = 0
+
+    @property
+    def ratio(self) -> float:
+        return self.candidate_ms / max(self.incumbent_ms, LATENCY_FLOOR_MS)
+
+
 class ShadowRulings(Struct, frozen=True):
     """What people made of the live calls on which the two models differed."""
 
@@ -232,6 +255,7 @@ class AppEvidence(Struct, frozen=True):
     """`high` is what `p95_ratio` could be if no case had queued in the app."""
     repeated: tuple[RepeatedStep, ...] = ()
     probed: tuple[ProbedStep, ...] = ()
+    lapsed: tuple[LapsedStep, ...] = ()
     untaken: tuple[str, ...] = ()
     """The incumbent's steps, and the source's system prompts, that the candidate never took."""
     unexpected: tuple[str, ...] = ()
@@ -323,6 +347,8 @@ class Estimate(Struct, frozen=True, kw_only=True):
     audit: FreeTextAudit | None = None
     """Under `judge:`, unless the candidate failed before any pair was drawn."""
     app: AppEvidence | None = None
+    alone: TimesAlone | None = None
+    """Where one server may have queued both models together."""
     unauthorized: tuple[UnauthorizedCall, ...] = ()
     waived: tuple[str, ...] = ()
     """The assertions on cost or time whose misses do not count toward accuracy."""

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from random import random
 
 import pytest
 import yaml
@@ -136,6 +137,66 @@ def test_a_cache_that_goes_by_an_id_bars_a_pass(app):
         app.file(f".kept/{each['input']['note'].split()[4]}", json.dumps(each["expect"]))
     ran = app.migrate()
     assert ran.code == 3 and STEP in ran.text and ".py:" in ran.text, ran.text
+
+
+BY_ID = """
+    import json, llm, pathlib
+    def extract(note):
+        llm.ask(note, system="Say which language this is in.")
+        {name} = pathlib.Path(".kept", note.split()[4])
+        if not {name}.exists():
+            {name}.write_text(llm.ask(note, system="Write the expense as JSON."))
+        return json.loads({name}.read_text())
+"""
+
+
+def partly_full(app, name, missing):
+    """The incumbent is slower, so it finds the candidate's wrong answers in the cache."""
+
+    async def late(asked):
+        for _ in range(500):
+            if (app.root / ".kept" / str(number_in(asked))).exists():
+                break
+            await asyncio.sleep(0.02)
+        return right(asked)
+
+    app.code(BY_ID.format(name=name))
+    app.migration["budget"]["accuracy_drop"] = 0.3
+    app.server.models["old"] = late
+    for number, each in enumerate(app.cases):
+        if number not in missing:
+            app.file(f".kept/{number}", json.dumps(each["expect"]))
+
+
+@pytest.mark.parametrize(("name", "missing"), [("cache", {9}), ("kept", {5, 9, 14})])
+def test_so_does_one_that_is_partly_full_whatever_it_is_called(app, name, missing):
+    partly_full(app, name, missing)
+    ran = app.migrate()
+    assert ran.code == 3 and STEP in ran.text and "none that ran again" in ran.text, ran.text
+    app.server.asked.clear()
+    assert (app.migrate().code, app.server.asked) == (3, [])
+
+
+def test_so_does_one_behind_a_reply_that_is_worded_anew_each_time(app):
+    partly_full(app, "cache", {5, 9, 14})
+    app.server.models["new"] = lambda a: f"{random()}" if "language" in a.text else wrong(a)
+    assert "none that ran again" in app.migrate().text
+
+
+def test_a_step_that_some_cases_always_take_is_no_cache(app):
+    app.code(RARE_STEP.format(line="import sqlite3").replace('"refund"', '"Shop 1"'))
+    app.migration["budget"]["accuracy_drop"] = 0.3
+    app.server.models["new"] = right
+    ran = app.migrate()
+    assert ran.code == 0, ran.candidate["reasons"]
+
+
+def test_a_step_that_the_app_takes_only_once_on_purpose_can_be_listed(app):
+    partly_full(app, "kept", {5, 9, 14})
+    [reason] = app.migrate().candidate["reasons"]
+    app.migration["app"]["expect_untaken"] = [json.loads(re.search('add (".*") to', reason)[1])]
+    ran = app.migrate()
+    assert ran.code == 0, ran.candidate["reasons"]
 
 
 RARE_STEP = """

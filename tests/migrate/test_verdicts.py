@@ -1,4 +1,3 @@
-import asyncio
 import itertools
 import sqlite3
 
@@ -26,24 +25,6 @@ def test_a_slower_candidate_fails(project):
     project.migration["budget"]["p95_ratio"] = 1.5
     project.migration["concurrency"] = 64
     project.server.models["new"] = lambda asked: Say(right(asked), delay=1)
-    assert project.migrate().check("p95_ratio")["verdict"] == "fail"
-
-
-def test_a_slow_candidate_cannot_hide_by_holding_up_the_incumbent_at_ollama(project, server):
-    one_at_a_time = asyncio.Lock()
-
-    def taking(seconds):
-        async def reply(asked):
-            async with one_at_a_time:
-                await asyncio.sleep(seconds)
-            return right(asked)
-
-        return reply
-
-    project.baml = project.baml.replace("openai-generic", "ollama")
-    project.migration["budget"]["p95_ratio"] = 1.5
-    project.migration["concurrency"] = 2
-    server.models.update(old=taking(0.01), new=taking(0.12))
     assert project.migrate().check("p95_ratio")["verdict"] == "fail"
 
 
