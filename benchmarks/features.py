@@ -14,7 +14,8 @@ from benchmarks.workload import NOWORSE, Measured, measure, print_table, write_a
 
 MIGRATE = (NOWORSE, "migrate", "--exhaustive", "--json")
 API = "import noworse; noworse.migrate(exhaustive=True, fresh=True)"
-PYTEST = (sys.executable, "-m", "pytest", "--noworse")
+PYTEST = (sys.executable, "-m", "pytest", "--noworse", "--disable-plugin-autoload", "-p", "noworse")
+"""The plugins that come with our tests' own libraries would take longer than all the rest."""
 ANY_VERDICT = (0, 1, 3)
 
 

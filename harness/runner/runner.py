@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import product
+from operator import length_hint
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from msgspec import structs
@@ -27,7 +28,7 @@ from noworse.harness.runner.meter import RequestMeter
 from noworse.harness.runner.progress import Progress
 from noworse.harness.runner.spend_cap import SpendCap
 from noworse.harness.runner.store import Store, TrialKey
-from noworse.harness.runner.turns import turns
+from noworse.harness.runner.turns import Turns
 from noworse.harness.runner.workers import ClusterLost, WorkerLost, Workers
 from noworse.harness.spec.migration import MigrationSpec
 from noworse.harness.spec.workspace import Workspace
@@ -98,6 +99,7 @@ class Runner:
         self._accounts: dict[str, Account] = defaultdict(Account)
         self._throttles: dict[tuple[str, ...], Throttle] = {}
         self._lent: set[TrialKey] = set()
+        self._turns = Turns(spec)
         self._cluster = cluster
         self._stopped: Halt | None = None
         self._connecting = asyncio.Lock()
@@ -212,30 +214,35 @@ class Runner:
                 return False
             return bool(self.halted(baseline) or (rivals and all(map(self.halted, rivals))))
 
-        async def work(model: CallableModel, until: float) -> None:
+        async def work(model: CallableModel, until: float, cold: bool = False) -> None:
             account = self.account(model)
             while account.answered < until and not (self.halted(model) or pointless()):
                 if (entry := next(queues[model], None)) is None:
                     return
-                trials[entry[0]] = await self._call(entry[1], account)
+                trials[entry[0]] = await self._call(entry[1], account, cold)
 
         # One call finds a dead endpoint or a cold model, and a few more find what a call costs.
         stages = ((1, 1), (_LEARNING_CALLS, 2), (self.spec.concurrency, float("inf")))
         try:
-            for (width, until), models in product(stages, turns(wanted, self.spec.concurrency)):
+            for (width, until), models in product(stages, self._turns.groups(wanted)):
+                for model in models:
+                    answered = self.account(model).answered
+                    if answered < until and length_hint(queues[model]) and self._turns.begin(model):
+                        await work(model, answered + 1, cold=True)
                 async with asyncio.TaskGroup() as group:
                     for model in models:
-                        for _ in range(min(width, len(wanted[model]), self._width(model))):
+                        for _ in range(min(width, len(wanted[model]), self._turns.width(model))):
                             group.create_task(work(model, until))
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
         return trials
 
-    async def _call(self, job: Job, account: Account) -> Trial | None:
+    async def _call(self, job: Job, account: Account, cold: bool) -> Trial | None:
         assert account.client
         call = partial(self._run_case if account.program else self._paid_call, job.model, account)
         trial = await account.hangs.trial(job.case, call, account.client)
         if trial:
+            trial = structs.replace(trial, cold=True) if cold else trial
             self.store.put_trial(job.key, trial)
         return trial
 
@@ -345,10 +352,7 @@ class Runner:
         # Local models share this machine's cores, so they take turns.
         model = () if entry and entry.local else (bundle.provider, bundle.endpoint, bundle.model)
         rpm = entry.rpm if entry else None
-        return self._throttles.setdefault(model, Throttle(self._width(target), rpm))
-
-    def _width(self, model: CallableModel) -> int:
-        return 1 if model.bundle.endpoint.startswith("local:") else self.spec.concurrency
+        return self._throttles.setdefault(model, Throttle(self._turns.width(target), rpm))
 
 
 def history_key(model: CallableModel) -> str:

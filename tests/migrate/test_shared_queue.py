@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from testkit.project import right
+from testkit.project import number_in, right
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +32,41 @@ def test_a_slow_candidate_cannot_hide_by_holding_up_the_incumbent_at_ollama(proj
     assert project.migrate().check("p95_ratio")["verdict"] == "fail"
 
 
-def test_nor_at_another_server_where_the_remedy_then_shows_it(project):
+def at_ollama(project, seconds, loading):
+    """It holds one model, and answers one call at a time."""
+    queue, loaded = asyncio.Lock(), {}
+
+    def model(name):
+        async def reply(asked):
+            async with queue:
+                await asyncio.sleep(seconds(name, asked) + loading * (loaded.get("model") != name))
+                loaded["model"] = name
+            return right(asked)
+
+        return reply
+
+    project.baml = project.baml.replace("openai-generic", "ollama")
+    project.server.models.update(old=model("old"), new=model("new"))
+
+
+@pytest.mark.parametrize("settings", [{}, {"concurrency": 8}])
+def test_the_time_that_ollama_takes_to_load_a_model_is_no_calls_latency(project, settings):
+    project.migration.update(settings)
+    at_ollama(project, lambda *_: 0.001, loading=1)
+    ran = project.migrate("--exhaustive")
+    assert max(ran.candidate["p95_ms"], ran.migration["incumbent"]["p95_ms"]) < 1000
+
+
+def test_ollamas_queue_does_not_even_out_a_slow_tail(project):
+    def seconds(name, asked):
+        return 0.2 if name == "new" and number_in(asked) % 6 == 0 else 0.03
+
+    at_ollama(project, seconds, loading=0)
+    ran = project.migrate()
+    assert ran.check("p95_ratio")["verdict"] == "fail"
+
+
+def test_at_another_server_a_slow_candidate_cannot_pass_and_the_remedy_then_shows_it(project):
     serve(project, 0.01, 0.09, asyncio.Lock())
     ran = project.migrate()
     assert ran.code == 3 and "`concurrency: 1`" in ran.candidate["reasons"][0], ran.text
