@@ -23,9 +23,10 @@ def import_function(ref: str, root: str, where: Where | None = None) -> Callable
     try:
         function = getattr(importlib.import_module(module), name)
     except (Exception, SystemExit) as error:
-        raise InputError(
-            f"`{ref}` cannot be imported: {error_text(error)}.", remedy, where
-        ) from None
+        if not isinstance(error, ImportError | AttributeError):
+            remedy = f"`{module}` was found. Fix what stops it from loading."
+        problem = f"`{ref}` cannot be imported: {error_text(error)}."
+        raise InputError(problem, remedy, where) from None
     if not callable(function):
         raise InputError(f"`{ref}` is not a function.", remedy, where)
     return function  # type: ignore[no-any-return]

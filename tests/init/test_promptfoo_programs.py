@@ -116,6 +116,7 @@ def test_without_the_parser_of_sql_nothing_runs(server):
     trust()
     ran = noworse("migrate")
     assert (ran.code, "npm install node-sql-parser" in ran.text, server.asked) == (2, True, [])
+    assert "module:function" not in ran.text
 
 
 @needs_node
