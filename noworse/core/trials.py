@@ -109,7 +109,7 @@ class Trial(Struct, frozen=True, omit_defaults=True):
     """The parsed result, as plain data."""
     error: str | None = None
     cold: bool = False
-    """The first call to its bundle in a run or a turn, whose time may include the model's start-up."""
+    """Its bundle's first call in a run or a turn, whose time may include the model's start-up."""
     wall_ms: float | None = None
     """For an app: its time from input to result, less what noworse made it wait."""
     own_ms: float = 0.0

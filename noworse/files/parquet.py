@@ -2,10 +2,12 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote
 
 import msgspec
 
@@ -13,69 +15,73 @@ from noworse.core.errors import InputError, Where
 
 SUFFIXES = (".parquet", ".pq")
 _BATCH = 1000
+_NO_PARTITION = ("__HIVE_DEFAULT_PARTITION__", "NULL")
+_UNREADABLE = (OSError, ValueError, TypeError, KeyError, OverflowError)
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 """As JSON, NaN is null, a date is text, and bytes are base64."""
 
 
 def read_rows(file: IO[bytes], path: Path) -> Iterator[dict[str, Any]]:
-    """A null is left out of its row, since Parquet has no other way to omit a field."""
+    where = Where(str(path))
     try:
         import pyarrow
         import pyarrow.parquet
     except ImportError:
-        remedy = "Run `pip install pyarrow`."
-        raise InputError("Parquet is read with pyarrow.", remedy, Where(str(path))) from None
+        raise InputError(
+            "Parquet is read with pyarrow.", "Run `pip install pyarrow`.", where
+        ) from None
+    from noworse.files.parquet_values import as_meant, column_reader, object_reader
+
     try:
         table = pyarrow.parquet.ParquetFile(file, pre_buffer=False)
-        classes = _class_names(table.schema_arrow.metadata)
-        columns = table.schema_arrow.names
-        if twice := [name for name, times in Counter(columns).items() if times > 1]:
-            problem = f"Two columns are named `{twice[0]}`."
-            raise InputError(problem, "Rename one, and export it again.", Where(str(path)))
+        schema = table.schema_arrow
+        _require_readable(schema, where)
+        features = _noted(schema, b"huggingface", "info", "features") or {}
+        fields = [each for each in schema if not _is_row_number(schema, each.name)]
+        readers = {f.name: column_reader(table, f, features.get(f.name)) for f in fields}
+        read, columns = object_reader(readers), list(readers)
+        shared = {key: value for key, value in _partitions(path) if key not in readers}
         for batch in table.iter_batches(_BATCH, use_threads=False):
-            plain = pyarrow.record_batch([*map(_as_meant, batch.columns)], columns)
+            plain = pyarrow.record_batch([as_meant(batch[name]) for name in columns], columns)
             for row in msgspec.json.decode(_encode(plain.to_pylist(maps_as_pydicts="strict"))):
-                for key, names in classes.items():
-                    row[key] = names.get(row.get(key))
-                # pandas stores its index as a column.
-                yield {k: v for k, v in row.items() if v is not None and "__index_level_" not in k}
-    except (pyarrow.ArrowException, OSError, ValueError, TypeError, KeyError) as error:
+                yield read(row) | shared
+    except (pyarrow.ArrowException, *_UNREADABLE) as error:
         problem = f"The file cannot be read as Parquet: {str(error)[:200].rstrip('.')}."
-        raise InputError(problem, "Export it again.", Where(str(path))) from None
+        remedy = "Export it again, or in a git clone run `git lfs pull`."
+        if isinstance(error, OverflowError):
+            remedy = "Export it without the column that holds such dates."
+        raise InputError(problem, remedy, where) from None
 
 
-def _as_meant(column: Any) -> Any:
-    import pyarrow as pa
-
-    def swapped(types: Mapping[Any, Any], kind: Any) -> Any:
-        if pa.types.is_struct(kind):
-            return pa.struct([each.with_type(swapped(types, each.type)) for each in kind])
-        if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-            return pa.large_list(swapped(types, kind.value_type))
-        if pa.types.is_null(kind):
-            # pyarrow loses the length of such a field when it casts what holds it.
-            return pa.string()
-        # pandas counts nanoseconds, which Python's dates cannot hold.
-        is_too_fine = pa.types.is_timestamp(kind) and kind.unit == "ns"
-        return pa.timestamp("us", kind.tz) if is_too_fine else types.get(kind, kind)
-
-    # By way of text, a 32-bit 0.1 stays 0.1.
-    written = column.cast(swapped({pa.float32(): pa.string()}, column.type), safe=False)
-    column = written.cast(swapped({pa.float32(): pa.float64()}, column.type))
-    # Hive and Impala store text as bytes. An image is no valid UTF-8, and stays as it is.
-    texts = dict.fromkeys((pa.binary(), pa.large_binary()), pa.large_string())
-    with suppress(pa.ArrowInvalid):
-        return column.cast(swapped(texts, column.type))
-    return column
+def _require_readable(schema: Any, where: Where) -> None:
+    if twice := [name for name, times in Counter(schema.names).items() if times > 1]:
+        problem = f"Two columns are named `{twice[0]}`."
+        raise InputError(problem, "Rename one, and export it again.", where)
+    for column in _noted(schema, b"pandas", "columns") or ():
+        if str(column["numpy_type"]).startswith("period"):
+            problem = f"The column `{column['name']}` holds periods, which are stored as counts."
+            raise InputError(problem, "Convert it with `.astype(str)`, and export it again.", where)
 
 
-def _class_names(metadata: Any) -> dict[str, dict[Any, str]]:
-    """Hugging Face stores a class by its number, and -1 where a row has no label."""
-    with suppress(TypeError, KeyError, ValueError, AttributeError):
-        features = json.loads(metadata[b"huggingface"])["info"]["features"]
-        return {
-            key: dict(enumerate(feature["names"]))
-            for key, feature in features.items()
-            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
-        }
-    return {}
+def _is_row_number(schema: Any, name: str) -> bool:
+    """pandas stores an index with no name as a column. Its two writers name that differently."""
+    indexes = _noted(schema, b"pandas", "index_columns") or ()
+    return name.startswith("__index_level_") or (name == "index" and name in indexes)
+
+
+def _noted(schema: Any, writer: bytes, *keys: str) -> Any:
+    """What a writer has put in the file's metadata, or None."""
+    with suppress(TypeError, KeyError, ValueError):
+        found = json.loads(schema.metadata[writer])
+        for key in keys:
+            found = found[key]
+        return found
+    return None
+
+
+def _partitions(path: Path) -> Iterator[tuple[str, str]]:
+    """A data set that is split by a column has that column only in its folders' names."""
+    for folder in takewhile(lambda each: "=" in each.name, path.absolute().parents):
+        key, _, value = folder.name.partition("=")
+        if value not in _NO_PARTITION:
+            yield unquote(key), unquote(value)

@@ -6,7 +6,7 @@ from typing import Any
 from noworse.core.errors import InputError, suggest
 from noworse.core.shapes import Signature
 from noworse.logs.normalize import unpacked
-from noworse.testgen.corpus.columns import Column, Header
+from noworse.testgen.corpus.columns import Column, Header, put
 from noworse.testgen.corpus.convert import fold
 from noworse.testgen.corpus.labels import DATA_SET_LABELS, LABELS
 
@@ -18,7 +18,7 @@ class FieldMap:
     """What the user said that some fields of the entries hold."""
 
     def __init__(self, signature: Signature, meanings: Mapping[str, str]) -> None:
-        header = Header(signature)
+        self._header = header = Header(signature)
         self.columns = {name: _column(header, name, to) for name, to in meanings.items()}
         self.found: set[str] = set()
 
@@ -26,14 +26,11 @@ class FieldMap:
         """The keys of a case that the mapped fields give."""
         record: dict[str, Any] = {}
         for name, column in self.columns.items():
-            if (value := value_at(entry, name)) is None:
+            if (value := value_at(entry, name)) is None and name not in entry:
                 continue
             self.found.add(name)
-            if column and value != "":
-                parent = record
-                for key in column[:-1]:
-                    parent = parent.setdefault(key, {})
-                parent[column[-1]] = value
+            if column and is_given(self._header, column, value):
+                put(record, column, value)
         return record
 
     def others(self, entry: dict[str, Any]) -> dict[str, Any]:
@@ -43,6 +40,13 @@ class FieldMap:
         if missing := [name for name in self.columns if name not in self.found]:
             problem = f"No entry has the field `{missing[0]}`, so nothing was imported."
             raise InputError(problem, "Spell it in --map as the file does.")
+
+
+def is_given(header: Header, column: Column, value: Any) -> bool:
+    """A null is a label only for a field of the result that may be null."""
+    if value is None:
+        return column[0] == "expect" and len(column) > 1 and header.takes(column, "null")
+    return bool(value != "")
 
 
 def _column(header: Header, name: str, meaning: str) -> Column:

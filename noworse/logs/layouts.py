@@ -8,7 +8,7 @@ from typing import Any
 from noworse.core.shapes import Signature
 from noworse.logs import otel, promptfoo, settings, tracers
 from noworse.logs.entries import NO_MODEL_CALL, RECORDED, LoggedCall, Skip
-from noworse.logs.fields import FieldMap, label_field
+from noworse.logs.fields import FieldMap, is_given, label_field
 from noworse.logs.normalize import unpacked
 from noworse.logs.requests import (
     MESSAGE_KEYS,
@@ -22,7 +22,7 @@ from noworse.logs.requests import (
 )
 from noworse.logs.sources import CONTAINERS, Entries, TableRow, read_entries
 from noworse.testgen.corpus.chat_fields import OWN_PARTS
-from noworse.testgen.corpus.columns import Column, Header, RowReader
+from noworse.testgen.corpus.columns import Column, Header, RowReader, put
 from noworse.testgen.corpus.convert import fold
 from noworse.testgen.corpus.labels import USUAL_INPUTS, final_number
 
@@ -46,7 +46,7 @@ class LogReader:
         self.header = Header(signature)
         self.field_map = FieldMap(signature, meanings or {})
         self._row_reader = lru_cache(_REMEMBERED)(self._new_row_reader)
-        self._label_field = lru_cache(_REMEMBERED)(self._find_label)
+        self._label_fields = lru_cache(_REMEMBERED)(self._find_labels)
 
     def calls(self, path: Path) -> Iterator[tuple[str, LoggedCall | Skip]]:
         for place, entry in self._entries(path):
@@ -183,9 +183,7 @@ class LogReader:
         """In a log, a column named like a result field holds the old model's answer: no label."""
         columns: list[Column | None] = []
         meanings = self.header.meanings(list(names))
-        label = self._label_field(names)
-        if any(name.lower().startswith(("expect.", "expected.")) for name in names):
-            label = None
+        label, _ = self._label_fields(names)
         for name, column in zip(names, meanings, strict=True):
             key = column[0] if column else None
             if name == label and key != "input":
@@ -196,8 +194,12 @@ class LogReader:
                 columns.append(column if key in ("input", *_STATED) else ())
         return RowReader(self.header, [column or () for column in columns])
 
-    def _find_label(self, names: tuple[str, ...]) -> str | None:
-        return label_field(name for name in names if name not in self.signature.parameters)
+    def _find_labels(self, names: tuple[str, ...]) -> tuple[str | None, dict[str, Column]]:
+        """The field that holds the whole label, or else those that each hold a part of it."""
+        dotted = (name for name in names if name.lower().startswith(("expect.", "expected.")))
+        if parts := {name: column for name in dotted if (column := self.header.spelt_out(name))}:
+            return None, parts
+        return label_field(name for name in names if name not in self.signature.parameters), {}
 
     def _home_made(self, entry: dict[str, Any]) -> LoggedCall:
         if request := wrapped_request(entry):
@@ -212,19 +214,30 @@ class LogReader:
                 used |= _OF_A_REQUEST
         elif "choices" in entry:
             raise Skip("a response without its request; log the messages too")
+        elif known := {name: name.lower() for name in entry if self._differs_in_case(name)}:
+            return self._home_made({known.get(name, name): value for name, value in entry.items()})
         else:
             reason = "in no known layout: it has no `messages`, `input` or parameter's name"
-            raise Skip(f"{reason}; say which field is which with --map")
+            raise Skip(f"{reason}; say which field is which with `noworse import --map`")
         if "dataset_id" in entry and "inputs" in entry:
             call = _labelled(call, _reply(_only_value(entry.get("outputs"), self.header.fields)))
             used.add("outputs")
         self._read_label(call, entry, used)
         return call
 
+    def _differs_in_case(self, name: str) -> bool:
+        known = (*_INPUT_KEYS, *_OF_A_REQUEST, *_STATED, *self.signature.parameters)
+        return name not in known and name.lower() in known
+
     def _read_label(self, call: LoggedCall, entry: dict[str, Any], used: set[str]) -> None:
-        label = self._label_field(tuple(entry))
-        if label or "assert" in entry:
+        label, parts = self._label_fields(tuple(entry))
+        if label or parts or "assert" in entry:
             call.stated = {key: entry[key] for key in _STATED if key in entry}
+        if parts and "expect" not in entry:
+            used = used | parts.keys()
+            for name, column in parts.items():
+                if is_given(self.header, column, entry[name]):
+                    put(call.stated, column, entry[name])
         if label and label != "expect":
             _labelled(call, entry[label])
         call.unused = tuple(k for k in entry if not (k in used or k in call.stated or k == label))

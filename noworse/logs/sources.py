@@ -35,7 +35,7 @@ class TableRow(dict[str, Cell]):
 
 
 def read_entries(path: Path, recognise: spreadsheets.Recognise) -> Entries:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = Path(path.name.lower().removesuffix(".gz").removesuffix(".gzip")).suffix
     try:
         if suffix in YAML:
             yield from _items(path, read_yaml(path))
@@ -59,7 +59,7 @@ def read_entries(path: Path, recognise: spreadsheets.Recognise) -> Entries:
 
 
 def _open(path: Path) -> IO[str]:
-    opener: Callable[..., Any] = gzip.open if path.suffix.lower() == ".gz" else open
+    opener: Callable[..., Any] = gzip.open if path.suffix.lower() in (".gz", ".gzip") else open
     file = opener(path, "rb")
     is_wide = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     # A bad byte costs its own entry only.

@@ -77,7 +77,7 @@ def to_text(value: Any) -> str:
     if isinstance(value, str | int):
         return str(value) if isinstance(value, str) else json.dumps(value)
     # A JSON fraction has lost its spelling: 1.10 and 1.1 are one number but two texts.
-    raise wrong(value, "text", "Put it in quotes.")
+    raise wrong(value, "text", "Put it in quotes, or store its column as text.")
 
 
 def to_bool(value: Any) -> bool:

@@ -1,43 +1,12 @@
-import io
-import json
-from decimal import Decimal
-
-import pyarrow
-import pyarrow.parquet
 import pytest
 
 from noworse.core.errors import InputError
 from noworse.harness.plan.plans import Selection, make_plans
-from noworse.harness.spec.workspace import load_workspace
 from noworse.testgen.corpus.edit import update_cases
-from noworse.testgen.corpus.formats import read_objects
+from tests.logs.data_sets import plan_of, written
 from tests.logs.entries import asked
 
 SOLUTION = "She has 1,200 + 34 = <<1200+34=1234>>1,234 eggs.\n#### 1,234"
-
-
-def parquet(rows, **metadata):
-    return stored(pyarrow.Table.from_pylist(rows).replace_schema_metadata(metadata))
-
-
-def stored(table):
-    pyarrow.parquet.write_table(table, file := io.BytesIO())
-    return file.getvalue()
-
-
-def written(rows, suffix):
-    if suffix == "parquet":
-        return parquet(rows)
-    if suffix == "csv":
-        lines = [rows[0], *(row.values() for row in rows)]
-        return "".join(",".join(f'"{cell}"' for cell in line) + "\n" for line in lines)
-    return json.dumps(rows) if suffix == "yaml" else "".join(json.dumps(r) + "\n" for r in rows)
-
-
-def plan_of(project, name, content):
-    project.file(name, content)
-    project.migration["corpus"] = name
-    return make_plans(load_workspace(project.write()), Selection())[0]
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet"])
@@ -122,45 +91,28 @@ def test_a_field_of_a_corpus_that_means_nothing_is_named(chat):
         plan_of(chat.project, "set.jsonl", '{"question": "a", "anwser": "b"}').corpus  # noqa: B018
 
 
-def test_a_numbered_class_is_read_by_its_name(chat):
-    features = {"label": {"_type": "ClassLabel", "names": ["bad", "good"]}}
-    rows = [{"text": "a", "label": 1}, {"text": "b", "label": -1}]
-    chat.run(
-        parquet(rows, huggingface=json.dumps({"info": {"features": features}})), name="s.parquet"
-    )
-    assert [case.get("expect") for case in chat.cases] == [{"text": "good"}, None]
+@pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet"])
+def test_each_field_of_a_label_may_have_its_own_column(importing, suffix):
+    content = written([{"note": "Tea", "expect.total": 3, "Expected.Merchant": "Rio"}], suffix)
+    assert importing.report(content, name=f"set.{suffix}")["unused_fields"] == {}
+    assert [case["expect"] for case in importing.cases] == [{"total": 3, "merchant": "Rio"}]
 
 
-@pytest.mark.parametrize(
-    ("kind", "value", "meant"),
-    [
-        (pyarrow.binary(), "Thé".encode(), "Thé"),
-        (pyarrow.binary(), b"\x89PNG", "iVBORw=="),
-        (pyarrow.float32(), 3.3, 3.3),
-        (pyarrow.float32(), float("nan"), None),
-        (pyarrow.decimal128(38, 0), Decimal(10**20 + 1), 10**20 + 1),
-        (pyarrow.decimal128(9, 2), Decimal("1.50"), 1.5),
-        (pyarrow.timestamp("ns"), 86_400 * 10**9 + 1, "1970-01-02T00:00:00"),
-        (pyarrow.null(), None, None),
-    ],
-)
-def test_a_value_in_parquet_is_read_as_it_was_meant(tmp_path, kind, value, meant):
-    nested = pyarrow.list_(pyarrow.struct([("a", kind)]))
-    columns = [["q"], pyarrow.array([value], kind), pyarrow.array([[{"a": value}, None]], nested)]
-    content = stored(pyarrow.table(columns, ["input", "alone", "within"]))
-    ((row, _),) = read_objects(tmp_path / "s.parquet", content)
-    assert (row.get("alone"), row["within"]) == (meant, [{"a": meant}, None])
+@pytest.mark.parametrize("maps", [(), ("--map", "expect.tax=tax", "--map", "expect.total=total")])
+def test_a_null_is_a_label_where_the_field_may_be_null(importing, maps):
+    taxed = "class Bill { total float\n tax float? }\nfunction Extract(note: string) -> Bill"
+    importing.with_function(taxed, "{{ note }}")
+    importing.run([{"note": "Tea", "expect.total": None, "expect.tax": None}], *maps)
+    assert [case["expect"] for case in importing.cases] == [{"tax": None}]
 
 
-def test_of_two_parquet_columns_with_one_name_neither_is_chosen(chat):
-    table = pyarrow.table([["q"], ["a"], ["b"]], ["input", "expected", "expected"])
-    ran = chat.run(stored(table), name="s.parquet")
-    assert (ran.code, "Two columns are named `expected`" in ran.err) == (2, True)
-
-
-def test_a_damaged_parquet_file_is_named(chat):
-    ran = chat.run(parquet([{"text": "a"}])[:-9], name="s.parquet")
-    assert (ran.code, "s.parquet" in ran.err) == (2, True)
+@pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet"])
+def test_the_letter_case_of_a_fields_name_does_not_matter(chat, suffix):
+    content = written([{"Question": "Capital?", "Expected": "Paris", "Took": 1}], suffix)
+    assert chat.report(content, name=f"set.{suffix}")["unused_fields"] == {"Took": 1}
+    assert [(c["input"], c["expect"]) for c in chat.cases] == [
+        (asked("Capital?"), {"text": "Paris"})
+    ]
 
 
 @pytest.mark.parametrize(
