@@ -134,7 +134,7 @@ def python_of(app: AppSpec, folder: Path, where: Where) -> str:
         beside = (shutil.which("python", path=folder / name / _BIN) for name in _VIRTUAL)
         return next(filter(None, beside), sys.executable)
     named = folder / Path(app.python).expanduser()
-    if found := shutil.which(named) or shutil.which("python", path=named / _BIN):
+    if found := shutil.which(str(named)) or shutil.which("python", path=named / _BIN):
         return found
     if "/" not in app.python and (found := shutil.which(app.python)):
         return found
