@@ -59,7 +59,7 @@ LAPSES_AFTER_SAME_REPLIES = 2
 two if the model said nothing new until that step, and one if both hold."""
 
 HELD_UP = 1.4
-"""An incumbent that takes this many times as long beside the candidate has waited for it."""
+"""An incumbent that takes this many times as long among other calls has waited for them."""
 
 _REASONS_SHOWN = 5
 

@@ -140,7 +140,7 @@ async def compare(
         for side in range(1, len(sides))
     ]
     results = [
-        await with_probes(result, budget, runner, tallies[INCUMBENT], tally)
+        await with_probes(plan, runner, result, budget, (tallies[INCUMBENT], tally))
         for result, tally in zip(results, tallies[1:], strict=True)
     ]
     incumbent = replace(incumbent, spend=runner.account(plan.incumbent).spent)

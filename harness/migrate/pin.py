@@ -8,6 +8,7 @@ from statistics import fmean, variance
 from noworse.core.errors import Halt
 from noworse.core.trials import Outcome, Trial
 from noworse.core.uncovered import Uncovered, unlike
+from noworse.harness.migrate.queue_probe import times_to_pin
 from noworse.harness.plan.plans import Plan
 from noworse.harness.plan.private_files import imported_digests, protect
 from noworse.harness.runner.pins import FORMAT, Pin, PinHeader, pin_path, write_pin
@@ -30,9 +31,10 @@ async def pin(plan: Plan, repeats: int | None, progress: Progress) -> Path:
         answered = await _answers(plan, runner, count)
         if not repeats and (more := _repeats_needed(plan, answered)) > count:
             answered = await _answers(plan, runner, count := more)
+        alone_ms = await times_to_pin(plan, runner, answered.values())
     path = pin_path(plan.workspace, plan.name)
     made = date.fromtimestamp(min(trial.at for trial in answered.values()))
-    header = PinHeader(FORMAT, made, incumbent.bundle, incumbent.facts, count)
+    header = PinHeader(FORMAT, made, incumbent.bundle, incumbent.facts, count, alone_ms)
     write_pin(path, Pin(header, answered), imported_digests(plan))
     return path
 

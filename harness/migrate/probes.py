@@ -6,25 +6,26 @@ from noworse.core.results import CandidateResult
 from noworse.core.verdicts import Budget, Verdict
 from noworse.harness.gate import judge, unreached
 from noworse.harness.migrate.cache_probe import may_hide_a_step, probed_steps
-from noworse.harness.migrate.lapsed_steps import lapsed_steps
+from noworse.harness.migrate.lapsed_steps import lapsed_steps, never_repeated
 from noworse.harness.migrate.queue_probe import times_alone
 from noworse.harness.migrate.tally import Tally
+from noworse.harness.plan.plans import Plan
 from noworse.harness.runner.runner import Runner
 
 
 async def with_probes(
-    result: CandidateResult, budget: Budget, runner: Runner, incumbent: Tally, candidate: Tally
+    plan: Plan, runner: Runner, result: CandidateResult, budget: Budget, pair: tuple[Tally, Tally]
 ) -> CandidateResult:
     """It makes no call unless the candidate may yet pass."""
     if result.halted or result.decision.verdict is Verdict.FAIL:
         return result
-    estimate, halt = result.estimate, None
+    (incumbent, candidate), estimate, halt = pair, result.estimate, None
     assert estimate
-    if estimate.app and may_hide_a_step(incumbent, candidate):
-        probed = await probed_steps(runner, incumbent, candidate)
+    if estimate.app and (may_hide_a_step(*pair) or any(never_repeated(candidate))):
+        probed = await probed_steps(runner, *pair)
         lapsed = await lapsed_steps(runner, candidate)
         estimate = replace(estimate, app=replace(estimate.app, probed=probed, lapsed=lapsed))
-    if alone := await times_alone(runner, incumbent, candidate, estimate, budget):
+    if alone := await times_alone(plan, runner, pair, estimate, budget):
         estimate, halt = replace(estimate, alone=alone), runner.halted(incumbent.model)
     if estimate is result.estimate:
         return result

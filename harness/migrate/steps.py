@@ -64,6 +64,27 @@ def own_steps(trial: Trial) -> list[str]:
     return [step for _, step, other in _requests(trial) if not other]
 
 
+class Place(NamedTuple):
+    """Where an app starts to talk to its model. Several may share a system prompt, or have none."""
+
+    step: str
+    user_constant: str
+    nth: int
+
+
+def places(trial: Trial) -> dict[Place, int]:
+    """Each with the number of turns before it. A turn that brings a tool's result starts none."""
+    found: dict[Place, int] = {}
+    starts, calling = Counter[tuple[str, str]](), set[tuple[str, str]]()
+    for before, (turn, step, other) in enumerate(_requests(trial)):
+        if not other:
+            if (key := (step, turn.user_constant)) not in calling:
+                starts[key] += 1
+                found[Place(*key, starts[key])] = before
+            (calling.add if turn.calls else calling.discard)(key)
+    return found
+
+
 def _path(trial: Trial) -> Iterator[StepCall]:
     calling, requests = None, list(_requests(trial))
     last = {step: place for place, (_, step, other) in enumerate(requests) if not other}
@@ -120,6 +141,9 @@ class StepTally:
         """By case id, that of each trial."""
         self.names: dict[str, str] = {}
         """Of the steps that the side's own model took."""
+        self.reached: defaultdict[Place, list[str]] = defaultdict(list)
+        """The cases that reached each place in their first trial."""
+        self.reached_again: set[Place] = set()
         self._sent: set[str] = set()
         self._distinct_paths: dict[Path, Path] = {}
         self._first_steps: dict[str, tuple[str, ...] | None] = {}
@@ -140,6 +164,11 @@ class StepTally:
             self.uncalled.add(case_id)
         self.changes |= dict.fromkeys(trial.changes)
         self._count_steps(case_id, trial)
+        if case_id in self.paths:
+            self.reached_again.update(places(trial))
+        else:
+            for place in places(trial):
+                self.reached[place].append(case_id)
         path = tuple(_path(trial))
         self.paths.setdefault(case_id, []).append(self._distinct_paths.setdefault(path, path))
         for turn, step, other in _requests(trial):

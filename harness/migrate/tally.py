@@ -121,12 +121,6 @@ class Tally:
             self.missed.setdefault(index, Counter()).update(set(seen.failed))
         return seen
 
-    def time_of_repeat(self, index: int, trial: Trial) -> float | None:
-        """Of a trial that is not counted. None if it tells nothing of latency."""
-        first_cached = self._first_cached[index]
-        seen = self._trial_scorer.observe(self.model, self.cases[index], trial, first_cached)
-        return None if seen.gap else seen.ms
-
     def side(self, figures: Figures, weights: Sequence[float] | None = None) -> Side:
         """`weights` says for how many cases each stands, where only a sample has run."""
         return Side(

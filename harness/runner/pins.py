@@ -22,12 +22,14 @@ _DIRECT_IN_FORMAT_1 = ("google-ai", "openrouter", "ollama", "aws-bedrock")
 """Pins of format 1 called these at the vendor itself, whichever address a variable gave."""
 
 
-class PinHeader(msgspec.Struct, frozen=True):
+class PinHeader(msgspec.Struct, frozen=True, omit_defaults=True):
     format: Literal[1, 2]
     made: date
     bundle: Bundle
     facts: ModelFacts
     repeats: int
+    alone_ms: dict[str, float] = {}
+    """At a server that may queue calls: a few cases' times with no other call in flight."""
 
     def line(self, bundle: Bundle) -> bytes:
         """The first line of its file, with this bundle."""

@@ -6,8 +6,7 @@ Other servers of the user's own may do the same, so `concurrency: 1` makes model
 too. Elsewhere the models run side by side, so that a slow hour at the provider hits both.
 """
 
-from collections.abc import Iterable
-from itertools import zip_longest
+from collections.abc import Collection
 
 from noworse.core.providers import provider_at
 from noworse.harness.spec.migration import MigrationSpec
@@ -19,15 +18,12 @@ _OLLAMA_PORT = ":11434"
 class Turns:
     def __init__(self, spec: MigrationSpec) -> None:
         self._spec = spec
-        self._loaded: dict[str, str] = {}
+        self._loaded: str | None = None
 
-    def groups(self, models: Iterable[CallableModel]) -> list[list[CallableModel]]:
-        """To call one after the other. None holds two models that must take turns."""
-        servers: dict[object, list[CallableModel]] = {}
-        for model in models:
-            server = own_server(model) if self._takes_turns(model) else model
-            servers.setdefault(server, []).append(model)
-        return [list(filter(None, turn)) for turn in zip_longest(*servers.values())]
+    def groups(self, models: Collection[CallableModel]) -> list[list[CallableModel]]:
+        """To call one after the other. Two addresses may lead to one server, so none is trusted."""
+        first, *later = [[model] for model in models if self._takes_turns(model)] or [[]]
+        return [first + [model for model in models if not self._takes_turns(model)], *later]
 
     def width(self, model: CallableModel) -> int:
         by_default = _is_ollama(model) and "concurrency" not in self._spec.model_fields_set
@@ -38,18 +34,16 @@ class Turns:
         """Whether its server may have to load it again, because another model had the last turn."""
         if not self._takes_turns(model):
             return False
-        server, name = own_server(model), model.bundle.model
-        last, self._loaded[server] = self._loaded.get(server, name), name
-        return last != name
+        last, self._loaded = self._loaded, model.bundle.model
+        return last not in (None, self._loaded)
 
     def _takes_turns(self, model: CallableModel) -> bool:
-        return _is_ollama(model) or (self._spec.concurrency == 1 and bool(own_server(model)))
+        return _is_ollama(model) or (self._spec.concurrency == 1 and at_own_server(model))
 
 
-def own_server(model: CallableModel) -> str:
-    """Empty at a vendor."""
+def at_own_server(model: CallableModel) -> bool:
     url = model.bundle.endpoint
-    return "" if provider_at(url) else url
+    return url.startswith("http") and not provider_at(url)
 
 
 def _is_ollama(model: CallableModel) -> bool:

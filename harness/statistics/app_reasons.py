@@ -59,8 +59,8 @@ def full_cache(step: ProbedStep) -> str:
 def lapsed(step: LapsedStep) -> str:
     return (
         f"The app seems to answer {_step(step.name)} from a cache, so the candidate was hardly "
-        f"judged on it. It took that step in {count(step.cases, 'case')}, and in none that ran "
-        "again. Turn the cache off, and run again with --fresh. If no cache is the cause, add "
+        f"judged on it. Of {count(step.cases, 'case')} that took it and ran again, none took "
+        "it twice. Turn the cache off, and run again with --fresh. If no cache is the cause, add "
         f"{json.dumps(step.name, ensure_ascii=False)} to `expect_untaken` under `app`."
     )
 

@@ -257,11 +257,12 @@ def _subjects(estimate: Estimate) -> str:
 
 
 def shared_queue(times: TimesAlone) -> str:
+    pin = " The pin holds queued times, so first move it out of `pins/`." * times.pinned
     return (
-        "The server seems to queue both models together, which hides a slow candidate. The "
-        f"incumbent took {times.shared_ms:,.0f} ms beside it, and {times.incumbent_ms:,.0f} ms "
-        f"alone. The candidate alone took {times.ratio:.1f}x as long. Set `concurrency: 1`, so "
-        "that the models take turns, and run again with --fresh."
+        "The server seems to queue calls, which hides a slow candidate. The incumbent took "
+        f"{times.shared_ms:,.0f} ms among other calls, and {times.incumbent_ms:,.0f} ms alone. "
+        f"The candidate alone took {times.ratio:.1f}x as long. Set `concurrency: 1`, so that the "
+        f"models take turns, and run again with --fresh.{pin}"
     )
 
 

@@ -214,7 +214,7 @@ class LapsedStep(Struct, frozen=True):
 
     name: str
     cases: int
-    """Those in which the model had called the same tools until then."""
+    """Those in which the model had made the same choices until then."""
     same_replies: int
     """Those of them in which it had said exactly the same."""
 
@@ -223,9 +223,10 @@ class TimesAlone(Struct, frozen=True):
     """Mean times of the same few cases. 0 where they were not timed."""
 
     shared_ms: float
-    """The incumbent's, beside the candidate. The other two are each model's alone."""
+    """The incumbent's, among other calls. The next two are each model's alone."""
     incumbent_ms: float
     candidate_ms: float = 0
+    pinned: bool = False
 
     @property
     def ratio(self) -> float:
@@ -348,7 +349,7 @@ class Estimate(Struct, frozen=True, kw_only=True):
     """Under `judge:`, unless the candidate failed before any pair was drawn."""
     app: AppEvidence | None = None
     alone: TimesAlone | None = None
-    """Where one server may have queued both models together."""
+    """Where a server may have queued the models' calls."""
     unauthorized: tuple[UnauthorizedCall, ...] = ()
     waived: tuple[str, ...] = ()
     """The assertions on cost or time whose misses do not count toward accuracy."""

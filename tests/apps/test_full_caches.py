@@ -117,7 +117,8 @@ def test_a_first_step_that_only_one_side_takes_bars_a_pass_whatever_the_input(ap
 
 
 def test_where_no_cache_can_be_shown_the_verdict_names_the_step_that_was_never_taken(app):
-    by_id(app, CACHED.replace("Say which language this is in.", "Extract the expense."))
+    source = CACHED.replace("Say which language this is in.", "Extract the expense.")
+    by_id(app, source.replace("kept.write_text", "return json.loads"))
     fill(app, app.cases)
     assert app.migrate().migration["unjudged"] == ["step: Write the expense as JSON"]
     assert f"within every budget, but it never took the step {STEP}." in app.run("migrate").text
@@ -172,15 +173,62 @@ def partly_full(app, name, missing):
 def test_so_does_one_that_is_partly_full_whatever_it_is_called(app, name, missing):
     partly_full(app, name, missing)
     ran = app.migrate()
-    assert ran.code == 3 and STEP in ran.text and "none that ran again" in ran.text, ran.text
+    assert ran.code == 3 and STEP in ran.text and "none took it twice" in ran.text, ran.text
     app.server.asked.clear()
     assert (app.migrate().code, app.server.asked) == (3, [])
 
 
 def test_so_does_one_behind_a_reply_that_is_worded_anew_each_time(app):
     partly_full(app, "cache", {5, 9, 14})
-    app.server.models["new"] = lambda a: f"{random()}" if "language" in a.text else wrong(a)
-    assert "none that ran again" in app.migrate().text
+    app.server.models["new"] = lambda a: (
+        f"I am {random():.9%} sure that it is English." if "language" in a.text else wrong(a)
+    )
+    assert "none took it twice" in app.migrate().text
+
+
+@pytest.mark.parametrize("system", ["", '{"role": "system", "content": "Help our clerks."}, '])
+def test_so_does_one_on_a_step_whose_instructions_are_in_the_users_message(app, system):
+    partly_full(app, "kept", {9})
+    app.code(f"""
+        import json, llm, pathlib
+        def say(text):
+            return llm.chat([{system}{{"role": "user", "content": text}}])["content"]
+        def extract(note):
+            say(f"Say which language this is in: {{note}}")
+            kept = pathlib.Path(".kept", note.split()[4])
+            if not kept.exists():
+                kept.write_text(say(f"Write the expense as JSON: {{note}}"))
+            return json.loads(kept.read_text())
+    """)
+    assert "none took it twice" in app.migrate().text
+
+
+def test_a_cache_that_the_first_run_fills_up_bars_the_next_too(app):
+    partly_full(app, "kept", {5, 9, 14})
+    assert [app.migrate(*again).code for again in ([], ["--fresh"])] == [3, 3]
+
+
+def test_a_step_that_a_wavering_label_leads_to_is_no_cache(app):
+    app.code("""
+        import json, llm, sqlite3
+        def extract(note):
+            if llm.ask(note, system="Is it urgent? Say yes or no.") == "yes":
+                llm.ask(note, system="Say whom to call about it.")
+            return json.loads(llm.ask(note))
+    """)
+    seen = set()
+
+    def wavers(asked):
+        if "urgent" not in asked.text:
+            return right(asked)
+        is_new = asked.last not in seen
+        seen.add(asked.last)
+        return "yes" if is_new and number_in(asked) < 4 else "no"
+
+    app.migration["budget"]["accuracy_drop"] = 0.3
+    app.server.models["new"] = wavers
+    ran = app.migrate()
+    assert ran.code == 0, ran.candidate["reasons"]
 
 
 def test_a_step_that_some_cases_always_take_is_no_cache(app):
@@ -194,7 +242,8 @@ def test_a_step_that_some_cases_always_take_is_no_cache(app):
 def test_a_step_that_the_app_takes_only_once_on_purpose_can_be_listed(app):
     partly_full(app, "kept", {5, 9, 14})
     [reason] = app.migrate().candidate["reasons"]
-    app.migration["app"]["expect_untaken"] = [json.loads(re.search('add (".*") to', reason)[1])]
+    listed = json.loads(re.search('add (".*") to', reason)[1])
+    app.migration["app"]["expect_untaken"] = [listed, "Extract the expense"]
     ran = app.migrate()
     assert ran.code == 0, ran.candidate["reasons"]
 

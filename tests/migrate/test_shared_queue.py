@@ -76,6 +76,28 @@ def test_at_another_server_a_slow_candidate_cannot_pass_and_the_remedy_then_show
     assert project.migrate("--fresh").check("p95_ratio")["verdict"] == "fail"
 
 
+def test_nor_can_it_by_another_address_of_that_server_or_against_a_pin(project):
+    serve(project, 0.05, 0.15, asyncio.Semaphore(4))
+    project.models["new"]["base_url"] = project.server.url.replace("127.0.0.1", "localhost")
+    project.migration["candidates"] = ["new"]
+    assert "seems to queue" in project.migrate().text
+    assert project.run("pin").code == 0
+    project.migration["concurrency"] = 1
+    project.server.asked.clear()
+    ran = project.migrate("--fresh")
+    assert (ran.code, "`pins/`" in ran.text, project.server.calls("old")) == (3, True, [])
+
+
+def test_nor_can_it_when_the_spend_cap_leaves_no_room_to_time_it_alone(project):
+    serve(project, 0.05, 0.15, asyncio.Semaphore(4))
+    project.migration["budget"]["p95_ratio"] = 1000
+    assert project.migrate().code == 0
+    project.migration["budget"]["p95_ratio"] = 2.5
+    project.migration["max_spend"] = 0
+    ran = project.migrate()
+    assert ran.code == 3 and "spend cap" in ran.text
+
+
 def test_an_equal_candidate_passes_at_such_a_server(project):
     project.migration["budget"]["p95_ratio"] = 3
     serve(project, 0.04, 0.04, asyncio.Lock())

@@ -5,7 +5,12 @@ from collections.abc import Iterator, Mapping
 
 from noworse.harness.tasks.app.sources import is_code
 
-_KEEPS = re.compile(r"(?i)cach|memoi[sz]|shelve|joblib|pickle|redis|sqlite")
+_KEEPS = re.compile(
+    r"(?i)cach|memoi[sz]|shelve|joblib|pickle"
+    r"|redis|sqlite|postgres|psycopg|asyncpg|mysql|sqlalchemy|mongo|dynamodb|prisma|supabase"
+    r"""|write_?(text|bytes|file)|appendFile|json\.dump\(|\bopen\(.*["'][wax]b?\+?["']"""
+)
+"""A cache by its name, a database, or a file that is written."""
 _HARMLESS = re.compile(
     r"(?i)from functools import.*|(lru_|functools\.|@|__py|no-|prompt_?)cache"
     r"|cached?[_-]?(control|property|resource|tokens|read|creation)"
