@@ -269,7 +269,12 @@ def test_the_line_that_the_reason_gives_lets_a_step_go_untaken_at_no_cost(app):
 
 
 @pytest.mark.parametrize(
-    "line", ["from functools import cache, lru_cache", "SENT = {'cache_control': 'no-cache'}"]
+    "line",
+    [
+        "from functools import cache, lru_cache",
+        "SENT = {'cache_control': 'no-cache'}",
+        "LOG = open('app.log', 'a')",
+    ],
 )
 def test_a_cache_that_cannot_hold_earlier_answers_bars_nothing(app, line):
     app.code(RARE_STEP.format(line=line))
