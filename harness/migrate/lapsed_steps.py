@@ -4,7 +4,7 @@ A changed input does not get past a cache that goes by an id or by meaning. But 
 these cases too by now, so none of them takes the step a second time.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice, zip_longest
 
 from noworse.core.evidence import LapsedStep
@@ -18,8 +18,11 @@ RERUNS = 12
 _WORDS_OF_A_CHOICE = 5
 
 
-async def lapsed_steps(runner: Runner, candidate: Tally) -> tuple[LapsedStep, ...]:
-    if not (suspects := dict(never_repeated(candidate))):
+async def lapsed_steps(
+    runner: Runner, candidate: Tally, suspects: Mapping[Place, list[str]]
+) -> tuple[LapsedStep, ...]:
+    """`suspects` are those of `never_repeated`."""
+    if not suspects:
         return ()
     in_turn = filter(None, chain.from_iterable(zip_longest(*suspects.values())))
     chosen = set(islice(dict.fromkeys(in_turn), RERUNS))

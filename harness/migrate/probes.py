@@ -21,9 +21,9 @@ async def with_probes(
         return result
     (incumbent, candidate), estimate, halt = pair, result.estimate, None
     assert estimate
-    if estimate.app and (may_hide_a_step(*pair) or any(never_repeated(candidate))):
+    if estimate.app and ((suspects := dict(never_repeated(candidate))) or may_hide_a_step(*pair)):
         probed = await probed_steps(runner, *pair)
-        lapsed = await lapsed_steps(runner, candidate)
+        lapsed = await lapsed_steps(runner, candidate, suspects)
         estimate = replace(estimate, app=replace(estimate.app, probed=probed, lapsed=lapsed))
     if alone := await times_alone(plan, runner, pair, estimate, budget):
         estimate, halt = replace(estimate, alone=alone), runner.halted(incumbent.model)

@@ -37,8 +37,7 @@ def read_rows(file: IO[bytes], path: Path) -> Iterator[dict[str, Any]]:
         schema = table.schema_arrow
         _require_readable(schema, where)
         features = _noted(schema, b"huggingface", "info", "features") or {}
-        fields = [each for each in schema if not _is_row_number(schema, each.name)]
-        readers = {f.name: column_reader(table, f, features.get(f.name)) for f in fields}
+        readers = {f.name: column_reader(table, f, features.get(f.name)) for f in _fields(schema)}
         read, columns = object_reader(readers), list(readers)
         shared = {key: value for key, value in _partitions(path) if key not in readers}
         for batch in table.iter_batches(_BATCH, use_threads=False):
@@ -63,10 +62,12 @@ def _require_readable(schema: Any, where: Where) -> None:
             raise InputError(problem, "Convert it with `.astype(str)`, and export it again.", where)
 
 
-def _is_row_number(schema: Any, name: str) -> bool:
-    """pandas stores an index with no name as a column. Its two writers name that differently."""
-    indexes = _noted(schema, b"pandas", "index_columns") or ()
-    return name.startswith("__index_level_") or (name == "index" and name in indexes)
+def _fields(schema: Any) -> Iterator[Any]:
+    """All but the row numbers of pandas, which its two writers name differently."""
+    has_index = "index" in (_noted(schema, b"pandas", "index_columns") or ())
+    for field in schema:
+        if not (field.name.startswith("__index_level_") or (has_index and field.name == "index")):
+            yield field
 
 
 def _noted(schema: Any, writer: bytes, *keys: str) -> Any:

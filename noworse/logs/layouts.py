@@ -45,6 +45,7 @@ class LogReader:
         self.signature = signature
         self.header = Header(signature)
         self.field_map = FieldMap(signature, meanings or {})
+        self._known = {*_INPUT_KEYS, *_OF_A_REQUEST, *_STATED, *signature.parameters}
         self._row_reader = lru_cache(_REMEMBERED)(self._new_row_reader)
         self._label_fields = lru_cache(_REMEMBERED)(self._find_labels)
 
@@ -226,8 +227,7 @@ class LogReader:
         return call
 
     def _differs_in_case(self, name: str) -> bool:
-        known = (*_INPUT_KEYS, *_OF_A_REQUEST, *_STATED, *self.signature.parameters)
-        return name not in known and name.lower() in known
+        return name not in self._known and name.lower() in self._known
 
     def _read_label(self, call: LoggedCall, entry: dict[str, Any], used: set[str]) -> None:
         label, parts = self._label_fields(tuple(entry))

@@ -124,22 +124,6 @@ def test_where_no_cache_can_be_shown_the_verdict_names_the_step_that_was_never_t
     assert f"within every budget, but it never took the step {STEP}." in app.run("migrate").text
 
 
-def test_a_cache_that_goes_by_an_id_bars_a_pass(app):
-    app.code("""
-        import json, llm, pathlib
-        def extract(note):
-            llm.ask(note, system="Say which language this is in.")
-            cache = pathlib.Path(".kept", note.split()[4])
-            if not cache.exists():
-                cache.write_text(llm.ask(note, system="Write the expense as JSON."))
-            return json.loads(cache.read_text())
-    """)
-    for each in app.cases:
-        app.file(f".kept/{each['input']['note'].split()[4]}", json.dumps(each["expect"]))
-    ran = app.migrate()
-    assert ran.code == 3 and STEP in ran.text and ".py:" in ran.text, ran.text
-
-
 BY_ID = """
     import json, llm, pathlib
     def extract(note):
@@ -149,6 +133,14 @@ BY_ID = """
             {name}.write_text(llm.ask(note, system="Write the expense as JSON."))
         return json.loads({name}.read_text())
 """
+
+
+def test_a_cache_that_goes_by_an_id_bars_a_pass(app):
+    app.code(BY_ID.format(name="cache"))
+    for each in app.cases:
+        app.file(f".kept/{each['input']['note'].split()[4]}", json.dumps(each["expect"]))
+    ran = app.migrate()
+    assert ran.code == 3 and STEP in ran.text and ".py:" in ran.text, ran.text
 
 
 def partly_full(app, name, missing):
