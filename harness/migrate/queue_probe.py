@@ -64,7 +64,10 @@ async def times_to_pin(plan: Plan, runner: Runner, trials: Iterable[Trial]) -> d
     ):
         return {}
     cases = sorted(plan.cases, key=attrgetter("digest"))[:PROBES]
-    return await _alone(runner, plan.incumbent, cases)
+    times = await _alone(runner, plan.incumbent, cases)
+    if halt := runner.halted(plan.incumbent):
+        raise halt
+    return times
 
 
 def _may_have_queued(trials: Iterable[Trial]) -> bool:

@@ -98,6 +98,15 @@ def test_nor_can_it_when_the_spend_cap_leaves_no_room_to_time_it_alone(project):
     assert ran.code == 3 and "spend cap" in ran.text
 
 
+def test_no_pin_is_written_if_the_spend_cap_leaves_no_room_to_time_the_incumbent_alone(project):
+    serve(project, 0.05, 0.15, asyncio.Semaphore(2))
+    project.migration["budget"]["p95_ratio"] = 1000
+    project.migrate("--exhaustive")
+    project.migration["max_spend"] = 0
+    ran = project.run("pin", "--repeats", "1")
+    assert "spend cap" in ran.text and not list(project.root.glob("pins/*"))
+
+
 def test_an_equal_candidate_passes_at_such_a_server(project):
     project.migration["budget"]["p95_ratio"] = 3
     serve(project, 0.04, 0.04, asyncio.Lock())
