@@ -137,6 +137,8 @@ def _write_suite(
     migration = {
         "corpus": "cases.jsonl",
         "candidates": names,
+        # Under a tighter ratio, slow calls at a server on loopback bring on the queue probe, and
+        # noworse would make 12 more calls than the other tools.
         "budget": {"accuracy_drop": 0.05, "p95_ratio": 100},
         "repeats": 1,
         "concurrency": 32,

@@ -110,7 +110,7 @@ class AppSpec(Section):
         (), description="Hosts that stay blocked, and on which no answer depends."
     )
     expect_untaken: Names = Field(
-        (), description="Steps, as a verdict names them, that no case reaches and no cache hides."
+        (), description="Steps, as a verdict names them, that cases may skip, with no cache."
     )
     replace: Annotated[dict[Reference, StandInSpec], BeforeValidator(_stand_ins)] = Field(
         {}, description="Python functions that are recorded, and not run."

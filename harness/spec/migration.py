@@ -197,7 +197,9 @@ class MigrationSpec(Section):
     coverage: Annotated[Literal["sample", "all"], BeforeValidator(_lower)] = Field(
         "sample", description="`all` runs every case, even of a corpus of over 500."
     )
-    concurrency: Count = Field(16, description="Calls in flight, per model.")
+    concurrency: Count = Field(
+        16, description="Calls in flight, per model. At Ollama, 1 unless set."
+    )
     timeout: Positive = Field(120, description="Seconds per call.")
     retries: Annotated[int, Field(ge=0)] = Field(5, description="After throttling or an outage.")
     max_spend: Number = Field(10.0, description="USD per run, optimizer included.")
