@@ -47,7 +47,7 @@ class Pairing(NamedTuple):
 
 
 class Group(NamedTuple):
-    """Candidates beside which the incumbent has the same figures."""
+    """Candidates beside which the incumbent has the same figures, from as many calls."""
 
     pairing: Pairing
     members: list[tuple[CandidateResult, Pairing]]
@@ -191,7 +191,7 @@ def grouped(
     found: dict[tuple[str, ...], Group] = {}
     for candidate, own in pairings:
         if own:
-            key = (own.basis, *(_rounded(getattr(own.old, name)) for name in by))
+            key = (own.basis, *(_rounded(getattr(own.old, name)) for name in ("calls", *by)))
             found.setdefault(key, Group(own, [])).members.append((candidate, own))
     bases = Counter(each.pairing.basis for each in found.values())
     return [_titled(each, shared=bases[each.pairing.basis] > 1) for each in found.values()]

@@ -84,9 +84,9 @@ def test_the_page_lists_the_recommended_candidates_cases_first(project, server):
 
 
 def test_two_tables_on_the_same_cases_have_different_titles(project, server):
-    project.add_model("other", wrong_on(lambda n: n == 1))
+    """One fails in the first round. A pass takes more, however the calls happen to be timed."""
+    project.add_model("other", wrong_on(lambda n: n % 2))
     project.migration["candidates"].append("other")
-    project.migration["budget"]["accuracy_drop"] = 0.07
     project.migrate()
     assert_everywhere("On all 40 cases")
     titles = re.findall(r"On all 40 cases(.*?) (?:Cost per )?Model", reports()["terminal"])

@@ -1,4 +1,5 @@
 import io
+import re
 import unicodedata
 from functools import partial
 
@@ -36,6 +37,13 @@ def test_the_last_screen_has_the_verdict_then_the_reasons_then_the_next_step():
     assert ending.endswith(
         "Next: Run `noworse apply expense` to write the change into your source."
     )
+
+
+def test_an_incumbent_whose_figures_tie_over_more_calls_has_a_table_for_each_count():
+    more_calls = {side: runs.figures(calls=300) for side in ("incumbent", "candidate")}
+    run = runs.alone(runs.candidate("mini", 0), runs.candidate("nano", 0, evidence=more_calls))
+    tables = re.findall(r"as run for (\w+) .*? gpt-4o incumbent .*? (\d+) \1 ", words(run))
+    assert sorted(tables) == [("mini", "200"), ("nano", "300")]
 
 
 def test_many_reasons_and_findings_and_migrations_do_not_push_the_worst_verdict_off_it():
