@@ -11,8 +11,8 @@ import pytest
 from noworse import Router
 from noworse.testgen.assertions.outages import is_outage
 from testkit.project import number_in, right, wrong_on
-from testkit.rollout import passed, rollout
-from testkit.server import error
+from testkit.rollout import counted, passed, rollout, until
+from testkit.server import Say, error
 
 FIELDS = [f"f{n}" for n in range(10)]
 
@@ -84,12 +84,17 @@ def test_a_whole_reply_past_our_limits_that_its_type_allows_is_not(project, part
 
 
 def test_the_router_reads_a_long_invoice_and_holds_a_longer_one_against_nobody(invoices):
+    def billed_as_short(lines):
+        """Or its cost would rightly end the canary."""
+        return lambda asked: Say(invoice(lines, asked), usage=(10, 10))
+
     passed(invoices, triggers={"min_requests": 1})
     rollout("canary", "100%")
     with Router() as router:
-        invoices.server.models["new"] = lambda asked: invoice(500, asked)
+        invoices.server.models["new"] = billed_as_short(500)
         assert len(router.call({"note": "Shop 1"}).value["lines"]) == 500
-        invoices.server.models["new"] = lambda asked: invoice(3000, asked)
+        until(lambda: counted("candidate"))
+        invoices.server.models["new"] = billed_as_short(3000)
         assert router.call({"note": "Shop 1"}).withheld.startswith("unread")
     status = rollout("status")
     assert (status["stage"], status["counts"].get("malformed", 0)) == ("canary", 0)
