@@ -47,7 +47,8 @@ def listings() -> dict[str, dict[str, Listing]]:
         # The table's other entries describe its own format.
         if key != "sample_spec" and row.keys() & {"litellm_provider", "alias_of"}:
             provider, model = split_key(key)
-            if provider == model:
+            # An alias with no prefix names no provider, so it has that of its target.
+            if "litellm_provider" not in row and "/" not in key:
                 provider = split_key(row["alias_of"])[0]
             index.setdefault(model, {})[provider] = row
     return index
