@@ -5,12 +5,14 @@ import subprocess
 import sys
 from collections import Counter
 
+import msgspec
 import pytest
 from genai_prices import Usage as ListedUsage
 from genai_prices import calc_price
 
 from noworse.core.models import ModelFacts
 from noworse.core.trials import Usage
+from noworse.harness.spec import catalog
 from noworse.harness.spec.catalog import Catalog
 from noworse.harness.spec.prices import cross_checked
 from testkit.project import number_in, right
@@ -28,8 +30,18 @@ def on_gateway(project, incumbent, candidate):
     project.migration["budget"]["cost_ratio"] = 1.2
 
 
-def test_a_candidate_that_is_cheap_by_only_one_table_does_not_pass(project):
-    on_gateway(project, "old", "gemini-3.8-flash")
+@pytest.fixture
+def disputed(monkeypatch):
+    """A model whose price rose from LOW to HIGH, which litellm's table is made to miss."""
+    model = "gemini-3.8-flash"
+    row = {"litellm_provider": "vertex_ai-language-models"}
+    row |= {f"{side}_cost_per_token": usd / 1e6 for side, usd in LOW.items()}
+    monkeypatch.setitem(catalog._raw_rows(), model, msgspec.Raw(msgspec.json.encode(row)))
+    return model
+
+
+def test_a_candidate_that_is_cheap_by_only_one_table_does_not_pass(project, disputed):
+    on_gateway(project, "old", disputed)
     project.models["old"]["price"] = {"input": 0.8, "output": 4}
     ran = project.migrate()
     assert (ran.code, ran.check("cost_ratio")["value"]) == (1, pytest.approx(1.875))
@@ -40,8 +52,10 @@ def test_a_candidate_that_is_cheap_by_only_one_table_does_not_pass(project):
     assert "$0.75/$3.75" in text and "$1.5/$7.5" in text
 
 
-def test_an_incumbent_that_is_expensive_by_only_one_table_makes_no_candidate_cheap(project):
-    on_gateway(project, "gemini-3.8-flash", "new")
+def test_an_incumbent_that_is_expensive_by_only_one_table_makes_no_candidate_cheap(
+    project, disputed
+):
+    on_gateway(project, disputed, "new")
     project.models["new"]["price"] = HIGH
     ran = project.migrate()
     assert (ran.code, ran.check("cost_ratio")["value"]) == (1, pytest.approx(2))
